@@ -1,0 +1,1 @@
+//! The root of a fleet: catalog, membership, planning and the API.

@@ -1,0 +1,63 @@
+//! Where an event was taken in.
+
+use std::fmt;
+
+use internment::Intern;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// The name of the node, or the place on the command line, that took an event in.
+///
+/// It is one word wide and orders by name. Each different name is kept for the life of the process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin(Intern<Interned>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Interned {
+    name: Box<str>,
+    digest: u64,
+}
+
+impl Origin {
+    /// The origin of that name.
+    pub fn new(name: &str) -> Self {
+        let digest = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
+        Self(Intern::new(Interned { name: name.into(), digest }))
+    }
+
+    /// Its name.
+    pub fn name(self) -> &'static str {
+        &self.0.as_ref().name
+    }
+
+    /// A hash of the name that is the same on every machine.
+    #[inline]
+    pub fn digest(self) -> u64 {
+        self.0.digest
+    }
+}
+
+/// The nameless origin of results, ticks and events pushed by an embedding program.
+impl Default for Origin {
+    fn default() -> Self {
+        static NAMELESS: std::sync::LazyLock<Origin> = std::sync::LazyLock::new(|| Origin::new(""));
+        *NAMELESS
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().fmt(f)
+    }
+}
+
+impl Serialize for Origin {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.name().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Origin {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::new(&String::deserialize(deserializer)?))
+    }
+}

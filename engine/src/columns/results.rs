@@ -1,0 +1,34 @@
+//! What rules give.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Events;
+
+/// A hash of the rule's version, the keys, and the events, window or alarm instant behind a result.
+///
+/// It is the same whichever plan, node, mechanism or retry produced the result.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ResultId(pub u128);
+
+impl fmt::Display for ResultId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl fmt::Debug for ResultId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Results of one rule, for whole instants, by time and then by partition key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Results {
+    /// The results as numbered events of the nameless origin, in the stream of the rule's name.
+    pub events: Events,
+    /// One for each event.
+    pub ids: Vec<ResultId>,
+}

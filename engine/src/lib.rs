@@ -1,0 +1,3 @@
+//! Patterns, windows, joins and alarms over ordered events.
+
+pub mod columns;

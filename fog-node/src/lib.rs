@@ -1,0 +1,1 @@
+//! A fog node: a core without IO, and a thin tokio shell.

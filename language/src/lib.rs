@@ -1,0 +1,8 @@
+//! The fogcep rule language: text to checked rules, values and time.
+
+pub mod rules;
+mod time;
+mod value;
+
+pub use time::{Duration, Time};
+pub use value::{Field, Name, Point, Type, Value};

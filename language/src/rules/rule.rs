@@ -1,0 +1,157 @@
+//! What all rules have in common.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Alarm, Expr, ExprKind, Input, JoinKind, Pattern, Query};
+use crate::{Duration, Field, Name};
+
+/// A checked rule. Its results are a stream of its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    /// Unique among streams, tables and rules.
+    pub name: Name,
+    /// Changes when the meaning does.
+    pub version: Version,
+    /// What it looks for.
+    pub body: Body,
+    /// A result's columns. The first [`Rule::key_count`] are the partition keys.
+    pub fields: Arc<[Field]>,
+    /// For each column, its value.
+    pub values: Vec<Expr>,
+    /// `ON CHANGE`.
+    pub on_change: Option<OnChange>,
+    /// `SUPPRESS`.
+    pub suppress: Option<Duration>,
+    /// Its `SEND` clauses.
+    pub sends: Vec<Send>,
+}
+
+/// A hash of all that decides a rule's results: not its layout, comments or `SEND` clauses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Version(pub u64);
+
+/// The three kinds of rule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Body {
+    /// `PATTERN`.
+    Pattern(Pattern),
+    /// `SELECT`.
+    Query(Query),
+    /// `ALARM`.
+    Alarm(Alarm),
+}
+
+/// `ON CHANGE column [BY x], … [OR EVERY d]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OnChange {
+    /// Columns of the result, each with the least difference that counts; durations in seconds.
+    pub columns: Vec<(usize, Option<f64>)>,
+    /// A result this long after the last one passed passes too.
+    pub or_every: Option<Duration>,
+}
+
+/// `SEND … TO sink`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Send {
+    /// The sink's name in the node's settings.
+    pub sink: Name,
+    /// Which results.
+    pub delivery: Delivery,
+    /// `TOPIC`.
+    pub topic: Option<Template>,
+    /// `BODY`.
+    pub body: Option<Template>,
+}
+
+/// Which results a sink gets.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// Each once, as soon as it is known.
+    First,
+    /// Each once it is final.
+    Final,
+    /// Every change of status.
+    All,
+}
+
+/// Text with `{{name}}` holes.
+pub type Template = Vec<TemplatePart>;
+
+/// A piece of a [`Template`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TemplatePart {
+    /// As written.
+    Text(Name),
+    /// The result's column of that number.
+    Column(usize),
+    /// `{{rule}}`.
+    Rule,
+    /// `{{id}}`.
+    Id,
+    /// `{{ts}}`.
+    Time,
+    /// `{{status}}`.
+    Status,
+}
+
+impl Rule {
+    /// How many partition keys it has.
+    pub fn key_count(&self) -> usize {
+        match &self.body {
+            Body::Pattern(pattern) => pattern.variables.first().map_or(0, |v| v.keys.len()),
+            Body::Query(query) => query.keys.len(),
+            Body::Alarm(alarm) => alarm.keys.len(),
+        }
+    }
+
+    /// Every expression in it.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        let values = self.values.iter();
+        match &self.body {
+            Body::Pattern(pattern) => pattern.expressions().chain(values).collect(),
+            Body::Query(query) => query.expressions().chain(values).collect(),
+            Body::Alarm(alarm) => alarm.expressions().chain(values).collect(),
+        }
+    }
+
+    /// The streams and rules whose events it reads. Sorted, and without repeats.
+    pub fn streams(&self) -> Vec<Name> {
+        let branches = |input: &Input| input.branches.iter().map(|b| b.stream.clone()).collect();
+        let mut names: Vec<Name> = match &self.body {
+            Body::Pattern(pattern) => pattern.variables.iter().map(|v| v.stream.clone()).collect(),
+            Body::Query(query) => branches(&query.input),
+            Body::Alarm(alarm) => branches(&alarm.input),
+        };
+        if let Body::Query(query) = &self.body {
+            let joins = query.joins.iter().filter(|join| join.kind != JoinKind::Table);
+            names.extend(joins.map(|join| join.right.clone()));
+        }
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// The tables that it reads. Sorted, and without repeats.
+    pub fn tables(&self) -> Vec<Name> {
+        let mut names: Vec<Name> = match &self.body {
+            Body::Pattern(_) => Vec::new(),
+            Body::Query(query) => {
+                let joins = query.joins.iter().filter(|join| join.kind == JoinKind::Table);
+                joins.map(|join| join.right.clone()).collect()
+            }
+            Body::Alarm(alarm) => alarm.expect.iter().cloned().collect(),
+        };
+        for expression in self.expressions() {
+            expression.walk(&mut |part| {
+                if let ExprKind::Lookup { table, .. } = &part.kind {
+                    names.push(table.clone());
+                }
+            });
+        }
+        names.sort();
+        names.dedup();
+        names
+    }
+}

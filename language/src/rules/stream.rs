@@ -1,0 +1,146 @@
+//! Streams, and how messages become their events.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Expr;
+use crate::{Duration, Field, Name};
+
+/// A named sequence of events.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    /// Unique among streams, tables and rules.
+    pub name: Name,
+    /// What each event holds besides its time.
+    pub fields: Arc<[Field]>,
+    /// Where the events come from.
+    pub source: Source,
+}
+
+impl Stream {
+    /// How messages are decoded, if this stream takes any.
+    pub fn intake(&self) -> Option<&Intake> {
+        match &self.source {
+            Source::Intake(intake) => Some(intake),
+            Source::Schedule { .. } | Source::Results => None,
+        }
+    }
+}
+
+/// Where a stream's events come from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    /// Messages and rows of files.
+    Intake(Box<Intake>),
+    /// The calendar. The engine makes these ticks itself.
+    Schedule {
+        /// When it ticks.
+        cron: Cron,
+        /// The IANA zone of those local times; UTC if none.
+        zone: Option<Name>,
+    },
+    /// A rule of that name which runs elsewhere: see [`Program::part`](super::Program::part).
+    Results,
+}
+
+/// The clauses of a `STREAM` that takes input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intake {
+    /// For each field, an expression of its type over [`Raw`] pieces.
+    pub values: Vec<Expr>,
+    /// `TIME FROM`.
+    pub time: Option<TimeFrom>,
+    /// The IANA zone of times that name none; UTC if none.
+    pub zone: Option<Name>,
+    /// MQTT topic filters.
+    pub topics: Vec<Name>,
+    /// Whether retained messages delivered on subscribing are events.
+    pub retained: bool,
+    /// How a message is read.
+    pub format: Format,
+    /// `EACH`: the array whose elements are the events.
+    pub each: Option<Vec<PathStep>>,
+    /// `WHERE`, over the declared fields as source 0 and over raw pieces.
+    pub filter: Option<Expr>,
+    /// How long a live event may trail its node's clock.
+    pub late: Duration,
+    /// Whether repeats of an event are dropped at its origin.
+    pub distinct: bool,
+    /// `SENSOR … AT …`.
+    pub sensor: Option<Sensor>,
+}
+
+/// `TIME FROM expr [AS 'layout'] [OR ARRIVAL]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimeFrom {
+    /// A TIME; or a TEXT if there is a layout.
+    pub value: Expr,
+    /// In strftime's notation.
+    pub layout: Option<Name>,
+    /// Whether an unusable time gives way to the arrival time.
+    pub or_arrival: bool,
+}
+
+/// Which field names a device, and which locates it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sensor {
+    /// The number of the field that names it.
+    pub id: usize,
+    /// The number of a POINT field.
+    pub place: usize,
+}
+
+/// How a message's bytes are read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Format {
+    /// An object, an array of them, or a bare value.
+    Json,
+}
+
+/// A piece of a message, or of what is known about it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Raw {
+    /// `ENERGY.Power`, `rxInfo[0].rssi`, or a column of a file. Never empty.
+    Path(Vec<PathStep>),
+    /// `$payload`.
+    Payload,
+    /// `$topic`.
+    Topic,
+    /// `$topic[n]`.
+    TopicLevel(usize),
+    /// `$file`.
+    File,
+    /// `$node.name`.
+    NodeName,
+    /// `$node.LABEL`.
+    NodeLabel(Name),
+    /// `$arrival`.
+    Arrival,
+}
+
+/// One step into a message.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum PathStep {
+    /// A member of an object.
+    Member(Name),
+    /// An element of an array.
+    Index(usize),
+}
+
+/// Five cron fields as bit sets: bit n is set if the value n is listed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cron {
+    /// 0 to 59.
+    pub minutes: u64,
+    /// 0 to 23.
+    pub hours: u32,
+    /// 1 to 31.
+    pub days: u32,
+    /// 1 to 12.
+    pub months: u16,
+    /// 0 (Sunday) to 6.
+    pub weekdays: u8,
+    /// Cron's oddity: with both day fields restricted, a date need match only one of them.
+    pub either_day: bool,
+}

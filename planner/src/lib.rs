@@ -1,0 +1,1 @@
+//! Places rules on a tree of nodes.

@@ -1,0 +1,1 @@
+//! Replays a fleet in virtual time on the nodes' own code.

@@ -1,0 +1,3 @@
+//! The `fogcep` command.
+
+fn main() {}

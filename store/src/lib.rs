@@ -1,0 +1,1 @@
+//! The journal, and indexes that can be rebuilt from it.
