@@ -1,6 +1,7 @@
 //! Types, and values of them.
 
 use std::cmp::Ordering;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -36,6 +37,24 @@ pub enum Type {
     Record(Arc<[Field]>),
 }
 
+/// As a rule spells it.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Int => "INT",
+            Self::Float => "FLOAT",
+            Self::Text => "TEXT",
+            Self::Bool => "BOOL",
+            Self::Time => "TIME",
+            Self::Point => "POINT",
+            Self::Duration => "DURATION",
+            Self::Bytes => "BYTES",
+            Self::List(item) => return write!(f, "LIST of {item}"),
+            Self::Record(_) => "EVENT",
+        })
+    }
+}
+
 /// A named, typed column of a stream, a table or a rule's results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
@@ -52,6 +71,13 @@ pub struct Point {
     pub latitude: f64,
     /// East of Greenwich, from -180 to 180.
     pub longitude: f64,
+}
+
+impl Point {
+    /// The point, if it is on Earth.
+    pub fn new(latitude: f64, longitude: f64) -> Option<Self> {
+        (latitude.abs() <= 90.0 && longitude.abs() <= 180.0).then_some(Self { latitude, longitude })
+    }
 }
 
 /// One value of any [`Type`].
@@ -95,6 +121,41 @@ impl Value {
             Self::Bytes(_) => 8,
             Self::List(_) => 9,
             Self::Record(_) => 10,
+        }
+    }
+}
+
+/// What `CAST(… AS TEXT)` gives: a duration in seconds, a point in WKT, bytes in hexadecimal.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let comma = |index: usize| if index == 0 { "" } else { ", " };
+        match self {
+            Self::Null => f.pad("null"),
+            Self::Int(int) => int.fmt(f),
+            Self::Float(float) if *float == 0.0 || (1e-7..1e21).contains(&float.abs()) => {
+                one_zero(*float).fmt(f)
+            }
+            Self::Float(float) => write!(f, "{float:e}"),
+            Self::Text(text) => f.pad(text),
+            Self::Bool(truth) => truth.fmt(f),
+            Self::Time(time) => time.fmt(f),
+            Self::Point(point) => write!(f, "POINT({} {})", point.longitude, point.latitude),
+            Self::Duration(duration) => duration.seconds().fmt(f),
+            Self::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Self::List(items) => {
+                f.write_str("[")?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{item}", comma(index))?;
+                }
+                f.write_str("]")
+            }
+            Self::Record(fields) => {
+                f.write_str("{")?;
+                for (index, (name, value)) in fields.iter().enumerate() {
+                    write!(f, "{}{name}: {value}", comma(index))?;
+                }
+                f.write_str("}")
+            }
         }
     }
 }

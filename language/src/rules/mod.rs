@@ -5,7 +5,7 @@
 
 mod alarm;
 mod expr;
-mod function;
+pub mod function;
 mod pattern;
 mod query;
 mod rule;
