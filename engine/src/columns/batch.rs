@@ -1,6 +1,7 @@
 //! The unit in which events move.
 
 use fogcep_language::Time;
+use serde::{Deserialize, Serialize};
 
 use super::Events;
 
@@ -8,7 +9,7 @@ use super::Events;
 ///
 /// A batch holds whole instants, so no operator ever sees half of one. The order across streams
 /// follows from the times and the streams' names, and is not stored.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// At most one entry for a stream, sorted by name; each sorted by id and all before `until`.
     pub streams: Vec<Events>,

@@ -4,10 +4,12 @@ mod batch;
 mod column;
 mod events;
 mod origin;
+mod pack;
 mod results;
 
 pub use batch::Batch;
 pub use column::{Column, Data, Nulls, Texts};
 pub use events::{EventId, Events};
 pub use origin::Origin;
+pub use pack::Malformed;
 pub use results::{ResultId, Results};
