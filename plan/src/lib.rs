@@ -1,1 +1,16 @@
 //! Flows, stages and placements as versioned data.
+//!
+//! The planner writes these and nodes run them. A node gets checked rules inside them, and never
+//! parses.
+
+mod flow;
+mod gap;
+mod stage;
+pub mod versioned;
+
+pub use flow::{DiskId, Flow, FlowId, PartialMatch, Source};
+pub use gap::Gap;
+pub use stage::{Plan, Stage};
+
+/// The name of the coordinator's own node, the root of every tree.
+pub const CLOUD: &str = "cloud";
