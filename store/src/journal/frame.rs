@@ -1,0 +1,82 @@
+//! The layout that all of a journal's files share.
+//!
+//! A file is a header (`fogcep`, a zero, the format's version, the disk's id) and then frames: a
+//! length and a CRC-32, both little-endian, and that many bytes. The CRC covers the disk's id too,
+//! so neither another journal's frames nor a device's text can pass for ours.
+
+use fogcep_plan::DiskId;
+
+use crate::{Disk, Error};
+
+const MAGIC: &[u8; 7] = b"fogcep\0";
+const VERSION: u8 = 1;
+pub(super) const HEADER_BYTES: u64 = 16;
+pub(super) const FRAME_HEAD_BYTES: u64 = 8;
+
+/// Files are written under this name and then renamed, so that none is ever seen in part.
+pub(super) const DRAFT: &str = "draft";
+
+pub(super) fn header(id: DiskId) -> Vec<u8> {
+    [&MAGIC[..], &[VERSION], &id.0.to_le_bytes()].concat()
+}
+
+/// Appends a frame to `bytes`.
+pub(super) fn push(id: DiskId, payload: &[u8], bytes: &mut Vec<u8>) {
+    let length = u32::try_from(payload.len()).expect("entries are bounded by memory limits");
+    bytes.extend(length.to_le_bytes());
+    bytes.extend(checksum(id, payload).to_le_bytes());
+    bytes.extend(payload);
+}
+
+fn checksum(id: DiskId, payload: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&id.0.to_le_bytes());
+    hasher.update(payload);
+    hasher.finalize()
+}
+
+/// A file of frames, of a known length.
+pub(super) struct Frames<'a> {
+    pub(super) disk: &'a mut dyn Disk,
+    pub(super) file: &'a str,
+    pub(super) length: u64,
+}
+
+impl Frames<'_> {
+    /// The disk's id from the header.
+    pub(super) fn id(&mut self) -> Result<DiskId, Error> {
+        let header = self.bytes(0, HEADER_BYTES)?.unwrap_or_default();
+        match header.strip_prefix(MAGIC).and_then(|rest| rest.split_last_chunk()) {
+            Some((&[VERSION], id)) => Ok(DiskId(u64::from_le_bytes(*id))),
+            Some((&[version], _)) if version > VERSION => Err(Error::too_new(self.file, version)),
+            _ => Err(self.damaged(0)),
+        }
+    }
+
+    /// The payload of the frame at `offset`, if there is a sound one.
+    pub(super) fn payload(&mut self, id: DiskId, offset: u64) -> Result<Option<Vec<u8>>, Error> {
+        let Some(head) = self.bytes(offset, FRAME_HEAD_BYTES)? else { return Ok(None) };
+        let word = |at: usize| u32::from_le_bytes([0, 1, 2, 3].map(|byte| head[at + byte]));
+        let payload = self.bytes(offset + FRAME_HEAD_BYTES, word(0).into())?;
+        Ok(payload.filter(|payload| checksum(id, payload) == word(4)))
+    }
+
+    /// Those bytes, unless the file ends before they do.
+    pub(super) fn bytes(&mut self, offset: u64, count: u64) -> Result<Option<Vec<u8>>, Error> {
+        if offset + count > self.length {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; count as usize];
+        self.disk.read(self.file, offset, &mut bytes).map_err(Error::io(self.file))?;
+        Ok(Some(bytes))
+    }
+
+    pub(super) fn damaged(&self, offset: u64) -> Error {
+        Error::Damaged { file: self.file.into(), offset }
+    }
+}
+
+/// Makes the draft the file of that name.
+pub(super) fn publish_draft(disk: &mut dyn Disk, file: &str) -> Result<(), Error> {
+    disk.sync(DRAFT).and_then(|()| disk.rename(DRAFT, file)).map_err(Error::io(file))
+}

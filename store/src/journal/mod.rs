@@ -1,0 +1,293 @@
+//! A node's durable truth: streams of events, and notes.
+
+mod entry;
+mod frame;
+mod log;
+mod segments;
+mod tail;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use fogcep_engine::columns::Events;
+use fogcep_language::{Duration, Name, Time};
+use fogcep_plan::{DiskId, versioned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::entry::Entry;
+use self::log::{Log, Place};
+use self::segments::Segments;
+use self::tail::Tail;
+use crate::{Disk, Error};
+
+/// A read gives about this many events; more only to finish an instant.
+const READ_ROWS: usize = 4096;
+
+/// How much a journal keeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The oldest segments go when the folder's files pass this size.
+    pub size_bytes: u64,
+    /// A segment goes this long after it was written.
+    pub age: Option<Duration>,
+    /// Released events go to a segment when they take this much memory.
+    pub tail_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            size_bytes: 1 << 30,
+            age: Some(Duration::from_seconds(7 * 86_400)),
+            tail_bytes: 2 << 20,
+        }
+    }
+}
+
+/// A stream's next events from some position.
+#[derive(Debug)]
+pub struct Read {
+    /// Sorted and numbered, with the fields under which they were stored.
+    pub events: Option<Events>,
+    /// The position after them.
+    pub until: Time,
+    /// Whether the journal no longer holds this span.
+    pub lost: bool,
+}
+
+/// Streams of events that are released in order as progress passes them, and notes by key.
+///
+/// Changes are staged, and nothing staged can be read. [`Journal::commit`] makes all of them
+/// durable with one sync, together or not at all. So whatever a reader has seen survives a crash,
+/// and reading again from any position gives the same events with the same numbers.
+pub struct Journal {
+    disk: Box<dyn Disk>,
+    limits: Limits,
+    log: Log,
+    segments: Segments,
+    state: State,
+    staged: Vec<Entry>,
+}
+
+/// What replaying the log gives.
+#[derive(Default)]
+struct State {
+    tails: BTreeMap<Name, Tail>,
+    /// Notes can be large, so only their places are kept in memory.
+    notes: BTreeMap<Name, Vec<Place>>,
+    notes_bytes: u64,
+    next_segment: u64,
+}
+
+impl State {
+    fn apply(&mut self, entry: Entry, place: Place) {
+        match entry {
+            Entry::Commit => {}
+            Entry::Events(events) => {
+                self.tails.entry(events.stream.clone()).or_default().add(events)
+            }
+            Entry::Progress { stream, until, distinct } => {
+                self.tails.entry(stream).or_default().release(until, distinct);
+            }
+            Entry::Sealed { next_segment } => {
+                self.next_segment = next_segment;
+                self.tails.values_mut().for_each(Tail::mark_sealed);
+            }
+            Entry::Note { key, .. } => {
+                self.notes_bytes += place.end - place.start;
+                self.notes.entry(key).or_default().push(place);
+            }
+            Entry::Forget { key } => {
+                let places = self.notes.remove(&key).into_iter().flatten();
+                self.notes_bytes -= places.map(|place| place.end - place.start).sum::<u64>();
+            }
+        }
+    }
+}
+
+impl Journal {
+    /// Recovers the journal on `disk`, or starts one there under the id `fresh`.
+    pub fn open(mut disk: Box<dyn Disk>, limits: Limits, fresh: DiskId) -> Result<Self, Error> {
+        let mut files = disk.list().map_err(Error::io("."))?;
+        files.sort();
+        let length = |name: &str| files.iter().find(|(file, _)| file == name).map(|file| file.1);
+        if length(frame::DRAFT).is_some() {
+            disk.remove(frame::DRAFT).map_err(Error::io(frame::DRAFT))?;
+        }
+        let mut state = State::default();
+        let log = match length(log::FILE) {
+            Some(length) => Log::recover(&mut *disk, length, |entry, at| state.apply(entry, at))?,
+            None if files.iter().any(|(file, _)| segments::number(file).is_some()) => {
+                return Err(Error::Damaged { file: log::FILE.into(), offset: 0 });
+            }
+            None => Log::draft(&mut *disk, fresh)?.publish(&mut *disk)?,
+        };
+        let mut segments = Segments::default();
+        for (file, length) in &files {
+            // A later segment is one whose sealing was cut short. It will be written again.
+            if let Some(number) = segments::number(file).filter(|&n| n < state.next_segment) {
+                segments.load(&mut *disk, log.id(), number, *length)?;
+            }
+        }
+        Ok(Self { disk, limits, log, segments, state, staged: Vec::new() })
+    }
+
+    /// Which journal this is.
+    pub fn id(&self) -> DiskId {
+        self.log.id()
+    }
+
+    /// Stages events of one origin, in the order of their arrival. None may lie before the
+    /// stream's progress.
+    pub fn append(&mut self, events: Events) {
+        let progress = self.progress(&events.stream);
+        assert!(events.times.iter().all(|&time| time >= progress), "an event behind progress");
+        if !events.is_empty() {
+            self.staged.push(Entry::Events(events));
+        }
+    }
+
+    /// Stages the promise that the stream will get nothing before `until`, which releases its
+    /// earlier events: sorted, numbered and, if `distinct`, without repeats.
+    pub fn advance(&mut self, stream: &Name, until: Time, distinct: bool) {
+        if until > self.progress(stream) {
+            self.staged.push(Entry::Progress { stream: stream.clone(), until, distinct });
+        }
+    }
+
+    /// Stages a note in place of any of that key, and tells its size in bytes.
+    pub fn set_note(&mut self, key: &str, value: &impl Serialize) -> usize {
+        self.forget_note(key);
+        self.extend_note(key, value)
+    }
+
+    /// Stages one more part of a note, and tells its size in bytes.
+    pub fn extend_note(&mut self, key: &str, part: &impl Serialize) -> usize {
+        let bytes = versioned::encode(part);
+        let size_bytes = bytes.len();
+        self.staged.push(Entry::Note { key: key.into(), bytes });
+        size_bytes
+    }
+
+    /// Stages the removal of a note.
+    pub fn forget_note(&mut self, key: &str) {
+        self.staged.push(Entry::Forget { key: key.into() });
+    }
+
+    /// Whether a commit would write anything.
+    pub fn has_staged(&self) -> bool {
+        !self.staged.is_empty()
+    }
+
+    /// Makes all that is staged durable, and then visible.
+    pub fn commit(&mut self, now: Time) -> Result<(), Error> {
+        if !self.has_staged() {
+            return Ok(());
+        }
+        self.write_staged()?;
+        let released_bytes: usize = self.state.tails.values().map(|tail| tail.released_bytes).sum();
+        let live_bytes = self.state.notes_bytes + self.waiting_bytes() as u64;
+        let log_is_mostly_dead =
+            self.log.size_bytes() > 2 * (live_bytes + self.limits.tail_bytes as u64);
+        if log_is_mostly_dead || released_bytes > self.limits.tail_bytes {
+            self.seal(now)?;
+        }
+        if log_is_mostly_dead {
+            self.rewrite_log()?;
+        }
+        self.segments.trim(&mut *self.disk, self.limits, self.log.size_bytes(), now)
+    }
+
+    fn write_staged(&mut self) -> Result<(), Error> {
+        self.staged.push(Entry::Commit);
+        let places = self.log.write(&mut *self.disk, &self.staged)?;
+        self.log.sync(&mut *self.disk)?;
+        self.staged.drain(..).zip(places).for_each(|(entry, place)| self.state.apply(entry, place));
+        Ok(())
+    }
+
+    /// Moves all released events from memory to a new segment.
+    fn seal(&mut self, now: Time) -> Result<(), Error> {
+        let number = self.state.next_segment;
+        self.segments.write(&mut *self.disk, self.log.id(), number, &self.state.tails, now)?;
+        self.staged.push(Entry::Sealed { next_segment: number + 1 });
+        self.write_staged()
+    }
+
+    /// Replaces the log, just after sealing, by the shortest one that replays to the same state.
+    fn rewrite_log(&mut self) -> Result<(), Error> {
+        let (disk, state) = (&mut *self.disk, &mut self.state);
+        let mut log = Log::draft(disk, self.log.id())?;
+        let mut entries = Vec::new();
+        for (stream, tail) in &state.tails {
+            entries.push(Entry::Progress {
+                stream: stream.clone(),
+                until: tail.progress,
+                distinct: false,
+            });
+            entries.extend(tail.waiting().into_iter().cloned().map(Entry::Events));
+        }
+        entries.push(Entry::Sealed { next_segment: state.next_segment });
+        log.write(disk, &entries)?;
+        for place in state.notes.values_mut().flatten() {
+            let part = self.log.read(disk, place)?;
+            *place = log.write(disk, &[part])?.remove(0);
+        }
+        self.log = log.publish(disk)?;
+        Ok(())
+    }
+
+    /// The position before which the stream is complete.
+    pub fn progress(&self, stream: &str) -> Time {
+        self.state.tails.get(stream).map_or(Time::MIN, |tail| tail.progress)
+    }
+
+    /// The time of the stream's earliest event that progress has not passed.
+    pub fn first_waiting(&self, stream: &str) -> Option<Time> {
+        self.state.tails.get(stream)?.first_waiting()
+    }
+
+    /// The stream's next events, unless `from` has reached its progress.
+    pub fn read(&mut self, stream: &str, from: Time) -> Result<Option<Read>, Error> {
+        match self.state.tails.get(stream) {
+            Some(tail) if from < tail.sealed => self
+                .segments
+                .read(&mut *self.disk, self.log.id(), stream, from, tail.sealed)
+                .map(Some),
+            Some(tail) if from < tail.progress => Ok(Some(tail.read(from))),
+            _ => Ok(None),
+        }
+    }
+
+    /// The parts of a note, in the order in which they were added.
+    pub fn note<T: DeserializeOwned>(&mut self, key: &str) -> Result<Vec<T>, Error> {
+        let places = self.state.notes.get(key).into_iter().flatten();
+        let read = |place| match self.log.read(&mut *self.disk, place)? {
+            Entry::Note { bytes, .. } => versioned::decode(&bytes).map_err(Error::unreadable(key)),
+            _ => unreachable!("a note's place holds a note"),
+        };
+        places.map(read).collect()
+    }
+
+    /// The names of all streams that it has held.
+    pub fn streams(&self) -> impl Iterator<Item = &Name> {
+        self.state.tails.keys()
+    }
+
+    /// The memory taken by events that progress has not passed.
+    pub fn waiting_bytes(&self) -> usize {
+        self.state.tails.values().map(|tail| tail.waiting_bytes).sum()
+    }
+
+    /// The memory taken by all events that are not in segments.
+    pub fn memory_bytes(&self) -> usize {
+        self.state.tails.values().map(|tail| tail.waiting_bytes + tail.released_bytes).sum()
+    }
+
+    /// The size of its files.
+    pub fn size_bytes(&self) -> u64 {
+        self.log.size_bytes() + self.segments.size_bytes()
+    }
+}

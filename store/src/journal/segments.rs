@@ -1,0 +1,186 @@
+//! The older events: a ring of compressed files that never change.
+//!
+//! A segment's first frame lists its chunks. Each further frame is a chunk: one stream's events
+//! over a span of time, compressed with zstd. A stream's chunks follow each other without a hole,
+//! so a span that none covers is known to be lost, whether to the ring's limits or to damage.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use fogcep_engine::columns::Events;
+use fogcep_language::{Name, Time};
+use fogcep_plan::DiskId;
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, DRAFT, FRAME_HEAD_BYTES, Frames, HEADER_BYTES};
+use super::tail::Tail;
+use super::{Limits, Read};
+use crate::{Disk, Error};
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    written: Time,
+    chunks: Vec<(Name, Chunk)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Chunk {
+    from: Time,
+    until: Time,
+    segment: u64,
+    /// From the end of the list of contents. A span without events has no frame.
+    offset: Option<u32>,
+}
+
+struct Segment {
+    written: Time,
+    chunks_start: u64,
+    length: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Segments {
+    files: BTreeMap<u64, Segment>,
+    chunks: BTreeMap<Name, VecDeque<Chunk>>,
+    size_bytes: u64,
+}
+
+fn file_name(number: u64) -> String {
+    format!("{number:010}.segment")
+}
+
+/// The number of the segment with that file name.
+pub(super) fn number(file: &str) -> Option<u64> {
+    file.strip_suffix(".segment")?.parse().ok()
+}
+
+impl Segments {
+    pub(super) fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
+    /// Takes in an existing segment, newer than all before it.
+    pub(super) fn load(
+        &mut self,
+        disk: &mut dyn Disk,
+        id: DiskId,
+        number: u64,
+        length: u64,
+    ) -> Result<(), Error> {
+        let file = file_name(number);
+        let mut frames = Frames { disk, file: &file, length };
+        let list = frames.payload(id, HEADER_BYTES)?.unwrap_or_default();
+        let contents = postcard::from_bytes(&list).unwrap_or_else(|_| {
+            tracing::error!(file, "a segment is damaged; its events will be reported as a gap");
+            Contents { written: Time::MIN, chunks: Vec::new() }
+        });
+        self.add(number, contents, HEADER_BYTES + FRAME_HEAD_BYTES + list.len() as u64, length);
+        Ok(())
+    }
+
+    fn add(&mut self, number: u64, contents: Contents, chunks_start: u64, length: u64) {
+        self.files.insert(number, Segment { written: contents.written, chunks_start, length });
+        self.size_bytes += length;
+        for (stream, chunk) in contents.chunks {
+            self.chunks.entry(stream).or_default().push_back(chunk);
+        }
+    }
+
+    /// Writes all that the tails have released as a new segment.
+    pub(super) fn write(
+        &mut self,
+        disk: &mut dyn Disk,
+        id: DiskId,
+        segment: u64,
+        tails: &BTreeMap<Name, Tail>,
+        now: Time,
+    ) -> Result<(), Error> {
+        let (mut contents, mut body) = (Contents { written: now, chunks: Vec::new() }, Vec::new());
+        for (stream, tail) in tails {
+            let mut from = tail.sealed;
+            for (index, run) in tail.released.iter().enumerate() {
+                let (until, offset) = (tail.end_of_run(index), Some(body.len() as u32));
+                contents.chunks.push((stream.clone(), Chunk { from, until, segment, offset }));
+                frame::push(id, &compress(run), &mut body);
+                from = until;
+            }
+            if from < tail.progress {
+                let quiet = Chunk { from, until: tail.progress, segment, offset: None };
+                contents.chunks.push((stream.clone(), quiet));
+            }
+        }
+        let mut bytes = frame::header(id);
+        frame::push(
+            id,
+            &postcard::to_stdvec(&contents).expect("a vector takes any value"),
+            &mut bytes,
+        );
+        let chunks_start = bytes.len() as u64;
+        bytes.append(&mut body);
+        disk.append(DRAFT, &bytes).map_err(Error::io(DRAFT))?;
+        frame::publish_draft(disk, &file_name(segment))?;
+        self.add(segment, contents, chunks_start, bytes.len() as u64);
+        Ok(())
+    }
+
+    /// Removes the oldest segments until the rest, with `other_bytes`, are within the limits.
+    pub(super) fn trim(
+        &mut self,
+        disk: &mut dyn Disk,
+        limits: Limits,
+        other_bytes: u64,
+        now: Time,
+    ) -> Result<(), Error> {
+        while let Some(oldest) = self.files.first_entry() {
+            let too_old = limits.age.is_some_and(|age| oldest.get().written + age < now);
+            if !too_old && self.size_bytes + other_bytes <= limits.size_bytes {
+                break;
+            }
+            let (number, segment) = oldest.remove_entry();
+            self.size_bytes -= segment.length;
+            for chunks in self.chunks.values_mut() {
+                chunks.drain(..chunks.partition_point(|chunk| chunk.segment <= number));
+            }
+            let file = file_name(number);
+            disk.remove(&file).map_err(Error::io(&file))?;
+        }
+        Ok(())
+    }
+
+    /// `from` lies before `sealed`, where the stream's tail begins.
+    pub(super) fn read(
+        &self,
+        disk: &mut dyn Disk,
+        id: DiskId,
+        stream: &str,
+        from: Time,
+        sealed: Time,
+    ) -> Result<Read, Error> {
+        let lost = |until| Ok(Read { events: None, until, lost: true });
+        let chunks = self.chunks.get(stream);
+        let next = chunks.and_then(|all| all.get(all.partition_point(|chunk| chunk.until <= from)));
+        let chunk = match next {
+            Some(chunk) if chunk.from <= from => chunk,
+            _ => return lost(next.map_or(sealed, |chunk| chunk.from)),
+        };
+        let Some(offset) = chunk.offset else {
+            return Ok(Read { events: None, until: chunk.until, lost: false });
+        };
+        let (file, segment) = (file_name(chunk.segment), &self.files[&chunk.segment]);
+        let mut frames = Frames { disk, file: &file, length: segment.length };
+        let Some(payload) = frames.payload(id, segment.chunks_start + u64::from(offset))? else {
+            tracing::error!(file, stream, "a chunk is damaged; its events are reported as a gap");
+            return lost(chunk.until);
+        };
+        let packed = zstd::decode_all(&payload[..]).map_err(Error::unreadable(&file))?;
+        let mut events: Events = postcard::from_bytes(&packed).map_err(Error::unreadable(&file))?;
+        if events.count_before(from) > 0 {
+            events.take_before(from);
+        }
+        Ok(Read { events: Some(events), until: chunk.until, lost: false })
+    }
+}
+
+fn compress(events: &Events) -> Vec<u8> {
+    let packed = postcard::to_stdvec(events).expect("a vector takes any value");
+    zstd::bulk::compress(&packed, zstd::DEFAULT_COMPRESSION_LEVEL).expect("zstd takes any bytes")
+}

@@ -1,0 +1,132 @@
+//! The recent part of one stream, which lives in memory and in the log.
+
+use std::collections::BTreeMap;
+
+use fogcep_engine::columns::Events;
+use fogcep_language::Time;
+
+use super::{READ_ROWS, Read};
+
+/// Everything of a stream that is not yet in a segment.
+pub(super) struct Tail {
+    /// The segments hold what lies before this.
+    pub(super) sealed: Time,
+    /// Nothing earlier will come.
+    pub(super) progress: Time,
+    /// The events between the two, sorted and numbered, in runs of about [`READ_ROWS`].
+    pub(super) released: Vec<Events>,
+    /// The events from `progress` on: each group's, sorted, by its first time and then its arrival.
+    waiting: BTreeMap<(Time, u64), Events>,
+    arrivals: u64,
+    pub(super) released_bytes: usize,
+    pub(super) waiting_bytes: usize,
+}
+
+impl Default for Tail {
+    fn default() -> Self {
+        Self {
+            sealed: Time::MIN,
+            progress: Time::MIN,
+            released: Vec::new(),
+            waiting: BTreeMap::new(),
+            arrivals: 0,
+            released_bytes: 0,
+            waiting_bytes: 0,
+        }
+    }
+}
+
+impl Tail {
+    pub(super) fn add(&mut self, mut events: Events) {
+        events.sort();
+        self.arrivals += 1;
+        self.wait(self.arrivals, events);
+    }
+
+    fn wait(&mut self, arrival: u64, events: Events) {
+        if let Some(&first) = events.times.first() {
+            self.waiting_bytes += footprint_bytes(&events);
+            self.waiting.insert((first, arrival), events);
+        }
+    }
+
+    /// The time of the earliest event that is not yet released.
+    pub(super) fn first_waiting(&self) -> Option<Time> {
+        self.waiting.keys().next().map(|&(time, _)| time)
+    }
+
+    /// The events that are not yet released, in the order in which their groups arrived.
+    pub(super) fn waiting(&self) -> Vec<&Events> {
+        let mut groups: Vec<_> = self.waiting.iter().collect();
+        groups.sort_by_key(|&(&(_, arrival), _)| arrival);
+        groups.into_iter().map(|(_, events)| events).collect()
+    }
+
+    /// Puts the events before `until` in their final order, and numbers them.
+    pub(super) fn release(&mut self, until: Time, distinct: bool) {
+        self.progress = self.progress.max(until);
+        let mut due = Vec::new();
+        while let Some(group) = self.waiting.first_entry().filter(|group| group.key().0 < until) {
+            let ((_, arrival), mut events) = group.remove_entry();
+            self.waiting_bytes -= footprint_bytes(&events);
+            due.push((arrival, events.take_before(until)));
+            self.wait(arrival, events);
+        }
+        due.sort_by_key(|&(arrival, _)| arrival);
+        let Some((_, newest)) = due.last() else { return };
+        let mut events = newest.empty_like();
+        for (_, group) in due {
+            events.append(&group.conform(&events.fields));
+        }
+        events.sort();
+        if distinct {
+            events.drop_repeats();
+        }
+        events.number();
+        self.released_bytes += events.size_bytes();
+        self.keep(&events);
+    }
+
+    /// Appends to `released`, cutting runs only between instants.
+    fn keep(&mut self, events: &Events) {
+        let mut start = 0;
+        while start < events.len() {
+            let has_room = |run: &Events| run.len() < READ_ROWS && run.fields == events.fields;
+            if !self.released.last().is_some_and(has_room) {
+                self.released.push(events.empty_like());
+            }
+            let run = self.released.last_mut().expect("there is one by now");
+            let last = (start + READ_ROWS - run.len()).min(events.len()) - 1;
+            let end = events.count_before(events.times[last].next());
+            run.extend(events, start..end);
+            start = end;
+        }
+    }
+
+    /// The position at which the n-th released run ends.
+    pub(super) fn end_of_run(&self, run: usize) -> Time {
+        self.released.get(run + 1).map_or(self.progress, |next| next.times[0])
+    }
+
+    /// `from` is at least `sealed`.
+    pub(super) fn read(&self, from: Time) -> Read {
+        let index = self.released.partition_point(|run| run.count_before(from) == run.len());
+        let rest = |run: &Events| run.select(run.count_before(from)..run.len());
+        Read {
+            events: self.released.get(index).map(rest),
+            until: self.end_of_run(index),
+            lost: false,
+        }
+    }
+
+    pub(super) fn mark_sealed(&mut self) {
+        self.sealed = self.progress;
+        self.released = Vec::new();
+        self.released_bytes = 0;
+    }
+}
+
+/// A group may be a single event, so its vectors count too.
+fn footprint_bytes(events: &Events) -> usize {
+    events.size_bytes() + size_of::<Events>() + size_of_val(&events.columns[..])
+}
