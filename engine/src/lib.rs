@@ -1,3 +1,21 @@
 //! Patterns, windows, joins and alarms over ordered events.
 
+#![allow(dead_code, unused_imports, reason = "the operators are not all there yet")]
+
+mod calendar;
+mod circuit;
 pub mod columns;
+mod engine;
+mod expr;
+mod filter;
+mod operator;
+mod options;
+mod output;
+mod state;
+mod status;
+mod table;
+
+pub use engine::{Engine, RestoreError};
+pub use filter::Filter;
+pub use options::{Mechanism, Options, UnknownMechanism};
+pub use status::{Overload, RuleStatus};

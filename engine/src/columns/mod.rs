@@ -8,6 +8,7 @@ mod pack;
 mod results;
 
 pub use batch::Batch;
+pub(crate) use column::value_bytes;
 pub use column::{Column, Data, Nulls, Texts};
 pub use events::{EventId, Events};
 pub use origin::Origin;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use fogcep_language::rules::Rule;
 use serde::{Deserialize, Serialize};
 
 use super::Events;
@@ -31,4 +32,23 @@ pub struct Results {
     pub events: Events,
     /// One for each event.
     pub ids: Vec<ResultId>,
+}
+
+impl Results {
+    /// None yet.
+    pub(crate) fn new(rule: &Rule) -> Self {
+        Self { events: Events::new(rule.name.clone(), rule.fields.clone()), ids: Vec::new() }
+    }
+
+    /// Appends those rows of results of the same rule.
+    pub(crate) fn extend(&mut self, from: &Self, rows: impl Iterator<Item = usize> + Clone) {
+        self.ids.extend(rows.clone().map(|row| from.ids[row]));
+        self.events.extend(&from.events, rows);
+    }
+
+    /// Removes all results, and keeps the memory.
+    pub(crate) fn clear(&mut self) {
+        self.ids.clear();
+        self.events.truncate(0);
+    }
 }

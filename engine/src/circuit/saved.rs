@@ -1,0 +1,78 @@
+//! A circuit's part of a checkpoint.
+
+use fogcep_language::rules::{self, Version};
+use fogcep_language::{Name, Time};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::running::Health;
+use super::{Circuit, Node, SavedRule};
+use crate::state::Slot;
+use crate::table::Table;
+
+/// A written table in a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedTable {
+    name: Name,
+    /// Of its fields, its key and the rows of its file.
+    fingerprint: u64,
+    table: Table,
+}
+
+fn fingerprint(table: &rules::Table) -> postcard::Result<u64> {
+    Ok(xxh3_64(&postcard::to_stdvec(&(&table.fields, &table.key, &table.rows))?))
+}
+
+impl Circuit {
+    pub(crate) fn save_rules(&self) -> postcard::Result<Vec<(Name, Version, SavedRule)>> {
+        let saved = self.rules().map(|(node, running)| {
+            let rule = &running.rule;
+            Ok((rule.name.clone(), rule.version, running.save(self.agenda.counts[node])?))
+        });
+        saved.collect()
+    }
+
+    pub(crate) fn save_tables(&self) -> postcard::Result<Vec<SavedTable>> {
+        let written = self.nodes.iter().filter_map(|node| match node {
+            Node::Table(writes) if !writes.is_dropped => Some(writes),
+            _ => None,
+        });
+        let saved = written.map(|writes| {
+            let (name, table) = (writes.definition.name.clone(), self.tables[writes.table].clone());
+            Ok(SavedTable { name, fingerprint: fingerprint(&writes.definition)?, table })
+        });
+        saved.collect()
+    }
+
+    /// Restores each rule for which `find` has a state, and each table from the first of `tables`
+    /// that fits it. The other rules begin at `begins`.
+    pub(crate) fn restore(
+        &mut self,
+        find: &mut dyn FnMut(&Name, Version) -> Option<SavedRule>,
+        tables: &[&SavedTable],
+        begins: Time,
+    ) -> postcard::Result<()> {
+        for (number, node) in self.nodes.iter_mut().enumerate() {
+            match node {
+                Node::Rule(running) => {
+                    match find(&running.rule.name, running.rule.version) {
+                        Some(saved) => self.agenda.counts[number] = running.restore(saved)?,
+                        None => running.begins = begins,
+                    }
+                    // Its next step tells its deadline.
+                    let is_well = matches!(running.health, Health::Well(_));
+                    self.timers
+                        .set(number as Slot, if is_well { running.begins } else { Time::MAX });
+                }
+                Node::Table(writes) => {
+                    let wanted = (&writes.definition.name, fingerprint(&writes.definition)?);
+                    if let Some(saved) = tables.iter().find(|t| (&t.name, t.fingerprint) == wanted)
+                    {
+                        self.tables[writes.table] = saved.table.clone();
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! From the results of a table's writers to the table.
+
+use std::sync::Arc;
+
+use fogcep_language::rules;
+use fogcep_language::{Duration, Time};
+
+use super::Streams;
+use crate::columns::Events;
+use crate::table::Table;
+
+/// A table that rules write and that the circuit reads.
+pub(super) struct Writes {
+    pub(super) definition: Arc<rules::Table>,
+    /// Its number in the program.
+    pub(super) table: usize,
+    /// For each writer, its stream.
+    pub(super) writers: Vec<usize>,
+    /// Whether it outgrew the memory limit, which stopped its readers.
+    pub(super) is_dropped: bool,
+    /// The nodes of the alarms that `EXPECT` its keys.
+    pub(super) watchers: Vec<usize>,
+    /// How long before a step its readers may still look.
+    pub(super) history: Duration,
+    /// The step's writes, as time, writer and row.
+    pub(super) order: Vec<(Time, usize, usize)>,
+}
+
+impl Writes {
+    /// Applies the writes that are not before `from`, by time and then by the writer's name.
+    pub(super) fn apply(
+        &mut self,
+        table: &mut Table,
+        from: Time,
+        streams: &Streams,
+        input: &[Events],
+    ) {
+        self.order.clear();
+        for (writer, &stream) in self.writers.iter().enumerate() {
+            let results = streams.events(stream, input);
+            let rows = results.count_before(from)..results.len();
+            self.order.extend(rows.map(|row| (results.times[row], writer, row)));
+        }
+        self.order.sort_unstable();
+        let rules::Table { key, writers, .. } = &*self.definition;
+        for &(_, writer, row) in &self.order {
+            table.write(key, &writers[writer], streams.events(self.writers[writer], input), row);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The input of a circuit that does not take each batch as it comes.
+
+use fogcep_language::Time;
+use fogcep_language::rules::{Program, Source};
+
+use crate::columns::Events;
+
+/// Events that wait for a circuit, by stream.
+pub(super) struct Backlog {
+    /// Sorted by name.
+    waiting: Vec<Events>,
+    /// For each stream, how many of its first events have been taken.
+    taken: Vec<usize>,
+    slice: Vec<Events>,
+}
+
+impl Backlog {
+    /// For the streams that are fed to the program.
+    pub(super) fn new(program: &Program) -> Self {
+        let fed = program.streams.iter().filter(|s| !matches!(s.source, Source::Schedule { .. }));
+        let waiting: Vec<_> = fed.map(|s| Events::new(s.name.clone(), s.fields.clone())).collect();
+        Self { taken: vec![0; waiting.len()], slice: waiting.clone(), waiting }
+    }
+
+    /// Keeps a copy of the events, if their stream is wanted.
+    pub(super) fn add(&mut self, events: &Events) {
+        let Ok(stream) = self.waiting.binary_search_by(|own| own.stream.cmp(&events.stream)) else {
+            return;
+        };
+        let (waiting, taken) = (&mut self.waiting[stream], &mut self.taken[stream]);
+        let follows = waiting.times.last().zip(events.times.first()).is_none_or(|(a, b)| a < b);
+        if !follows {
+            // Backfill, which may repeat what waits already.
+            *waiting = waiting.select(std::mem::take(taken)..waiting.len());
+            waiting.append(events);
+            waiting.sort();
+            let is_first = |&row: &usize| row == 0 || waiting.id(row) != waiting.id(row - 1);
+            *waiting = waiting.select((0..waiting.len()).filter(is_first));
+        } else {
+            waiting.append(events);
+        }
+    }
+
+    /// The time of the earliest event.
+    pub(super) fn first_time(&self) -> Option<Time> {
+        let firsts = self.waiting.iter().zip(&self.taken);
+        firsts.filter_map(|(events, &taken)| events.times.get(taken).copied()).min()
+    }
+
+    /// Removes and returns the events before `until`.
+    pub(super) fn take_before(&mut self, until: Time) -> &[Events] {
+        let streams = self.waiting.iter_mut().zip(&mut self.taken).zip(&mut self.slice);
+        for ((waiting, taken), slice) in streams {
+            let due = waiting.times[*taken..].iter().take_while(|&&time| time < until).count();
+            slice.truncate(0);
+            slice.extend(waiting, *taken..*taken + due);
+            *taken += due;
+            if *taken == waiting.len() {
+                waiting.truncate(0);
+                *taken = 0;
+            } else if *taken > 4096 && *taken > waiting.len() / 2 {
+                *waiting = waiting.select(std::mem::take(taken)..waiting.len());
+            }
+        }
+        &self.slice
+    }
+
+    /// A copy of what waits.
+    pub(super) fn waiting(&self) -> impl Iterator<Item = Events> {
+        let streams = self.waiting.iter().zip(&self.taken);
+        streams.map(|(events, &taken)| events.select(taken..events.len()))
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.waiting.iter().map(Events::size_bytes).sum()
+    }
+}

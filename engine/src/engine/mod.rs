@@ -1,0 +1,230 @@
+//! The engine: batches in, results out.
+
+mod backlog;
+mod checkpoint;
+mod outbox;
+mod split;
+
+use std::sync::Arc;
+
+use fogcep_language::rules::Program;
+use fogcep_language::{Field, Name, Time};
+use foldhash::HashMap;
+
+use self::backlog::Backlog;
+pub use self::checkpoint::RestoreError;
+use self::outbox::Outbox;
+use self::split::Part;
+use crate::circuit::{Bounds, Circuit};
+use crate::columns::{Batch, Events, Results};
+use crate::{Mechanism, Options, Overload, RuleStatus};
+
+/// Runs a program's rules over batches of events.
+///
+/// Call [`feed`](Self::feed) with each batch, and [`drain_batches`](Self::drain_batches) after it.
+/// When no events come, feed an empty batch once time has passed
+/// [`next_deadline`](Self::next_deadline). The engine reads no clock, and its results do not
+/// depend on how the input is cut into batches.
+pub struct Engine {
+    /// Each depends only on those before it.
+    lanes: Vec<Lane>,
+    /// The fields of each declared stream.
+    fields: HashMap<Name, Arc<[Field]>>,
+    rules: HashMap<Name, Address>,
+    outbox: Outbox,
+    until: Time,
+    clocks_until: Time,
+    /// False while the rules wait for the first event to begin at.
+    has_begun: bool,
+    is_reference: bool,
+    memory_limit_bytes: usize,
+}
+
+/// A circuit, and how it is fed.
+struct Lane {
+    circuit: Circuit,
+    /// None if it takes each batch as it comes.
+    backlog: Option<Backlog>,
+    is_cycle: bool,
+    /// The rules of other lanes whose results it reads.
+    upstream: Vec<Address>,
+    /// For each of the circuit's streams that is one of its rules, that rule's number.
+    rule_numbers: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Address {
+    /// In the program.
+    number: usize,
+    lane: usize,
+    node: usize,
+}
+
+impl Engine {
+    /// An engine with no state.
+    pub fn new(program: &Program, options: Options) -> Self {
+        let numbers: HashMap<&Name, usize> =
+            program.rules.iter().map(|rule| &rule.name).zip(0..).collect();
+        let mut rules: HashMap<Name, Address> = HashMap::default();
+        let mut lanes = Vec::new();
+        for Part { program, is_cycle } in split::split(program) {
+            let mut circuit = Circuit::new(&program, &options);
+            if is_cycle {
+                let cause = "FILL LINEAR in a cycle would wait for its own results";
+                circuit.stop_rules(&Overload::new(Time::MIN, cause), split::may_decide_late);
+            }
+            let inputs = program.streams.iter();
+            let upstream: Vec<_> = inputs.filter_map(|s| rules.get(&s.name).copied()).collect();
+            let mut rule_numbers = vec![0; program.streams.len() + program.rules.len()];
+            for (node, name) in circuit.rule_names() {
+                let number = numbers[name];
+                rules.insert(name.clone(), Address { number, lane: lanes.len(), node });
+                rule_numbers[circuit.streams().number(name).expect("a rule is a stream")] = number;
+            }
+            let backlog = (is_cycle || !upstream.is_empty()).then(|| Backlog::new(&program));
+            circuit.start_at(Time::MIN);
+            lanes.push(Lane { circuit, backlog, is_cycle, upstream, rule_numbers });
+        }
+        Self {
+            lanes,
+            fields: program.streams.iter().map(|s| (s.name.clone(), s.fields.clone())).collect(),
+            rules,
+            outbox: Outbox::new(program),
+            until: Time::MIN,
+            clocks_until: Time::MAX,
+            has_begun: options.start.is_some(),
+            is_reference: options.mechanism == Mechanism::Reference,
+            memory_limit_bytes: options.rule_memory_bytes,
+        }
+    }
+
+    /// Takes the batch's events, and runs every timer before `batch.until`.
+    ///
+    /// Events of streams that no rule reads are ignored, and fields are matched by name and type.
+    /// Events before the last batch's `until` are *backfill*, which only patterns take.
+    ///
+    /// # Panics
+    /// If the batch has an event that is not before its `until`, or two entries for one stream.
+    pub fn feed(&mut self, batch: &Batch) {
+        assert!(batch.last_time().is_none_or(|last| last < batch.until), "an event is too new");
+        if !self.has_begun
+            && let Some(first) = batch.first_time()
+        {
+            self.has_begun = true;
+            self.lanes.iter_mut().for_each(|lane| lane.circuit.start_at(first.max(self.until)));
+        }
+        self.until = self.until.max(batch.until);
+        if !self.has_begun {
+            return;
+        }
+        let fields = |events: &Events| self.fields.get(&events.stream);
+        let fits = |events: &Events| fields(events).is_none_or(|own| *own == events.fields);
+        if batch.streams.iter().all(fits) {
+            self.advance(&batch.streams, false);
+        } else {
+            let conform = |events: &Events| Some(events.clone().conform(fields(events)?));
+            self.advance(&Vec::from_iter(batch.streams.iter().filter_map(conform)), false);
+        }
+    }
+
+    /// Says that no batch will follow, although windows may be open. They give nothing; but the
+    /// results that waited for their `FILL LINEAR` windows to be decided are released.
+    pub fn stop(&mut self) {
+        if self.has_begun {
+            self.advance(&[], true);
+        }
+    }
+
+    fn advance(&mut self, input: &[Events], is_last: bool) {
+        let clocks_until = self.clocks_until;
+        for number in 0..self.lanes.len() {
+            let upstream = self.lanes[number].upstream.iter().filter(|_| !is_last);
+            let until = upstream.map(|&rule| self.complete_until(rule)).fold(self.until, Time::min);
+            let [lane, later @ ..] = &mut self.lanes[number..] else { unreachable!() };
+            let Lane { circuit, backlog, is_cycle, rule_numbers, .. } = lane;
+            let deliver = &mut |stream: usize, results: &mut Results| {
+                let backlogs = later.iter_mut().filter_map(|lane| lane.backlog.as_mut());
+                backlogs.for_each(|backlog| backlog.add(&results.events));
+                self.outbox.add(rule_numbers[stream], results);
+            };
+            let until = until.max(circuit.position());
+            circuit.begin_batch();
+            match backlog {
+                None => circuit.step(input, Bounds { until, clocks_until }, deliver),
+                Some(backlog) => {
+                    let declared = input.iter().filter(|e| self.fields.contains_key(&e.stream));
+                    declared.for_each(|events| backlog.add(events));
+                    let mut reached = None;
+                    while reached != Some(until) {
+                        let busy = circuit.next_deadline(clocks_until).into_iter();
+                        let busy = busy.chain(backlog.first_time()).min().filter(|_| *is_cycle);
+                        let next = busy.map_or(until, Time::next).clamp(circuit.position(), until);
+                        let bounds = Bounds { until: next, clocks_until };
+                        circuit.step(backlog.take_before(next), bounds, deliver);
+                        reached = Some(next);
+                    }
+                    if backlog.memory_bytes() > self.memory_limit_bytes {
+                        backlog.take_before(Time::MAX);
+                        let what = "input, which waits for FILL LINEAR,";
+                        let overload = Overload::memory(until, what, self.memory_limit_bytes);
+                        circuit.stop_rules(&overload, |_| true);
+                    }
+                }
+            }
+            if is_last {
+                circuit.release_held(deliver);
+            }
+        }
+    }
+
+    /// The results since the last drain, for each rule that has any, in the program's order.
+    pub fn drain_batches(&mut self) -> impl Iterator<Item = Results> + use<> {
+        let mut drained = Vec::new();
+        self.outbox.drain(|results| {
+            let none = Results { events: results.events.empty_like(), ids: Vec::new() };
+            drained.push(std::mem::replace(results, none));
+        });
+        drained.into_iter()
+    }
+
+    /// As [`drain_batches`](Self::drain_batches), but it only lends the results, and so allocates
+    /// nothing.
+    pub fn drain_with(&mut self, mut read: impl FnMut(&Results)) {
+        self.outbox.drain(|results| read(results));
+    }
+
+    /// The position before which a rule's results are complete. That is the last batch's `until`,
+    /// unless the rule has `FILL LINEAR` or depends on one that has.
+    pub fn results_until(&self, rule: &str) -> Time {
+        match self.rules.get(rule) {
+            Some(&rule) if self.has_begun => self.complete_until(rule),
+            _ => self.until,
+        }
+    }
+
+    fn complete_until(&self, rule: Address) -> Time {
+        self.lanes[rule.lane].circuit.results_until(rule.node)
+    }
+
+    /// A batch without events gives no result unless its `until` lies beyond this.
+    pub fn next_deadline(&self) -> Option<Time> {
+        let circuits = self.lanes.iter().filter(|_| self.has_begun).map(|lane| &lane.circuit);
+        // A circuit that has stayed behind goes on when a deadline upstream is met.
+        let deadlines = circuits.filter_map(|circuit| circuit.next_deadline(self.clocks_until));
+        deadlines.filter(|&deadline| deadline >= self.until).min()
+    }
+
+    /// Says that a recording's last event has that time. Alarms, schedules and `FILL` stop after
+    /// it, because the end of a file is not silence. Call it before feeding beyond that time; then
+    /// an empty batch until [`Time::MAX`] closes the open windows and completes the absences.
+    pub fn end_recording_at(&mut self, last_event_time: Time) {
+        self.clocks_until = last_event_time.next();
+    }
+
+    /// How each rule is doing, in the program's order.
+    pub fn status(&self) -> Vec<RuleStatus> {
+        let mut all: Vec<_> = self.lanes.iter().flat_map(|lane| lane.circuit.status()).collect();
+        all.sort_by_cached_key(|status| self.rules[&status.rule].number);
+        all
+    }
+}

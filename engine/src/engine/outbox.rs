@@ -1,0 +1,39 @@
+//! Results that wait to be drained.
+
+use fogcep_language::rules::Program;
+
+use crate::columns::Results;
+
+pub(super) struct Outbox {
+    /// By the rule's number in the program.
+    results: Vec<Results>,
+    /// The rules that have any.
+    filled: Vec<usize>,
+}
+
+impl Outbox {
+    pub(super) fn new(program: &Program) -> Self {
+        let results = program.rules.iter().map(|rule| Results::new(rule)).collect();
+        Self { results, filled: Vec::new() }
+    }
+
+    /// Takes a rule's next results, if it can by swapping them for none.
+    pub(super) fn add(&mut self, rule: usize, results: &mut Results) {
+        let own = &mut self.results[rule];
+        if own.ids.is_empty() {
+            std::mem::swap(own, results);
+            self.filled.push(rule);
+        } else {
+            own.extend(results, 0..results.ids.len());
+        }
+    }
+
+    /// Hands over each rule's results, in the program's order, and then clears what is left.
+    pub(super) fn drain(&mut self, mut take: impl FnMut(&mut Results)) {
+        self.filled.sort_unstable();
+        for rule in self.filled.drain(..) {
+            take(&mut self.results[rule]);
+            self.results[rule].clear();
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Expressions compiled to closures over buffered rows.
+//!
+//! The owner of an expression decides where each of its leaves lies: in which of the rows that it
+//! will pass, and in which cell. Numbers then flow unboxed, through the language's own kernels.
+
+mod calls;
+
+use fogcep_language::eval::Fault;
+use fogcep_language::rules::{Expr, ExprKind, Program};
+use fogcep_language::{Time, Type, Value};
+use smallvec::SmallVec;
+
+use crate::state::Cell;
+use crate::table::Tables;
+
+/// What an expression is evaluated in.
+#[derive(Clone, Copy)]
+pub(crate) struct Env<'a> {
+    /// What [`Place`]s point into. A row may be short or empty: the cells that it lacks are null.
+    pub(crate) rows: &'a [&'a [Cell]],
+    /// Tables are read as an event of this time sees them.
+    pub(crate) time: Time,
+    pub(crate) tables: &'a Tables,
+    pub(crate) faults: &'a Faults,
+}
+
+/// Where the value of a leaf lies in [`Env::rows`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) row: usize,
+    pub(crate) cell: usize,
+}
+
+impl Place {
+    #[inline(always)]
+    fn read<'a>(self, env: &Env<'a>) -> &'a Cell {
+        static NULL: Cell = Cell::Null;
+        env.rows[self.row].get(self.cell).unwrap_or(&NULL)
+    }
+}
+
+/// Counts the operations that gave null for want of a value.
+#[derive(Debug, Default)]
+pub(crate) struct Faults(std::cell::Cell<u64>);
+
+impl Faults {
+    pub(crate) fn count(&self) -> u64 {
+        self.0.get()
+    }
+
+    pub(crate) fn add(&self, count: u64) {
+        self.0.set(self.0.get() + count);
+    }
+
+    /// The value; or none, and one more fault.
+    #[inline]
+    pub(crate) fn or_null<T>(&self, outcome: Result<T, Fault>) -> Option<T> {
+        outcome.inspect_err(|_| self.add(1)).ok()
+    }
+}
+
+type Closure<T> = Box<dyn Fn(&Env<'_>) -> T + Send + Sync>;
+
+/// Says where a part of an expression lies. It is asked about every part but a literal, outermost
+/// first, and must answer for all that is not a call, a `CASE` or a lookup.
+pub(crate) type Resolve<'a> = dyn FnMut(&Expr) -> Option<Place> + 'a;
+
+/// A compiled expression. Reading a leaf or a constant takes no call.
+pub(crate) enum Compiled {
+    Place(Place),
+    Constant(Cell),
+    /// Of any type that a [`Cell::Int`] holds.
+    Int(Closure<Option<i64>>),
+    Float(Closure<Option<f64>>),
+    Any(Closure<Cell>),
+}
+
+impl Compiled {
+    /// Compiles an expression of the program, which is needed for its tables.
+    pub(crate) fn new(expr: &Expr, program: &Program, resolve: &mut Resolve<'_>) -> Self {
+        if let ExprKind::Literal(value) = &expr.kind {
+            return Self::Constant(value.into());
+        }
+        if let Some(place) = resolve(expr) {
+            return Self::Place(place);
+        }
+        let mut compile = |part: &Expr| Self::new(part, program, resolve);
+        match &expr.kind {
+            ExprKind::Call(function, parts) => {
+                calls::compile(*function, parts, parts.iter().map(compile).collect(), &expr.ty)
+            }
+            ExprKind::Case(arms, otherwise) => {
+                let arms = arms.iter().map(|(when, then)| (compile(when), compile(then))).collect();
+                Self::case(arms, compile(otherwise))
+            }
+            ExprKind::Lookup { table, key, column } => {
+                let table = program.tables.iter().position(|own| own.name == *table);
+                let key = key.iter().map(compile).collect();
+                Self::lookup(table.expect("a program is closed"), key, *column)
+            }
+            leaf => unreachable!("{leaf:?} has no place in this kind of rule"),
+        }
+    }
+
+    fn case(arms: Vec<(Self, Self)>, otherwise: Self) -> Self {
+        Self::Any(Box::new(move |env| {
+            let chosen = arms.iter().find(|(when, _)| when.holds(env));
+            chosen.map_or(&otherwise, |(_, then)| then).cell(env)
+        }))
+    }
+
+    fn lookup(table: usize, key: Vec<Self>, column: usize) -> Self {
+        Self::Any(Box::new(move |env| {
+            let read = |key: &[Cell]| {
+                env.tables[table].get(key, env.time).map_or(Cell::Null, |row| row[column].clone())
+            };
+            match &key[..] {
+                [only] => only.with_cell(env, |cell| read(std::slice::from_ref(cell))),
+                _ => read(&key.iter().map(|part| part.cell(env)).collect::<SmallVec<[_; 4]>>()),
+            }
+        }))
+    }
+
+    /// Whether a condition is true, and so neither false nor null.
+    #[inline(always)]
+    pub(crate) fn holds(&self, env: &Env<'_>) -> bool {
+        self.int(env) == Some(1)
+    }
+
+    /// The value of an INT; of a BOOL as 0 or 1; of a time or a duration in microseconds.
+    #[inline(always)]
+    pub(crate) fn int(&self, env: &Env<'_>) -> Option<i64> {
+        match self {
+            Self::Place(place) => place.read(env).int(),
+            Self::Int(closure) => closure(env),
+            Self::Constant(cell) => cell.int(),
+            Self::Any(_) | Self::Float(_) => self.cell(env).int(),
+        }
+    }
+
+    /// The value of a FLOAT.
+    #[inline(always)]
+    pub(crate) fn float(&self, env: &Env<'_>) -> Option<f64> {
+        match self {
+            Self::Place(place) => place.read(env).float(),
+            Self::Float(closure) => closure(env),
+            Self::Constant(cell) => cell.float(),
+            Self::Any(_) | Self::Int(_) => self.cell(env).float(),
+        }
+    }
+
+    /// Lends the value, which for a leaf or a constant saves a copy.
+    #[inline(always)]
+    pub(crate) fn with_cell<T>(&self, env: &Env<'_>, read: impl FnOnce(&Cell) -> T) -> T {
+        let computed;
+        read(match self {
+            Self::Place(place) => place.read(env),
+            Self::Constant(cell) => cell,
+            _ => {
+                computed = self.cell(env);
+                &computed
+            }
+        })
+    }
+
+    /// Overwrites a cell with the value.
+    #[inline(always)]
+    pub(crate) fn store(&self, env: &Env<'_>, cell: &mut Cell) {
+        self.with_cell(env, |value| cell.clone_from(value));
+    }
+
+    pub(crate) fn cell(&self, env: &Env<'_>) -> Cell {
+        match self {
+            Self::Place(place) => place.read(env).clone(),
+            Self::Constant(cell) => cell.clone(),
+            Self::Int(closure) => closure(env).map_or(Cell::Null, Cell::Int),
+            Self::Float(closure) => closure(env).map_or(Cell::Null, Cell::Float),
+            Self::Any(closure) => closure(env),
+        }
+    }
+
+    /// The value, given the expression's type.
+    pub(crate) fn value(&self, env: &Env<'_>, ty: &Type) -> Value {
+        self.with_cell(env, |cell| cell.to_value(ty))
+    }
+}

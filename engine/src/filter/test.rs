@@ -1,0 +1,133 @@
+//! Conditions in the form in which they are shared and indexed.
+
+use std::sync::Arc;
+
+use fogcep_language::rules::{Comparison, Expr, ExprKind, Function};
+use fogcep_language::{Type, Value};
+
+/// "The subject is in this set." Any condition is at least a BOOL subject that must be true.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Test {
+    /// Reads source 0.
+    pub(super) subject: Expr,
+    pub(super) set: Set,
+}
+
+/// Numbers of every type stand here as their [`rank`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Set {
+    /// From the first to the second, inclusive.
+    Range(i64, i64),
+    /// Sorted, and without repeats.
+    Numbers(Vec<i64>),
+    /// Sorted, and without repeats.
+    Texts(Vec<Arc<str>>),
+}
+
+const EMPTY: Set = Set::Range(1, 0);
+
+/// An integer that orders as the float does.
+#[inline]
+pub(super) fn rank(float: f64) -> i64 {
+    let bits = (float + 0.0).to_bits() as i64;
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+impl Test {
+    /// Tests that all hold exactly if the conditions do. Those of plain fields come first, by
+    /// field, as they are the cheapest and the most likely to be shared.
+    pub(super) fn all_of(conditions: &[&Expr]) -> Vec<Self> {
+        let mut tests: Vec<Self> = Vec::new();
+        for conjunct in conditions.iter().flat_map(|condition| condition.conjuncts()) {
+            let mut conjunct = conjunct.clone();
+            conjunct.rewrite(&mut |part| {
+                if let ExprKind::Field { source, .. } = &mut part.kind {
+                    *source = 0;
+                }
+            });
+            let test =
+                Self::of(&conjunct).unwrap_or(Self { subject: conjunct, set: Set::Range(1, 1) });
+            if !tests.iter_mut().any(|earlier| earlier.narrow(&test)) {
+                tests.push(test);
+            }
+        }
+        tests.sort_by_key(|test| match test.subject.kind {
+            ExprKind::Field { column, .. } => (false, Some(column)),
+            _ => (true, None),
+        });
+        tests
+    }
+
+    fn of(condition: &Expr) -> Option<Self> {
+        let ExprKind::Call(function, parts) = &condition.kind else { return None };
+        match (*function, &parts[..]) {
+            (Function::Not, [subject]) => {
+                Some(Self { subject: subject.clone(), set: Set::Range(0, 0) })
+            }
+            (Function::Compare(comparison), [left, right]) => match (&left.kind, &right.kind) {
+                (_, ExprKind::Literal(value)) => Self::comparing(left, comparison, value),
+                (ExprKind::Literal(value), _) => {
+                    Self::comparing(right, comparison.flipped(), value)
+                }
+                _ => None,
+            },
+            (Function::Or, _) => Self::any_of(parts),
+            _ => None,
+        }
+    }
+
+    fn comparing(subject: &Expr, comparison: Comparison, value: &Value) -> Option<Self> {
+        let test = |set| Some(Self { subject: subject.clone(), set });
+        let number = match value {
+            Value::Text(text) if comparison == Comparison::Equal => {
+                return test(Set::Texts(vec![text.clone()]));
+            }
+            Value::Int(int) => *int,
+            Value::Bool(truth) => i64::from(*truth),
+            Value::Time(time) => time.micros(),
+            Value::Duration(duration) => duration.micros(),
+            Value::Float(float) => rank(*float),
+            _ => return None,
+        };
+        test(match comparison {
+            Comparison::Equal => Set::Range(number, number),
+            Comparison::Less => number.checked_sub(1).map_or(EMPTY, |n| Set::Range(i64::MIN, n)),
+            Comparison::LessOrEqual => Set::Range(i64::MIN, number),
+            Comparison::Greater => number.checked_add(1).map_or(EMPTY, |n| Set::Range(n, i64::MAX)),
+            Comparison::GreaterOrEqual => Set::Range(number, i64::MAX),
+            Comparison::NotEqual => return None,
+        })
+    }
+
+    /// What `IN` becomes: equalities of one subject under `OR`.
+    fn any_of(alternatives: &[Expr]) -> Option<Self> {
+        let subject = Self::of(alternatives.first()?)?.subject;
+        let (mut numbers, mut texts) = (Vec::new(), Vec::new());
+        for alternative in alternatives {
+            match Self::of(alternative).filter(|test| test.subject == subject)?.set {
+                Set::Range(low, high) if low == high => numbers.push(low),
+                Set::Range(..) => return None,
+                Set::Numbers(more) => numbers.extend(more),
+                Set::Texts(more) => texts.extend(more),
+            }
+        }
+        numbers.sort_unstable();
+        numbers.dedup();
+        texts.sort_unstable();
+        texts.dedup();
+        let set = if subject.ty == Type::Text { Set::Texts(texts) } else { Set::Numbers(numbers) };
+        Some(Self { subject, set })
+    }
+
+    /// Takes in the other test, if one test can stand for both.
+    fn narrow(&mut self, other: &Self) -> bool {
+        match (&mut self.set, &other.set) {
+            _ if self.subject != other.subject => false,
+            (Set::Range(low, high), Set::Range(other_low, other_high)) => {
+                (*low, *high) = ((*low).max(*other_low), (*high).min(*other_high));
+                true
+            }
+            (own, other) => own == other,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! How an engine is set up.
+
+use std::fmt;
+use std::str::FromStr;
+
+use fogcep_language::Time;
+use serde::{Deserialize, Serialize};
+
+/// How an [`Engine`](crate::Engine) runs its rules.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// What finds the candidates of patterns. It never changes a result.
+    pub mechanism: Mechanism,
+    /// The most that one rule's state may take, and likewise the results that it gives for one
+    /// batch. A rule that needs more is stopped as overloaded. 512 MiB by default.
+    pub rule_memory_bytes: usize,
+    /// When the rules begin; by default at the first event.
+    pub start: Option<Time>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { mechanism: Mechanism::Auto, rule_memory_bytes: 512 << 20, start: None }
+    }
+}
+
+/// What finds the candidates of patterns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mechanism {
+    /// Whichever suits the rates that the engine measures.
+    #[default]
+    Auto,
+    /// An automaton.
+    Nfa,
+    /// A tree of buffered joins.
+    Tree,
+    /// One multi-way join.
+    Join,
+    /// The language written out plainly and slowly, for every kind of rule.
+    Reference,
+}
+
+impl Mechanism {
+    /// Every mechanism.
+    pub const ALL: [Self; 5] = [Self::Auto, Self::Nfa, Self::Tree, Self::Join, Self::Reference];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Nfa => "nfa",
+            Self::Tree => "tree",
+            Self::Join => "join",
+            Self::Reference => "reference",
+        }
+    }
+}
+
+impl fmt::Display for Mechanism {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// A name that is not that of a [`Mechanism`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no mechanism `{0}`; there are auto, nfa, tree, join and reference")]
+pub struct UnknownMechanism(String);
+
+impl FromStr for Mechanism {
+    type Err = UnknownMechanism;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.into_iter().find(|known| known.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| UnknownMechanism(name.into()))
+    }
+}

@@ -1,0 +1,90 @@
+//! `ON CHANGE` and `SUPPRESS`.
+//!
+//! A gate remembers, for each partition, the last result that passed it, and holds back those
+//! that do not differ from it. `OR EVERY d` makes it forget that result after d. `SUPPRESS d` is
+//! the same gate with no column to differ in.
+
+use fogcep_language::rules::Rule;
+use fogcep_language::{Duration, Time, Type};
+use serde::{Deserialize, Serialize};
+
+use crate::columns::Events;
+use crate::state::{Cell, Keys, Rows, Timers};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Gate {
+    /// Each with the least difference that counts, in the unit of its cells.
+    columns: Vec<(usize, Option<f64>)>,
+    forget_after: Option<Duration>,
+    keys: Keys,
+    passed: Rows,
+    timers: Timers,
+    /// The key of the result being tested, and then its watched columns.
+    current: Vec<Cell>,
+}
+
+impl Gate {
+    /// The rule's gates, in the order in which results meet them.
+    pub(super) fn all_of(rule: &Rule) -> Vec<Self> {
+        let in_cell_units = |&(column, by): &(usize, Option<f64>)| match rule.fields[column].ty {
+            Type::Time | Type::Duration => (column, by.map(|seconds| (seconds * 1e6).round())),
+            _ => (column, by),
+        };
+        let gate = |columns: Vec<_>, forget_after| Self {
+            forget_after,
+            keys: Keys::new(rule.key_count()),
+            passed: Rows::new(columns.len()),
+            timers: Timers::default(),
+            current: vec![Cell::Null; rule.key_count() + columns.len()],
+            columns,
+        };
+        let on_change = rule.on_change.iter().map(|on_change| {
+            gate(on_change.columns.iter().map(in_cell_units).collect(), on_change.or_every)
+        });
+        on_change.chain(rule.suppress.map(|quiet| gate(Vec::new(), Some(quiet)))).collect()
+    }
+
+    /// Whether that result passes. Results must come in order.
+    pub(super) fn passes(&mut self, results: &Events, row: usize) -> bool {
+        let time = results.times[row];
+        self.forget_before(time.next());
+        let key_count = self.current.len() - self.columns.len();
+        let columns = (0..key_count).chain(self.columns.iter().map(|&(column, _)| column));
+        for (cell, column) in self.current.iter_mut().zip(columns) {
+            cell.load(&results.columns[column], row);
+        }
+        let (key, watched) = self.current.split_at(key_count);
+        let (slot, is_first) = self.keys.insert(key);
+        let passes = is_first || {
+            let pairs = watched.iter().zip(self.passed.get(slot as usize));
+            pairs.zip(&self.columns).any(|((new, old), &(_, by))| differs(new, old, by))
+        };
+        if passes {
+            self.passed.set(slot as usize, watched);
+            if let Some(duration) = self.forget_after {
+                self.timers.set(slot, time + duration);
+            }
+        }
+        passes
+    }
+
+    /// Drops what no result at or after `time` can need.
+    #[inline]
+    pub(super) fn forget_before(&mut self, time: Time) {
+        while let Some((_, slot)) = self.timers.pop_before(time) {
+            self.keys.remove(slot);
+        }
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.keys.memory_bytes() + self.passed.memory_bytes() + self.timers.memory_bytes()
+    }
+}
+
+fn differs(new: &Cell, old: &Cell, by: Option<f64>) -> bool {
+    match (new, old, by) {
+        (Cell::Int(new), Cell::Int(old), Some(by)) => new.abs_diff(*old) as f64 >= by,
+        (Cell::Float(new), Cell::Float(old), Some(by)) => (new - old).abs() >= by,
+        _ => new != old,
+    }
+}

@@ -1,0 +1,177 @@
+//! The way from an operator to a rule's stream.
+//!
+//! Results leave ordered by time and then by partition key, and otherwise as they were pushed.
+//! `ON CHANGE` and `SUPPRESS` see them in that order, and those that pass are numbered.
+
+mod gate;
+mod identity;
+mod order;
+
+use fogcep_language::rules::{Rule, Version};
+use fogcep_language::{Time, Value};
+use serde::{Deserialize, Serialize};
+
+use self::gate::Gate;
+pub(crate) use self::identity::Identity;
+use self::order::Order;
+use crate::Overload;
+use crate::columns::{Origin, ResultId, Results};
+use crate::expr::{Compiled, Env};
+use crate::state::Cell;
+
+/// A result's id, time, origin and ordinal.
+const ROW_OVERHEAD_BYTES: usize = 36;
+
+/// Takes one rule's results.
+pub(crate) struct Output {
+    version: Version,
+    key_count: usize,
+    /// Pushed and not yet released. Origins and ordinals are filled in on release.
+    staged: Results,
+    /// The memory of the results pushed for the current batch, and of those held over.
+    pushed_bytes: usize,
+    limit_bytes: usize,
+    gates: Vec<Gate>,
+    order: Order,
+}
+
+/// What an [`Output`] keeps between steps.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedOutput {
+    held: Vec<(ResultId, Time, Vec<Value>)>,
+    gates: Vec<Gate>,
+}
+
+impl Output {
+    pub(crate) fn new(rule: &Rule, limit_bytes: usize) -> Self {
+        Self {
+            version: rule.version,
+            key_count: rule.key_count(),
+            staged: Results::new(rule),
+            pushed_bytes: 0,
+            limit_bytes,
+            gates: Gate::all_of(rule),
+            order: Order::default(),
+        }
+    }
+
+    /// Adds a result at `env.time`, with one expression for each of the rule's columns.
+    #[inline]
+    pub(crate) fn push(
+        &mut self,
+        mut identity: Identity,
+        values: &[Compiled],
+        env: &Env<'_>,
+    ) -> Result<(), Overload> {
+        let mut bytes = ROW_OVERHEAD_BYTES + 8 * values.len();
+        let columns = self.staged.events.columns.iter_mut();
+        for (number, (value, column)) in values.iter().zip(columns).enumerate() {
+            value.with_cell(env, |cell| {
+                if number < self.key_count {
+                    identity = identity.cell(cell);
+                }
+                bytes += cell.heap_bytes();
+                cell.append_to(column);
+            });
+        }
+        self.end_row(env.time, identity, bytes)
+    }
+
+    /// Adds a result with one value for each of the rule's columns.
+    pub(crate) fn push_values(
+        &mut self,
+        time: Time,
+        identity: Identity,
+        values: &[Value],
+    ) -> Result<(), Overload> {
+        let identity = values[..self.key_count].iter().fold(identity, Identity::value);
+        let heap_bytes: usize = values.iter().map(|value| Cell::from(value).heap_bytes()).sum();
+        self.append_values(values);
+        self.end_row(time, identity, ROW_OVERHEAD_BYTES + 8 * values.len() + heap_bytes)
+    }
+
+    fn append_values(&mut self, values: &[Value]) {
+        let columns = self.staged.events.columns.iter_mut();
+        columns.zip(values).for_each(|(column, value)| column.push(value));
+    }
+
+    #[inline]
+    fn end_row(&mut self, time: Time, identity: Identity, bytes: usize) -> Result<(), Overload> {
+        self.staged.events.times.push(time);
+        self.staged.ids.push(identity.finish(self.version, time));
+        self.pushed_bytes += bytes;
+        if self.pushed_bytes > self.limit_bytes {
+            return Err(Overload::memory(time, "output", self.limit_bytes));
+        }
+        Ok(())
+    }
+
+    /// Starts to count the results of another batch against the limit.
+    #[inline]
+    pub(crate) fn begin_batch(&mut self) {
+        self.pushed_bytes = self.held_bytes();
+    }
+
+    /// Moves the results before `until` into `released`, which is empty, and holds the others.
+    #[inline]
+    pub(crate) fn release(&mut self, until: Time, released: &mut Results) {
+        if !self.staged.ids.is_empty() {
+            self.release_staged(until, released);
+        }
+        self.gates.iter_mut().for_each(|gate| gate.forget_before(until));
+    }
+
+    fn release_staged(&mut self, until: Time, released: &mut Results) {
+        let Self { staged, order, gates, key_count, .. } = self;
+        let count = staged.ids.len();
+        staged.events.origins.resize(count, Origin::default());
+        staged.events.ordinals.resize(count, 0);
+        let all_due = staged.events.times[count - 1] < until;
+        if all_due && gates.is_empty() && order::is_ordered(&staged.events, *key_count) {
+            std::mem::swap(staged, released);
+        } else {
+            let events = &staged.events;
+            let due = order.sort_before(until, events, *key_count);
+            let held: Vec<_> = match due.len() == count {
+                true => Vec::new(),
+                false => (0..count).filter(|&row| events.times[row] >= until).collect(),
+            };
+            due.retain(|&row| gates.iter_mut().all(|gate| gate.passes(events, row as usize)));
+            released.extend(staged, due.iter().map(|&row| row as usize));
+            if held.is_empty() {
+                staged.clear();
+            } else {
+                let events = events.select(held.iter().copied());
+                *staged =
+                    Results { events, ids: held.iter().map(|&row| staged.ids[row]).collect() };
+            }
+        }
+        released.events.number();
+    }
+
+    #[inline]
+    fn held_bytes(&self) -> usize {
+        if self.staged.ids.is_empty() { 0 } else { self.staged.events.size_bytes() }
+    }
+
+    /// The memory that it keeps between steps.
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.held_bytes() + self.gates.iter().map(Gate::memory_bytes).sum::<usize>()
+    }
+
+    pub(crate) fn save(&self) -> SavedOutput {
+        let Results { events, ids } = &self.staged;
+        let held = (0..ids.len()).map(|row| (ids[row], events.times[row], events.values(row)));
+        SavedOutput { held: held.collect(), gates: self.gates.clone() }
+    }
+
+    pub(crate) fn restore(&mut self, saved: SavedOutput) {
+        self.gates = saved.gates;
+        for (id, time, values) in saved.held {
+            self.staged.ids.push(id);
+            self.staged.events.times.push(time);
+            self.append_values(&values);
+        }
+    }
+}

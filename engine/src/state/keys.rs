@@ -1,0 +1,132 @@
+//! Keys to dense numbers.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Cell, Rows, vec_bytes};
+
+/// The number of a key while it is held: an index into its owner's vectors of state.
+pub(crate) type Slot = u32;
+
+/// Gives each key a slot. A new key takes one that was freed, or else the next number.
+///
+/// Slots depend only on the order of the calls, never on the hasher's seed.
+#[derive(Clone, Debug)]
+pub(crate) struct Keys {
+    table: HashTable<Slot>,
+    hasher: RandomState,
+    keys: Rows,
+    free: Vec<Slot>,
+}
+
+impl Keys {
+    /// For keys of `width` cells. With none, there is one key.
+    pub(crate) fn new(width: usize) -> Self {
+        let (table, hasher) = (HashTable::new(), RandomState::default());
+        Self { table, hasher, keys: Rows::new(width), free: Vec::new() }
+    }
+
+    /// How many keys it holds.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, key: &[Cell]) -> Option<Slot> {
+        self.table.find(hash(&self.hasher, key), |&slot| self.key(slot) == key).copied()
+    }
+
+    /// The key's slot, and whether the key is new.
+    #[inline]
+    pub(crate) fn insert(&mut self, key: &[Cell]) -> (Slot, bool) {
+        match self.find(key) {
+            Some(slot) => (slot, false),
+            None => (self.insert_new(key), true),
+        }
+    }
+
+    fn insert_new(&mut self, key: &[Cell]) -> Slot {
+        let slot = self.free.pop().unwrap_or(self.table.len() as Slot);
+        self.keys.set(slot as usize, key);
+        self.index(slot);
+        slot
+    }
+
+    fn index(&mut self, slot: Slot) {
+        let hash_of = |slot: &Slot| hash(&self.hasher, self.keys.get(*slot as usize));
+        self.table.insert_unique(hash_of(&slot), slot, hash_of);
+    }
+
+    /// Frees the slot of a key that it holds.
+    pub(crate) fn remove(&mut self, slot: Slot) {
+        let entry = self.table.find_entry(hash(&self.hasher, self.key(slot)), |&own| own == slot);
+        entry.expect("the slot is in use").remove();
+        self.free.push(slot);
+    }
+
+    #[inline]
+    pub(crate) fn key(&self, slot: Slot) -> &[Cell] {
+        self.keys.get(slot as usize)
+    }
+
+    /// Replaces `slots` by those in use, ascending.
+    pub(crate) fn list(&self, slots: &mut Vec<Slot>) {
+        slots.clear();
+        slots.extend(&self.table);
+        slots.sort_unstable();
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        // A bucket has a control byte, and an eighth of the buckets stay empty.
+        let table_bytes = self.table.capacity() * (size_of::<Slot>() + 2);
+        table_bytes + self.keys.memory_bytes() + vec_bytes(&self.free)
+    }
+}
+
+#[inline]
+fn hash(hasher: &RandomState, key: &[Cell]) -> u64 {
+    let mut state = hasher.build_hasher();
+    key.iter().for_each(|cell| cell.hash(&mut state));
+    state.finish()
+}
+
+impl Serialize for Keys {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.keys, &self.free, self.len()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Keys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (keys, free, held) = <(Rows, Vec<Slot>, usize)>::deserialize(deserializer)?;
+        let mut in_use = vec![true; held + free.len()];
+        free.iter().for_each(|&slot| in_use[slot as usize] = false);
+        let mut restored = Self { keys, free, ..Self::new(0) };
+        (0..).zip(in_use).filter(|(_, used)| *used).for_each(|(slot, _)| restored.index(slot));
+        Ok(restored)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_freed_slot_is_taken_again_also_after_a_checkpoint() {
+        let mut keys = Keys::new(1);
+        for n in 0..3 {
+            assert_eq!(keys.insert(&[Cell::Int(n.into())]), (n, true));
+        }
+        keys.remove(1);
+        let mut keys: Keys = postcard::from_bytes(&postcard::to_stdvec(&keys).unwrap()).unwrap();
+        assert_eq!(keys.find(&[Cell::Int(1)]), None);
+        assert_eq!(keys.insert(&[Cell::Int(2)]), (2, false));
+        assert_eq!(keys.insert(&[Cell::Null]), (1, true));
+        assert_eq!(keys.insert(&[Cell::Int(9)]), (3, true));
+    }
+}

@@ -1,0 +1,50 @@
+//! Which parts of an event are copied into a row.
+
+use fogcep_language::rules::Column;
+
+use super::Cell;
+use crate::columns::Events;
+
+/// The columns that a row holds, so that no buffered event pins its batch or keeps what no
+/// expression reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Projection {
+    columns: Vec<Column>,
+}
+
+impl Projection {
+    /// The column's place in the row. It is added if it is new.
+    pub(crate) fn place(&mut self, column: Column) -> usize {
+        self.columns.iter().position(|&own| own == column).unwrap_or_else(|| {
+            self.columns.push(column);
+            self.columns.len() - 1
+        })
+    }
+
+    /// For each cell of a row, its column.
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// Overwrites the first [`Projection::width`] cells with those of one event.
+    #[inline(always)]
+    pub(crate) fn load(&self, events: &Events, row: usize, cells: &mut [Cell]) {
+        for (cell, column) in cells.iter_mut().zip(&self.columns) {
+            match *column {
+                Column::Field(field) => cell.load(&events.columns[field], row),
+                Column::Time => *cell = events.times[row].into(),
+            }
+        }
+    }
+}
+
+/// Exactly those columns, repeats included: a key's, say.
+impl FromIterator<Column> for Projection {
+    fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
+        Self { columns: columns.into_iter().collect() }
+    }
+}

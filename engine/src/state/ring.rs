@@ -1,0 +1,177 @@
+//! Rows in the order of their arrival.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Cell, Rows, vec_bytes};
+
+/// How many rows a [`Ring`] had taken before this one. It stays valid while the row is held.
+pub(crate) type Position = u64;
+
+const MIN_CAPACITY: usize = 4;
+
+/// A queue of rows, each a header (its time, say, and a link to its key's row before) and cells.
+///
+/// Pushing and popping take constant time, and allocate only when the ring changes its size.
+#[derive(Clone, Debug)]
+pub(crate) struct Ring<H> {
+    /// As long as the capacity, which is zero or a power of two.
+    headers: Vec<H>,
+    rows: Rows,
+    start: Position,
+    end: Position,
+}
+
+impl<H: Copy> Ring<H> {
+    /// For rows of `width` cells.
+    pub(crate) fn new(width: usize) -> Self {
+        Self { headers: Vec::new(), rows: Rows::new(width), start: 0, end: 0 }
+    }
+
+    /// The position of the oldest row.
+    #[inline]
+    pub(crate) fn start(&self) -> Position {
+        self.start
+    }
+
+    /// The position that the next row will get.
+    #[inline]
+    pub(crate) fn end(&self) -> Position {
+        self.end
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        (self.end - self.start) as usize
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.start == self.end
+    }
+
+    /// Whether the row at that position is still held.
+    #[inline]
+    pub(crate) fn contains(&self, position: Position) -> bool {
+        (self.start..self.end).contains(&position)
+    }
+
+    #[inline]
+    pub(crate) fn header(&self, position: Position) -> &H {
+        &self.headers[self.index(position)]
+    }
+
+    #[inline]
+    pub(crate) fn header_mut(&mut self, position: Position) -> &mut H {
+        let index = self.index(position);
+        &mut self.headers[index]
+    }
+
+    #[inline]
+    pub(crate) fn cells(&self, position: Position) -> &[Cell] {
+        self.rows.get(self.index(position))
+    }
+
+    /// The oldest row's header.
+    #[inline]
+    pub(crate) fn front(&self) -> Option<&H> {
+        (!self.is_empty()).then(|| self.header(self.start))
+    }
+
+    /// Appends a row. `fill` must overwrite every cell.
+    #[inline]
+    pub(crate) fn push(&mut self, header: H, fill: impl FnOnce(&mut [Cell])) -> Position {
+        if self.len() == self.headers.len() {
+            self.resize((self.len() * 2).max(MIN_CAPACITY), header);
+        }
+        self.end += 1;
+        let index = self.index(self.end - 1);
+        self.headers[index] = header;
+        self.rows.write(index, fill);
+        self.end - 1
+    }
+
+    /// Drops the oldest row.
+    #[inline]
+    pub(crate) fn pop(&mut self) {
+        debug_assert!(!self.is_empty());
+        self.start += 1;
+    }
+
+    /// Gives back the memory of a burst that has passed. Call it once a step.
+    #[inline]
+    pub(crate) fn shrink(&mut self) {
+        if self.headers.len() > 4096 && self.len() < self.headers.len() / 8 {
+            self.resize((self.len() * 2).next_power_of_two().max(MIN_CAPACITY), self.headers[0]);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        vec_bytes(&self.headers) + self.rows.memory_bytes()
+    }
+
+    #[inline]
+    fn index(&self, position: Position) -> usize {
+        debug_assert!(self.contains(position));
+        position as usize & self.headers.len().wrapping_sub(1)
+    }
+
+    #[cold]
+    fn resize(&mut self, capacity: usize, filler: H) {
+        let mut headers = vec![filler; capacity];
+        let mut rows = Rows::new(self.rows.width());
+        rows.clear(capacity - 1);
+        for position in self.start..self.end {
+            let (from, to) = (self.index(position), position as usize & (capacity - 1));
+            headers[to] = self.headers[from];
+            self.rows.write(from, |old| rows.write(to, |new| new.swap_with_slice(old)));
+        }
+        (self.headers, self.rows) = (headers, rows);
+    }
+}
+
+/// Only the rows that it holds are stored, under their positions.
+impl<H: Copy + Serialize> Serialize for Ring<H> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let rows: Vec<_> =
+            (self.start..self.end).map(|at| (self.header(at), self.cells(at))).collect();
+        (self.rows.width(), self.start, rows).serialize(serializer)
+    }
+}
+
+impl<'de, H: Copy + Deserialize<'de>> Deserialize<'de> for Ring<H> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (width, start, rows) =
+            <(usize, Position, Vec<(H, Vec<Cell>)>)>::deserialize(deserializer)?;
+        let mut ring = Self { start, end: start, ..Self::new(width) };
+        for (header, mut cells) in rows {
+            ring.push(header, |row| row.swap_with_slice(&mut cells));
+        }
+        Ok(ring)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn positions_survive_growing_shrinking_and_a_checkpoint() {
+        let mut ring = Ring::new(1);
+        for n in 0..20_000_u64 {
+            assert_eq!(ring.push(n, |cells| cells[0] = Cell::Int(n as i64)), n);
+            if n % 3 == 0 {
+                ring.pop();
+            }
+        }
+        let full_bytes = ring.memory_bytes();
+        (0..ring.len() - 10).for_each(|_| ring.pop());
+        ring.shrink();
+        assert!(ring.memory_bytes() < full_bytes / 100);
+        let ring: Ring<u64> = postcard::from_bytes(&postcard::to_stdvec(&ring).unwrap()).unwrap();
+        assert_eq!((ring.start(), ring.end()), (19_990, 20_000));
+        for n in ring.start()..ring.end() {
+            assert_eq!((*ring.header(n), ring.cells(n)), (n, &[Cell::Int(n as i64)][..]));
+        }
+    }
+}

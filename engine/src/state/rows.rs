@@ -1,0 +1,61 @@
+//! Rows of cells by number.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cell, vec_bytes};
+
+/// Equally wide rows in one vector, which knows how much memory they hold.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Rows {
+    width: usize,
+    cells: Vec<Cell>,
+    heap_bytes: usize,
+}
+
+impl Rows {
+    pub(crate) fn new(width: usize) -> Self {
+        Self { width, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn width(&self) -> usize {
+        self.width
+    }
+
+    /// A row that has been written.
+    #[inline]
+    pub(crate) fn get(&self, row: usize) -> &[Cell] {
+        &self.cells[row * self.width..][..self.width]
+    }
+
+    /// Changes a row. One that is new starts as nulls.
+    #[inline]
+    pub(crate) fn write<T>(&mut self, row: usize, change: impl FnOnce(&mut [Cell]) -> T) -> T {
+        let end = (row + 1) * self.width;
+        if self.cells.len() < end {
+            self.cells.resize(end, Cell::Null);
+        }
+        let cells = &mut self.cells[end - self.width..end];
+        let before = Cell::heap_bytes_of(cells);
+        let result = change(cells);
+        // A text read back from a checkpoint may have more room than it was counted with.
+        self.heap_bytes = (self.heap_bytes + Cell::heap_bytes_of(cells)).saturating_sub(before);
+        result
+    }
+
+    /// Overwrites a row with the first cells of `from`.
+    #[inline]
+    pub(crate) fn set(&mut self, row: usize, from: &[Cell]) {
+        self.write(row, |cells| cells.iter_mut().zip(from).for_each(|(to, c)| to.clone_from(c)));
+    }
+
+    /// Makes a row all nulls, and frees what it held.
+    pub(crate) fn clear(&mut self, row: usize) {
+        self.write(row, |cells| cells.fill(Cell::Null));
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        vec_bytes(&self.cells) + self.heap_bytes
+    }
+}
