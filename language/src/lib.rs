@@ -1,10 +1,17 @@
 //! The fogcep rule language: text to checked rules, values and time.
 
+mod check;
+mod compile;
+mod errors;
 pub mod eval;
+mod limits;
 pub mod rules;
+mod syntax;
 mod time;
 mod value;
 
+pub use compile::{SourceFile, compile, compile_sources};
+pub use errors::Errors;
 pub use eval::Zone;
 pub use time::{Duration, Time};
 pub use value::{Field, Name, Point, Type, Value};

@@ -4,6 +4,7 @@
 //! refer to each other by name, and to fields by number, so a part of a program is a program too.
 
 mod alarm;
+mod display;
 mod expr;
 pub mod function;
 mod pattern;

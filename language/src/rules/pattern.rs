@@ -30,6 +30,7 @@ pub struct Variable {
     /// The stream or rule whose events it binds.
     pub stream: Name,
     /// The numbers of the `PARTITION BY` fields in that stream. Their types agree across variables.
+    /// A schedule has none: its ticks reach every partition that holds state.
     pub keys: Vec<usize>,
     /// Whether it stands after `NOT`.
     pub negated: bool,

@@ -100,7 +100,9 @@ impl Rule {
     /// How many partition keys it has.
     pub fn key_count(&self) -> usize {
         match &self.body {
-            Body::Pattern(pattern) => pattern.variables.first().map_or(0, |v| v.keys.len()),
+            Body::Pattern(pattern) => {
+                pattern.variables.iter().map(|v| v.keys.len()).max().unwrap_or(0)
+            }
             Body::Query(query) => query.keys.len(),
             Body::Alarm(alarm) => alarm.keys.len(),
         }

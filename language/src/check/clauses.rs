@@ -1,0 +1,88 @@
+//! `ON CHANGE` and `SEND`, which work on a rule's results.
+
+use super::columns::Columns;
+use super::{Checker, field_of, names, position};
+use crate::errors::Result;
+use crate::rules::{OnChange, Send, Template, TemplatePart};
+use crate::syntax::ast::{self, Word};
+use crate::{Type, Value};
+
+const ABOUT_RESULT: [(&str, TemplatePart); 4] = [
+    ("rule", TemplatePart::Rule),
+    ("id", TemplatePart::Id),
+    ("ts", TemplatePart::Time),
+    ("status", TemplatePart::Status),
+];
+
+impl Checker {
+    pub(super) fn on_change(&self, clause: &ast::OnChange, result: &Columns) -> Result<OnChange> {
+        let mut columns = Vec::new();
+        for (name, by) in &clause.columns {
+            let column = field_of("the result", &result.fields, name)?;
+            let by = by.as_ref().map(|by| self.least_change(by, &result.fields[column].ty));
+            columns.push((column, by.transpose()?));
+        }
+        let or_every = clause.or_every.as_ref().map(|every| self.duration(every));
+        Ok(OnChange { columns, or_every: or_every.transpose()? })
+    }
+
+    fn least_change(&self, by: &ast::Expr, ty: &Type) -> Result<f64> {
+        if !matches!(ty, Type::Int | Type::Float | Type::Duration) {
+            let problem = by.span.error(format!("BY measures numbers and durations, not a {ty}"));
+            return Err(problem.help("without BY, any difference counts"));
+        }
+        match self.value(by)? {
+            Value::Int(least) if least > 0 => Ok(least as f64),
+            Value::Float(least) if least > 0.0 => Ok(least),
+            Value::Duration(least) if least.micros() > 0 && *ty == Type::Duration => {
+                Ok(least.seconds())
+            }
+            _ => Err(by.span.error("BY takes an amount above zero")),
+        }
+    }
+
+    pub(super) fn send(&self, send: &ast::Send, result: &Columns) -> Result<Send> {
+        let text = |expr: &Option<ast::Expr>| expr.as_ref().map(|expr| self.text(expr)).transpose();
+        let topic = text(&send.topic)?.map(|text| topic(&text, result)).transpose()?;
+        let body = text(&send.body)?.map(|text| template(&text, result)).transpose()?;
+        Ok(Send { sink: send.sink.text.clone(), delivery: send.delivery, topic, body })
+    }
+}
+
+fn topic(text: &Word, result: &Columns) -> Result<Template> {
+    let parts = template(text, result)?;
+    let wild = |part: &_| matches!(part, TemplatePart::Text(t) if t.contains(['+', '#', '\0']));
+    if parts.is_empty() || parts.iter().any(wild) {
+        let problem = text.span.error("a TOPIC to send to is not empty, and has no `+` or `#`");
+        return Err(problem.help("fill a level from a column: 'alerts/{{room}}'"));
+    }
+    Ok(parts)
+}
+
+fn template(text: &Word, result: &Columns) -> Result<Template> {
+    let (mut parts, mut rest) = (Vec::new(), &*text.text);
+    while let Some(open) = rest.find("{{") {
+        // Of `{{{`, as in JSON that opens with a hole, the first brace is text.
+        let open = open + rest[open + 2..].bytes().take_while(|byte| *byte == b'{').count();
+        let Some((name, after)) = rest[open + 2..].split_once("}}") else {
+            return Err(text.span.error("a `{{` in this template is never closed by `}}`"));
+        };
+        parts.extend((open > 0).then(|| TemplatePart::Text(rest[..open].into())));
+        parts.push(hole(name.trim(), result).ok_or_else(|| {
+            let known = names(&result.fields).chain(ABOUT_RESULT.iter().map(|about| about.0));
+            let problem = text.span.error(format!("the result has no column `{}`", name.trim()));
+            problem.suggest(name.trim(), known)
+        })?);
+        rest = after;
+    }
+    parts.extend((!rest.is_empty()).then(|| TemplatePart::Text(rest.into())));
+    Ok(parts)
+}
+
+/// A column hides a fact about the result that has the same name, which `$name` still reaches.
+fn hole(name: &str, result: &Columns) -> Option<TemplatePart> {
+    position(&result.fields, name).map(TemplatePart::Column).or_else(|| {
+        let name = name.strip_prefix('$').unwrap_or(name);
+        ABOUT_RESULT.into_iter().find(|about| about.0 == name).map(|about| about.1)
+    })
+}

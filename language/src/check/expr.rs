@@ -1,0 +1,244 @@
+//! Gives expressions their types. What a name means is up to a [`Scope`].
+
+use super::{Checker, field_of};
+use crate::errors::{Problem, Result, Span};
+use crate::rules::{Comparison, Expr, ExprKind, Function};
+use crate::syntax::ast::{self, Form, Word};
+use crate::{Type, Value, Zone, limits};
+
+/// A checked expression and its place.
+#[derive(Clone)]
+pub(super) struct Typed {
+    pub(super) expr: Expr,
+    /// Whether its type is still to come from its context: that of `NULL`, or of a raw piece.
+    pub(super) open: bool,
+    pub(super) span: Span,
+}
+
+impl Typed {
+    pub(super) fn new(ty: Type, kind: ExprKind, span: Span) -> Self {
+        Self::of(Expr { ty, kind }, span)
+    }
+
+    pub(super) fn of(expr: Expr, span: Span) -> Self {
+        Self { expr, open: false, span }
+    }
+
+    /// An expression that is TEXT unless its context wants something else.
+    pub(super) fn open(kind: ExprKind, span: Span) -> Self {
+        Self { expr: Expr { ty: Type::Text, kind }, open: true, span }
+    }
+
+    pub(super) fn literal(&self) -> Option<&Value> {
+        match &self.expr.kind {
+            ExprKind::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+/// What names mean in one clause.
+pub(super) trait Scope {
+    /// What a bare name is, constants aside.
+    fn name(&self, name: &Word) -> Result<Option<Typed>>;
+
+    /// What to say about a name that is neither in this scope nor one of the constants.
+    fn unknown(&self, name: &Word, constants: Vec<&str>) -> Problem;
+
+    /// The meaning of a form that only this scope knows, such as `a.x`, `$topic` or `sum(x)`.
+    fn special(&self, _: &Checker, _: &ast::Expr) -> Result<Option<Typed>> {
+        Ok(None)
+    }
+
+    fn reads_tables(&self) -> bool {
+        true
+    }
+
+    /// The zone of times that name none.
+    fn zone(&self) -> &Zone {
+        Zone::utc()
+    }
+}
+
+impl Checker {
+    /// An expression that must have this type.
+    pub(super) fn typed(&self, expr: &ast::Expr, scope: &dyn Scope, ty: &Type) -> Result<Expr> {
+        self.coerce(self.infer(expr, scope, Some(ty))?, ty, scope)
+    }
+
+    pub(super) fn condition(
+        &self,
+        expr: Option<&ast::Expr>,
+        scope: &dyn Scope,
+    ) -> Result<Option<Expr>> {
+        expr.map(|expr| self.typed(expr, scope, &Type::Bool)).transpose()
+    }
+
+    /// `wanted` only settles what would otherwise be open; the result may have another type.
+    pub(super) fn infer(
+        &self,
+        expr: &ast::Expr,
+        scope: &dyn Scope,
+        wanted: Option<&Type>,
+    ) -> Result<Typed> {
+        if let Some(special) = scope.special(self, expr)? {
+            return Ok(special);
+        }
+        match &expr.form {
+            Form::Operator(function) => self.call(*function, expr, scope, wanted),
+            Form::Call { name, distinct } => {
+                self.call(self.function(name, *distinct)?, expr, scope, wanted)
+            }
+            Form::In | Form::Between => self.range_test(expr, scope),
+            Form::Case { has_subject } => self.case(expr, *has_subject, scope, wanted),
+            Form::Cast(ty) => self.convert(&expr.parts[0], scope, ty),
+            Form::Member(column) => self.lookup(expr, column, scope),
+            _ => self.leaf(expr, scope),
+        }
+    }
+
+    fn leaf(&self, expr: &ast::Expr, scope: &dyn Scope) -> Result<Typed> {
+        let span = expr.span;
+        let literal = |ty, value| Ok(Typed::new(ty, ExprKind::Literal(value), span));
+        match &expr.form {
+            Form::Literal(value @ Value::Int(_)) => literal(Type::Int, value.clone()),
+            Form::Literal(value @ Value::Float(_)) => literal(Type::Float, value.clone()),
+            Form::Literal(value @ Value::Text(_)) => literal(Type::Text, value.clone()),
+            Form::Literal(value @ Value::Bool(_)) => literal(Type::Bool, value.clone()),
+            Form::Literal(_) => Ok(Typed::open(ExprKind::Literal(Value::Null), span)),
+            Form::Duration { length, .. } => literal(Type::Duration, Value::Duration(*length)),
+            Form::Name(name) => self.named(name, scope),
+            Form::Months(_) => Err(span
+                .error("months differ in length, so only `WINDOW TUMBLING` takes them")
+                .help("write `30 DAYS`")),
+            Form::Meta(name) => Err(span
+                .error(format!("`${name}` is part of a message, which only a STREAM sees"))
+                .help(format!("declare a field for it: `{name} TEXT FROM ${name}`"))),
+            Form::Index => Err(span
+                .error("a lookup gives one column of a table's row")
+                .help("write `table[key].column`")),
+            _ => Err(span.error("`*` stands only in `SELECT *` and `count(*)`")),
+        }
+    }
+
+    fn named(&self, name: &Word, scope: &dyn Scope) -> Result<Typed> {
+        match (scope.name(name), self.constants.get(&name.text)) {
+            (Ok(Some(_)), Some(_)) => Err(name
+                .span
+                .error(format!("`{name}` is both a constant and a field"))
+                .help("rename the constant, or put the field's stream or variable before it")),
+            (_, Some(constant)) => self.copy(&constant.value, name.span),
+            (found, None) => found?.ok_or_else(|| {
+                scope.unknown(name, self.constants.keys().map(|name| &**name).collect())
+            }),
+        }
+    }
+
+    /// Every copy of an expression is made here and counted, so that no text can multiply itself.
+    pub(super) fn copy(&self, original: &Typed, span: Span) -> Result<Typed> {
+        const BYTES_PER_TERM: usize = 32;
+        let mut terms = self.copied_terms.get();
+        original.expr.walk(&mut |part| {
+            terms += 1 + match &part.kind {
+                ExprKind::Literal(Value::Text(text)) => text.len() / BYTES_PER_TERM,
+                ExprKind::Literal(Value::Bytes(bytes)) => bytes.len() / BYTES_PER_TERM,
+                _ => 0,
+            };
+        });
+        self.copied_terms.set(terms);
+        if terms > limits::COPIED_TERMS {
+            let limit = limits::COPIED_TERMS;
+            let message =
+                format!("written out, the rules exceed the limit of {limit} copied terms");
+            return Err(span.error(message).help("keep long lists in a TABLE"));
+        }
+        Ok(Typed { span, ..original.clone() })
+    }
+
+    /// `IN` and `BETWEEN`, as comparisons under `OR` and `AND`.
+    fn range_test(&self, expr: &ast::Expr, scope: &dyn Scope) -> Result<Typed> {
+        let subject = self.infer(&expr.parts[0], scope, None)?;
+        let mut tests = Vec::new();
+        for other in &expr.parts[1..] {
+            let comparison = match (&expr.form, tests.len()) {
+                (Form::In, _) => Comparison::Equal,
+                (_, 0) => Comparison::GreaterOrEqual,
+                _ => Comparison::LessOrEqual,
+            };
+            tests.push(self.compare(&subject, comparison, other, scope)?);
+        }
+        match (&expr.form, tests.len()) {
+            (_, 1) => Ok(tests.remove(0)),
+            (Form::In, _) => self.apply(Function::Or, tests, expr.span, scope, None),
+            _ => self.apply(Function::And, tests, expr.span, scope, None),
+        }
+    }
+
+    fn compare(
+        &self,
+        subject: &Typed,
+        comparison: Comparison,
+        other: &ast::Expr,
+        scope: &dyn Scope,
+    ) -> Result<Typed> {
+        let sides = vec![self.copy(subject, subject.span)?, self.infer(other, scope, None)?];
+        self.apply(Function::Compare(comparison), sides, other.span, scope, None)
+    }
+
+    fn case(
+        &self,
+        expr: &ast::Expr,
+        has_subject: bool,
+        scope: &dyn Scope,
+        wanted: Option<&Type>,
+    ) -> Result<Typed> {
+        let (subject, arms) = expr.parts.split_at(usize::from(has_subject));
+        let subject = subject.first().map(|part| self.infer(part, scope, None)).transpose()?;
+        let (mut conditions, mut values) = (Vec::new(), Vec::new());
+        for arm in arms.chunks(2) {
+            if let [test, _] = arm {
+                conditions.push(match &subject {
+                    Some(subject) => self.compare(subject, Comparison::Equal, test, scope)?.expr,
+                    None => self.typed(test, scope, &Type::Bool)?,
+                });
+            }
+            values.push(self.infer(&arm[arm.len() - 1], scope, wanted)?);
+        }
+        let open = values.iter().all(|value| value.open);
+        let mut values = self.unify(values, scope, wanted)?;
+        let otherwise = values.remove(conditions.len());
+        let ty = otherwise.ty.clone();
+        let kind = ExprKind::Case(conditions.into_iter().zip(values).collect(), otherwise.into());
+        Ok(Typed { open, ..self.fold(Typed::new(ty, kind, expr.span), scope)? })
+    }
+
+    /// `table[key].column`: the one use of a dot that all scopes share.
+    fn lookup(&self, expr: &ast::Expr, column: &Word, scope: &dyn Scope) -> Result<Typed> {
+        let row = &expr.parts[0];
+        let (Form::Index, Some(name)) = (&row.form, row.parts.first().and_then(ast::Expr::name))
+        else {
+            let owner = self.infer(row, scope, None)?.expr.ty;
+            let problem = expr.span.error(format!("a {owner} has no field `{column}` to read"));
+            return Err(match owner {
+                Type::Record(_) | Type::List(_) => problem.help(format!(
+                    "let the rule that gives it `RETURN` the `{column}` as a column"
+                )),
+                _ => problem,
+            });
+        };
+        if !scope.reads_tables() {
+            return Err(row.span.error("only a rule can look a row up"));
+        }
+        let (table, given) = (self.table(name)?, &row.parts[1..]);
+        let columns: Vec<_> = table.key.iter().map(|column| &table.fields[*column]).collect();
+        if given.len() != columns.len() {
+            let key: Vec<_> = columns.iter().map(|column| &*column.name).collect();
+            return Err(row.span.error(format!("the key of `{name}` is [{}]", key.join(", "))));
+        }
+        let key = given.iter().zip(columns).map(|(part, key)| self.typed(part, scope, &key.ty));
+        let key = key.collect::<Result<_>>()?;
+        let column = field_of(&table.name, &table.fields, column)?;
+        let kind = ExprKind::Lookup { table: table.name.clone(), key, column };
+        Ok(Typed::new(table.fields[column].ty.clone(), kind, expr.span))
+    }
+}

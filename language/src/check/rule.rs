@@ -1,0 +1,86 @@
+//! `RULE`: which clauses go together, and what comes of them.
+
+use super::columns::Columns;
+use super::{Checker, distinct};
+use crate::errors::Result;
+use crate::rules::{Body, Rule, Version};
+use crate::syntax::ast;
+
+const COMMON: [&str; 6] =
+    ["WHERE", "PARTITION BY", "ON CHANGE", "SEND", "UPSERT INTO", "DELETE FROM"];
+
+/// A kind of rule: the clause that makes it so, and those that it may have besides [`COMMON`].
+struct Kind {
+    head: &'static str,
+    clauses: &'static [&'static str],
+    check: fn(&Checker, &ast::Rule, &mut Columns) -> Result<Body>,
+}
+
+const KINDS: [Kind; 3] = [
+    Kind {
+        head: "PATTERN",
+        clauses: &["WITHIN", "MATCH", "KEEP", "AFTER MATCH SKIP", "HAVING", "RETURN", "SUPPRESS"],
+        check: Checker::pattern,
+    },
+    Kind {
+        head: "SELECT",
+        clauses: &["FROM", "JOIN", "LEFT", "WINDOW", "FILL", "GROUP BY", "HAVING", "SUPPRESS"],
+        check: Checker::query,
+    },
+    Kind {
+        head: "ALARM ON",
+        clauses: &["RAISE WHEN", "CLEAR WHEN", "REMIND EVERY", "EXPECT", "RETURN"],
+        check: Checker::alarm,
+    },
+];
+
+fn kind(rule: &ast::Rule) -> Result<&'static Kind> {
+    let headed = |clause: &(&str, _)| KINDS.iter().find(|kind| kind.head == clause.0);
+    let Some(kind) = rule.clauses.iter().find_map(headed) else {
+        return Err(rule.name.span.error("a rule needs PATTERN, SELECT or ALARM ON"));
+    };
+    let fits =
+        |clause| clause == kind.head || kind.clauses.iter().chain(&COMMON).any(|c| *c == clause);
+    let Some((stray, span)) = rule.clauses.iter().find(|clause| !fits(clause.0)) else {
+        return Ok(kind);
+    };
+    let help = match (*stray, kind.head) {
+        ("SUPPRESS", _) => "an alarm is raised only once; calm it with FOR and CLEAR WHEN",
+        ("GROUP BY", _) => "write PARTITION BY",
+        ("WITHIN", "SELECT") => "write `WINDOW SLIDING d`, or `JOIN s WITHIN d ON …`",
+        ("WINDOW", "PATTERN") => "write `WITHIN d`",
+        ("RETURN", _) => "SELECT names the columns",
+        _ => "split it in two: every rule is a stream that another can read",
+    };
+    Err(span.error(format!("{stray} does not go with {}", kind.head)).help(help))
+}
+
+impl Checker {
+    pub(super) fn declare_rule(&mut self, rule: &ast::Rule) -> Result<Rule> {
+        let (name, with) = (rule.name.text.clone(), &rule.with);
+        let mut columns = Columns::default();
+        let body = (kind(rule)?.check)(self, rule, &mut columns)?;
+
+        distinct(with.writes.iter().map(|write| &write.1), "written table")?;
+        let writers = with.writes.iter().map(|write| self.writer(&name, write, &mut columns));
+        let writers: Vec<_> = writers.collect::<Result<_>>()?;
+        let on_change = with.on_change.as_ref().map(|clause| self.on_change(clause, &columns));
+        let sends = with.sends.iter().map(|send| self.send(send, &columns));
+        let checked = Rule {
+            name: name.clone(),
+            version: Version::default(),
+            body,
+            on_change: on_change.transpose()?,
+            suppress: with.suppress.as_ref().map(|pause| self.duration(pause)).transpose()?,
+            sends: sends.collect::<Result<_>>()?,
+            fields: columns.fields.into(),
+            values: columns.values,
+        };
+
+        for ((_, table), writer) in with.writes.iter().zip(writers) {
+            self.tables.entry(table.text.clone()).and_modify(|table| table.writers.push(writer));
+        }
+        self.fields.insert(name, checked.fields.clone());
+        Ok(checked)
+    }
+}

@@ -1,0 +1,247 @@
+//! `STREAM`.
+
+use std::sync::Arc;
+
+use super::expr::{Scope, Typed};
+use super::{Checker, cron, distinct, field_of, position};
+use crate::errors::{Problem, Result};
+use crate::rules::{
+    Column, Expr, ExprKind, Format, Intake, PathStep, Pick, Raw, Sensor, Source, Stream, TimeFrom,
+};
+use crate::syntax::ast::{self, Form, Word};
+use crate::{Duration, Field, Name, Type, Value, Zone, eval};
+
+/// The default `LATE` of a stream with `TIME FROM`.
+const LATE: Duration = Duration::from_seconds(5);
+
+/// Names in a stream's clauses: declared fields first, then constants, then pieces of the message.
+struct Message<'a> {
+    declared: Vec<(Name, Expr)>,
+    zone: &'a Zone,
+}
+
+impl Scope for Message<'_> {
+    fn name(&self, name: &Word) -> Result<Option<Typed>> {
+        let declared = self.declared.iter().find(|field| field.0 == name.text);
+        Ok(declared.map(|field| Typed::of(field.1.clone(), name.span)))
+    }
+
+    fn unknown(&self, name: &Word, _: Vec<&str>) -> Problem {
+        name.span.error(format!("no field `{name}`"))
+    }
+
+    fn special(&self, checker: &Checker, expr: &ast::Expr) -> Result<Option<Typed>> {
+        let raw = match &expr.form {
+            Form::Name(name) if checker.constants.contains_key(&name.text) => return Ok(None),
+            Form::Name(name) => match self.name(name)? {
+                Some(field) => return checker.copy(&field, name.span).map(Some),
+                None => checker.raw(expr)?,
+            },
+            Form::Meta(_) | Form::Member(_) | Form::Index => checker.raw(expr)?,
+            _ => return Ok(None),
+        };
+        Ok(Some(match raw {
+            Raw::Arrival => Typed::new(Type::Time, ExprKind::Raw(raw), expr.span),
+            _ => Typed::open(ExprKind::Raw(raw), expr.span),
+        }))
+    }
+
+    fn zone(&self) -> &Zone {
+        self.zone
+    }
+}
+
+fn member(name: &Name, ty: &Type) -> Expr {
+    Expr { ty: ty.clone(), kind: ExprKind::Raw(Raw::Path(vec![PathStep::Member(name.clone())])) }
+}
+
+impl Checker {
+    pub(super) fn declare_stream(&mut self, stream: &ast::Stream) -> Result<()> {
+        distinct(stream.fields.iter().map(|field| &field.name), "field")?;
+        if let Some(field) = stream.fields.iter().find(|field| field.key) {
+            let problem = field.name.span.error("only a table has a KEY");
+            return Err(problem.help("rules choose their keys with PARTITION BY"));
+        }
+        let declared: Vec<_> = stream.fields.iter().filter(|f| &*f.name.text != "ts").collect();
+        let field = |f: &&ast::Field| Field { name: f.name.text.clone(), ty: f.ty.clone() };
+        let fields: Arc<[Field]> = declared.iter().map(field).collect();
+        let zone = stream.with.zone.as_ref().map(|zone| self.zone(zone)).transpose()?;
+        let source = match &stream.with.schedule {
+            Some(cron) => self.schedule(stream, cron, zone)?,
+            None => Source::Intake(Box::new(self.intake(stream, &declared, &fields, zone)?)),
+        };
+        let name = stream.name.text.clone();
+        self.fields.insert(name.clone(), fields.clone());
+        self.streams.insert(name.clone(), Arc::new(Stream { name, fields, source }));
+        Ok(())
+    }
+
+    fn schedule(
+        &self,
+        stream: &ast::Stream,
+        cron: &ast::Expr,
+        zone: Option<Name>,
+    ) -> Result<Source> {
+        let clause = stream.clauses.iter().find(|clause| !["SCHEDULE", "ZONE"].contains(&clause.0));
+        if let Some(span) = stream.fields.first().map(|f| f.name.span).or(clause.map(|c| c.1)) {
+            let help = "write `STREAM name SCHEDULE '0 7 * * *' [ZONE 'Europe/Berlin'];`";
+            return Err(span.error("a schedule has no fields and no input").help(help));
+        }
+        Ok(Source::Schedule { cron: cron::parse(&self.text(cron)?)?, zone })
+    }
+
+    fn intake(
+        &self,
+        stream: &ast::Stream,
+        declared: &[&ast::Field],
+        fields: &[Field],
+        zone: Option<Name>,
+    ) -> Result<Intake> {
+        let with = &stream.with;
+        let local = zone.as_deref().and_then(|name| Zone::named(name).ok());
+        let scope = |declared| Message { declared, zone: local.as_ref().unwrap_or(Zone::utc()) };
+        let value = |field: &&ast::Field| match &field.from {
+            Some(from) => Ok(self.convert(from, &scope(Vec::new()), &field.ty)?.expr),
+            None => Ok(member(&field.name.text, &field.ty)),
+        };
+        let values: Vec<Expr> = declared.iter().map(value).collect::<Result<_>>()?;
+
+        let computed = declared.iter().zip(&values).filter(|(field, _)| field.from.is_some());
+        let computed = computed.map(|(field, value)| (field.name.text.clone(), value.clone()));
+        let time = self.time_from(stream, &scope(computed.collect()))?;
+
+        let own_field = |(number, field): (usize, &Field)| {
+            let column = Column::Field(number);
+            let kind = ExprKind::Field { source: 0, pick: Pick::Current, column };
+            (field.name.clone(), Expr { ty: field.ty.clone(), kind })
+        };
+        let own_fields = scope(fields.iter().enumerate().map(own_field).collect());
+        let filter = self.condition(with.filter.as_ref(), &own_fields)?;
+
+        let late = with.late.as_ref().map(|late| self.duration(late)).transpose()?;
+        let topic = |filter| topic_filter(self.text(filter)?);
+        Ok(Intake {
+            values,
+            late: late.unwrap_or(if time.is_some() { LATE } else { Duration::ZERO }),
+            time,
+            topics: with.topics.iter().map(topic).collect::<Result<_>>()?,
+            retained: with.retained,
+            format: Format::Json,
+            each: with.each.as_ref().map(|each| self.each(each)).transpose()?,
+            filter,
+            distinct: with.distinct,
+            sensor: with.sensor.as_ref().map(|s| sensor(&stream.name, fields, s)).transpose()?,
+            zone,
+        })
+    }
+
+    /// `TIME FROM`; or a declared `ts TIME`, which says the same.
+    fn time_from(&self, stream: &ast::Stream, scope: &Message) -> Result<Option<TimeFrom>> {
+        let clause = stream.with.time.as_ref();
+        let declared = stream.fields.iter().find(|field| &*field.name.text == "ts");
+        let restates = |time: &ast::TimeFrom| time.value.name().is_some_and(|n| &*n.text == "ts");
+        if let Some(field) = declared.filter(|f| f.ty != Type::Time || !clause.is_none_or(restates))
+        {
+            let problem = field.name.span.error("`ts` is the time of every event");
+            let help =
+                format!("leave it out, or give it another name: `stamp {} FROM ts`", field.ty);
+            return Err(problem.help(help));
+        }
+        let layout = clause.and_then(|time| time.layout.as_ref());
+        let layout = layout.map(|layout| time_layout(self.text(layout)?)).transpose()?;
+        let ty = if layout.is_some() { Type::Text } else { Type::Time };
+        let from = declared.and_then(|field| field.from.as_ref());
+        let value = match (from.or(clause.map(|time| &time.value)), declared) {
+            (Some(from), _) => self.convert(from, scope, &ty)?.expr,
+            (None, Some(field)) => member(&field.name.text, &ty),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(TimeFrom { value, layout, or_arrival: clause.is_some_and(|t| t.or_arrival) }))
+    }
+
+    fn each(&self, path: &ast::Expr) -> Result<Vec<PathStep>> {
+        match self.raw(path)? {
+            Raw::Path(steps) => Ok(steps),
+            _ => Err(path.span.error("EACH takes the path of an array, such as `data.readings`")),
+        }
+    }
+
+    fn raw(&self, expr: &ast::Expr) -> Result<Raw> {
+        let (mut root, mut steps) = (expr, Vec::new());
+        while let Some(inner) = root.parts.first() {
+            steps.push(match (&root.form, &root.parts[1..]) {
+                (Form::Member(name), _) => PathStep::Member(name.text.clone()),
+                (Form::Index, [index]) => self.path_index(index)?,
+                _ => break,
+            });
+            root = inner;
+        }
+        steps.reverse();
+        let meta = match &root.form {
+            Form::Name(first) => {
+                steps.insert(0, PathStep::Member(first.text.clone()));
+                return Ok(Raw::Path(steps));
+            }
+            Form::Meta(meta) => meta.text.to_lowercase(),
+            _ => return Err(root.span.error("a path starts with a name, as in `rx[0].rssi`")),
+        };
+        Ok(match (&*meta, &steps[..]) {
+            ("payload", []) => Raw::Payload,
+            ("payload", [PathStep::Member(_), ..]) => Raw::Path(steps),
+            ("topic", []) => Raw::Topic,
+            ("topic", [PathStep::Index(level)]) => Raw::TopicLevel(*level),
+            ("file", []) => Raw::File,
+            ("node", [PathStep::Member(label)]) if &**label == "name" => Raw::NodeName,
+            ("node", [PathStep::Member(label)]) => Raw::NodeLabel(label.clone()),
+            ("arrival", []) => Raw::Arrival,
+            _ => {
+                let help = "there are $payload, $topic, $topic[n], $file, $node.name, \
+                            $node.LABEL and $arrival";
+                return Err(expr.span.error("a message has no such part").help(help));
+            }
+        })
+    }
+
+    fn path_index(&self, index: &ast::Expr) -> Result<PathStep> {
+        let step = match self.value(index) {
+            Ok(Value::Int(index)) => usize::try_from(index).ok().map(PathStep::Index),
+            Ok(Value::Text(name)) => Some(PathStep::Member(name)),
+            _ => None,
+        };
+        step.ok_or_else(|| {
+            let problem = index.span.error("an index in a path is a constant, counted from 0");
+            problem.help("a table can be looked up in a rule, but not in a stream")
+        })
+    }
+}
+
+fn sensor(stream: &Word, fields: &[Field], (id, place): &(Word, Word)) -> Result<Sensor> {
+    if position(fields, &place.text).is_some_and(|place| fields[place].ty != Type::Point) {
+        let help = format!("declare it as `{place} POINT FROM point(lat, lon)`");
+        return Err(place.span.error("a sensor's place is a POINT").help(help));
+    }
+    let field = |name| field_of(&stream.text, fields, name);
+    Ok(Sensor { id: field(id)?, place: field(place)? })
+}
+
+/// The rules of MQTT 5, section 4.7.
+fn topic_filter(filter: Word) -> Result<Name> {
+    let levels: Vec<_> = filter.text.split('/').collect();
+    let fault = if filter.text.is_empty() || filter.text.len() > usize::from(u16::MAX) {
+        "an MQTT filter has 1 to 65535 bytes"
+    } else if filter.text.contains('\0') {
+        "an MQTT filter holds no zero byte"
+    } else if levels.iter().any(|level| level.len() > 1 && level.contains(['+', '#'])) {
+        "in an MQTT filter, `+` and `#` fill a whole level"
+    } else if levels[..levels.len() - 1].contains(&"#") {
+        "in an MQTT filter, `#` is the last level"
+    } else {
+        return Ok(filter.text);
+    };
+    Err(filter.span.error(fault).help("for example 'site/+/temperature' or 'site/#'"))
+}
+
+fn time_layout(layout: Word) -> Result<Name> {
+    eval::check_layout(&layout.text).map_err(|cause| layout.span.error(cause))?;
+    Ok(layout.text)
+}

@@ -1,0 +1,60 @@
+//! A rule's version: a hash of all that decides its results, however far upstream.
+
+use std::collections::BTreeMap;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Checker;
+use crate::rules::{Rule, Source, Stream, Version};
+
+fn hash(value: &impl Serialize) -> u64 {
+    xxh3_64(&postcard::to_stdvec(value).expect("checked rules have no form that postcard lacks"))
+}
+
+/// Topics, `LATE` and `SENSOR` say where and when messages come, not what they mean.
+fn stream_hash(Stream { name, fields, source }: &Stream) -> u64 {
+    let Source::Intake(intake) = source else { return hash(&(name, source)) };
+    let decoding = (&intake.values, &intake.time, &intake.zone, &intake.format, &intake.each);
+    hash(&(name, fields, decoding, &intake.filter, intake.distinct))
+}
+
+fn rule_hash(rule: &Rule) -> u64 {
+    let Rule { name, body, fields, values, on_change, suppress, version: _, sends: _ } = rule;
+    hash(&(name, body, fields, values, on_change, suppress))
+}
+
+pub(super) fn assign(rules: &mut [Rule], checker: &Checker) {
+    let mut graph = DiGraph::<u64, ()>::new();
+    let own_hashes = (checker.streams.values().map(|s| (s.name.clone(), stream_hash(s))))
+        .chain(checker.tables.values().map(|table| (table.name.clone(), hash(table))))
+        .chain(rules.iter().map(|rule| (rule.name.clone(), rule_hash(rule))));
+    let nodes: BTreeMap<_, _> = own_hashes.map(|(name, own)| (name, graph.add_node(own))).collect();
+    for rule in rules.iter() {
+        for input in rule.streams().iter().chain(&rule.tables()) {
+            graph.add_edge(nodes[&rule.name], nodes[input], ());
+        }
+    }
+    for table in checker.tables.values() {
+        for writer in &table.writers {
+            graph.add_edge(nodes[&table.name], nodes[&writer.rule], ());
+        }
+    }
+
+    // The members of a cycle through a table all decide each other, and so are hashed as one.
+    // Each component comes after those that it reads.
+    for component in kosaraju_scc(&graph) {
+        let inputs = component.iter().flat_map(|node| graph.neighbors(*node));
+        let mut hashes: Vec<u64> = inputs.map(|node| graph[node]).collect();
+        hashes.sort_unstable();
+        let context = hash(&hashes);
+        for node in component {
+            graph[node] = hash(&(graph[node], context));
+        }
+    }
+    for rule in rules {
+        rule.version = Version(graph[nodes[&rule.name]]);
+    }
+}

@@ -1,0 +1,167 @@
+//! What the compiler says about text that it refuses.
+
+use std::fmt;
+
+use miette::{Diagnostic, LabeledSpan, NamedSource, SourceCode};
+
+use crate::SourceFile;
+
+/// How much of a line is shown on either side of a mistake, and how much of the mistake itself.
+const EXCERPT_BYTES: usize = 400;
+
+/// A stretch of one of the source files, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span {
+    pub(crate) file: usize,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+}
+
+impl Span {
+    /// From the start of this span to the end of a later one.
+    pub(crate) fn to(self, later: Self) -> Self {
+        Self { end: later.end, ..self }
+    }
+
+    pub(crate) fn error(self, message: impl Into<String>) -> Problem {
+        Problem { span: self, message: message.into(), help: None }
+    }
+}
+
+/// One mistake, and perhaps a way out.
+#[derive(Debug)]
+pub(crate) struct Problem {
+    pub(crate) span: Span,
+    message: String,
+    help: Option<String>,
+}
+
+impl Problem {
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Offers the known name that is most like `wrong`; or, if none is close, lists them.
+    pub(crate) fn suggest<'a>(
+        mut self,
+        wrong: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        const LISTED: usize = 24;
+        let known: Vec<&str> = known.into_iter().collect();
+        let wrong = wrong.to_lowercase();
+        let distance = |name: &str| strsim::osa_distance(&wrong, &name.to_lowercase());
+        let closest = known.iter().map(|name| (distance(name), name)).min_by_key(|pair| pair.0);
+        match closest {
+            Some((edits, name)) if edits <= (wrong.chars().count() + 1) / 3 => {
+                self.message += &format!("; did you mean `{name}`?");
+            }
+            Some(_) if self.help.is_none() => {
+                let names: Vec<_> = known.iter().take(LISTED).map(|n| format!("`{n}`")).collect();
+                let more = if known.len() > LISTED { ", …" } else { "" };
+                self.help = Some(format!("choose from {}{more}", names.join(", ")));
+            }
+            _ => {}
+        }
+        self
+    }
+}
+
+pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+/// Why rules were refused: one or more mistakes, each with its place.
+///
+/// `Display` gives one `file:line:column: message` line for each. As a [`Diagnostic`] it also
+/// marks them in their text.
+#[derive(Debug)]
+pub struct Errors(Vec<Located>);
+
+impl Errors {
+    pub(crate) fn new(mut problems: Vec<Problem>, files: &[SourceFile]) -> Self {
+        problems.sort_by_key(|problem| problem.span);
+        problems.truncate(crate::limits::ERRORS);
+        Self(problems.into_iter().map(|problem| Located::new(problem, files)).collect())
+    }
+
+    /// The mistake, if there is just one: it then stands for the whole.
+    fn only(&self) -> Option<&Located> {
+        self.0.first().filter(|_| self.0.len() == 1)
+    }
+}
+
+impl fmt::Display for Errors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, error) in self.0.iter().enumerate() {
+            write!(f, "{}{error}", if index == 0 { "" } else { "\n" })?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Errors {}
+
+impl Diagnostic for Errors {
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        self.only()?.help()
+    }
+
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        self.only()?.source_code()
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        self.only()?.labels()
+    }
+
+    fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn Diagnostic> + '_>> {
+        let each = self.0.iter().map(|error| error as &dyn Diagnostic);
+        self.only().is_none().then(|| Box::new(each) as _)
+    }
+}
+
+/// A [`Problem`] with the text that it is about.
+#[derive(Debug, thiserror::Error)]
+#[error("{}:{line}:{column}: {message}", excerpt.name())]
+struct Located {
+    message: String,
+    help: Option<String>,
+    line: usize,
+    column: usize,
+    /// The lines around the mistake, after as many empty ones as keep their numbers right.
+    excerpt: NamedSource<String>,
+    marked: std::ops::Range<usize>,
+}
+
+impl Located {
+    fn new(Problem { span, message, help }: Problem, files: &[SourceFile]) -> Self {
+        let SourceFile { name, text } = &files[span.file];
+        let end = text.floor_char_boundary(span.end.min(span.start + EXCERPT_BYTES));
+        let from = text.floor_char_boundary(span.start.saturating_sub(EXCERPT_BYTES));
+        let to = text.floor_char_boundary(end + EXCERPT_BYTES);
+        let skipped = "\n".repeat(text[..from].matches('\n').count());
+        let in_excerpt = |offset| offset - from + skipped.len();
+        let before = &text[..span.start];
+        Self {
+            message,
+            help,
+            line: before.matches('\n').count() + 1,
+            column: before.chars().rev().take_while(|c| *c != '\n').count() + 1,
+            marked: in_excerpt(span.start)..in_excerpt(end),
+            excerpt: NamedSource::new(name, skipped + &text[from..to]),
+        }
+    }
+}
+
+impl Diagnostic for Located {
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        self.help.as_ref().map(|help| Box::new(help) as _)
+    }
+
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        Some(&self.excerpt)
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        Some(Box::new(std::iter::once(LabeledSpan::underline(self.marked.clone()))))
+    }
+}
