@@ -1,0 +1,253 @@
+//! A stream's declaration, applied to raw records.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fogcep_language::eval::{Fault, Misfit, Scope};
+use fogcep_language::rules::{Column, Expr, ExprKind, Function, Intake, PathStep, Raw, Stream};
+use fogcep_language::{Name, Time, Type, Value, Zone};
+
+use crate::record::{JsonRecord, Record};
+
+/// What `$node` stands for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeInfo {
+    /// `$node.name`.
+    pub name: Name,
+    /// `$node.LABEL`.
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Why a record gives no event.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) reason: String,
+    /// A value had two readings, which puts the others of its file in doubt.
+    pub(crate) ambiguous: bool,
+}
+
+impl Refusal {
+    /// `part` is a field's name or a clause.
+    #[cold]
+    pub(crate) fn misfit(part: &str, misfit: &Misfit) -> Self {
+        Self { reason: format!("{part}: {misfit}"), ambiguous: misfit.is_ambiguous() }
+    }
+}
+
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(reason: T) -> Self {
+        Self { reason: reason.into(), ambiguous: false }
+    }
+}
+
+/// What is the same for all records of a node or a file.
+#[derive(Clone)]
+pub(crate) struct Surroundings {
+    pub(crate) node: Arc<NodeInfo>,
+    pub(crate) file: Option<Name>,
+}
+
+/// Makes events of one stream.
+#[derive(Clone)]
+pub(crate) struct Shape {
+    pub(crate) stream: Arc<Stream>,
+    /// The stream's clauses, with all that the surroundings decide folded to literals.
+    pub(crate) intake: Intake,
+    pub(crate) zone: Zone,
+    /// Whether `$payload` is read at all, and whether as bytes.
+    pub(crate) payload_type: Option<Type>,
+    /// Divisions by zero and overflows that nobody has collected yet.
+    pub(crate) faults: Cell<u64>,
+    surroundings: Surroundings,
+}
+
+impl Shape {
+    /// None if the stream takes no input.
+    pub(crate) fn new(stream: &Arc<Stream>, surroundings: &Surroundings) -> Option<Self> {
+        let intake = stream.intake()?.clone();
+        // The checker has seen the name.
+        let zone = intake.zone.as_deref().and_then(|name| Zone::named(name).ok());
+        let mut shape = Self {
+            stream: stream.clone(),
+            zone: zone.unwrap_or_else(|| Zone::utc().clone()),
+            payload_type: None,
+            faults: Cell::new(0),
+            surroundings: surroundings.clone(),
+            intake: intake.clone(),
+        };
+        let mut folded = intake;
+        for expr in expressions(&mut folded) {
+            expr.rewrite(&mut |part| {
+                if part.kind == ExprKind::Raw(Raw::Payload) && !shape.reads_bytes() {
+                    shape.payload_type = Some(part.ty.clone());
+                }
+                if let Some(value) = shape.constant(part) {
+                    part.kind = ExprKind::Literal(value);
+                }
+            });
+        }
+        shape.intake = folded;
+        Some(shape)
+    }
+
+    /// Whether payloads are binary, and so are not parsed.
+    pub(crate) fn reads_bytes(&self) -> bool {
+        self.payload_type == Some(Type::Bytes)
+    }
+
+    fn constant(&self, expr: &Expr) -> Option<Value> {
+        let mut constant = true;
+        expr.walk(&mut |part| {
+            constant &= matches!(
+                part.kind,
+                ExprKind::Literal(_)
+                    | ExprKind::Call(..)
+                    | ExprKind::Case(..)
+                    | ExprKind::Raw(Raw::File | Raw::NodeName | Raw::NodeLabel(_))
+            );
+        });
+        constant.then(|| self.eval(expr, &JsonRecord::default()).ok())?
+    }
+
+    /// The expression's value. A piece or a result that does not fit is an error.
+    pub(crate) fn eval(&self, expr: &Expr, record: &impl Record) -> Result<Value, Misfit> {
+        let mut scope = RecordScope { shape: self, record, misfit: None, invalid: false };
+        let value = expr.eval(&mut scope);
+        match scope.misfit {
+            Some(misfit) => Err(misfit),
+            None if scope.invalid => Err(scope.explain(expr)),
+            None => Ok(value),
+        }
+    }
+
+    /// Whether the record is of this stream. It is refused if a misfit leaves that open.
+    pub(crate) fn accepts(&self, record: &impl Record) -> Result<bool, Refusal> {
+        let Some(filter) = &self.intake.filter else { return Ok(true) };
+        let mut scope = RecordScope { shape: self, record, misfit: None, invalid: false };
+        match (filter.eval(&mut scope), scope.misfit) {
+            (Value::Bool(truth), _) => Ok(truth),
+            (_, Some(misfit)) => Err(Refusal::misfit("WHERE", &misfit)),
+            _ => Ok(false),
+        }
+    }
+
+    /// What `TIME FROM` gives, if there is such a clause and the record has that piece.
+    pub(crate) fn time(&self, record: &impl Record) -> Result<Option<Time>, Refusal> {
+        let Some(from) = &self.intake.time else { return Ok(None) };
+        let time = self.eval(&from.value, record).and_then(|value| match (value, &from.layout) {
+            (Value::Time(time), _) => Ok(Some(time)),
+            (Value::Text(text), Some(layout)) => {
+                Time::parse_as(&text, layout, &self.zone).map(Some)
+            }
+            _ => Ok(None),
+        });
+        time.map_err(|misfit| Refusal::misfit("time", &misfit))
+    }
+
+    /// Why a record without a time is refused.
+    #[cold]
+    pub(crate) fn timeless(&self) -> Refusal {
+        match self.intake.time.as_ref().map(|from| &from.value.kind) {
+            Some(ExprKind::Raw(Raw::Path(path))) => {
+                format!("the time, `{}`, is missing", path_text(path)).into()
+            }
+            _ => "the time is missing".into(),
+        }
+    }
+
+    /// Replaces `values` by the record's fields.
+    pub(crate) fn values(
+        &self,
+        record: &impl Record,
+        values: &mut Vec<Value>,
+    ) -> Result<(), Refusal> {
+        values.clear();
+        for (expr, field) in self.intake.values.iter().zip(&*self.stream.fields) {
+            let value = self.eval(expr, record);
+            values.push(value.map_err(|misfit| Refusal::misfit(&field.name, &misfit))?);
+        }
+        Ok(())
+    }
+}
+
+/// Every expression over raw pieces.
+pub(crate) fn expressions(intake: &mut Intake) -> impl Iterator<Item = &mut Expr> {
+    let time = intake.time.iter_mut().map(|from| &mut from.value);
+    intake.values.iter_mut().chain(time).chain(&mut intake.filter)
+}
+
+/// `rxInfo[0].rssi`.
+pub(crate) fn path_text(path: &[PathStep]) -> String {
+    let step = |(at, step): (usize, &PathStep)| match step {
+        PathStep::Member(name) if at == 0 => name.to_string(),
+        PathStep::Member(name) => format!(".{name}"),
+        PathStep::Index(index) => format!("[{index}]"),
+    };
+    path.iter().enumerate().map(step).collect()
+}
+
+struct RecordScope<'a, R> {
+    shape: &'a Shape,
+    record: &'a R,
+    /// The first piece that did not fit.
+    misfit: Option<Misfit>,
+    /// Whether a function refused its arguments.
+    invalid: bool,
+}
+
+impl<R: Record> RecordScope<'_, R> {
+    /// Finds the call that refused its arguments.
+    #[cold]
+    fn explain(&mut self, expr: &Expr) -> Misfit {
+        let mut found = None;
+        expr.walk(&mut |part| {
+            let ExprKind::Call(function, parts) = &part.kind else { return };
+            let args: Vec<_> = parts.iter().map(|arg| arg.eval(self)).collect();
+            if function.apply_in(&args, &part.ty, self.zone()) == Err(Fault::Invalid) {
+                let args = args.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
+                found = Some(match function {
+                    Function::Cast => Misfit::new(&args, &format!("is no {}", part.ty)),
+                    _ => Misfit::new(&format!("{}({args})", function.name()), "has no value"),
+                });
+            }
+        });
+        found.unwrap_or_else(|| Misfit::new("FROM", "has no value"))
+    }
+}
+
+impl<R: Record> Scope for RecordScope<'_, R> {
+    fn leaf(&mut self, expr: &Expr) -> Value {
+        let Shape { surroundings: Surroundings { node, file }, zone, intake, .. } = self.shape;
+        let text = |text: Option<&str>| Value::parse(text.unwrap_or_default(), &expr.ty, zone);
+        let value = match &expr.kind {
+            ExprKind::Raw(Raw::File) => text(file.as_deref()),
+            ExprKind::Raw(Raw::NodeName) => text(Some(&node.name)),
+            ExprKind::Raw(Raw::NodeLabel(key)) => text(node.labels.get(&**key).map(String::as_str)),
+            ExprKind::Raw(raw) => self.record.read(raw, &expr.ty, zone),
+            ExprKind::Field { column: Column::Field(field), .. } => {
+                self.shape.eval(&intake.values[*field], self.record)
+            }
+            ExprKind::Field { column: Column::Time, .. } => match self.shape.time(self.record) {
+                Ok(Some(time)) => Ok(time.into()),
+                _ => self.record.read(&Raw::Arrival, &Type::Time, zone),
+            },
+            _ => Ok(Value::Null),
+        };
+        value.unwrap_or_else(|misfit| {
+            self.misfit.get_or_insert(misfit);
+            Value::Null
+        })
+    }
+
+    fn fault(&mut self, fault: Fault) {
+        match fault {
+            Fault::Invalid => self.invalid = true,
+            Fault::DivisionByZero | Fault::Overflow => self.shape.faults.update(|count| count + 1),
+        }
+    }
+
+    fn zone(&self) -> &Zone {
+        &self.shape.zone
+    }
+}

@@ -1,0 +1,68 @@
+//! Results as CSV that is safe to open in a spreadsheet.
+
+use fogcep_language::rules::Rule;
+use fogcep_language::{Name, Value};
+
+use super::json::as_text;
+use super::{ResultRow, display};
+
+/// One table for the results of several rules: `rule`, `ts`, every column that any of them has,
+/// `result_id` and `result_status`.
+#[derive(Clone, Debug)]
+pub struct CsvLayout {
+    columns: Vec<Name>,
+}
+
+impl CsvLayout {
+    /// The layout for those rules.
+    pub fn new<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Self {
+        let mut columns = Vec::new();
+        for field in rules.into_iter().flat_map(|rule| rule.fields.iter()) {
+            if !columns.contains(&field.name) {
+                columns.push(field.name.clone());
+            }
+        }
+        Self { columns }
+    }
+
+    /// Appends the header line.
+    pub fn write_header(&self, out: &mut Vec<u8>) {
+        out.extend(b"rule,ts,");
+        for name in &self.columns {
+            text_cell(out, name);
+            out.push(b',');
+        }
+        out.extend(b"result_id,result_status\n");
+    }
+
+    /// Appends a result's line. A null, or a column that its rule lacks, is an empty cell.
+    pub fn write_row(&self, out: &mut Vec<u8>, result: &ResultRow) {
+        let ResultRow { events, row, id, status, .. } = *result;
+        text_cell(out, &events.stream);
+        display(out, format_args!(",{},", events.times[row]));
+        for name in &self.columns {
+            let field = events.fields.iter().position(|field| field.name == *name);
+            match field.map_or(Value::Null, |field| events.value(row, field)) {
+                Value::Null => {}
+                Value::Text(text) => text_cell(out, &text),
+                value @ (Value::List(_) | Value::Record(_)) => text_cell(out, &as_text(&value)),
+                value => display(out, value),
+            }
+            out.push(b',');
+        }
+        display(out, format_args!("{id},{status}\n"));
+    }
+}
+
+/// A text that a spreadsheet would run as a formula gets an apostrophe in front.
+fn text_cell(out: &mut Vec<u8>, text: &str) {
+    let is_formula =
+        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    let guard = if is_formula { "'" } else { "" };
+    // Spreadsheets in many countries split at semicolons.
+    if text.contains([',', ';', '\t', '"', '\r', '\n']) || text.trim() != text {
+        display(out, format_args!("\"{guard}{}\"", text.replace('"', "\"\"")));
+    } else {
+        display(out, format_args!("{guard}{text}"));
+    }
+}

@@ -1,0 +1,106 @@
+//! Results and events as JSON.
+
+use fogcep_engine::columns::{Data, Events};
+use fogcep_language::Value;
+use serde::Serialize;
+
+use super::{ResultRow, display};
+
+/// The member that holds an event's fields by their declared names, past all `FROM` clauses.
+pub(crate) const DECODED_FIELDS: &str = "$fields";
+
+impl ResultRow<'_> {
+    /// Appends the result as one JSON object, with no line end.
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        out.extend(b"{\"rule\":");
+        plain(out, &self.events.stream);
+        let (id, time, status) = (self.id, self.events.times[self.row], self.status);
+        display(out, format_args!(r#","id":"{id}","ts":"{time}","status":"{status}","data":"#));
+        fields(out, self.events, self.row);
+        for (key, names) in [("missing", self.missing), ("estimated", self.estimated)] {
+            if !names.is_empty() {
+                display(out, format_args!(",\"{key}\":"));
+                plain(out, names);
+            }
+        }
+        if let Some(cursor) = self.cursor {
+            display(out, format_args!(",\"cursor\":{cursor}"));
+        }
+        out.push(b'}');
+    }
+}
+
+/// Appends an event as one JSON object that a recording may hold, with no line end.
+pub fn write_event(out: &mut Vec<u8>, events: &Events, row: usize) {
+    out.extend(b"{\"stream\":");
+    plain(out, &events.stream);
+    display(out, format_args!(r#","ts":"{}","{DECODED_FIELDS}":"#, events.times[row]));
+    fields(out, events, row);
+    out.push(b'}');
+}
+
+fn fields(out: &mut Vec<u8>, events: &Events, row: usize) {
+    let columns = events.fields.iter().zip(&events.columns);
+    list(out, *b"{}", columns, |out, (field, column)| {
+        plain(out, &field.name);
+        out.push(b':');
+        match &column.data {
+            Data::Text(texts) if !column.is_null(row) => plain(out, texts.get(row)),
+            _ => write_value(out, &column.value(row, &field.ty)),
+        }
+    });
+}
+
+/// Appends a value as JSON. A time is RFC 3339, a duration its seconds, a point has `lat` and
+/// `lon`, and bytes are hexadecimal.
+pub fn write_value(out: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::Null => out.extend(b"null"),
+        Value::Int(int) => plain(out, int),
+        // Adding zero turns -0.0 into 0.0.
+        Value::Float(float) => plain(out, &(float + 0.0)),
+        Value::Text(text) => plain(out, text),
+        Value::Bool(truth) => plain(out, truth),
+        Value::Duration(duration) => plain(out, &duration.seconds()),
+        Value::Time(_) | Value::Bytes(_) => display(out, format_args!("\"{value}\"")),
+        Value::Point(point) => {
+            display(out, format_args!(r#"{{"lat":{},"lon":{}}}"#, point.latitude, point.longitude));
+        }
+        Value::List(items) => list(out, *b"[]", items.iter(), write_value),
+        Value::Record(fields) => list(out, *b"{}", fields.iter(), |out, (name, value)| {
+            plain(out, name);
+            out.push(b':');
+            write_value(out, value);
+        }),
+    }
+}
+
+pub(super) fn plain(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    serde_json::to_writer(out, value).expect("numbers and texts are always JSON");
+}
+
+fn list<T>(
+    out: &mut Vec<u8>,
+    [open, close]: [u8; 2],
+    items: impl Iterator<Item = T>,
+    write: impl Fn(&mut Vec<u8>, T),
+) {
+    out.push(open);
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        write(out, item);
+    }
+    out.push(close);
+}
+
+/// A value where text is wanted: as `CAST` gives it, but lists and events as JSON.
+pub(super) fn as_text(value: &Value) -> String {
+    if !matches!(value, Value::List(_) | Value::Record(_)) {
+        return value.to_string();
+    }
+    let mut json = Vec::new();
+    write_value(&mut json, value);
+    String::from_utf8_lossy(&json).into_owned()
+}
