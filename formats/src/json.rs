@@ -217,7 +217,12 @@ impl<'a> Json<'a> {
 
     /// The member of that name; else one whose name differs only in case and surrounding spaces.
     pub(crate) fn member(self, name: &str) -> Option<Self> {
-        self.member_where(|own| own == name).or_else(|| self.member_where(|own| alike(own, name)))
+        self.exact_member(name).or_else(|| self.member_where(|own| alike(own, name)))
+    }
+
+    /// The member of just that name.
+    pub(crate) fn exact_member(self, name: &str) -> Option<Self> {
+        self.member_where(|own| own == name)
     }
 
     #[inline]

@@ -1,11 +1,12 @@
 //! Bytes to events, and results to bytes.
 //!
-//! A [`Decoder`] reads live messages, and a [`ResultRow`] writes a result as JSON, as CSV or through
-//! a rule's templates.
+//! A [`Decoder`] reads live messages, and a [`recording::Recording`] reads files. A [`ResultRow`]
+//! writes a result as JSON, as CSV or through a rule's templates.
 
 mod json;
 mod message;
 mod record;
+pub mod recording;
 mod shape;
 mod topic;
 mod write;

@@ -57,6 +57,8 @@ pub(crate) struct Shape {
     pub(crate) zone: Zone,
     /// Whether `$payload` is read at all, and whether as bytes.
     pub(crate) payload_type: Option<Type>,
+    /// Whether `$arrival` is read.
+    pub(crate) reads_arrival: bool,
     /// Divisions by zero and overflows that nobody has collected yet.
     pub(crate) faults: Cell<u64>,
     surroundings: Surroundings,
@@ -72,6 +74,7 @@ impl Shape {
             stream: stream.clone(),
             zone: zone.unwrap_or_else(|| Zone::utc().clone()),
             payload_type: None,
+            reads_arrival: false,
             faults: Cell::new(0),
             surroundings: surroundings.clone(),
             intake: intake.clone(),
@@ -82,6 +85,7 @@ impl Shape {
                 if part.kind == ExprKind::Raw(Raw::Payload) && !shape.reads_bytes() {
                     shape.payload_type = Some(part.ty.clone());
                 }
+                shape.reads_arrival |= part.kind == ExprKind::Raw(Raw::Arrival);
                 if let Some(value) = shape.constant(part) {
                     part.kind = ExprKind::Literal(value);
                 }
@@ -111,8 +115,18 @@ impl Shape {
     }
 
     /// The expression's value. A piece or a result that does not fit is an error.
-    pub(crate) fn eval(&self, expr: &Expr, record: &impl Record) -> Result<Value, Misfit> {
-        let mut scope = RecordScope { shape: self, record, misfit: None, invalid: false };
+    fn eval(&self, expr: &Expr, record: &impl Record) -> Result<Value, Misfit> {
+        self.eval_in(expr, record, &self.zone)
+    }
+
+    /// As [`Shape::eval`], with the stream's zone set near another time.
+    pub(crate) fn eval_in(
+        &self,
+        expr: &Expr,
+        record: &impl Record,
+        zone: &Zone,
+    ) -> Result<Value, Misfit> {
+        let mut scope = RecordScope { shape: self, zone, record, misfit: None, invalid: false };
         let value = expr.eval(&mut scope);
         match scope.misfit {
             Some(misfit) => Err(misfit),
@@ -124,7 +138,8 @@ impl Shape {
     /// Whether the record is of this stream. It is refused if a misfit leaves that open.
     pub(crate) fn accepts(&self, record: &impl Record) -> Result<bool, Refusal> {
         let Some(filter) = &self.intake.filter else { return Ok(true) };
-        let mut scope = RecordScope { shape: self, record, misfit: None, invalid: false };
+        let mut scope =
+            RecordScope { shape: self, zone: &self.zone, record, misfit: None, invalid: false };
         match (filter.eval(&mut scope), scope.misfit) {
             (Value::Bool(truth), _) => Ok(truth),
             (_, Some(misfit)) => Err(Refusal::misfit("WHERE", &misfit)),
@@ -152,7 +167,8 @@ impl Shape {
             Some(ExprKind::Raw(Raw::Path(path))) => {
                 format!("the time, `{}`, is missing", path_text(path)).into()
             }
-            _ => "the time is missing".into(),
+            Some(_) => "the time is missing".into(),
+            None => "the time is missing: the stream has no TIME FROM, and the row no `ts`".into(),
         }
     }
 
@@ -189,6 +205,7 @@ pub(crate) fn path_text(path: &[PathStep]) -> String {
 
 struct RecordScope<'a, R> {
     shape: &'a Shape,
+    zone: &'a Zone,
     record: &'a R,
     /// The first piece that did not fit.
     misfit: Option<Misfit>,
@@ -218,7 +235,8 @@ impl<R: Record> RecordScope<'_, R> {
 
 impl<R: Record> Scope for RecordScope<'_, R> {
     fn leaf(&mut self, expr: &Expr) -> Value {
-        let Shape { surroundings: Surroundings { node, file }, zone, intake, .. } = self.shape;
+        let Shape { surroundings: Surroundings { node, file }, intake, .. } = self.shape;
+        let zone = self.zone;
         let text = |text: Option<&str>| Value::parse(text.unwrap_or_default(), &expr.ty, zone);
         let value = match &expr.kind {
             ExprKind::Raw(Raw::File) => text(file.as_deref()),
@@ -248,6 +266,6 @@ impl<R: Record> Scope for RecordScope<'_, R> {
     }
 
     fn zone(&self) -> &Zone {
-        &self.shape.zone
+        self.zone
     }
 }

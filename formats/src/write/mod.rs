@@ -11,6 +11,7 @@ use fogcep_language::Name;
 use serde::{Deserialize, Serialize};
 
 pub use csv::CsvLayout;
+pub(crate) use json::DECODED_FIELDS;
 pub use json::{write_event, write_value};
 
 /// How sure a result is.

@@ -1,0 +1,280 @@
+//! Lines cut into cells.
+//!
+//! Most chunks have no quotes and the same number of cells on every line. Their separators are
+//! found 64 bytes at a time, and their cells are read where they lie. Any other chunk is copied,
+//! row by row, into that regular form.
+
+use wide::u8x16;
+
+use crate::MAX_MESSAGE_BYTES;
+use crate::recording::file::TOO_LONG;
+use crate::recording::window::{PADDING_BYTES, Window};
+use crate::shape::Refusal;
+
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub(super) separator: u8,
+    pub(super) newline: u8,
+}
+
+/// Rows of equally many cells, each followed by one byte that is not part of it.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'a> {
+    /// Ends in [`PADDING_BYTES`] that belong to no cell.
+    text: &'a [u8],
+    /// Where each cell starts, and where one more would.
+    starts: &'a [u32],
+    width: usize,
+    first_line: u64,
+    /// Of copied rows, which are also unquoted and trimmed: the line of each.
+    lines: Option<&'a [u64]>,
+    pub(super) separator: u8,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn rows(&self) -> usize {
+        (self.starts.len() - 1) / self.width
+    }
+
+    pub(super) fn line(&self, row: u32) -> u64 {
+        self.lines.map_or(self.first_line + u64::from(row), |lines| lines[row as usize])
+    }
+
+    /// The text from a cell's start onwards, and the cell's length with any spaces around it.
+    #[inline(always)]
+    pub(super) fn span(&self, row: u32, column: usize) -> (&'a [u8], usize) {
+        let cell = row as usize * self.width + column;
+        let (start, next) = (self.starts[cell] as usize, self.starts[cell + 1] as usize);
+        let mut length = next - 1 - start;
+        if column + 1 == self.width && self.lines.is_none() {
+            length -= usize::from(length > 0 && self.text[next - 2] == b'\r');
+        }
+        (&self.text[start..], length)
+    }
+
+    /// A cell, without its quotes or the spaces outside them.
+    #[inline]
+    pub(super) fn cell(&self, row: u32, column: usize) -> &'a [u8] {
+        let (text, length) = self.span(row, column);
+        if self.lines.is_some() { &text[..length] } else { text[..length].trim_ascii() }
+    }
+
+    pub(super) fn is_blank(&self, row: u32) -> bool {
+        (0..self.width).all(|column| self.cell(row, column).is_empty())
+    }
+}
+
+/// Keeps its memory from one chunk to the next.
+pub(super) struct Splitter {
+    dialect: Dialect,
+    /// How many cells the header has.
+    width: usize,
+    /// How many it has up to its last name. A row may leave out the rest.
+    named_width: usize,
+    starts: Vec<u32>,
+    copy: Cells,
+    lines: Vec<u64>,
+}
+
+impl Splitter {
+    pub(super) fn new(dialect: Dialect, width: usize, named_width: usize) -> Self {
+        Self { dialect, width, named_width, starts: vec![], copy: Cells::default(), lines: vec![] }
+    }
+
+    /// The window's whole rows, and how many bytes and lines they take.
+    pub(super) fn split<'a>(
+        &'a mut self,
+        window: &'a Window,
+        refusals: &mut Vec<(u64, Refusal)>,
+    ) -> (Table<'a>, usize, u64) {
+        let (width, separator) = (self.width, self.dialect.separator);
+        let table = |text, starts, lines| Table {
+            text,
+            starts,
+            width,
+            first_line: window.line,
+            lines,
+            separator,
+        };
+        if let Some(rows) = self.index(window) {
+            let table = table(window.padded(), &self.starts[..=rows * width], None);
+            return (table, window.lines().len(), rows as u64);
+        }
+        let (bytes, lines) = self.copy_rows(window, refusals);
+        (table(&self.copy.text, &self.copy.starts, Some(&self.lines)), bytes, lines)
+    }
+
+    /// Finds the cells of a regular chunk, and gives the number of its rows.
+    fn index(&mut self, window: &Window) -> Option<usize> {
+        let (text, Dialect { separator, newline }) = (window.lines(), self.dialect);
+        if text.len() > MAX_MESSAGE_BYTES || memchr::memchr(b'"', text).is_some() {
+            return None;
+        }
+        if self.starts.len() < text.len() + 65 {
+            self.starts = vec![0; (text.len() + 65).next_multiple_of(4096)];
+        }
+        let (separators, newlines) = (u8x16::splat(separator), u8x16::splat(newline));
+        let blocks = window.padded()[..text.len().next_multiple_of(64)].as_chunks::<64>().0;
+        let mut count = 1;
+        for (block, offset) in blocks.iter().zip((0..).step_by(64)) {
+            let mut ends = block.as_chunks::<16>().0.iter().rfold(0, |ends, lane| {
+                let lane = u8x16::from_array(*lane);
+                ends << 16
+                    | u64::from((lane.simd_eq(separators) | lane.simd_eq(newlines)).to_bitmask())
+            });
+            ends &= u64::MAX >> (offset + 64_usize).saturating_sub(text.len());
+            let slots = self.starts[count..].first_chunk_mut::<64>()?;
+            count += ends.count_ones() as usize;
+            // Writing a few slots too many costs less than a loop whose length is mispredicted.
+            for group in slots.as_chunks_mut::<4>().0 {
+                for slot in group {
+                    *slot = offset as u32 + ends.trailing_zeros() + 1;
+                    ends &= ends.wrapping_sub(1);
+                }
+                if ends == 0 {
+                    break;
+                }
+            }
+        }
+        let rows = memchr::memchr_iter(newline, text).count();
+        let mut row_ends =
+            self.starts[1..count].chunks_exact(self.width).map(|row| row[self.width - 1]);
+        let is_regular = count - 1 == rows * self.width
+            && row_ends.all(|next| text[next as usize - 1] == newline);
+        is_regular.then_some(rows)
+    }
+
+    fn copy_rows(&mut self, window: &Window, refusals: &mut Vec<(u64, Refusal)>) -> (usize, u64) {
+        let (text, newline) = (window.lines(), self.dialect.newline);
+        self.copy.truncate(0);
+        self.lines.clear();
+        let (mut at, mut line) = (0, window.line);
+        while at < text.len() {
+            let (rest, first) = (&text[at..], self.lines.len() * self.width);
+            let first_line =
+                || (memchr::memchr(newline, rest).map_or(rest.len(), |end| end + 1), 1);
+            let ((length, lines), verdict) = match self.copy.push_row(rest, self.dialect) {
+                Ok((length, lines)) if length > MAX_MESSAGE_BYTES => {
+                    ((length, lines), Err(TOO_LONG.into()))
+                }
+                Ok(extent) => (extent, self.fit(first)),
+                Err(Quote::Open)
+                    if !window.is_last && window.held_bytes() - at <= MAX_MESSAGE_BYTES =>
+                {
+                    self.copy.truncate(first);
+                    break;
+                }
+                // Only this line is lost, so that a stray quote cannot swallow the rows after it.
+                Err(_) => (first_line(), Err("a quote is not closed at its cell's end".into())),
+            };
+            match verdict {
+                Ok(true) => self.lines.push(line),
+                Ok(false) => {}
+                Err(refusal) => refusals.push((line, refusal)),
+            }
+            self.copy.truncate(self.lines.len() * self.width);
+            (at, line) = (at + length, line + lines);
+        }
+        self.copy.text.extend([0; PADDING_BYTES]);
+        (at, line - window.line)
+    }
+
+    /// Brings the row that starts at that cell to the header's width. False if it is blank.
+    fn fit(&mut self, first: usize) -> Result<bool, Refusal> {
+        let count = self.copy.len() - first;
+        let filled = (0..count).rfind(|cell| !self.copy.get(first + cell).is_empty());
+        match filled {
+            None => Ok(false),
+            Some(last) if last >= self.width || count < self.named_width => {
+                Err(format!("the header has {} cells, and this row {count}", self.named_width)
+                    .into())
+            }
+            Some(_) => {
+                (count..self.width).for_each(|_| self.copy.end_cell());
+                Ok(true)
+            }
+        }
+    }
+}
+
+pub(super) enum Quote {
+    /// The text ends before the closing quote.
+    Open,
+    /// Something follows the closing quote.
+    Stray,
+}
+
+/// Cells copied out of their quotes.
+pub(super) struct Cells {
+    text: Vec<u8>,
+    starts: Vec<u32>,
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        Self { text: Vec::new(), starts: vec![0] }
+    }
+}
+
+impl Cells {
+    pub(super) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub(super) fn get(&self, cell: usize) -> &[u8] {
+        &self.text[self.starts[cell] as usize..self.starts[cell + 1] as usize - 1]
+    }
+
+    fn truncate(&mut self, cells: usize) {
+        self.starts.truncate(cells + 1);
+        self.text.truncate(self.starts[cells] as usize);
+    }
+
+    fn end_cell(&mut self) {
+        self.text.push(0);
+        self.starts.push(self.text.len() as u32);
+    }
+
+    /// Appends the first row of some whole lines, and gives how many bytes and lines it takes.
+    pub(super) fn push_row(
+        &mut self,
+        text: &[u8],
+        dialect: Dialect,
+    ) -> Result<(usize, u64), Quote> {
+        let ends_cell = |byte: &u8| *byte == dialect.separator || *byte == dialect.newline;
+        let (mut rest, mut lines) = (text, 1);
+        loop {
+            let spaces = rest.iter().take_while(|&&byte| byte == b' ').count();
+            let is_quoted = rest.get(spaces) == Some(&b'"');
+            if is_quoted {
+                let start = self.text.len();
+                rest = self.push_quoted(&rest[spaces + 1..])?;
+                lines += self.text[start..].iter().filter(|&&byte| byte == dialect.newline).count()
+                    as u64;
+            }
+            let end = rest.iter().position(ends_cell).ok_or(Quote::Open)?;
+            match rest[..end].trim_ascii() {
+                [_, ..] if is_quoted => return Err(Quote::Stray),
+                bare => self.text.extend_from_slice(bare),
+            }
+            self.end_cell();
+            if rest[end] == dialect.newline {
+                return Ok((text.len() - rest.len() + end + 1, lines));
+            }
+            rest = &rest[end + 1..];
+        }
+    }
+
+    /// Copies up to the closing quote, and gives what follows that.
+    fn push_quoted<'a>(&mut self, mut rest: &'a [u8]) -> Result<&'a [u8], Quote> {
+        loop {
+            let quote = memchr::memchr(b'"', rest).ok_or(Quote::Open)?;
+            let is_doubled = rest.get(quote + 1) == Some(&b'"');
+            self.text.extend_from_slice(&rest[..quote + usize::from(is_doubled)]);
+            rest = &rest[quote + 1 + usize::from(is_doubled)..];
+            if !is_doubled {
+                return Ok(rest);
+            }
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! CSV with a header, in any of the usual dialects.
+
+mod cells;
+mod columns;
+mod header;
+mod numbers;
+
+use std::sync::Arc;
+
+use fogcep_language::rules::{ExprKind, Stream};
+use fogcep_language::{Time, Zone};
+
+use super::file::{Output, TIME_NAMES, Targets};
+use super::input::{find_stream, no_such_stream};
+use super::window::Window;
+use crate::message::Unpacker;
+use crate::record::{JsonRecord, utf8};
+use crate::shape::{Refusal, expressions};
+use cells::{Splitter, Table};
+use columns::{Binding, column_name};
+use header::Header;
+
+/// How a row finds its stream.
+enum Route {
+    To(usize),
+    ByName(usize, NameCache),
+    /// Each row is an MQTT message.
+    Message {
+        topic: usize,
+        payload: usize,
+        arrival: Option<usize>,
+        unpacker: Unpacker,
+    },
+}
+
+pub(super) struct CsvReader {
+    header: Header,
+    splitter: Splitter,
+    route: Route,
+    /// For each stream: its rows in this chunk.
+    rows: Vec<Vec<u32>>,
+    /// For each stream, made at its first row, since a file need not have other streams' columns.
+    bindings: Vec<Option<Binding>>,
+}
+
+impl CsvReader {
+    /// Consumes the header.
+    pub(super) fn open(window: &mut Window, targets: &Targets) -> Result<Self, String> {
+        let header = Header::find(window, &wanted_names(targets))?;
+        let route = route(&header, targets)?;
+        let mut bindings: Vec<_> = targets.shapes.iter().map(|_| None).collect();
+        if let Route::To(stream) = route {
+            bindings[stream] = Some(Binding::new(&targets.shapes[stream], &header)?);
+        }
+        let named_width =
+            header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |at| at + 1);
+        let splitter = Splitter::new(header.dialect, header.names.len(), named_width);
+        Ok(Self { header, splitter, route, rows: vec![Vec::new(); bindings.len()], bindings })
+    }
+
+    /// Consumes the window's whole rows.
+    pub(super) fn decode(
+        &mut self,
+        window: &mut Window,
+        targets: &mut Targets,
+        output: &mut Output,
+    ) -> Result<(), String> {
+        let (table, bytes, lines) = self.splitter.split(window, &mut output.refusals);
+        let all_rows = 0..table.rows() as u32;
+        let mut refusals = Vec::new();
+        match &mut self.route {
+            Route::To(stream) => self.rows[*stream].extend(all_rows),
+            Route::ByName(column, names) => {
+                for row in all_rows {
+                    match names.find(table.span(row, *column), &targets.streams) {
+                        Ok(stream) => self.rows[stream].push(row),
+                        Err(refusal) => refusals.push((row, refusal)),
+                    }
+                }
+            }
+            Route::Message { topic, payload, arrival, unpacker } => {
+                for row in all_rows.filter(|&row| !table.is_blank(row)) {
+                    match message(table, row, *topic, *payload, *arrival) {
+                        Ok(record) => {
+                            targets.message(record, false, unpacker, table.line(row), output)
+                        }
+                        Err(refusal) => refusals.push((row, refusal)),
+                    }
+                }
+            }
+        }
+        for (stream, rows) in self.rows.iter_mut().enumerate().filter(|(_, rows)| !rows.is_empty())
+        {
+            let binding = match &mut self.bindings[stream] {
+                Some(binding) => binding,
+                unbound => unbound.insert(Binding::new(&targets.shapes[stream], &self.header)?),
+            };
+            binding.decode(table, rows, output.origin, &mut output.events[stream], &mut refusals);
+            output.report.faults += binding.shape.faults.take();
+            rows.clear();
+        }
+        let refusals = refusals.into_iter().filter(|&(row, _)| !table.is_blank(row));
+        output.refusals.extend(refusals.map(|(row, refusal)| (table.line(row), refusal)));
+        window.consume(bytes, lines);
+        Ok(())
+    }
+}
+
+/// The names by which a header is recognised.
+fn wanted_names(targets: &Targets) -> Vec<String> {
+    let routing = ["stream", "type", "topic", "payload"];
+    let mut names: Vec<_> = TIME_NAMES.into_iter().chain(routing).map(String::from).collect();
+    for (stream, shape) in targets.shapes.iter().enumerate() {
+        if targets.given.is_none_or(|given| given == stream) {
+            for expr in expressions(&mut shape.intake.clone()) {
+                expr.walk(&mut |part| {
+                    if let ExprKind::Raw(raw) = &part.kind {
+                        names.extend(column_name(raw));
+                    }
+                });
+            }
+        }
+    }
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn route(header: &Header, targets: &Targets) -> Result<Route, String> {
+    if let Some(stream) = targets.given {
+        return Ok(Route::To(stream));
+    }
+    if let (Some(topic), Some(payload)) = (header.column("topic")?, header.column("payload")?) {
+        let arrival = header.any_column(&TIME_NAMES)?;
+        return Ok(Route::Message { topic, payload, arrival, unpacker: Unpacker::default() });
+    }
+    let column = match header.column("stream")? {
+        Some(column) => column,
+        None if targets.streams.len() == 1 => return Ok(Route::To(0)),
+        None => header
+            .column("type")?
+            .ok_or_else(|| header.lacks("`stream` or `type`, so give the input as STREAM=FILE"))?,
+    };
+    Ok(Route::ByName(column, NameCache::default()))
+}
+
+fn message(
+    table: Table<'_>,
+    row: u32,
+    topic: usize,
+    payload: usize,
+    arrival: Option<usize>,
+) -> Result<JsonRecord<'_>, Refusal> {
+    let time = |column| Time::parse(utf8(table.cell(row, column))?, Zone::utc());
+    Ok(JsonRecord {
+        payload: table.cell(row, payload),
+        topic: Some(
+            utf8(table.cell(row, topic)).map_err(|misfit| Refusal::misfit("topic", &misfit))?,
+        ),
+        arrival: arrival
+            .map(time)
+            .transpose()
+            .map_err(|misfit| Refusal::misfit("time", &misfit))?,
+        ..JsonRecord::default()
+    })
+}
+
+/// Streams by the bytes of their names' cells. A hit takes no branch that depends on the stream,
+/// which the processor would mispredict at nearly every row.
+struct NameCache(Box<[(u128, usize); Self::SLOTS]>);
+
+impl Default for NameCache {
+    fn default() -> Self {
+        // No key has this length in its top byte.
+        Self(Box::new([(u128::MAX, 0); Self::SLOTS]))
+    }
+}
+
+impl NameCache {
+    const SLOTS: usize = 1024;
+
+    #[inline(always)]
+    fn find(
+        &mut self,
+        (text, length): (&[u8], usize),
+        streams: &[Arc<Stream>],
+    ) -> Result<usize, Refusal> {
+        const MASKS: [u128; 16] = {
+            let (mut masks, mut length) = ([0; 16], 0);
+            while length < 16 {
+                masks[length] = (1 << (8 * length)) - 1;
+                length += 1;
+            }
+            masks
+        };
+        let (Some(word), Some(mask)) = (text.first_chunk(), MASKS.get(length)) else {
+            return look_up(&text[..length], streams);
+        };
+        let key = u128::from_le_bytes(*word) & mask | (length as u128) << 120;
+        let hash = (key as u64 ^ (key >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = &mut self.0[(hash >> (64 - Self::SLOTS.ilog2())) as usize];
+        if slot.0 != key {
+            *slot = (key, look_up(&text[..length], streams)?);
+        }
+        Ok(slot.1)
+    }
+}
+
+#[inline(never)]
+fn look_up(cell: &[u8], streams: &[Arc<Stream>]) -> Result<usize, Refusal> {
+    let name = String::from_utf8_lossy(cell.trim_ascii());
+    find_stream(streams, &name).ok_or_else(|| no_such_stream(streams, &name).into())
+}

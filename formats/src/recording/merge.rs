@@ -1,0 +1,169 @@
+//! Several sorted sources as one.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fogcep_engine::columns::Events;
+use fogcep_language::Time;
+use fogcep_language::rules::Stream;
+
+use super::file::FileReader;
+use super::spill::SpilledRun;
+use super::{Error, Report, no_events, sort_by_time};
+
+/// Fewer events than this wait for more.
+const MIN_BATCH_EVENTS: usize = 512;
+/// Files that hold back more than this are sorted instead.
+const MAX_HELD_BACK_BYTES: usize = 16 << 20;
+const MAX_INSTANT_BYTES: usize = 256 << 20;
+
+/// Whole instants, with an entry for each stream, and the time before which they are complete.
+pub(super) type Block = (Vec<Events>, Time);
+
+pub(super) enum Source {
+    /// A file that is taken to be sorted.
+    File(Box<FileReader>),
+    Spilled(SpilledRun),
+    Memory(VecDeque<Block>),
+}
+
+/// A source, and those of its events that have been read.
+struct Lane {
+    /// None at its end.
+    source: Option<Source>,
+    pending: Vec<Events>,
+    /// For each stream, how many of its pending events are already given.
+    taken: Vec<usize>,
+    pending_bytes: usize,
+    /// No earlier event is expected.
+    until: Time,
+    /// Whether the file has had rows out of order.
+    jitters: bool,
+}
+
+/// Events of equal time keep the order of their sources.
+pub(super) struct Merge {
+    lanes: Vec<Lane>,
+    streams: Arc<[Arc<Stream>]>,
+    /// All events before this are given.
+    until: Time,
+}
+
+impl Merge {
+    pub(super) fn new(sources: Vec<Source>, streams: &Arc<[Arc<Stream>]>) -> Self {
+        let lane = |source| Lane {
+            source: Some(source),
+            pending: no_events(streams),
+            taken: vec![0; streams.len()],
+            pending_bytes: 0,
+            until: Time::MIN,
+            jitters: false,
+        };
+        Self {
+            lanes: sources.into_iter().map(lane).collect(),
+            streams: streams.clone(),
+            until: Time::MIN,
+        }
+    }
+
+    /// The next block that has events.
+    pub(super) fn next(&mut self, report: &mut Report) -> Result<Option<Block>, Error> {
+        loop {
+            let until = self.lanes.iter().map(|lane| lane.until).min().unwrap_or(Time::MAX);
+            let due: usize = self.lanes.iter().map(|lane| lane.count_before(until)).sum();
+            if due >= MIN_BATCH_EVENTS || due > 0 && until == Time::MAX {
+                return Ok(Some(self.take_before(until)));
+            }
+            let lagging = self.lanes.iter_mut().find(|lane| lane.until == until);
+            let Some(lane) = lagging.filter(|_| until < Time::MAX) else { return Ok(None) };
+            let is_file = matches!(lane.source, Some(Source::File(_)));
+            lane.refill(self.until, report)?;
+            match self.lanes.iter().map(|lane| lane.pending_bytes).sum::<usize>() {
+                bytes if is_file && bytes > MAX_HELD_BACK_BYTES => return Err(Error::Disorder),
+                bytes if bytes > MAX_INSTANT_BYTES => return Err(Error::Crowded(until)),
+                _ => {}
+            }
+        }
+    }
+
+    fn take_before(&mut self, until: Time) -> Block {
+        let mut block = no_events(&self.streams);
+        for lane in &mut self.lanes {
+            for ((to, from), taken) in block.iter_mut().zip(&mut lane.pending).zip(&mut lane.taken)
+            {
+                let count = from.count_before(until);
+                if to.is_empty() && *taken == 0 && count > from.len() / 2 {
+                    // Moves the vectors and copies what stays, which for one file is next to nothing.
+                    *to = from.take_before(until);
+                } else if count > *taken {
+                    to.extend(from, *taken..count);
+                    *taken = count;
+                }
+            }
+        }
+        if self.lanes.len() > 1 {
+            block.iter_mut().for_each(|events| _ = sort_by_time(events));
+        }
+        let last = block.iter().filter_map(|events| events.times.last()).max();
+        self.until = last.filter(|_| until == Time::MAX).map_or(until, |last| last.next());
+        self.lanes.retain(|lane| lane.count_before(Time::MAX) > 0 || lane.source.is_some());
+        (block, self.until)
+    }
+}
+
+impl Lane {
+    fn count_before(&self, until: Time) -> usize {
+        let due =
+            |(events, taken): (&Events, &usize)| events.count_before(until).saturating_sub(*taken);
+        self.pending.iter().zip(&self.taken).map(due).sum()
+    }
+
+    /// Reads on. An event before `given_until` comes too late.
+    fn refill(&mut self, given_until: Time, report: &mut Report) -> Result<(), Error> {
+        for (events, taken) in self.pending.iter_mut().zip(&mut self.taken) {
+            if *taken > 0 {
+                *events = events.select(std::mem::take(taken)..events.len());
+            }
+        }
+        let until = match &mut self.source {
+            Some(Source::File(reader)) => {
+                let old_lengths: Vec<_> = self.pending.iter().map(Events::len).collect();
+                let more = reader.read(&mut self.pending, report)?;
+                let until = self.order(&old_lengths);
+                if self.pending.iter().any(|events| events.count_before(given_until) > 0) {
+                    return Err(Error::Disorder);
+                }
+                more.then_some(until.max(self.until))
+            }
+            Some(Source::Spilled(run)) => run.read(&mut self.pending).map_err(Error::Spill)?,
+            Some(Source::Memory(blocks)) => blocks.pop_front().map(|(block, until)| {
+                for (to, from) in self.pending.iter_mut().zip(block) {
+                    if to.is_empty() { *to = from } else { to.append(&from) }
+                }
+                until
+            }),
+            None => None,
+        };
+        self.until = until.unwrap_or(Time::MAX);
+        if self.until == Time::MAX {
+            self.source = None;
+        }
+        self.pending_bytes = self.pending.iter().map(Events::size_bytes).sum();
+        Ok(())
+    }
+
+    /// Sorts a file's pending events, and guesses the time before which no more will come: that
+    /// of the chunk's latest event; or of its earliest, if the file has had rows out of order.
+    fn order(&mut self, old_lengths: &[usize]) -> Time {
+        let new =
+            || self.pending.iter().zip(old_lengths).map(|(events, &old)| &events.times[old..]);
+        let steps_back = new().any(|times| times.first().is_some_and(|&first| first < self.until));
+        self.jitters |= steps_back || self.pending.iter().any(|events| !events.times.is_sorted());
+        if !self.jitters {
+            return new().filter_map(<[Time]>::last).max().copied().unwrap_or(Time::MIN);
+        }
+        let earliest = new().flatten().min().copied().unwrap_or(Time::MIN);
+        self.pending.iter_mut().for_each(|events| _ = sort_by_time(events));
+        earliest
+    }
+}

@@ -1,0 +1,58 @@
+//! What became of a recording's rows.
+
+use std::fmt;
+
+use fogcep_language::{Name, Time};
+
+/// How many rejected rows are kept with their reasons.
+const MAX_KEPT_REJECTS: usize = 5;
+
+/// Counts of a recording's rows and events.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Events given.
+    pub events: u64,
+    /// Events that `DISTINCT` dropped.
+    pub repeats: u64,
+    /// Rows, or elements of messages, that were rejected.
+    pub rejected: u64,
+    /// The first few of those.
+    pub first_rejects: Vec<RejectedRow>,
+    /// Recorded messages that no stream subscribes to.
+    pub unsubscribed: u64,
+    /// Events of recorded messages that a node would have refused as late or too far ahead.
+    pub untimely: u64,
+    /// Divisions by zero and overflows in `FROM` expressions, which gave null.
+    pub faults: u64,
+    /// The time of the first event given.
+    pub first_time: Option<Time>,
+    /// The time of the latest event given.
+    pub last_time: Option<Time>,
+}
+
+impl Report {
+    pub(super) fn reject(&mut self, row: impl FnOnce() -> RejectedRow) {
+        self.rejected += 1;
+        if self.first_rejects.len() < MAX_KEPT_REJECTS {
+            self.first_rejects.push(row());
+        }
+    }
+}
+
+/// A row that gave no event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RejectedRow {
+    /// Its file, as the user named it.
+    pub file: Name,
+    /// The line on which it starts, from 1.
+    pub line: u64,
+    /// In words for the user.
+    pub reason: String,
+}
+
+impl fmt::Display for RejectedRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.line, self.reason)
+    }
+}

@@ -1,0 +1,147 @@
+//! A window of whole lines that slides over a file.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use flate2::read::MultiGzDecoder;
+
+use super::Progress;
+
+/// Small enough that a chunk and its events stay in the processor's cache.
+const CHUNK_BYTES: usize = 64 << 10;
+/// How far past the last line's end a parser may read, so that it can load whole words.
+pub(super) const PADDING_BYTES: usize = 64;
+
+pub(super) struct Window {
+    source: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    start: usize,
+    /// Where the last whole line ends.
+    lines_end: usize,
+    end: usize,
+    /// The byte that ends a line.
+    pub(super) newline: u8,
+    /// Whether the window holds the rest of the file.
+    pub(super) is_last: bool,
+    /// The number of its first line.
+    pub(super) line: u64,
+}
+
+impl Window {
+    /// Opens a file, gzipped or not, at its first chunk.
+    pub(super) fn open(source: Box<dyn Read + Send>, progress: Arc<Progress>) -> io::Result<Self> {
+        let mut source = Counted { source, progress };
+        let mut magic = Vec::new();
+        source.by_ref().take(2).read_to_end(&mut magic)?;
+        let is_gzip = magic == [0x1f, 0x8b];
+        let source = io::Cursor::new(magic).chain(source);
+        let mut window = Self {
+            source: if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) },
+            buffer: Vec::new(),
+            start: 0,
+            lines_end: 0,
+            end: 0,
+            newline: b'\n',
+            is_last: false,
+            line: 1,
+        };
+        window.read_chunk()?;
+        let head = &window.buffer[..window.end];
+        if head.starts_with(&[0xff, 0xfe]) || head.starts_with(&[0xfe, 0xff]) {
+            return Err(io::Error::other("this is UTF-16; save it as UTF-8"));
+        }
+        if head.iter().take(32).any(|&byte| byte < b'\t') {
+            return Err(io::Error::other(
+                "this is not CSV or JSON Lines in UTF-8, nor gzip of them",
+            ));
+        }
+        if head.starts_with("\u{feff}".as_bytes()) {
+            window.start = 3;
+        }
+        let first_end = memchr::memchr2(b'\r', b'\n', head).unwrap_or(head.len());
+        if matches!(head[first_end..], [b'\r', next, ..] if next != b'\n' && next != b'\r') {
+            window.newline = b'\r';
+        }
+        window.find_lines_end();
+        Ok(window)
+    }
+
+    /// The whole lines in the window.
+    pub(super) fn lines(&self) -> &[u8] {
+        &self.buffer[self.start..self.lines_end]
+    }
+
+    /// Those lines, and at least [`PADDING_BYTES`] of anything.
+    pub(super) fn padded(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    /// How much the window holds, with the start of a line at its end.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.end - self.start
+    }
+
+    /// Moves past that many bytes, which are that many lines.
+    pub(super) fn consume(&mut self, bytes: usize, lines: u64) {
+        self.start += bytes;
+        self.line += lines;
+    }
+
+    /// Adds a chunk to what has not been consumed.
+    pub(super) fn fill(&mut self) -> io::Result<()> {
+        if !self.is_last {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+            self.read_chunk()?;
+            self.find_lines_end();
+        }
+        Ok(())
+    }
+
+    /// Moves past the first line, however long it is.
+    pub(super) fn skip_line(&mut self) -> io::Result<()> {
+        while self.lines().is_empty() && !self.is_last {
+            self.start = self.end;
+            self.fill()?;
+        }
+        self.consume(memchr::memchr(self.newline, self.lines()).map_or(0, |at| at + 1), 1);
+        Ok(())
+    }
+
+    fn read_chunk(&mut self) -> io::Result<()> {
+        let goal = self.end + CHUNK_BYTES;
+        self.buffer.resize(self.buffer.len().max(goal + PADDING_BYTES), 0);
+        while self.end < goal && !self.is_last {
+            match self.source.read(&mut self.buffer[self.end..goal]) {
+                Ok(0) => self.is_last = true,
+                Ok(count) => self.end += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn find_lines_end(&mut self) {
+        if self.is_last && self.end > self.start && self.buffer[self.end - 1] != self.newline {
+            self.buffer[self.end] = self.newline;
+            self.end += 1;
+        }
+        let last = memchr::memrchr(self.newline, &self.buffer[self.start..self.end]);
+        self.lines_end = self.start + last.map_or(0, |at| at + 1);
+    }
+}
+
+struct Counted {
+    source: Box<dyn Read + Send>,
+    progress: Arc<Progress>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.read(buffer)?;
+        self.progress.read_bytes.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}

@@ -1,0 +1,26 @@
+//! Messages, recordings and results, through the crate's public interface.
+
+mod messages;
+mod order;
+mod recordings;
+mod results;
+
+use fogcep_engine::columns::Events;
+use fogcep_language::rules::Program;
+
+fn program(text: &str) -> Program {
+    fogcep_language::compile(text).unwrap_or_else(|errors| panic!("{errors}"))
+}
+
+/// Each event as `stream@seconds value|value`.
+fn lines(events: &Events) -> impl Iterator<Item = String> {
+    (0..events.len()).map(|row| {
+        let values: Vec<_> = events.values(row).iter().map(ToString::to_string).collect();
+        format!(
+            "{}@{} {}",
+            events.stream,
+            events.times[row].micros() as f64 / 1e6,
+            values.join("|")
+        )
+    })
+}

@@ -1,0 +1,88 @@
+use std::ops::RangeInclusive;
+
+use fogcep_engine::columns::Origin;
+use fogcep_formats::{Decoder, MAX_MESSAGE_BYTES, Message, NodeInfo, Outcome};
+use fogcep_language::Time;
+use fogcep_language::rules::Stream;
+
+use crate::{lines, program};
+
+const NOW: Time = Time::from_seconds(100);
+
+fn timely(_: &Stream) -> RangeInclusive<Time> {
+    Time::from_seconds(95)..=Time::from_seconds(160)
+}
+
+fn decoder(rules: &str) -> Decoder {
+    let node = NodeInfo { name: "gw".into(), labels: [("site".into(), "north".into())].into() };
+    Decoder::new(&program(rules), node, Origin::new("gw"))
+}
+
+fn publish(decoder: &mut Decoder, topic: &str, payload: impl AsRef<[u8]>) -> Outcome {
+    decoder.message(
+        &Message { topic, payload: payload.as_ref(), arrival: NOW, retained: false },
+        timely,
+    )
+}
+
+fn taken(decoder: &mut Decoder) -> Vec<String> {
+    decoder.take_events().iter().flat_map(lines).collect()
+}
+
+#[test]
+fn late_is_counted_apart_and_gives_way_to_arrival() {
+    let mut decoder = decoder(
+        "STREAM a (v INT) TIME FROM t MQTT 'x'; STREAM b (v INT) TIME FROM t OR ARRIVAL MQTT 'x';",
+    );
+    let payload = r#"[{"t":95,"v":1}, {"t":94,"v":2}, {"t":161,"v":3}, {"v":4}, {"t":99,"v":"x"}]"#;
+    let outcome = publish(&mut decoder, "x", payload);
+    assert_eq!((outcome.accepted, outcome.late(), outcome.rejected()), (5, 1, 4));
+    assert_eq!(outcome.rejects[3].reason, "v: `x` is not an INT");
+    assert_eq!(taken(&mut decoder), ["a@95 1", "b@95 1", "b@100 2", "b@100 3", "b@100 4"]);
+    assert!(decoder.take_events().is_empty());
+}
+
+#[test]
+fn messages_of_other_kinds_are_no_rejects() {
+    let mut decoder = decoder(
+        "STREAM s (kind TEXT, v INT, site TEXT FROM $node.site) MQTT '#' WHERE kind = 'n' AND v > 0;",
+    );
+    assert_eq!(publish(&mut decoder, "x", r#"{"kind":"text","v":"high"}"#), Outcome::default());
+    assert_eq!(publish(&mut decoder, "x", r#"{"kind":"n","v":"high"}"#).rejected(), 1);
+    let payload = br#"{"kind":"n","v":1}"#;
+    let retained = Message { topic: "x", payload, arrival: NOW, retained: true };
+    assert_eq!(decoder.message(&retained, timely), Outcome::default());
+    publish(&mut decoder, "x", payload);
+    assert_eq!(taken(&mut decoder), ["s@100 n|1|north"]);
+}
+
+#[test]
+fn binary_payloads_are_unpacked() {
+    let mut decoder = decoder("STREAM s (v INT FROM int_be($payload, 1, 2)) MQTT 'x';");
+    publish(&mut decoder, "x", [b'{', 0xff, 0xfe]);
+    assert_eq!(taken(&mut decoder), ["s@100 -2"]);
+}
+
+#[test]
+fn a_body_is_an_object_an_array_or_lines() {
+    let mut decoder = decoder("STREAM s (v INT);");
+    let mut post = |body: &str| decoder.post("s", body.as_bytes(), NOW, timely).unwrap();
+    assert_eq!(post("{\n \"v\": 1\n}\n").accepted, 1);
+    assert_eq!(post("[{\"v\": 2},\n{\"v\": 3}]").accepted, 2);
+    let outcome = post("{\"v\": 4}\r\n{\"v\": \nhello\n\n{\"v\": 5}\n");
+    assert_eq!((outcome.accepted, outcome.rejected()), (2, 2));
+    assert_eq!(outcome.rejects[1].reason, "line 3: not a JSON object or array");
+    let cut = post("[\n{\"v\": 6}\n,{\"v\"");
+    assert_eq!((cut.accepted, cut.rejected()), (0, 1));
+    assert_eq!(decoder.post("other", b"{}", NOW, timely), None);
+}
+
+#[test]
+fn a_message_is_limited_before_and_after_each() {
+    let mut decoder = decoder("STREAM s (note TEXT) EACH items MQTT 'x';");
+    let outcome = publish(&mut decoder, "x", " ".repeat(MAX_MESSAGE_BYTES + 1));
+    assert!(outcome.rejects[0].reason.contains("1 MiB"));
+    let (note, items) = ("n".repeat(500_000), "0,".repeat(100_000));
+    let outcome = publish(&mut decoder, "x", format!(r#"{{"note":"{note}","items":[{items}0]}}"#));
+    assert!(outcome.accepted < 40 && outcome.rejects[0].reason.contains("16 MiB"));
+}

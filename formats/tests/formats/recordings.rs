@@ -1,0 +1,144 @@
+use std::io::Write;
+
+use fogcep_engine::columns::Origin;
+use fogcep_formats::recording::{Error, Input, Options, Place, Recording, Report};
+use fogcep_formats::{NodeInfo, write_event};
+
+use crate::{lines, program};
+
+const PROBE: &str = "STREAM s (id TEXT, temp FLOAT, n INT);";
+
+pub(crate) fn input(origin: &str, content: impl AsRef<[u8]>) -> Input {
+    let place = Place::Memory { name: "data/probe-7.csv".into(), content: content.as_ref().into() };
+    Input { stream: None, place, origin: Origin::new(origin), node: NodeInfo::default() }
+}
+
+fn read(rules: &str, content: impl AsRef<[u8]>) -> Result<(Vec<String>, Report), Error> {
+    let mut recording =
+        Recording::open(&program(rules), &[input("1", content)], &Options::default())?;
+    let mut events = Vec::new();
+    while let Some(batch) = recording.next_batch()? {
+        events.extend(batch.streams.iter().flat_map(lines));
+    }
+    Ok((events, recording.report().clone()))
+}
+
+fn rejects(report: &Report) -> Vec<String> {
+    report.first_rejects.iter().map(|row| format!("{}: {}", row.line, row.reason)).collect()
+}
+
+#[test]
+fn every_dialect_gives_the_same_events() {
+    let plain = "ts,id,temp,n\n1,a b,21.5,-3\n2,c,,1000\n";
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(plain.as_bytes()).unwrap();
+    let texts = [
+        plain,
+        "\u{feff}TS,Id,TEMP,N\r\n1,a b,21.5,-3\r\n2,c,NA,1000",
+        "ts,id,temp,n\r1,a b,21.5,-3\r2,c,,1000\r",
+        "sep=;\nExport of Monday\n\nts;id;temp;n\n1;a b;21,5;-3\n;;;\n\n2;c;;1 000\n",
+        "n\ttemp\tid\ttime\t\n-3\t21.5\ta b\t1970-01-01 00:00:01\n1e3\t\tc\t2\t\n",
+        "\"ts\",\"id\",\"temp\",\"n\",\"note\"\n\"2\",\"c\",\"\",\"1000\",\"x,\n\"\"y\"\"\"\n1,\"a b\",21.5,-3,\n",
+        " ts , id , temp , n\n 1 , a b , 21.5 , -3.0\n2, c, null, +1000\n",
+        "\n{\"ts\":1,\"id\":\"a b\",\"temp\":\"21.5\",\"n\":-3}\r\n\n{\"TS\":2,\"id\":\"c\",\"n\":1000}",
+    ];
+    for content in texts.map(Vec::from).into_iter().chain([gzip.finish().unwrap()]) {
+        let (events, report) = read(PROBE, &content).unwrap();
+        let shown = String::from_utf8_lossy(&content);
+        assert_eq!(events, ["s@1 a b|21.5|-3", "s@2 c|null|1000"], "{shown}");
+        assert_eq!(report.rejected, 0, "{shown}");
+    }
+}
+
+#[test]
+fn a_bad_row_costs_only_itself() {
+    let content = "ts,id,temp,n\n1,\"two\nlines\",1,1\n2,a,warm,x\n3,a,1\n4,\"open,1,1\n,a,1,1\n6,a,1,1,1\n7,z,1,1\n";
+    let (events, report) = read(PROBE, content).unwrap();
+    assert_eq!(events, ["s@1 two\nlines|1|1", "s@7 z|1|1"]);
+    let wanted = [
+        "4: temp: `warm` is not a FLOAT",
+        "5: the header has 4 cells, and this row 3",
+        "6: a quote is not closed at its cell's end",
+        "7: the time is missing",
+        "8: the header has 4 cells, and this row 5",
+    ];
+    assert_eq!(rejects(&report), wanted);
+}
+
+#[test]
+fn an_endless_row_or_quote_is_cut_off() {
+    let (long, rows) = ("x".repeat(3 << 20), format!("3,{},1,1\n", "y".repeat(1000)).repeat(2_000));
+    let (events, report) =
+        read(PROBE, format!("ts,id,temp,n\n1,{long},1,1\n2,\"a,1,1\n{rows}")).unwrap();
+    assert_eq!(events.len(), 2_000);
+    assert_eq!(
+        rejects(&report),
+        ["2: the row is over the limit, 1 MiB", "3: a quote is not closed at its cell's end"]
+    );
+}
+
+#[test]
+fn doubt_about_a_whole_file_is_an_error() {
+    for (content, words) in [
+        (
+            &b"ts,id,tmp,n\n"[..],
+            "no column `temp`, which `s` reads; the header has: ts, id, tmp, n",
+        ),
+        (b"id,temp,n\na,1,1\n", "has no TIME FROM"),
+        (b"ts,id,temp,n,n\n", "columns 4 and 5 are both `n`"),
+        (b"ts,id,temp,n\n01/02/2025,a,1,1\n", "probe-7.csv:2: time: `01/02/2025`"),
+        (b"ts,id,temp,n\n1,a,\"1,234\",1\n", "decimal comma"),
+        (b"\xff\xfet\0s\0", "UTF-16"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\0\0\x01", "probe-7.csv"),
+        (b"[\n{\"ts\": 1}\n]\n", "JSON Lines"),
+    ] {
+        let message = read(PROBE, content).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
+fn rows_find_their_streams() {
+    let rules = "STREAM a (v INT) MQTT 'a/#'; STREAM a_name_of_many_letters (v INT);";
+    let (events, report) =
+        read(rules, "ts,type,v\n1,a,1\n2,A,2\n3,a_name_of_many_letters,3\n4,c,4\n").unwrap();
+    assert_eq!(events, ["a@1 1", "a@2 2", "a_name_of_many_letters@3 3"]);
+    assert_eq!(rejects(&report), ["5: `c` is not among the streams: a, a_name_of_many_letters"]);
+
+    let (events, report) =
+        read(rules, "ts,topic,payload\n1,a/1,\"{\"\"v\"\":5}\"\n2,b,1\n").unwrap();
+    assert_eq!((events, report.unsubscribed), (vec!["a@1 5".to_owned()], 1));
+}
+
+#[test]
+fn fields_are_computed_from_columns_and_the_file() {
+    let rules = "STREAM s (probe INT FROM extract($file, '[0-9]+'), v INT FROM coalesce(old, new))
+                 TIME FROM make_time(1970, 1, d) WHERE kind = 'x' DISTINCT;";
+    let (events, report) = read(rules, "d,kind,new\n2,x,1\n2,y,bad\n2,x,1\n40,x,1\n").unwrap();
+    assert_eq!((events, report.repeats), (vec!["s@86400 7|1".to_owned()], 1));
+    assert_eq!(rejects(&report), ["5: time: `make_time(1970, 1, 40)` has no value"]);
+}
+
+#[test]
+fn a_repeated_hour_follows_the_row_before() {
+    let content = "ts,v\n2024-10-27 02:10:00,1\n2024-10-27 02:50:00,2\n2024-10-27 02:05:00,3\n";
+    let (events, _) = read("STREAM s (v INT) ZONE 'Europe/Berlin';", content).unwrap();
+    assert_eq!(events, ["s@1729987800 1", "s@1729990200 2", "s@1729991100 3"]);
+}
+
+#[test]
+fn recorded_messages_are_never_late_but_may_take_their_arrival() {
+    let rules = "STREAM a () TIME FROM t MQTT 'x'; STREAM b () TIME FROM t OR ARRIVAL MQTT 'x';";
+    let (events, report) = read(rules, r#"{"ts":100,"topic":"x","payload":{"t":10}}"#).unwrap();
+    assert_eq!((events, report.untimely), (vec!["a@10 ".to_owned(), "b@100 ".to_owned()], 1));
+}
+
+#[test]
+fn written_events_are_read_back() {
+    let rules = "STREAM s (v FLOAT FROM raw / 10, at POINT FROM point(y, x)) TIME FROM t;";
+    let inputs = [input("1", "t,raw,x,y\n5,215,10.5,56\n")];
+    let mut recording = Recording::open(&program(rules), &inputs, &Options::default()).unwrap();
+    let mut written = Vec::new();
+    write_event(&mut written, &recording.next_batch().unwrap().unwrap().streams[0], 0);
+    assert_eq!(read(rules, written).unwrap().0, ["s@5 21.5|POINT(10.5 56)"]);
+}
