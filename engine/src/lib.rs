@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports, reason = "the operators are not all there yet")]
 
+mod aggregate;
 mod calendar;
 mod circuit;
 pub mod columns;

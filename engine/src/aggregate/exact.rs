@@ -1,0 +1,251 @@
+//! Sums of floats without rounding.
+//!
+//! A float is an integer times a power of two, and so is any sum of floats. Kept that way, a sum
+//! is the same in whatever order its terms come, a term can be taken out again without a trace,
+//! and the sums of parts add up to that of the whole. It is rounded once, when it is read.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+const DIGIT_BITS: i32 = 32;
+
+/// `mantissa × 2^exponent + spill`. Terms of like size, as a sensor's are, never spill.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ExactSum {
+    mantissa: i128,
+    exponent: i32,
+    spill: Option<Box<Digits>>,
+}
+
+/// A finite float as an odd or zero integer, and a power of two.
+#[inline]
+fn split(float: f64) -> (i64, i32) {
+    let bits = float.to_bits();
+    let (biased, fraction) = ((bits >> 52 & 0x7ff) as i32, (bits & ((1 << 52) - 1)) as i64);
+    let magnitude = if biased == 0 { fraction } else { fraction | 1 << 52 };
+    let zeros = magnitude.trailing_zeros() & 63;
+    let odd = magnitude >> zeros;
+    (if float < 0.0 { -odd } else { odd }, biased.max(1) - 1075 + zeros as i32)
+}
+
+/// `float × 2^exponent`.
+#[inline]
+pub(super) fn scale(mut float: f64, mut exponent: i32) -> f64 {
+    while exponent != 0 {
+        let step = exponent.clamp(-1000, 1000);
+        float *= f64::from_bits(((1023 + step) as u64) << 52);
+        exponent -= step;
+    }
+    float
+}
+
+impl ExactSum {
+    #[inline]
+    pub(crate) fn add(&mut self, float: f64) {
+        let (mantissa, exponent) = split(float);
+        // 53 bits, shifted by at most 64, fit.
+        if let shift @ 0..=64 = exponent - self.exponent
+            && let Some(sum) = self.mantissa.checked_add(i128::from(mantissa) << shift)
+        {
+            self.mantissa = sum;
+        } else {
+            self.add_scaled(mantissa.into(), exponent);
+        }
+    }
+
+    /// Adds `a × b`.
+    pub(super) fn add_product(&mut self, a: f64, b: f64) {
+        let ((a, a_exponent), (b, b_exponent)) = (split(a), split(b));
+        self.add_scaled(i128::from(a) * i128::from(b), a_exponent + b_exponent);
+    }
+
+    /// Adds `float × factor`.
+    pub(super) fn add_multiple(&mut self, float: f64, factor: i64) {
+        let (mantissa, exponent) = split(float);
+        self.add_scaled(i128::from(mantissa) * i128::from(factor), exponent);
+    }
+
+    /// Adds `sign × a × b`.
+    pub(super) fn add_product_of_sums(&mut self, sign: i128, a: &Self, b: &Self) {
+        let small = |sum: &Self| i64::try_from(sum.mantissa).ok().filter(|_| sum.spill.is_none());
+        if let (Some(x), Some(y)) = (small(a), small(b)) {
+            return self.add_scaled(sign * i128::from(x) * i128::from(y), a.exponent + b.exponent);
+        }
+        let (a, b) = (a.digits(), b.digits());
+        for ((x, x_exponent), (y, y_exponent)) in
+            a.terms().flat_map(|x| b.terms().map(move |y| (x, y)))
+        {
+            self.add_scaled(sign * x * y, x_exponent + y_exponent);
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.add_scaled(other.mantissa, other.exponent);
+        for (mantissa, exponent) in other.spill.iter().flat_map(|spill| spill.terms()) {
+            self.add_scaled(mantissa, exponent);
+        }
+    }
+
+    /// Makes it zero, and keeps its memory.
+    pub(super) fn clear(&mut self) {
+        self.mantissa = 0;
+        self.spill.iter_mut().for_each(|spill| spill.digits.clear());
+    }
+
+    /// The nearest float, or an infinity.
+    #[inline]
+    pub(crate) fn round(&self) -> f64 {
+        // A sum of floats that is subnormal needs no rounding, so none is rounded twice.
+        let (float, exponent) = self.round_scaled();
+        scale(float, exponent)
+    }
+
+    /// Rounded to a float times a power of two, which cannot overflow.
+    #[inline]
+    pub(super) fn round_scaled(&self) -> (f64, i32) {
+        match &self.spill {
+            Some(spill) if !spill.digits.is_empty() => self.digits().round_scaled(),
+            _ => (to_float(self.mantissa), self.exponent),
+        }
+    }
+
+    fn add_scaled(&mut self, mantissa: i128, exponent: i32) {
+        if mantissa == 0 {
+            return;
+        }
+        let lowest = exponent.min(self.exponent);
+        let aligned = |mantissa: i128, exponent: i32| {
+            let shift = (exponent - lowest) as u32;
+            (shift < mantissa.unsigned_abs().leading_zeros()).then(|| mantissa << shift)
+        };
+        let terms = aligned(mantissa, exponent).zip(aligned(self.mantissa, self.exponent));
+        (self.mantissa, self.exponent) = match terms.and_then(|(a, b)| a.checked_add(b)) {
+            _ if self.mantissa == 0 => (mantissa, exponent),
+            Some(sum) => (sum, lowest),
+            None => {
+                self.spill.get_or_insert_default().add(self.mantissa, self.exponent);
+                (mantissa, exponent)
+            }
+        };
+    }
+
+    fn digits(&self) -> Digits {
+        let mut digits = self.spill.as_deref().cloned().unwrap_or_default();
+        digits.add(self.mantissa, self.exponent);
+        digits
+    }
+}
+
+impl From<i64> for ExactSum {
+    fn from(int: i64) -> Self {
+        Self { mantissa: int.into(), ..Self::default() }
+    }
+}
+
+/// The nearest float. One that fits a word is converted by the processor.
+#[inline]
+pub(super) fn to_float(int: i128) -> f64 {
+    #[inline(never)]
+    fn wide(int: i128) -> f64 {
+        int as f64
+    }
+    i64::try_from(int).map_or_else(|_| wide(int), |int| int as f64)
+}
+
+/// A number of any size in base 2^32. The digits have either sign, and the last is not zero.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Digits {
+    /// The power of the base that the first digit stands for.
+    lowest: i32,
+    /// Each from -2^31 up to 2^31, so the last one gives the sign.
+    digits: SmallVec<[i32; 16]>,
+}
+
+impl Digits {
+    fn terms(&self) -> impl Iterator<Item = (i128, i32)> {
+        let powers = self.digits.iter().zip(self.lowest..);
+        powers.map(|(&digit, power)| (digit.into(), power * DIGIT_BITS))
+    }
+
+    fn add(&mut self, mut mantissa: i128, exponent: i32) {
+        let (power, shift) = (exponent.div_euclid(DIGIT_BITS), exponent.rem_euclid(DIGIT_BITS));
+        if self.digits.is_empty() {
+            self.lowest = power;
+        }
+        while power < self.lowest {
+            self.digits.insert(0, 0);
+            self.lowest -= 1;
+        }
+        let (mut index, mut carry) = ((power - self.lowest) as usize, 0_i128);
+        while mantissa != 0 || carry != 0 {
+            if self.digits.len() <= index {
+                self.digits.resize(index + 1, 0);
+            }
+            let low = mantissa as i32;
+            mantissa = (mantissa >> DIGIT_BITS) + i128::from(low < 0);
+            let sum = carry + (i128::from(low) << shift) + i128::from(self.digits[index]);
+            self.digits[index] = sum as i32;
+            carry = (sum - i128::from(sum as i32)) >> DIGIT_BITS;
+            index += 1;
+        }
+        while self.digits.last() == Some(&0) {
+            self.digits.pop();
+        }
+    }
+
+    fn round_scaled(&self) -> (f64, i32) {
+        // Three digits hold over 62 bits. Of the rest only the sign counts, to break a tie.
+        let (rest, top) = self.digits.split_at(self.digits.len().saturating_sub(3));
+        let top = top.iter().rev().fold(0, |sum: i128, &d| (sum << DIGIT_BITS) + i128::from(d));
+        let beyond = rest.iter().rfind(|&&digit| digit != 0).map_or(0, |digit| digit.signum());
+        let exponent = (self.lowest + rest.len() as i32) * DIGIT_BITS;
+        ((2 * top + i128::from(beyond)) as f64, exponent - 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sum(terms: &[f64]) -> ExactSum {
+        let mut sum = ExactSum::default();
+        terms.iter().for_each(|&term| sum.add(term));
+        sum
+    }
+
+    #[test]
+    fn it_rounds_once() {
+        let ulp = f64::EPSILON;
+        assert_eq!(sum(&[0.1; 10]).round(), 1.0);
+        assert_eq!(sum(&[1e100, 1.0, -1e100]).round(), 1.0);
+        assert_eq!(sum(&[1.0, ulp / 2.0]).round(), 1.0);
+        assert_eq!(sum(&[1.0, ulp / 2.0, 1e-300]).round(), 1.0 + ulp);
+        assert_eq!(sum(&[1.0 + ulp, ulp / 2.0, -1e-300]).round(), 1.0 + ulp);
+        assert_eq!(sum(&[f64::MAX, f64::MAX, -f64::MAX]).round(), f64::MAX);
+        assert_eq!(sum(&[f64::MAX, f64::MAX]).round(), f64::INFINITY);
+        assert_eq!(sum(&[5e-324, 1e300, 5e-324, -1e300]).round(), 1e-323);
+    }
+
+    /// The processor's own addition is the correctly rounded sum of two floats.
+    #[test]
+    fn terms_come_and_go_and_merge_without_a_trace() {
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let spread = [4, 60, 200, 1000][seed as usize % 4];
+            let mut float = || scale(random.f64() - 0.5, random.i32(-spread..spread));
+            let (a, b) = (float(), float());
+            let mut terms: Vec<f64> = (0..20).map(|_| float()).flat_map(|x| [x, -x]).collect();
+            terms.extend([a, b]);
+            random.shuffle(&mut terms);
+            let (left, right) = terms.split_at(random.usize(..terms.len()));
+            let mut merged = sum(left);
+            merged.merge(&sum(right));
+            assert_eq!((sum(&terms).round(), merged.round()), (a + b, a + b), "seed {seed}");
+
+            let mut product = ExactSum::default();
+            product.add_product_of_sums(1, &merged, &sum(&[3.0]));
+            [a, b].into_iter().for_each(|term| product.add_multiple(term, -3));
+            assert_eq!(product.round(), 0.0, "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The accumulators of many groups.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Accumulator, Aggregator};
+use crate::state::{Cell, Slot, vec_bytes};
+
+/// For each slot, one accumulator for each of a query's aggregates.
+///
+/// A row of *inputs* holds the input of each aggregate in turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Groups {
+    /// Those of an empty group.
+    empty: Vec<Accumulator>,
+    /// Where each aggregate's input starts in a row of inputs.
+    offsets: Vec<usize>,
+    input_width: usize,
+    has_fixed_size: bool,
+    accumulators: Vec<Accumulator>,
+    heap_bytes: usize,
+}
+
+impl Groups {
+    pub(crate) fn new(aggregators: &[Aggregator]) -> Self {
+        let empty: Vec<_> = aggregators.iter().map(Aggregator::accumulator).collect();
+        let mut input_width = 0;
+        let offsets = aggregators.iter().map(|aggregator| {
+            input_width += aggregator.input_width();
+            input_width - aggregator.input_width()
+        });
+        Self {
+            offsets: offsets.collect(),
+            input_width,
+            has_fixed_size: empty.iter().all(Accumulator::has_fixed_size),
+            empty,
+            accumulators: Vec::new(),
+            heap_bytes: 0,
+        }
+    }
+
+    /// The number of cells in a row of inputs.
+    pub(crate) fn input_width(&self) -> usize {
+        self.input_width
+    }
+
+    /// Makes room for a group, which is empty if it is new or was cleared.
+    #[inline]
+    pub(crate) fn open(&mut self, group: Slot) {
+        while self.accumulators.len() < self.range(group).end {
+            self.accumulators.extend_from_slice(&self.empty);
+            self.heap_bytes += heap_bytes(&self.empty);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, group: Slot, inputs: &[Cell], serial: u64) {
+        self.change(group, |accumulator, offset| accumulator.add(&inputs[offset..], serial));
+    }
+
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, group: Slot, inputs: &[Cell], serial: u64) {
+        self.change(group, |accumulator, offset| accumulator.remove(&inputs[offset..], serial));
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self, group: Slot) {
+        self.change(group, |accumulator, _| accumulator.clear());
+    }
+
+    /// Whether some aggregate holds every value.
+    pub(crate) fn keeps_values(&self) -> bool {
+        self.empty.iter().any(Accumulator::keeps_values)
+    }
+
+    /// Merges the group `later` into `group`: those aggregates that hold every value, or else the
+    /// others.
+    pub(crate) fn merge(&mut self, group: Slot, later: Slot, keeping_values: bool) {
+        let ranges = [self.range(group), self.range(later)];
+        let [own, later] = self.accumulators.get_disjoint_mut(ranges).expect("two open groups");
+        let before = heap_bytes(own);
+        let pairs =
+            own.iter_mut().zip(later).filter(|(own, _)| own.keeps_values() == keeping_values);
+        pairs.for_each(|(own, later)| own.merge(later));
+        self.heap_bytes = (self.heap_bytes + heap_bytes(own)).saturating_sub(before);
+    }
+
+    /// To read, which may move a cursor.
+    #[inline]
+    pub(crate) fn get(&mut self, group: Slot) -> &mut [Accumulator] {
+        let range = self.range(group);
+        &mut self.accumulators[range]
+    }
+
+    #[inline]
+    pub(crate) fn memory_bytes(&self) -> usize {
+        vec_bytes(&self.accumulators) + self.heap_bytes
+    }
+
+    #[inline(always)]
+    fn change(&mut self, group: Slot, mut change: impl FnMut(&mut Accumulator, usize)) {
+        let range = self.range(group);
+        let own = &mut self.accumulators[range];
+        let before = (!self.has_fixed_size).then(|| heap_bytes(own));
+        own.iter_mut().zip(&self.offsets).for_each(|(own, &offset)| change(own, offset));
+        if let Some(before) = before {
+            self.heap_bytes = (self.heap_bytes + heap_bytes(own)).saturating_sub(before);
+        }
+    }
+
+    #[inline]
+    fn range(&self, group: Slot) -> std::ops::Range<usize> {
+        let start = group as usize * self.empty.len();
+        start..start + self.empty.len()
+    }
+}
+
+fn heap_bytes(accumulators: &[Accumulator]) -> usize {
+    accumulators.iter().map(Accumulator::heap_bytes).sum()
+}
