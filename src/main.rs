@@ -1,3 +1,27 @@
-//! The `fogcep` command.
+//! The `fogcep` command: arguments and printing.
 
-fn main() {}
+mod cases;
+mod commands;
+mod failure;
+mod printer;
+mod progress;
+mod replay;
+mod rules;
+mod words;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Complex event processing across gateways, fog nodes and a cloud.
+#[derive(Parser)]
+#[command(name = "fogcep", version)]
+#[command(after_help = "Exit codes: 0 done, 1 the work failed, 2 bad usage or bad rules.")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| failure::report(&error))
+}

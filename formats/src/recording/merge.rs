@@ -45,12 +45,17 @@ struct Lane {
 pub(super) struct Merge {
     lanes: Vec<Lane>,
     streams: Arc<[Arc<Stream>]>,
+    min_events: usize,
     /// All events before this are given.
     until: Time,
 }
 
 impl Merge {
-    pub(super) fn new(sources: Vec<Source>, streams: &Arc<[Arc<Stream>]>) -> Self {
+    pub(super) fn new(
+        sources: Vec<Source>,
+        streams: &Arc<[Arc<Stream>]>,
+        min_events: usize,
+    ) -> Self {
         let lane = |source| Lane {
             source: Some(source),
             pending: no_events(streams),
@@ -62,6 +67,7 @@ impl Merge {
         Self {
             lanes: sources.into_iter().map(lane).collect(),
             streams: streams.clone(),
+            min_events: min_events.max(MIN_BATCH_EVENTS),
             until: Time::MIN,
         }
     }
@@ -71,7 +77,7 @@ impl Merge {
         loop {
             let until = self.lanes.iter().map(|lane| lane.until).min().unwrap_or(Time::MAX);
             let due: usize = self.lanes.iter().map(|lane| lane.count_before(until)).sum();
-            if due >= MIN_BATCH_EVENTS || due > 0 && until == Time::MAX {
+            if due >= self.min_events || due > 0 && until == Time::MAX {
                 return Ok(Some(self.take_before(until)));
             }
             let lagging = self.lanes.iter_mut().find(|lane| lane.until == until);

@@ -68,6 +68,8 @@ pub struct Options {
     pub assume_sorted: bool,
     /// Where another thread can watch the work.
     pub progress: Arc<Progress>,
+    /// Every batch but the last has at least this many events, before `DISTINCT`.
+    pub min_batch_events: usize,
     /// How many bytes of events are sorted in memory at a time; 16 MiB if none.
     pub sort_memory_bytes: Option<usize>,
 }
@@ -134,7 +136,13 @@ impl Recording {
             let (runs, events) = sort::into_runs(readers, &streams, options, &mut report)?;
             (runs, Some(events))
         };
-        Ok(Self { merge: Merge::new(sources, &streams), streams, report, progress, sorted_events })
+        Ok(Self {
+            merge: Merge::new(sources, &streams, options.min_batch_events),
+            streams,
+            report,
+            progress,
+            sorted_events,
+        })
     }
 
     /// Whether [`Recording::next_batch`] may yet give [`Error::Disorder`].

@@ -56,7 +56,7 @@ pub(super) fn into_runs(
         let mut spill = Spill::default();
         let mut short = std::mem::take(&mut runs).into_iter().peekable();
         while short.peek().is_some() {
-            let mut merge = Merge::new(short.by_ref().take(MAX_MERGED_RUNS).collect(), streams);
+            let mut merge = Merge::new(short.by_ref().take(MAX_MERGED_RUNS).collect(), streams, 0);
             while let Some((events, until)) = merge.next(report)? {
                 for (block, own_until) in blocks(&events) {
                     spill.write(&(block, own_until.min(until))).map_err(Error::Spill)?;

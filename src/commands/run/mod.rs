@@ -1,0 +1,191 @@
+//! `fogcep run`.
+
+mod overlap;
+mod summary;
+
+use std::collections::HashSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytesize::ByteSize;
+use fogcep_engine::Mechanism;
+use fogcep_engine::columns::{Origin, Results};
+use fogcep_formats::recording::{self, Input, Place};
+use fogcep_formats::{NodeInfo, ResultRow};
+use fogcep_language::rules::{Program, Rule};
+use fogcep_language::{Name, Time, Zone};
+
+use crate::failure::bad_usage;
+use crate::printer::{Format, Printer};
+use crate::progress::Progress;
+use crate::replay::{Replay, Sink};
+use crate::rules;
+use overlap::Overlaps;
+
+/// Run rules over recordings
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// A file, or a folder of .cep files
+    rules: PathBuf,
+    /// A file, folder, glob or -, in CSV or JSON Lines, also gzipped
+    #[arg(required = true, value_name = "[STREAM=]INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Run every clock up to and including this time, and no further
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| Time::parse(text, Zone::utc()))]
+    until: Option<Time>,
+    /// Give only this rule's results; may be repeated
+    #[arg(long = "rule", value_name = "NAME")]
+    only: Vec<Name>,
+    /// How results are printed [default: table on a terminal, else jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Print only how many results each rule gives
+    #[arg(long)]
+    count: bool,
+    /// One reads and the others match; the output is the same [default: 2, on two cores or more]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+    /// What $node.K stands for; may be repeated
+    #[arg(long = "label", value_name = "K=V", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Stop at the first rejected row
+    #[arg(long)]
+    strict: bool,
+    /// What finds the candidates of patterns: auto, nfa, tree, join or reference
+    #[arg(long, default_value_t)]
+    mechanism: Mechanism,
+    /// The most memory that one rule may take before it is stopped [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    rule_memory: Option<ByteSize>,
+}
+
+impl Run {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        let started = Instant::now();
+        let program = rules::load(&[&self.rules])?;
+        let shown = self.shown_rules(&program)?;
+        let reading = recording::Options { strict: self.strict, ..recording::Options::default() };
+        let read = reading.progress.clone();
+        let bar = Progress::watch("running", move || (read.done_bytes(), read.total_bytes()));
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let replay = Replay {
+            program: &program,
+            only: &self.only,
+            inputs: &self.inputs(),
+            until: self.until,
+            threads: self.threads.map_or_else(|| cores().min(2), usize::from),
+            engine: self.engine_options(),
+            reading,
+        };
+        let (output, mut summary) = replay.run(|is_tentative| self.output(&shown, is_tentative))?;
+        drop(bar);
+
+        let Output { printer, overlaps, names, .. } = output;
+        summary.rules.retain(|status| names.contains(&status.rule) || status.overloaded.is_some());
+        match printer {
+            Some(mut printer) => printer.flush()?,
+            None => {
+                let counted = summary.rules.iter().filter(|status| names.contains(&status.rule));
+                let lines = counted.map(|status| format!("{} {}\n", status.rule, status.results));
+                io::stdout().write_all(lines.collect::<String>().as_bytes())?;
+            }
+        }
+        summary::print(&summary, &overlaps, started.elapsed());
+        Ok(if summary.failure().is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    fn shown_rules<'a>(&self, program: &'a Program) -> anyhow::Result<Vec<&'a Rule>> {
+        if let Some(unknown) = self.only.iter().find(|name| program.rule(name).is_none()) {
+            let known: Vec<_> = program.rules.iter().take(20).map(|rule| &*rule.name).collect();
+            return Err(bad_usage(format!("no rule `{unknown}`; there are: {}", known.join(", "))));
+        }
+        let rules = program.rules.iter().map(Arc::as_ref);
+        Ok(rules.filter(|rule| self.only.is_empty() || self.only.contains(&rule.name)).collect())
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        let mut node =
+            NodeInfo { name: "local".into(), labels: self.labels.iter().cloned().collect() };
+        node.name = node.labels.remove("name").map_or(node.name, Name::from);
+        let input = |(number, argument): (usize, &PathBuf)| {
+            let (stream, path) = split_input(argument);
+            let place = if path == "-" { Place::Stdin } else { Place::Path(path.into()) };
+            // Origins order by name, so the numbers are equally wide.
+            let origin = Origin::new(&format!("{number:06}"));
+            Input { stream: stream.map(Name::from), place, origin, node: node.clone() }
+        };
+        (1..).zip(&self.inputs).map(input).collect()
+    }
+
+    fn engine_options(&self) -> fogcep_engine::Options {
+        let mut options =
+            fogcep_engine::Options { mechanism: self.mechanism, ..Default::default() };
+        if let Some(size) = self.rule_memory {
+            options.rule_memory_bytes = usize::try_from(size.as_u64()).unwrap_or(usize::MAX);
+        }
+        options
+    }
+
+    fn output(&self, rules: &[&Rule], is_tentative: bool) -> Output {
+        let printer = (!self.count).then(|| {
+            let mut printer = Printer::new(self.format.unwrap_or_default(), rules.iter().copied());
+            if is_tentative {
+                printer.hold_back();
+            }
+            printer
+        });
+        let names = rules.iter().map(|rule| rule.name.clone()).collect();
+        Output { names, printer, step: Vec::new(), overlaps: Overlaps::new(rules) }
+    }
+}
+
+/// `traffic=data/a.csv` names a stream, unless a file is called just that.
+fn split_input(argument: &Path) -> (Option<&str>, &Path) {
+    let halves = argument.to_str().and_then(|text| text.split_once('='));
+    match halves.filter(|(stream, _)| !stream.contains(['/', '\\']) && !argument.exists()) {
+        Some((stream, path)) => (Some(stream), Path::new(path)),
+        None => (None, argument),
+    }
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write a label as KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+struct Output {
+    /// The rules whose results are wanted.
+    names: HashSet<Name>,
+    /// None if results are only counted.
+    printer: Option<Printer>,
+    step: Vec<Results>,
+    overlaps: Overlaps,
+}
+
+impl Sink for Output {
+    fn take(&mut self, results: &Results) {
+        self.overlaps.sample(&results.events);
+        if self.printer.is_some() && self.names.contains(&results.events.stream) {
+            self.step.push(results.clone());
+        }
+    }
+
+    /// Prints by time, and then in the program's order.
+    fn end_step(&mut self) -> io::Result<()> {
+        let Some(printer) = &mut self.printer else { return Ok(()) };
+        let all = self
+            .step
+            .iter()
+            .flat_map(|results| (0..results.ids.len()).map(move |row| (results, row)));
+        let mut order: Vec<_> = all.collect();
+        order.sort_by_key(|&(results, row)| results.events.times[row]);
+        order
+            .iter()
+            .try_for_each(|&(results, row)| printer.print(&ResultRow::new(results, row)))?;
+        self.step.clear();
+        Ok(())
+    }
+}

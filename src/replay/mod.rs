@@ -1,0 +1,103 @@
+//! Rules over a recording, on one thread or on several.
+
+mod share;
+mod steps;
+mod summary;
+mod threads;
+
+use std::io;
+
+use fogcep_engine::columns::Results;
+use fogcep_engine::{Engine, RuleStatus};
+use fogcep_formats::recording::{self, Input, Recording};
+use fogcep_language::rules::Program;
+use fogcep_language::{Name, Time};
+
+use steps::Steps;
+pub(crate) use summary::Summary;
+
+/// With this many rules, what each costs for a batch outweighs what a small batch saves in cache.
+const MANY_RULES: usize = 16;
+const LARGE_BATCH_EVENTS: usize = 16_384;
+
+/// What to run, and how.
+pub(crate) struct Replay<'a> {
+    pub(crate) program: &'a Program,
+    /// Only these rules run, and those that they depend on. None means all.
+    pub(crate) only: &'a [Name],
+    pub(crate) inputs: &'a [Input],
+    pub(crate) until: Option<Time>,
+    pub(crate) threads: usize,
+    pub(crate) engine: fogcep_engine::Options,
+    pub(crate) reading: recording::Options,
+}
+
+/// Where results go.
+pub(crate) trait Sink {
+    /// Takes one rule's results of a step. Rules come in the program's order.
+    fn take(&mut self, results: &Results);
+
+    /// Every rule has given its results of this step.
+    fn end_step(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Replay<'_> {
+    /// Most recordings are sorted, so the first attempt takes them to be. Its sink, for which
+    /// `new_sink` is given `true`, is dropped if they are not, and must have shown nothing.
+    pub(crate) fn run<S: Sink>(
+        &self,
+        new_sink: impl Fn(bool) -> S,
+    ) -> anyhow::Result<(S, Summary)> {
+        match self.attempt(true, &new_sink) {
+            Err(error) if matches!(error.downcast_ref(), Some(recording::Error::Disorder)) => {
+                self.attempt(false, &new_sink)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn attempt<S: Sink>(
+        &self,
+        assume_sorted: bool,
+        new_sink: impl Fn(bool) -> S,
+    ) -> anyhow::Result<(S, Summary)> {
+        let running = self.running();
+        let min_batch_events =
+            if running.rules.len() < MANY_RULES { 0 } else { LARGE_BATCH_EVENTS };
+        let reading =
+            recording::Options { assume_sorted, min_batch_events, ..self.reading.clone() };
+        let recording = Recording::open(self.program, self.inputs, &reading)?;
+        let mut sink = new_sink(recording.is_tentative());
+        let mut steps = Steps::new(recording, self.until);
+        let rules = match self.threads {
+            ..=1 => feed(&running, &self.engine, &mut steps, &mut sink)?,
+            threads => threads::feed(&running, &self.engine, threads, &mut steps, &mut sink)?,
+        };
+        Ok((sink, Summary { report: steps.into_report(), rules }))
+    }
+
+    fn running(&self) -> Program {
+        if self.only.is_empty() {
+            return self.program.clone();
+        }
+        self.program.part(&share::with_dependencies(self.program, self.only))
+    }
+}
+
+/// Runs one engine on this thread.
+fn feed(
+    program: &Program,
+    options: &fogcep_engine::Options,
+    steps: impl Iterator<Item = steps::Next>,
+    sink: &mut impl Sink,
+) -> anyhow::Result<Vec<RuleStatus>> {
+    let mut engine = Engine::new(program, options.clone());
+    for step in steps {
+        step?.apply(&mut engine);
+        engine.drain_with(|results| sink.take(results));
+        sink.end_step()?;
+    }
+    Ok(engine.status())
+}

@@ -1,0 +1,72 @@
+//! What an engine is told, from a recording's first event to its end.
+
+use fogcep_engine::Engine;
+use fogcep_engine::columns::Batch;
+use fogcep_formats::recording::{Error, Recording, Report};
+use fogcep_language::Time;
+
+pub(super) enum Step {
+    Feed(Batch),
+    /// The recording's last event had this time: close the windows, and complete the absences.
+    End(Time),
+    /// Run every clock up to and including this time, and leave the rest open.
+    Stop(Time),
+}
+
+impl Step {
+    pub(super) fn apply(&self, engine: &mut Engine) {
+        match *self {
+            Self::Feed(ref batch) => engine.feed(batch),
+            Self::End(last) => {
+                engine.end_recording_at(last);
+                engine.feed(&Batch::empty(Time::MAX));
+            }
+            Self::Stop(until) => {
+                engine.feed(&Batch::empty(until.next()));
+                engine.stop();
+            }
+        }
+    }
+}
+
+pub(super) type Next = Result<Step, Error>;
+
+pub(super) struct Steps {
+    recording: Recording,
+    until: Option<Time>,
+    has_ended: bool,
+}
+
+impl Steps {
+    pub(super) fn new(recording: Recording, until: Option<Time>) -> Self {
+        Self { recording, until, has_ended: false }
+    }
+
+    pub(super) fn into_report(self) -> Report {
+        self.recording.report().clone()
+    }
+
+    fn try_next(&mut self) -> Result<Option<Step>, Error> {
+        let end = self.until.map_or(Time::MAX, Time::next);
+        // Reading goes on past the end, because a later row may have an earlier time.
+        while let Some(mut batch) = self.recording.next_batch()? {
+            if batch.until > end {
+                batch = batch.take_before(end);
+            }
+            if !batch.is_empty() {
+                return Ok(Some(Step::Feed(batch)));
+            }
+        }
+        Ok(self.until.map(Step::Stop).or(self.recording.report().last_time.map(Step::End)))
+    }
+}
+
+impl Iterator for Steps {
+    type Item = Next;
+
+    fn next(&mut self) -> Option<Next> {
+        let next = if self.has_ended { None } else { self.try_next().transpose() };
+        self.has_ended = !matches!(next, Some(Ok(Step::Feed(_))));
+        next
+    }
+}

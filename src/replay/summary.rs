@@ -1,0 +1,62 @@
+//! How a replay went.
+
+use fogcep_engine::RuleStatus;
+use fogcep_formats::recording::Report;
+
+use crate::words::{counted, printable};
+
+pub(crate) struct Summary {
+    pub(crate) report: Report,
+    /// In the program's order.
+    pub(crate) rules: Vec<RuleStatus>,
+}
+
+impl Summary {
+    /// Lines about all that gave no event or no value.
+    pub(crate) fn remarks(&self) -> Vec<String> {
+        let Self { report, rules } = self;
+        let mut lines = Vec::new();
+        let mut remark = |count: u64, noun: &str, rest: &str| {
+            if count > 0 {
+                lines.push(format!("{} {rest}", counted(count, noun)));
+            }
+        };
+        remark(report.repeats, "repeated event", "dropped by DISTINCT");
+        remark(report.unsubscribed, "message", "that no stream subscribes to");
+        remark(
+            report.untimely,
+            "event",
+            "that a live node would have refused as late or too far ahead",
+        );
+        let gave_null = "(division by zero, overflow or a bad argument) gave null";
+        remark(report.faults, "fault", &format!("{gave_null} in the fields of streams"));
+        for rule in rules {
+            remark(rule.faults, "fault", &format!("{gave_null} in `{}`", rule.rule));
+        }
+        let is_all = report.rejected == report.first_rejects.len() as u64;
+        remark(
+            report.rejected,
+            "row",
+            if is_all { "rejected:" } else { "rejected; the first are:" },
+        );
+        lines.extend(
+            report.first_rejects.iter().map(|row| format!("  {}", printable(&row.to_string()))),
+        );
+        lines
+    }
+
+    /// Why the results are not to be relied on, if they are not.
+    pub(crate) fn failure(&self) -> Option<String> {
+        let overloaded = self.rules.iter().filter_map(|status| {
+            Some(format!(
+                "`{}` is overloaded, and was stopped: {}",
+                status.rule,
+                status.overloaded.as_ref()?
+            ))
+        });
+        let nothing_read = self.report.events == 0 && self.report.rejected > 0;
+        let reasons: Vec<_> =
+            overloaded.chain(nothing_read.then(|| "every row was rejected".into())).collect();
+        (!reasons.is_empty()).then(|| reasons.join("\n"))
+    }
+}
