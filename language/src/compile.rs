@@ -2,8 +2,10 @@
 
 use std::io;
 
+use serde::{Deserialize, Serialize};
+
 use crate::rules::Program;
-use crate::{Errors, check, syntax};
+use crate::{Errors, Name, check, syntax};
 
 /// The text of one `.cep` file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,4 +48,44 @@ pub fn compile_sources(
     }
     check::program(&tree, &mut |path| read_table(&files[path.span.file], &path.text))
         .map_err(|problems| Errors::new(problems, files))
+}
+
+/// One statement of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Declaration {
+    /// What it declares.
+    pub kind: DeclarationKind,
+    /// By which name.
+    pub name: Name,
+    /// From its first keyword to its `;`.
+    pub text: String,
+}
+
+/// The four kinds of statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum DeclarationKind {
+    /// `CONST`.
+    Const,
+    /// `STREAM`.
+    Stream,
+    /// `TABLE`.
+    Table,
+    /// `RULE`.
+    Rule,
+}
+
+/// Cuts a file into its statements, so that they can be merged with those of others.
+/// Only the syntax is checked.
+pub fn declarations(file: &SourceFile) -> Result<Vec<Declaration>, Errors> {
+    let (mut tree, mut problems) = (syntax::ast::Tree::default(), Vec::new());
+    syntax::parse(0, &file.text, &mut tree, &mut problems);
+    if !problems.is_empty() {
+        return Err(Errors::new(problems, std::slice::from_ref(file)));
+    }
+    let statements = tree.statements.into_iter().map(|(kind, name, span)| {
+        // A file's last statement may lack its `;`.
+        let text = file.text[span.start..span.end].trim_end_matches(';');
+        Declaration { kind, name, text: format!("{text};") }
+    });
+    Ok(statements.collect())
 }

@@ -10,7 +10,9 @@ mod syntax;
 mod time;
 mod value;
 
-pub use compile::{SourceFile, compile, compile_sources};
+pub use compile::{
+    Declaration, DeclarationKind, SourceFile, compile, compile_sources, declarations,
+};
 pub use errors::Errors;
 pub use eval::Zone;
 pub use time::{Duration, Time};

@@ -12,6 +12,7 @@ mod columns;
 mod constant;
 mod cron;
 mod expr;
+mod fleet;
 mod order;
 mod owner;
 mod pattern;
@@ -30,7 +31,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::errors::{Problem, Result};
-use crate::rules::{Program, Rule, Source, Stream, Table};
+use crate::rules::{At, Program, Rule, Source, Stream, Table};
 use crate::syntax::ast::{Tree, Word};
 use crate::{Field, Name, limits};
 
@@ -44,6 +45,8 @@ struct Checker {
     tables: BTreeMap<Name, Table>,
     /// The fields of each stream, and the columns of each rule.
     fields: BTreeMap<Name, Arc<[Field]>>,
+    /// The `AT` of each rule.
+    scopes: BTreeMap<Name, Option<At>>,
     copied_terms: Cell<usize>,
 }
 
@@ -68,6 +71,7 @@ pub(crate) fn program(tree: &Tree, read_table: &mut ReadTable) -> Result<Program
     for table in checker.tables.values_mut() {
         table.writers.sort_by(|a, b| a.rule.cmp(&b.rule));
     }
+    round(rules.iter_mut().map(|rule| checker.written_tables(rule, tree)))?;
     version::assign(&mut rules, &checker);
     Ok(Program {
         streams: checker.streams.into_values().collect(),

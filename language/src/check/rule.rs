@@ -6,8 +6,11 @@ use crate::errors::Result;
 use crate::rules::{Body, Rule, Version};
 use crate::syntax::ast;
 
-const COMMON: [&str; 6] =
-    ["WHERE", "PARTITION BY", "ON CHANGE", "SEND", "UPSERT INTO", "DELETE FROM"];
+#[rustfmt::skip]
+const COMMON: [&str; 10] = [
+    "WHERE", "PARTITION BY", "ON CHANGE", "SEND", "UPSERT INTO", "DELETE FROM",
+    "AT EACH", "PATIENCE", "GIVE UP AFTER", "ESTIMATE",
+];
 
 /// A kind of rule: the clause that makes it so, and those that it may have besides [`COMMON`].
 struct Kind {
@@ -60,6 +63,8 @@ impl Checker {
         let (name, with) = (rule.name.text.clone(), &rule.with);
         let mut columns = Columns::default();
         let body = (kind(rule)?.check)(self, rule, &mut columns)?;
+        self.scope(rule, &mut columns)?;
+        let (patience, give_up) = self.waits(rule)?;
 
         distinct(with.writes.iter().map(|write| &write.1), "written table")?;
         let writers = with.writes.iter().map(|write| self.writer(&name, write, &mut columns));
@@ -73,6 +78,11 @@ impl Checker {
             on_change: on_change.transpose()?,
             suppress: with.suppress.as_ref().map(|pause| self.duration(pause)).transpose()?,
             sends: sends.collect::<Result<_>>()?,
+            at: with.at.as_ref().map(|(at, _)| at.clone()),
+            patience,
+            give_up,
+            estimates: self.estimates(rule)?,
+            reads_written_table: false,
             fields: columns.fields.into(),
             values: columns.values,
         };
@@ -80,6 +90,7 @@ impl Checker {
         for ((_, table), writer) in with.writes.iter().zip(writers) {
             self.tables.entry(table.text.clone()).and_modify(|table| table.writers.push(writer));
         }
+        self.scopes.insert(name.clone(), checked.at.clone());
         self.fields.insert(name, checked.fields.clone());
         Ok(checked)
     }

@@ -22,8 +22,8 @@ fn stream_hash(Stream { name, fields, source }: &Stream) -> u64 {
 }
 
 fn rule_hash(rule: &Rule) -> u64 {
-    let Rule { name, body, fields, values, on_change, suppress, version: _, sends: _ } = rule;
-    hash(&(name, body, fields, values, on_change, suppress))
+    let Rule { name, body, fields, values, on_change, suppress, at, .. } = rule;
+    hash(&(name, body, fields, values, on_change, suppress, at))
 }
 
 pub(super) fn assign(rules: &mut [Rule], checker: &Checker) {

@@ -6,9 +6,11 @@
 mod alarm;
 mod display;
 mod expr;
+mod fleet;
 pub mod function;
 mod pattern;
 mod query;
+mod reach;
 mod rule;
 mod stream;
 mod table;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 
 pub use alarm::{Alarm, Trigger};
 pub use expr::{Aggregate, Column, Expr, ExprKind, Pick};
+pub use fleet::{At, Estimate};
 pub use function::{Comparison, Function};
 pub use pattern::{Gap, Keep, Pattern, Shape, Skip, Times, Variable};
 pub use query::{Branch, Fill, FillWith, Input, Join, JoinKind, Period, Query, Window};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, Expr, ExprKind, Input, JoinKind, Pattern, Query};
+use super::{Alarm, At, Estimate, Expr, ExprKind, Input, JoinKind, Pattern, Query};
 use crate::{Duration, Field, Name};
 
 /// A checked rule. Its results are a stream of its name.
@@ -26,9 +26,20 @@ pub struct Rule {
     pub suppress: Option<Duration>,
     /// Its `SEND` clauses.
     pub sends: Vec<Send>,
+    /// `AT`; without it the rule sees the whole fleet.
+    pub at: Option<At>,
+    /// `PATIENCE`: how long to wait for an unreachable node before going on provisionally.
+    pub patience: Duration,
+    /// `GIVE UP AFTER`: how long until results become final without that node.
+    pub give_up: Duration,
+    /// Its `ESTIMATE` clauses, each for another stream.
+    pub estimates: Vec<Estimate>,
+    /// Whether a rule writes to one of [`Rule::tables`].
+    pub reads_written_table: bool,
 }
 
-/// A hash of all that decides a rule's results: not its layout, comments or `SEND` clauses.
+/// A hash of all that decides a rule's results: not its layout, its comments, its `SEND` clauses
+/// or how it waits for an unreachable node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version(pub u64);
 

@@ -1,8 +1,8 @@
 //! Statements as they were written.
 
 use crate::errors::Span;
-use crate::rules::{Delivery, FillWith, Function, Gap, Keep, Write};
-use crate::{Duration, Name, Type, Value};
+use crate::rules::{At, Delivery, FillWith, Function, Gap, Keep, Write};
+use crate::{DeclarationKind, Duration, Name, Type, Value};
 
 /// The statements of all files.
 #[derive(Default)]
@@ -11,6 +11,8 @@ pub(crate) struct Tree {
     pub(crate) streams: Vec<Stream>,
     pub(crate) tables: Vec<Table>,
     pub(crate) rules: Vec<Rule>,
+    /// What each declares and where it stands, in the order of the text.
+    pub(crate) statements: Vec<(DeclarationKind, Name, Span)>,
 }
 
 /// A name or a piece of quoted text, and where it stands.
@@ -185,6 +187,12 @@ pub(crate) struct RuleClauses {
     pub(crate) suppress: Option<Expr>,
     pub(crate) sends: Vec<Send>,
     pub(crate) writes: Vec<(Write, Word)>,
+
+    pub(crate) at: Option<(At, Span)>,
+    pub(crate) patience: Option<Expr>,
+    pub(crate) give_up: Option<Expr>,
+    /// Each stream, and its distance in metres.
+    pub(crate) estimates: Vec<(Word, Expr)>,
 }
 
 impl Rule {

@@ -14,7 +14,7 @@ use lexer::Kind;
 use parser::Parser;
 
 use crate::errors::{Problem, Result, Span};
-use crate::limits;
+use crate::{DeclarationKind, limits};
 
 /// Adds a file's statements to `tree`. After a mistake it goes on with the next statement.
 pub(crate) fn parse(file: usize, text: &str, tree: &mut ast::Tree, problems: &mut Vec<Problem>) {
@@ -39,12 +39,20 @@ impl Parser<'_> {
         if self.eat(Kind::Semicolon) {
             return Ok(());
         }
-        match self.one_of(&STATEMENTS, "a statement")? {
-            "CONST" => tree.constants.push(self.constant()?),
-            "STREAM" => tree.streams.push(self.stream()?),
-            "TABLE" => tree.tables.push(self.table()?),
-            _ => tree.rules.push(self.rule()?),
+        let (start, name) = (self.here(), self.peek(1));
+        let kind = match self.one_of(&STATEMENTS, "a statement")? {
+            "CONST" => DeclarationKind::Const,
+            "STREAM" => DeclarationKind::Stream,
+            "TABLE" => DeclarationKind::Table,
+            _ => DeclarationKind::Rule,
+        };
+        match kind {
+            DeclarationKind::Const => tree.constants.push(self.constant()?),
+            DeclarationKind::Stream => tree.streams.push(self.stream()?),
+            DeclarationKind::Table => tree.tables.push(self.table()?),
+            DeclarationKind::Rule => tree.rules.push(self.rule()?),
         }
+        tree.statements.push((kind, name.word().text, start.to(self.previous())));
         Ok(())
     }
 

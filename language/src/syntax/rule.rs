@@ -1,21 +1,21 @@
 //! `RULE`, the clauses of every rule, and those of alarms.
 
-use super::ast::{Item, OnChange, Rule, RuleClauses, Send, Trigger};
+use super::ast::{Expr, Item, OnChange, Rule, RuleClauses, Send, Trigger, Word};
 use super::lexer::Kind;
 use super::parser::Parser;
-use crate::errors::Result;
-use crate::rules::{Delivery, Write};
+use crate::errors::{Result, Span};
+use crate::rules::{At, Delivery, Write};
 
 #[rustfmt::skip]
-const CLAUSES: [&str; 26] = [
+const CLAUSES: [&str; 30] = [
     "PATTERN", "SELECT", "ALARM ON", "WHERE", "PARTITION BY", "HAVING", "RETURN",
     "WITHIN", "MATCH", "KEEP", "AFTER MATCH SKIP",
     "FROM", "JOIN", "LEFT", "WINDOW", "FILL", "GROUP BY",
     "RAISE WHEN", "CLEAR WHEN", "REMIND EVERY", "EXPECT",
     "ON CHANGE", "SUPPRESS", "SEND", "UPSERT INTO", "DELETE FROM",
+    "AT EACH", "PATIENCE", "GIVE UP AFTER", "ESTIMATE",
 ];
-const REPEATABLE: [&str; 5] = ["JOIN", "LEFT", "SEND", "UPSERT INTO", "DELETE FROM"];
-const PLANNED: [&str; 4] = ["AT", "PATIENCE", "GIVE UP", "ESTIMATE"];
+const REPEATABLE: [&str; 6] = ["JOIN", "LEFT", "SEND", "UPSERT INTO", "DELETE FROM", "ESTIMATE"];
 
 impl Parser<'_> {
     pub(super) fn rule(&mut self) -> Result<Rule> {
@@ -23,11 +23,6 @@ impl Parser<'_> {
         self.eat_keywords("AS");
         let (mut clauses, mut with) = (Vec::new(), RuleClauses::default());
         while !self.statement_ends()? {
-            if let Some(clause) = PLANNED.iter().find(|clause| self.at_keywords(clause)) {
-                let help =
-                    "leave it out: the rule then sees the whole fleet, and waits for all of it";
-                return Err(self.here().error(format!("{clause} is not supported yet")).help(help));
-            }
             if self.at_keywords("INNER JOIN") {
                 self.advance();
             }
@@ -40,7 +35,7 @@ impl Parser<'_> {
     /// Whether the token that many ahead may begin a clause, and so is no alias or variable.
     pub(super) fn clause_begins(&self, ahead: usize) -> bool {
         let others = ["UNION", "INNER", "CONST", "STREAM", "TABLE", "RULE"];
-        let clauses = CLAUSES.iter().chain(&PLANNED).chain(&others);
+        let clauses = CLAUSES.iter().chain(&others);
         clauses.filter_map(|c| c.split(' ').next()).any(|word| self.peek(ahead).is(word))
     }
 
@@ -66,6 +61,10 @@ impl Parser<'_> {
             "ON CHANGE" => with.on_change = Some(self.on_change()?),
             "SUPPRESS" => with.suppress = Some(self.duration()?),
             "SEND" => with.sends.push(self.send()?),
+            "AT EACH" => with.at = Some(self.scope()?),
+            "PATIENCE" => with.patience = Some(self.duration()?),
+            "GIVE UP AFTER" => with.give_up = Some(self.duration()?),
+            "ESTIMATE" => with.estimates.push(self.estimate()?),
             "UPSERT INTO" => with.writes.push((Write::Upsert, self.name("a table")?)),
             _ => with.writes.push((Write::Delete, self.name("a table")?)),
         }
@@ -92,6 +91,22 @@ impl Parser<'_> {
             columns: self.list(column)?,
             or_every: self.after("OR EVERY", Self::duration)?,
         })
+    }
+
+    fn scope(&mut self) -> Result<(At, Span)> {
+        let span = self.here();
+        if self.eat_keywords("NODE") {
+            return Ok((At::EachNode, span));
+        }
+        Ok((At::EachLabel(self.name("NODE, or the name of a label")?.text), span))
+    }
+
+    fn estimate(&mut self) -> Result<(Word, Expr)> {
+        let stream = self.name("a stream")?;
+        self.expect_keywords("WITHIN")?;
+        let distance = self.operand()?;
+        self.one_of(&["METERS", "METRES"], "METERS")?;
+        Ok((stream, distance))
     }
 
     fn send(&mut self) -> Result<Send> {
