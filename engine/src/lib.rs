@@ -12,6 +12,7 @@ mod filter;
 mod operator;
 mod options;
 mod output;
+mod reference;
 mod state;
 mod status;
 mod table;

@@ -46,7 +46,9 @@ pub(crate) trait Operator: Send {
 /// The operator for a rule.
 pub(crate) fn build(rule: &Rule, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
     match &rule.body {
-        _ if wiring.options.mechanism == Mechanism::Reference => Box::new(Missing),
+        _ if wiring.options.mechanism == Mechanism::Reference => {
+            crate::reference::build(rule, wiring)
+        }
         Body::Pattern(_) => Box::new(Missing),
         Body::Query(_) => Box::new(Missing),
         Body::Alarm(_) => Box::new(Missing),

@@ -34,7 +34,7 @@ impl Parser<'_> {
         // In `next n` the first word is a stream, and in `NEXT a n` a policy.
         let has_policy = self.at_any(&POLICIES)
             && self.peek(2).is_name()
-            && !(self.clause_begins(2) && !matches!(self.peek(3).text, "," | ")"))
+            && (!self.clause_begins(2) || matches!(self.peek(3).text, "," | ")"))
             && !["CONSECUTIVE", "COMBINATIONS", "UNTIL"].iter().any(|word| self.peek(2).is(word));
         let policy = if has_policy { Some(self.policy()?) } else { None };
         let negated = self.eat_keywords("NOT");

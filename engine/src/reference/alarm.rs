@@ -1,0 +1,272 @@
+//! Alarms: for each partition, whether it is raised, and what it waits for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fogcep_language::rules::{Alarm, Body, Expr, ExprKind, Trigger};
+use fogcep_language::{Duration, Time, Value};
+use serde::{Deserialize, Serialize};
+
+use super::row::{Memory, Row};
+use super::{Event, Key, Machine, World};
+use crate::Overload;
+use crate::output::{Identity, Output};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Watches {
+    has_begun: bool,
+    watches: BTreeMap<Key, Watch>,
+    /// When which watch may have something to do.
+    timers: BTreeSet<(Time, Key)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Watch {
+    memory: Memory,
+    latest: Option<Row>,
+    /// While it is raised, when the raising condition began.
+    raised_since: Option<Time>,
+    /// When the condition that would change its state began to hold, and when it will have held
+    /// for long enough.
+    holding: Option<(Time, Time)>,
+    /// When it was last heard, and when the silence since then is long enough.
+    silence: Option<(Time, Time)>,
+    reminder: Option<Time>,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Raised,
+    Reminder,
+    Cleared,
+}
+
+struct Context<'a> {
+    alarm: &'a Alarm,
+    key: &'a [Value],
+    world: World<'a>,
+    output: &'a mut Output,
+}
+
+impl Machine for Watches {
+    fn feed(
+        &mut self,
+        events: &[Arc<Event>],
+        world: World<'_>,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        let Body::Alarm(alarm) = &world.rule.body else { unreachable!("built for an alarm") };
+        let (from, until) = (world.step.from, world.step.until.min(world.step.clocks_until));
+        let mut listings = Vec::new();
+        if let Some(table) = &alarm.expect {
+            if !std::mem::replace(&mut self.has_begun, true) {
+                let listed = world.table_rows(table, from).into_iter();
+                listed.for_each(|(key, _)| self.list(key, from, alarm, world));
+            }
+            let changes = world.step.tables[world.table_number(table)].changes();
+            for (change, cells) in changes.filter(|(c, _)| c.was_present != c.is_present) {
+                let key = cells.iter().zip(&alarm.keys).map(|(cell, key)| cell.to_value(&key.ty));
+                listings.push((change.time, Key::from_iter(key), change.is_present));
+            }
+        }
+
+        let mut events = events.iter().peekable();
+        let mut listings = listings.into_iter().filter(|listing| listing.0 >= from).peekable();
+        loop {
+            let next = [
+                events.peek().map(|e| e.time()),
+                listings.peek().map(|l| l.0),
+                self.next_deadline(),
+            ];
+            let Some(now) = next.into_iter().flatten().min().filter(|now| *now < until) else {
+                break;
+            };
+            while let Some(event) = events.next_if(|event| event.time() == now) {
+                self.hear(event, alarm, world, output)?;
+            }
+            while self.next_deadline() == Some(now)
+                && let Some((_, key)) = self.timers.pop_first()
+            {
+                let context = Context { alarm, key: &key, world, output };
+                if let Some(watch) = self.watches.get_mut(&key) {
+                    watch.run_timers(now, context)?;
+                    self.note_timers(&key);
+                }
+            }
+            while let Some((_, key, is_listed)) = listings.next_if(|listing| listing.0 == now) {
+                match is_listed {
+                    true => self.list(key, now, alarm, world),
+                    false => drop(self.watches.remove(&key)),
+                }
+            }
+        }
+        self.timers.retain(|(time, _)| *time < world.step.clocks_until);
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        self.timers.first().map(|(time, _)| *time)
+    }
+
+    fn events_held(&self) -> usize {
+        self.watches.len()
+    }
+}
+
+impl Watches {
+    fn hear(
+        &mut self,
+        event: &Event,
+        alarm: &Alarm,
+        world: World<'_>,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        let Some(row) = Row::of(event, &alarm.input, Identity::default()) else { return Ok(()) };
+        let rows = match event.is_tick && !alarm.keys.is_empty() {
+            true => self.watches.keys().map(|key| row.with_key(&alarm.keys, key)).collect(),
+            false => vec![row],
+        };
+        for row in rows {
+            let key = row.key(&alarm.keys, world);
+            let watch = self.watches.entry(key.clone()).or_default();
+            watch.hear(row, event, Context { alarm, key: &key, world, output })?;
+            self.note_timers(&key);
+        }
+        Ok(())
+    }
+
+    /// A key of the `EXPECT` table counts as heard.
+    fn list(&mut self, key: Key, now: Time, alarm: &Alarm, world: World<'_>) {
+        let watch = self.watches.entry(key.clone()).or_default();
+        let row = Row { time: now, ..watch.latest.clone().unwrap_or(Row::blank(now)) };
+        if watch.raised_since.is_none() {
+            watch.silence = hold(&alarm.raise, &row, &key, world);
+        }
+        self.note_timers(&key);
+    }
+
+    fn note_timers(&mut self, key: &Key) {
+        let watch = &self.watches[key];
+        let waits = [watch.holding, watch.silence].map(|wait| wait.map(|(_, due)| due));
+        let times = waits.into_iter().chain([watch.reminder]).flatten();
+        self.timers.extend(times.map(|time| (time, key.clone())));
+    }
+}
+
+/// The row's time, and when a trigger's `FOR` has passed since then. None if the `FOR` is null.
+fn hold(trigger: &Trigger, row: &Row, key: &[Value], world: World<'_>) -> Option<(Time, Time)> {
+    match row.value(trigger.hold.as_ref()?, key, world) {
+        Value::Duration(length) => Some((row.time, row.time + length.max(Duration::ZERO))),
+        _ => None,
+    }
+}
+
+impl Watch {
+    /// The trigger that would change its state; none for the default `CLEAR WHEN`.
+    fn awaited<'a>(&self, alarm: &'a Alarm) -> Option<&'a Trigger> {
+        if self.raised_since.is_some() { alarm.clear.as_ref() } else { Some(&alarm.raise) }
+    }
+
+    fn hear(
+        &mut self,
+        mut row: Row,
+        event: &Event,
+        mut context: Context<'_>,
+    ) -> Result<(), Overload> {
+        let Context { alarm, key, world, .. } = context;
+        row.pass_through(&mut self.memory, key, world);
+        if alarm.filter.iter().any(|filter| !row.holds(filter, key, world)) {
+            return Ok(());
+        }
+        let silent = [Some(&alarm.raise), alarm.clear.as_ref()]
+            .into_iter()
+            .flatten()
+            .find(|t| t.condition.is_none());
+        self.silence = silent.and_then(|trigger| hold(trigger, &row, key, world));
+
+        let awaited = self.awaited(alarm);
+        let value = |condition: &Expr| row.value(condition, key, world);
+        let condition = match (awaited, &alarm.raise.condition) {
+            (Some(trigger), _) => trigger.condition.as_ref().map(value).into(),
+            (None, Some(raise)) => match value(raise) {
+                Value::Bool(raises) => Value::Bool(!raises),
+                unknown => unknown,
+            },
+            (None, None) => Value::Bool(true),
+        };
+        let (now, delayed) = (row.time, awaited.filter(|trigger| trigger.hold.is_some()));
+        let row = self.latest.insert(row);
+        match (condition, delayed) {
+            (Value::Bool(false), _) => self.holding = None,
+            (Value::Bool(true), Some(trigger)) => {
+                self.holding = self.holding.or_else(|| hold(trigger, row, key, world));
+            }
+            (Value::Bool(true), None) => self.flip(now, now, Some(event), &mut context)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn run_timers(&mut self, now: Time, mut context: Context<'_>) -> Result<(), Overload> {
+        let is_due = |wait: &mut (Time, Time)| wait.1 <= now;
+        if let Some((began, _)) = self.holding.take_if(is_due) {
+            self.flip(began, now, None, &mut context)?;
+        }
+        // A silence that is long enough before it is awaited acts as soon as it is.
+        if let Some((heard, _)) = self.silence.take_if(is_due) {
+            match self.awaited(context.alarm) {
+                Some(Trigger { condition: None, .. }) => {
+                    self.flip(heard, now, None, &mut context)?
+                }
+                _ => self.silence = self.holding.map(|(_, due)| (heard, due)),
+            }
+        }
+        if self.reminder == Some(now) {
+            self.reminder = context.alarm.remind.map(|every| now + every);
+            self.give(Change::Reminder, now, None, &mut context)?;
+        }
+        Ok(())
+    }
+
+    /// Raises or clears, for a condition that `began` to hold then.
+    fn flip(
+        &mut self,
+        began: Time,
+        now: Time,
+        cause: Option<&Event>,
+        context: &mut Context<'_>,
+    ) -> Result<(), Overload> {
+        self.holding = None;
+        if self.raised_since.is_some() {
+            self.give(Change::Cleared, now, cause, context)?;
+            (self.raised_since, self.reminder) = (None, None);
+            return Ok(());
+        }
+        self.raised_since = Some(began);
+        self.reminder = context.alarm.remind.map(|every| now + every);
+        self.give(Change::Raised, now, cause, context)
+    }
+
+    fn give(
+        &self,
+        change: Change,
+        now: Time,
+        cause: Option<&Event>,
+        context: &mut Context<'_>,
+    ) -> Result<(), Overload> {
+        let Context { alarm, key, world, .. } = *context;
+        let mut identity = Identity::default().word(change as u64);
+        if let Some(row) = cause.and_then(|event| Row::of(event, &alarm.input, identity)) {
+            identity = row.identity;
+        }
+        let latest = self.latest.clone().unwrap_or(Row::blank(now));
+        let leaf = |leaf: &Expr| match leaf.kind {
+            ExprKind::AlarmChange => ["raised", "reminder", "cleared"][change as usize].into(),
+            ExprKind::AlarmSince => self.raised_since.into(),
+            _ => latest.leaf(leaf, key, world),
+        };
+        let values: Vec<_> =
+            world.rule.values.iter().map(|value| world.eval(value, now, &leaf)).collect();
+        context.output.push_values(now, identity, &values)
+    }
+}

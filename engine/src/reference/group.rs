@@ -1,0 +1,285 @@
+//! One group of a query: its windows, and the results that they give.
+
+use std::collections::BTreeSet;
+
+use fogcep_language::rules::{Aggregate, Expr, ExprKind, FillWith, Query, Window};
+use fogcep_language::{Duration, Time, Value};
+use serde::{Deserialize, Serialize};
+
+use super::row::{Memory, Row};
+use super::window::{self, Bounds};
+use super::{World, aggregate};
+use crate::Overload;
+use crate::output::{Identity, Output};
+
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub(super) query: &'a Query,
+    pub(super) key: &'a [Value],
+    pub(super) world: World<'a>,
+}
+
+impl<'a> Context<'a> {
+    /// Each aggregate in the rule: the expression, its function and its argument.
+    fn aggregates(self) -> Vec<(&'a Expr, &'a Aggregate, Option<&'a Expr>)> {
+        let mut all = Vec::new();
+        for expr in self.world.rule.expressions() {
+            expr.walk(&mut |part| {
+                if let ExprKind::Aggregate { function, argument, .. } = &part.kind {
+                    all.push((part, function, argument.as_deref()));
+                }
+            });
+        }
+        all
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Group {
+    memory: Memory,
+    /// The rows that some window may still hold, each with what it gives to each aggregate.
+    rows: Vec<(Row, Vec<Value>)>,
+    /// For each aggregate that looks beyond its window, its accepted readings.
+    readings: Vec<Vec<(Time, Value)>>,
+    /// The last tumbling window that had events, for `FILL`.
+    last_full: Option<Summary>,
+    /// Empty windows that wait for the next full one, for `FILL LINEAR`.
+    undecided: Vec<Summary>,
+}
+
+/// All that a result is made of.
+#[derive(Clone, Serialize, Deserialize)]
+struct Summary {
+    bounds: Bounds,
+    newest: Row,
+    aggregates: Vec<Value>,
+}
+
+impl Group {
+    pub(super) fn rows_held(&self) -> usize {
+        1 + self.rows.len() + self.undecided.len()
+    }
+
+    pub(super) fn undecided_from(&self) -> Option<Time> {
+        self.undecided.first().map(|summary| summary.bounds.1)
+    }
+
+    /// Takes a row, gives any result that is due at it, and returns when its windows close.
+    pub(super) fn add(
+        &mut self,
+        mut row: Row,
+        context: Context<'_>,
+        output: &mut Output,
+    ) -> Result<Vec<Time>, Overload> {
+        let Context { query, key, world } = context;
+        row.pass_through(&mut self.memory, key, world);
+        if query.filter.iter().any(|filter| !row.holds(filter, key, world)) {
+            return Ok(Vec::new());
+        }
+        let (time, identity) = (row.time, row.identity);
+        let arguments = self.arguments(&row, context);
+        self.rows.push((row, arguments));
+
+        let mut start = None;
+        match &query.window {
+            Some(window @ (Window::Tumbling(..) | Window::Hopping { .. })) => {
+                return Ok(window::holding(window, time).iter().map(|(_, end)| *end).collect());
+            }
+            Some(Window::Session(gap)) => return Ok(vec![time + *gap]),
+            Some(Window::Batch(count)) if self.rows.len() < *count as usize => {
+                return Ok(Vec::new());
+            }
+            Some(Window::Last(count)) if self.rows.len() > *count as usize => {
+                drop(self.rows.remove(0))
+            }
+            Some(Window::Sliding(reach)) => start = Some(time - *reach),
+            Some(Window::Latest(by, reach)) => {
+                let mut seen = BTreeSet::new();
+                self.rows.reverse();
+                self.rows.retain(|(row, _)| seen.insert(row.value(by, key, world)));
+                self.rows.reverse();
+                start = reach.map(|reach| time - reach);
+            }
+            _ => {}
+        }
+        self.rows.retain(|(row, _)| start.is_none_or(|start| row.time > start));
+        let bounds = (start.unwrap_or(self.rows[0].0.time), time);
+        self.summary(bounds, &self.rows, context).give(identity, context, output)?;
+        let plain = query.window.is_none() && context.aggregates().is_empty();
+        if plain || matches!(query.window, Some(Window::Batch(_))) {
+            self.rows.clear();
+        }
+        Ok(Vec::new())
+    }
+
+    /// What a row gives to each aggregate. For `increase` that is the rise.
+    fn arguments(&mut self, row: &Row, context: Context<'_>) -> Vec<Value> {
+        let aggregates = context.aggregates();
+        self.readings.resize(aggregates.len(), Vec::new());
+        let mut values = Vec::new();
+        for ((_, function, argument), readings) in aggregates.into_iter().zip(&mut self.readings) {
+            let mut value =
+                argument.map_or(true.into(), |a| row.value(a, context.key, context.world));
+            match function {
+                Aggregate::Increase => {
+                    let before = readings.pop().map(|(_, accepted)| accepted).into();
+                    let (rise, accepted) = aggregate::rise(&before, &value);
+                    readings.push((row.time, accepted));
+                    value = rise;
+                }
+                Aggregate::Duration | Aggregate::Integral if !value.is_null() => {
+                    readings.push((row.time, value.clone()));
+                }
+                _ => {}
+            }
+            values.push(value);
+        }
+        values
+    }
+
+    fn summary(&self, bounds: Bounds, rows: &[(Row, Vec<Value>)], context: Context<'_>) -> Summary {
+        // A reading at the very end of a window on a grid belongs to the next.
+        let on_grid =
+            matches!(context.query.window, Some(Window::Tumbling(..) | Window::Hopping { .. }));
+        let aggregate =
+            |(number, (expr, function, _)): (usize, (&Expr, &Aggregate, _))| match function {
+                Aggregate::Duration | Aggregate::Integral => {
+                    let readings = &self.readings[number];
+                    let seen = readings.partition_point(|(time, _)| !on_grid || *time < bounds.1);
+                    aggregate::over_time(&expr.ty, &readings[..seen], bounds.0, bounds.1)
+                }
+                _ => aggregate::of(
+                    function,
+                    &expr.ty,
+                    rows.iter().map(|r| r.1[number].clone()).collect(),
+                ),
+            };
+        Summary {
+            bounds,
+            newest: rows.last().map_or(Row::blank(bounds.1), |(row, _)| row.clone()),
+            aggregates: context.aggregates().into_iter().enumerate().map(aggregate).collect(),
+        }
+    }
+
+    /// Closes the window that ends at that time, if any. Returns when `FILL` must look again.
+    pub(super) fn close(
+        &mut self,
+        end: Time,
+        context: Context<'_>,
+        output: &mut Output,
+    ) -> Result<Option<Time>, Overload> {
+        let Some(window) = &context.query.window else { return Ok(None) };
+        let start = match window {
+            Window::Session(gap) => {
+                if self.rows.last().is_some_and(|(last, _)| last.time + *gap == end) {
+                    let rows = std::mem::take(&mut self.rows);
+                    let session = self.summary((rows[0].0.time, end), &rows, context);
+                    session.give(Identity::default(), context, output)?;
+                }
+                return Ok(None);
+            }
+            Window::Hopping { size, .. } => end - *size,
+            _ => {
+                window::holding(window, end - Duration::from_micros(1)).first().map_or(end, |w| w.0)
+            }
+        };
+        self.rows.retain(|(row, _)| row.time >= start);
+        let inside = &self.rows[..self.rows.partition_point(|(row, _)| row.time < end)];
+        let summary = self.summary((start, end), inside, context);
+        let goes_on = if inside.is_empty() {
+            self.fill(summary, context, output)?
+        } else {
+            self.decide(Some(&summary), context, output)?;
+            summary.give(Identity::default(), context, output)?;
+            self.last_full = Some(summary);
+            context.query.fill.is_some()
+        };
+        Ok(window::holding(window, end).first().map(|(_, end)| *end).filter(|_| goes_on))
+    }
+
+    /// Fills an empty window, or says that filling has ended.
+    fn fill(
+        &mut self,
+        mut empty: Summary,
+        context: Context<'_>,
+        output: &mut Output,
+    ) -> Result<bool, Overload> {
+        let (Some(fill), Some(full)) = (context.query.fill, &self.last_full) else {
+            return Ok(false);
+        };
+        let (start, end) = empty.bounds;
+        if start - full.bounds.1 >= fill.limit || end >= context.world.step.clocks_until {
+            return self.decide(None, context, output).map(|()| false);
+        }
+        let repeats = fill.with == FillWith::Previous;
+        empty.refill(context, |number, _| repeats.then(|| full.aggregates[number].clone()).into());
+        if repeats {
+            empty.newest = full.newest.clone();
+        }
+        match fill.with {
+            FillWith::Linear => self.undecided.push(empty),
+            _ => empty.give(Identity::default(), context, output)?,
+        }
+        Ok(true)
+    }
+
+    /// Gives the windows of `FILL LINEAR`: on the line to the `next` full one, or with nulls.
+    fn decide(
+        &mut self,
+        next: Option<&Summary>,
+        context: Context<'_>,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        for mut empty in std::mem::take(&mut self.undecided) {
+            if let (Some(from), Some(to)) = (&self.last_full, next) {
+                let since = |summary: &Summary| (summary.bounds.1 - from.bounds.1).seconds();
+                let share = since(&empty) / since(to);
+                empty.refill(context, |number, expr| {
+                    aggregate::between(
+                        &from.aggregates[number],
+                        &to.aggregates[number],
+                        share,
+                        &expr.ty,
+                    )
+                });
+            }
+            empty.give(Identity::default(), context, output)?;
+        }
+        Ok(())
+    }
+}
+
+impl Summary {
+    /// Replaces the aggregates that `FILL` decides: not the counts, `duration` or `integral`.
+    fn refill(&mut self, context: Context<'_>, value: impl Fn(usize, &Expr) -> Value) {
+        use Aggregate::{Count, CountDistinct, Duration, Integral};
+        for (number, (expr, function, _)) in context.aggregates().into_iter().enumerate() {
+            if !matches!(function, Count | CountDistinct | Duration | Integral) {
+                self.aggregates[number] = value(number, expr);
+            }
+        }
+    }
+
+    fn give(
+        &self,
+        identity: Identity,
+        context: Context<'_>,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        let (Context { query, key, world }, (start, end)) = (context, self.bounds);
+        let aggregates = context.aggregates();
+        let leaf = |leaf: &Expr| match leaf.kind {
+            ExprKind::WindowStart => start.into(),
+            ExprKind::WindowEnd => end.into(),
+            _ => match aggregates.iter().position(|(expr, ..)| *expr == leaf) {
+                Some(number) => self.aggregates[number].clone(),
+                None => self.newest.leaf(leaf, key, world),
+            },
+        };
+        let value = |expr| world.eval(expr, end, &leaf);
+        if query.having.iter().any(|having| value(having) != Value::Bool(true)) {
+            return Ok(());
+        }
+        output.push_values(end, identity, &Vec::from_iter(world.rule.values.iter().map(value)))
+    }
+}
