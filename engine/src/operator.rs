@@ -41,6 +41,11 @@ pub(crate) trait Operator: Send {
 
     /// Takes over, while still new, the checkpoint of a rule with the same name and version.
     fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()>;
+
+    /// For an alarm: takes over, while still new, the raised alarms of another version's checkpoint.
+    fn inherit(&mut self, _checkpoint: &[u8]) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 /// The operator for a rule.
@@ -50,8 +55,8 @@ pub(crate) fn build(rule: &Rule, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
             crate::reference::build(rule, wiring)
         }
         Body::Pattern(_) => Box::new(Missing),
-        Body::Query(_) => Box::new(Missing),
-        Body::Alarm(_) => Box::new(Missing),
+        Body::Query(query) => crate::query::build(rule, query, wiring),
+        Body::Alarm(alarm) => crate::alarm::build(rule, alarm, wiring),
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Options {
     /// The most that one rule's state may take, and likewise the results that it gives for one
     /// batch. A rule that needs more is stopped as overloaded. 512 MiB by default.
     pub rule_memory_bytes: usize,
-    /// When the rules begin; by default at the first event.
+    /// When the rules begin; by default at the first event. Earlier events only write tables.
     pub start: Option<Time>,
 }
 

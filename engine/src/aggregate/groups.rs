@@ -77,11 +77,14 @@ impl Groups {
     pub(crate) fn merge(&mut self, group: Slot, later: Slot, keeping_values: bool) {
         let ranges = [self.range(group), self.range(later)];
         let [own, later] = self.accumulators.get_disjoint_mut(ranges).expect("two open groups");
-        let before = heap_bytes(own);
-        let pairs =
-            own.iter_mut().zip(later).filter(|(own, _)| own.keeps_values() == keeping_values);
-        pairs.for_each(|(own, later)| own.merge(later));
-        self.heap_bytes = (self.heap_bytes + heap_bytes(own)).saturating_sub(before);
+        merge(own, later, keeping_values, &mut self.heap_bytes);
+    }
+
+    /// Merges a later group of `other` into `group`, but for the aggregates that hold every value.
+    pub(crate) fn merge_from(&mut self, group: Slot, other: &Self, later: Slot) {
+        let range = self.range(group);
+        let later = &other.accumulators[other.range(later)];
+        merge(&mut self.accumulators[range], later, false, &mut self.heap_bytes);
     }
 
     /// To read, which may move a cursor.
@@ -116,4 +119,11 @@ impl Groups {
 
 fn heap_bytes(accumulators: &[Accumulator]) -> usize {
     accumulators.iter().map(Accumulator::heap_bytes).sum()
+}
+
+fn merge(own: &mut [Accumulator], later: &[Accumulator], keeping_values: bool, bytes: &mut usize) {
+    let before = heap_bytes(own);
+    let pairs = own.iter_mut().zip(later).filter(|(own, _)| own.keeps_values() == keeping_values);
+    pairs.for_each(|(own, later)| own.merge(later));
+    *bytes = (*bytes + heap_bytes(own)).saturating_sub(before);
 }

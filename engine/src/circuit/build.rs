@@ -75,6 +75,7 @@ impl Circuit {
             position: Time::MIN,
             batch: 0,
             next_to_tidy: 0,
+            stops: 0,
             nodes,
             streams,
             filters,
@@ -108,10 +109,20 @@ fn plan_writes(program: &Program, table: usize, plan: &[Planned], reads: &[Vec<N
                 Body::Alarm(alarm) if alarm.expect.as_ref() == Some(&definition.name) => {
                     watchers.push(node);
                 }
-                Body::Alarm(_) | Body::Query(_) => {}
+                Body::Query(query) => history = history.max(crate::query::longest_delay(query)),
+                Body::Alarm(_) => {}
             }
         }
     }
     let (writers, order) = (Vec::new(), Vec::new());
-    Writes { definition, table, writers, is_dropped: false, watchers, history, order }
+    Writes {
+        definition,
+        table,
+        writers,
+        is_dropped: false,
+        catches_up: false,
+        watchers,
+        history,
+        order,
+    }
 }

@@ -44,6 +44,8 @@ pub(crate) struct Circuit {
     position: Time,
     batch: u64,
     next_to_tidy: usize,
+    /// Grows whenever a rule is stopped.
+    pub(crate) stops: usize,
 }
 
 enum Node {
@@ -116,7 +118,8 @@ impl Circuit {
         }
         self.position = bounds.until;
         for &node in &self.written {
-            if let Node::Table(writes) = &self.nodes[node] {
+            if let Node::Table(writes) = &mut self.nodes[node] {
+                writes.catches_up = false;
                 self.tables[writes.table].end_step(bounds.until, writes.history);
             }
         }
@@ -149,6 +152,7 @@ impl Circuit {
             {
                 running.stop(overload.clone(), self.agenda.counts[number]);
                 self.timers.cancel(number as Slot);
+                self.stops += 1;
             }
         }
     }
@@ -209,6 +213,7 @@ impl Circuit {
         if let Err(overload) = outcome {
             running.stop(overload, self.agenda.counts[node]);
             self.timers.cancel(node as Slot);
+            self.stops += 1;
         }
     }
 

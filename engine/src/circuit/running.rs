@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fogcep_language::Time;
-use fogcep_language::rules::Rule;
+use fogcep_language::rules::{Body, Rule};
 use serde::{Deserialize, Serialize};
 
 use super::agenda::FilterCounts;
@@ -36,6 +36,7 @@ pub(super) enum Health {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SavedRule {
     pub(super) begins: Time,
+    is_alarm: bool,
     pub(super) status: RuleStatus,
     pub(super) operator: Vec<u8>,
     pub(super) output: SavedOutput,
@@ -82,7 +83,21 @@ impl Running {
         };
         // How much room the vectors have is no part of the state.
         let status = RuleStatus { memory_bytes: 0, ..self.status(counts) };
-        Ok(SavedRule { begins: self.begins, status, operator, output: self.output.save() })
+        let (begins, is_alarm) = (self.begins, self.is_alarm());
+        Ok(SavedRule { begins, is_alarm, status, operator, output: self.output.save() })
+    }
+
+    fn is_alarm(&self) -> bool {
+        matches!(self.rule.body, Body::Alarm(_))
+    }
+
+    /// Keeps open the alarms that another version of the rule has raised.
+    pub(super) fn inherit(&mut self, saved: &SavedRule) -> postcard::Result<()> {
+        let inherits = self.is_alarm() && saved.is_alarm && saved.status.overloaded.is_none();
+        match &mut self.health {
+            Health::Well(operator) if inherits => operator.inherit(&saved.operator),
+            _ => Ok(()),
+        }
     }
 
     /// Returns what the filters had counted for it.

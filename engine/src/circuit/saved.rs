@@ -44,20 +44,24 @@ impl Circuit {
         saved.collect()
     }
 
-    /// Restores each rule for which `find` has a state, and each table from the first of `tables`
+    /// Restores each rule for which `find` has a state of its version, and each table from the first of `tables`
     /// that fits it. The other rules begin at `begins`.
     pub(crate) fn restore(
         &mut self,
-        find: &mut dyn FnMut(&Name, Version) -> Option<SavedRule>,
+        find: &mut dyn FnMut(&Name) -> Option<(Version, SavedRule)>,
         tables: &[&SavedTable],
         begins: Time,
     ) -> postcard::Result<()> {
         for (number, node) in self.nodes.iter_mut().enumerate() {
             match node {
                 Node::Rule(running) => {
-                    match find(&running.rule.name, running.rule.version) {
-                        Some(saved) => self.agenda.counts[number] = running.restore(saved)?,
-                        None => running.begins = begins,
+                    running.begins = begins;
+                    match find(&running.rule.name) {
+                        Some((version, saved)) if version == running.rule.version => {
+                            self.agenda.counts[number] = running.restore(saved)?;
+                        }
+                        Some((_, saved)) => running.inherit(&saved)?,
+                        None => {}
                     }
                     // Its next step tells its deadline.
                     let is_well = matches!(running.health, Health::Well(_));
@@ -66,9 +70,9 @@ impl Circuit {
                 }
                 Node::Table(writes) => {
                     let wanted = (&writes.definition.name, fingerprint(&writes.definition)?);
-                    if let Some(saved) = tables.iter().find(|t| (&t.name, t.fingerprint) == wanted)
-                    {
-                        self.tables[writes.table] = saved.table.clone();
+                    match tables.iter().find(|t| (&t.name, t.fingerprint) == wanted) {
+                        Some(saved) => self.tables[writes.table] = saved.table.clone(),
+                        None => writes.catches_up = true,
                     }
                 }
             }

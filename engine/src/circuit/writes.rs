@@ -18,6 +18,8 @@ pub(super) struct Writes {
     pub(super) writers: Vec<usize>,
     /// Whether it outgrew the memory limit, which stopped its readers.
     pub(super) is_dropped: bool,
+    /// Whether it is new to a restored engine, and so takes older writes in its first step.
+    pub(super) catches_up: bool,
     /// The nodes of the alarms that `EXPECT` its keys.
     pub(super) watchers: Vec<usize>,
     /// How long before a step its readers may still look.
@@ -35,6 +37,7 @@ impl Writes {
         streams: &Streams,
         input: &[Events],
     ) {
+        let from = if self.catches_up { Time::MIN } else { from };
         self.order.clear();
         for (writer, &stream) in self.writers.iter().enumerate() {
             let results = streams.events(stream, input);

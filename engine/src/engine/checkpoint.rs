@@ -80,7 +80,9 @@ impl Engine {
     ///
     /// The program and the mechanism may have changed. A rule that is new, or whose version
     /// differs, begins with no state at [`Options::start`], or else where the checkpoint ends.
-    /// A table whose fields or file have changed begins with the rows of its file.
+    /// But an alarm whose keys are of the same types as before keeps its raised alarms.
+    /// A table that is new, or whose fields or file have changed, begins with the rows of its
+    /// file; the first batch may bring it earlier results of its writers.
     pub fn restore(
         program: &Program,
         options: Options,
@@ -113,19 +115,20 @@ impl Engine {
     fn load(&mut self, program: &Program, saved: Saved, begins: Time) -> postcard::Result<()> {
         let mut rules = HashMap::default();
         for (lane, saved) in saved.rules.into_iter().enumerate() {
-            rules.extend(saved.into_iter().map(|(name, version, s)| ((name, version), (lane, s))));
+            rules.extend(saved.into_iter().map(|(name, version, s)| (name, (lane, version, s))));
         }
         for lane in &mut self.lanes {
             // A lane that had stayed behind goes on from there.
             let own = lane.circuit.rule_names().filter(|_| lane.backlog.is_some());
             let own = own.filter_map(|(_, name)| {
-                let version = program.rules[self.rules[name].number].version;
-                rules.get(&(name.clone(), version)).map(|&(lane, _)| &saved.lanes[lane])
+                let &(lane, version, _) = rules.get(name)?;
+                let is_same = version == program.rules[self.rules[name].number].version;
+                is_same.then(|| &saved.lanes[lane])
             });
             let own = own.min_by_key(|lane| lane.position);
             let lanes = own.into_iter().chain(&saved.lanes);
             let tables: Vec<_> = lanes.flat_map(|lane| &lane.tables).collect();
-            let mut find = |name: &Name, version| Some(rules.remove(&(name.clone(), version))?.1);
+            let mut find = |name: &Name| rules.remove(name).map(|(_, version, s)| (version, s));
             lane.circuit.restore(&mut find, &tables, begins)?;
             lane.circuit.start_at(own.map_or(saved.until, |own| own.position));
             if let (Some(backlog), Some(own)) = (&mut lane.backlog, own) {

@@ -221,6 +221,16 @@ impl Engine {
         self.clocks_until = last_event_time.next();
     }
 
+    /// The last batch's `until`.
+    pub(crate) fn position(&self) -> Time {
+        self.until
+    }
+
+    /// Grows whenever a rule is stopped.
+    pub(crate) fn stops(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.circuit.stops).sum()
+    }
+
     /// How each rule is doing, in the program's order.
     pub fn status(&self) -> Vec<RuleStatus> {
         let mut all: Vec<_> = self.lanes.iter().flat_map(|lane| lane.circuit.status()).collect();

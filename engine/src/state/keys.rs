@@ -68,16 +68,15 @@ impl Keys {
         self.free.push(slot);
     }
 
+    /// Frees every slot. New keys then take them in order from 0.
+    pub(crate) fn clear(&mut self) {
+        self.table.clear();
+        self.free.clear();
+    }
+
     #[inline]
     pub(crate) fn key(&self, slot: Slot) -> &[Cell] {
         self.keys.get(slot as usize)
-    }
-
-    /// Replaces `slots` by those in use, ascending.
-    pub(crate) fn list(&self, slots: &mut Vec<Slot>) {
-        slots.clear();
-        slots.extend(&self.table);
-        slots.sort_unstable();
     }
 
     #[inline]

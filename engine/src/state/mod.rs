@@ -2,6 +2,7 @@
 
 mod cell;
 mod keys;
+mod partitions;
 mod projection;
 mod ring;
 mod rows;
@@ -9,6 +10,7 @@ mod timers;
 
 pub(crate) use cell::Cell;
 pub(crate) use keys::{Keys, Slot};
+pub(crate) use partitions::Partitions;
 pub(crate) use projection::Projection;
 pub(crate) use ring::{Position, Ring};
 pub(crate) use rows::Rows;
@@ -18,4 +20,13 @@ pub(crate) use timers::Timers;
 #[inline]
 pub(crate) fn vec_bytes<T>(vector: &Vec<T>) -> usize {
     vector.capacity() * size_of::<T>()
+}
+
+/// A slot's entry in a vector of state, which starts as the default.
+#[inline]
+pub(crate) fn entry<T: Default>(by_slot: &mut Vec<T>, slot: Slot) -> &mut T {
+    if by_slot.len() <= slot as usize {
+        by_slot.resize_with(slot as usize + 1, T::default);
+    }
+    &mut by_slot[slot as usize]
 }

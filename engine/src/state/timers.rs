@@ -52,7 +52,9 @@ impl Timers {
 
     #[inline]
     pub(crate) fn cancel(&mut self, slot: Slot) {
-        self.set(slot, Time::MAX);
+        if let Some(timer) = self.slots.get_mut(slot as usize) {
+            timer.deadline = Time::MAX;
+        }
     }
 
     /// The slot's deadline, or [`Time::MAX`].

@@ -1,0 +1,179 @@
+//! How one partition's alarm is raised and cleared.
+//!
+//! Only the trigger that could change the alarm is looked at, and it starts afresh with each change.
+//! Its hold runs from the event at which it became true until one at which it is false, and a
+//! silence is a hold that every event restarts. Of one instant, events come first, then holds, then
+//! reminders.
+
+use fogcep_language::Time;
+
+use super::plan::{Change, Plan, Trigger};
+use super::watches::Watches;
+use crate::Overload;
+use crate::input::Arrival;
+use crate::operator::Step;
+use crate::output::{Identity, Output};
+use crate::state::{Cell, Slot, entry};
+
+pub(super) struct Machine<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) watches: &'a mut Watches,
+    pub(super) key_count: usize,
+    pub(super) step: &'a Step<'a>,
+    pub(super) output: &'a mut Output,
+}
+
+impl Machine<'_> {
+    /// Takes an event that has passed `WHERE`.
+    #[inline]
+    pub(super) fn take(&mut self, arrival: &Arrival<'_>, event: &[Cell]) -> Result<(), Overload> {
+        let Plan { raise, clear, kept, .. } = self.plan;
+        let (time, key, rows) = (arrival.time, &event[..self.key_count], [event]);
+        let env = self.step.env(time, &rows);
+        let truth =
+            |trigger: &Trigger| trigger.condition.as_ref()?.int(&env).map(|truth| truth == 1);
+        let held = self.watches.keys.find(key);
+        let is_raised = held.is_some_and(|slot| self.watches.raised[slot as usize]);
+        let (trigger, is_true) = match clear {
+            _ if !is_raised => (Some(raise), truth(raise)),
+            Some(clear) => (Some(clear), truth(clear)),
+            None if raise.is_silence() => (None, Some(true)),
+            None => (None, truth(raise).map(|truth| !truth)),
+        };
+        let slot = match held {
+            Some(slot) => slot,
+            None if is_true == Some(true) || raise.is_silence() => self.watches.open(key),
+            None => return Ok(()),
+        };
+        self.watches.latest.write(slot as usize, |latest| kept.copy(event, latest));
+        if let Some(silence) = clear.as_ref().filter(|clear| clear.is_silence()) {
+            *entry(&mut self.watches.quiet_at, slot) = silence.hold_end(&env);
+        }
+
+        let is_holding = self.watches.holds.deadline(slot) < Time::MAX;
+        match (trigger.filter(|trigger| trigger.hold.is_some()), is_true) {
+            (Some(trigger), _) if trigger.is_silence() => {
+                self.hold(slot, time, trigger.hold_end(&env))
+            }
+            (Some(trigger), Some(true)) if !is_holding => {
+                self.hold(slot, time, trigger.hold_end(&env))
+            }
+            (Some(_), Some(true)) | (_, None) => {}
+            (_, Some(false)) => self.hold(slot, time, Time::MAX),
+            (None, Some(true)) if is_raised => {
+                self.give(Change::Cleared, slot, time, Some(arrival))?;
+                self.watches.lower(slot);
+                self.hold(
+                    slot,
+                    time,
+                    if raise.is_silence() { raise.hold_end(&env) } else { Time::MAX },
+                );
+            }
+            (None, Some(true)) => {
+                self.watches.since[slot as usize] = time;
+                self.raise(slot, time, Some(arrival))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts the partition's hold afresh. With no end it stops the hold, and forgets a partition
+    /// that is not raised.
+    #[inline]
+    fn hold(&mut self, slot: Slot, start: Time, end: Time) {
+        if !self.watches.raised[slot as usize] {
+            if end == Time::MAX {
+                return self.watches.close(slot);
+            }
+            self.watches.since[slot as usize] = start;
+        }
+        self.watches.holds.set(slot, end);
+    }
+
+    fn raise(
+        &mut self,
+        slot: Slot,
+        time: Time,
+        cause: Option<&Arrival<'_>>,
+    ) -> Result<(), Overload> {
+        self.watches.raised[slot as usize] = true;
+        if let Some(every) = self.plan.remind {
+            self.watches.reminders.set(slot, time + every);
+        }
+        if let Some(&quiet_at) = self.watches.quiet_at.get(slot as usize) {
+            self.watches.holds.set(slot, quiet_at.max(time));
+        }
+        self.give(Change::Raised, slot, time, cause)
+    }
+
+    /// Runs the timers before `until`.
+    #[inline]
+    pub(super) fn advance(&mut self, until: Time) -> Result<(), Overload> {
+        match self.watches.next_deadline() {
+            Some(deadline) if deadline < until => self.run_timers(until),
+            _ => Ok(()),
+        }
+    }
+
+    fn run_timers(&mut self, until: Time) -> Result<(), Overload> {
+        while let Some(first) = self.watches.next_deadline().filter(|&first| first < until) {
+            if let Some((time, slot)) = self.watches.holds.pop_before(first.next()) {
+                if self.watches.raised[slot as usize] {
+                    self.give(Change::Cleared, slot, time, None)?;
+                    self.watches.close(slot);
+                } else {
+                    self.raise(slot, time, None)?;
+                }
+            } else if let Some((time, slot)) = self.watches.reminders.pop_before(first.next()) {
+                self.watches.reminders.set(slot, self.plan.remind.map_or(Time::MAX, |d| time + d));
+                self.give(Change::Reminder, slot, time, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts a key of the `EXPECT` table as heard. `event` is a row with nothing but that key,
+    /// whose row is seen from `seen_from` on.
+    pub(super) fn expect(&mut self, time: Time, event: &[Cell], seen_from: Time) {
+        let key = &event[..self.key_count];
+        let slot = self.watches.keys.find(key).unwrap_or_else(|| {
+            let slot = self.watches.open(key);
+            self.watches.latest.write(slot as usize, |latest| self.plan.kept.copy(event, latest));
+            slot
+        });
+        if !self.watches.raised[slot as usize] {
+            let end = self.plan.raise.hold_end(&self.step.env(seen_from, &[event]));
+            self.hold(slot, time, (end - (seen_from - time)).max(seen_from));
+        }
+    }
+
+    /// Sets the timers of the raised alarms that an earlier version of the rule has left.
+    pub(super) fn adopt(&mut self, time: Time, event: &mut [Cell]) {
+        for slot in 0..self.watches.raised.len() as Slot {
+            let reminder = match (self.plan.remind, self.watches.reminders.deadline(slot)) {
+                (Some(every), planned) => planned.clamp(time, time + every),
+                (None, _) => Time::MAX,
+            };
+            self.watches.reminders.set(slot, reminder);
+            if let Some(silence) = self.plan.clear.as_ref().filter(|clear| clear.is_silence()) {
+                self.plan.kept.put_back(self.watches.latest.get(slot as usize), event);
+                event[..self.key_count].clone_from_slice(self.watches.keys.key(slot));
+                self.watches.holds.set(slot, silence.hold_end(&self.step.env(time, &[event])));
+            }
+        }
+    }
+
+    fn give(
+        &mut self,
+        change: Change,
+        slot: Slot,
+        time: Time,
+        cause: Option<&Arrival<'_>>,
+    ) -> Result<(), Overload> {
+        let identity: Identity =
+            cause.map_or(change.identity(), |own| own.identify(change.identity()));
+        let Watches { keys, latest, since, .. } = &*self.watches;
+        let partition = (keys.key(slot), latest.get(slot as usize), since[slot as usize]);
+        self.plan.give((change, time, identity), partition, self.step, self.output)
+    }
+}

@@ -1,0 +1,152 @@
+//! `ALARM` rules.
+//!
+//! This file puts a step's events, timers and changes of the `EXPECT` table in order of time;
+//! [`machine`] says what each does to its partition.
+
+mod machine;
+mod plan;
+mod watches;
+
+use fogcep_language::Time;
+use fogcep_language::rules::{self, Rule};
+
+use self::machine::Machine;
+use self::plan::Plan;
+use self::watches::Watches;
+use crate::Overload;
+use crate::expr::Compiled;
+use crate::input::{self, History, Layout, Reader};
+use crate::operator::{Operator, Step, Wiring};
+use crate::output::Output;
+use crate::state::{Cell, Keys, Partitions};
+use crate::table::Change;
+
+/// What a checkpoint holds.
+type Saved = (Watches, Phase, Option<Keys>, Partitions);
+
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+enum Phase {
+    New,
+    Running,
+    /// The recording is over.
+    Ended,
+}
+
+struct Alarm {
+    reader: Reader,
+    history: History,
+    /// The conjuncts of `WHERE` that the shared filters have not tested.
+    filter: Vec<Compiled>,
+    plan: Plan,
+    /// The number of the `EXPECT` table.
+    expect: Option<usize>,
+    key_count: usize,
+    event: Vec<Cell>,
+    /// A row with nothing but a key.
+    unheard: Vec<Cell>,
+    watches: Watches,
+    phase: Phase,
+}
+
+/// The operator for an alarm.
+pub(crate) fn build(
+    rule: &Rule,
+    alarm: &rules::Alarm,
+    wiring: &mut Wiring<'_>,
+) -> Box<dyn Operator> {
+    let mut layout = Layout::new(wiring.program, &alarm.keys);
+    let plan = Plan::new(rule, alarm, &mut layout);
+    let broadcasts = input::broadcasts(&alarm.input, &alarm.keys, wiring);
+    let (shared, own) = input::split_filter(alarm.filter.as_ref(), &rule.expressions(), broadcasts);
+    let filter = own.into_iter().map(|conjunct| layout.compile(conjunct)).collect();
+    let key_types = alarm.keys.iter().map(|key| key.ty.clone()).collect();
+    let mut tables = wiring.program.tables.iter();
+    Box::new(Alarm {
+        expect: tables.position(|table| Some(&table.name) == alarm.expect.as_ref()),
+        reader: Reader::new(&alarm.input, &shared, broadcasts, &layout, wiring),
+        history: History::new(&mut layout),
+        filter,
+        key_count: alarm.keys.len(),
+        event: vec![Cell::Null; layout.width()],
+        unheard: vec![Cell::Null; layout.width()],
+        watches: Watches::new(key_types, plan.kept_fields(&alarm.input, &layout)),
+        plan,
+        phase: Phase::New,
+    })
+}
+
+impl Operator for Alarm {
+    fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
+        let Self { reader, history, filter, plan, event, unheard, watches, .. } = self;
+        let mut machine = Machine { plan, watches, key_count: self.key_count, step, output };
+        let table = self.expect.map(|table| &step.tables[table]);
+        if self.phase == Phase::New {
+            machine.adopt(step.from, event);
+            for (key, _) in table.iter().flat_map(|table| table.rows(step.from)) {
+                unheard[..key.len()].clone_from_slice(key);
+                machine.expect(step.from, unheard, step.from);
+            }
+        }
+        let until = step.until.min(step.clocks_until);
+        self.phase = if until == step.clocks_until { Phase::Ended } else { Phase::Running };
+
+        let changes = table.into_iter().flat_map(|table| table.changes());
+        let mut changes = changes.filter(|(change, _)| change.time >= step.from).peekable();
+        let mut cursor = reader.cursor(step);
+        loop {
+            let arrival = reader.next(&mut cursor, event).filter(|arrival| arrival.time < until);
+            let time = arrival.map_or(until, |arrival| arrival.time);
+            while let Some((change, key)) = changes.next_if(|(change, _)| change.time < time) {
+                machine.advance(change.time.next())?;
+                follow(change, key, unheard, &mut machine);
+            }
+            machine.advance(time)?;
+            let Some(arrival) = arrival else { return Ok(()) };
+            history.recall(step, time, event);
+            if filter.iter().all(|conjunct| conjunct.holds(&step.env(time, &[event]))) {
+                machine.take(&arrival, event)?;
+            }
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        self.watches.next_deadline().filter(|_| self.phase != Phase::Ended)
+    }
+
+    fn memory_bytes(&self) -> usize {
+        let history_bytes = self.history.partitions.memory_bytes();
+        self.watches.memory_bytes() + self.reader.memory_bytes() + history_bytes
+    }
+
+    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
+        postcard::to_stdvec(&(
+            &self.watches,
+            self.phase,
+            &self.reader.seen,
+            &self.history.partitions,
+        ))
+    }
+
+    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
+        (self.watches, self.phase, self.reader.seen, self.history.partitions) =
+            postcard::from_bytes::<Saved>(checkpoint)?;
+        Ok(())
+    }
+
+    fn inherit(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
+        self.watches.inherit(&postcard::from_bytes::<Saved>(checkpoint)?.0);
+        Ok(())
+    }
+}
+
+/// An added row of the `EXPECT` table counts as heard, and a deleted one ends the watch.
+fn follow(change: Change, key: &[Cell], unheard: &mut [Cell], machine: &mut Machine<'_>) {
+    match (change.was_present, change.is_present, machine.watches.keys.find(key)) {
+        (false, true, _) => {
+            unheard[..key.len()].clone_from_slice(key);
+            machine.expect(change.time, unheard, change.time.next());
+        }
+        (true, false, Some(slot)) => machine.watches.close(slot),
+        _ => {}
+    }
+}

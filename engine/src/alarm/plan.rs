@@ -1,0 +1,116 @@
+//! An alarm's expressions, compiled.
+
+use fogcep_language::rules::{self, Column, Expr, ExprKind, Rule};
+use fogcep_language::{Duration, Field, Time, Type, Value};
+
+use crate::Overload;
+use crate::expr::{Compiled, Env, Place};
+use crate::input::{Kept, Layout};
+use crate::operator::Step;
+use crate::output::{Identity, Output};
+use crate::state::Cell;
+
+/// The rows that a result is computed from.
+const LATEST: usize = 0;
+const KEY: usize = 1;
+const REPORT: usize = 2;
+
+/// What a result says has happened.
+#[derive(Clone, Copy)]
+pub(super) enum Change {
+    Raised,
+    Reminder,
+    Cleared,
+}
+
+impl Change {
+    pub(super) fn identity(self) -> Identity {
+        Identity::default().word(self as u64)
+    }
+}
+
+/// What raises or clears.
+pub(super) struct Trigger {
+    /// None stands for `SILENT`.
+    pub(super) condition: Option<Compiled>,
+    pub(super) hold: Option<Compiled>,
+}
+
+impl Trigger {
+    fn new(trigger: &rules::Trigger, layout: &mut Layout<'_>) -> Self {
+        let mut compile = |expr: &Option<Expr>| expr.as_ref().map(|expr| layout.compile(expr));
+        Self { condition: compile(&trigger.condition), hold: compile(&trigger.hold) }
+    }
+
+    pub(super) fn is_silence(&self) -> bool {
+        self.condition.is_none()
+    }
+
+    /// When a hold that begins at the event is over: never, if its length is null.
+    #[inline]
+    pub(super) fn hold_end(&self, env: &Env<'_>) -> Time {
+        let micros = self.hold.as_ref().map_or(Some(0), |hold| hold.int(env));
+        micros.map_or(Time::MAX, |micros| env.time + Duration::from_micros(micros.max(0)))
+    }
+}
+
+pub(super) struct Plan {
+    pub(super) raise: Trigger,
+    /// With none, the opposite of `raise` clears at once.
+    pub(super) clear: Option<Trigger>,
+    pub(super) remind: Option<Duration>,
+    /// The cells of a partition's latest event that its results show.
+    pub(super) kept: Kept,
+    values: Vec<Compiled>,
+    /// By [`Change`].
+    words: [Cell; 3],
+}
+
+impl Plan {
+    pub(super) fn new(rule: &Rule, alarm: &rules::Alarm, layout: &mut Layout<'_>) -> Self {
+        let (program, mut kept) = (layout.program, Kept::default());
+        let mut resolve = |part: &Expr| match part.kind {
+            ExprKind::Key(cell) => Some(Place { row: KEY, cell }),
+            ExprKind::AlarmChange => Some(Place { row: REPORT, cell: 0 }),
+            ExprKind::AlarmSince => Some(Place { row: REPORT, cell: 1 }),
+            _ => Some(Place { row: LATEST, cell: kept.place(layout.cell(part)?) }),
+        };
+        let values = rule.values.iter().map(|value| Compiled::new(value, program, &mut resolve));
+        Self {
+            values: values.collect(),
+            kept,
+            raise: Trigger::new(&alarm.raise, layout),
+            clear: alarm.clear.as_ref().map(|clear| Trigger::new(clear, layout)),
+            remind: alarm.remind,
+            words: ["raised", "reminder", "cleared"].map(|word| Cell::from(&Value::from(word))),
+        }
+    }
+
+    /// For each kept cell, the field of the input that it holds, if it holds one.
+    pub(super) fn kept_fields(
+        &self,
+        input: &rules::Input,
+        layout: &Layout<'_>,
+    ) -> Vec<Option<Field>> {
+        let fields = self.kept.cells.iter().map(|&cell| match layout.leaf(cell).kind {
+            ExprKind::Field { column: Column::Field(field), .. } => {
+                Some(input.fields[field].clone())
+            }
+            ExprKind::Field { .. } => Some(Field { name: "ts".into(), ty: Type::Time }),
+            _ => None,
+        });
+        fields.collect()
+    }
+
+    /// Gives a result for a partition, from its key, its kept cells and its `since`.
+    pub(super) fn give(
+        &self,
+        (change, time, identity): (Change, Time, Identity),
+        (key, latest, since): (&[Cell], &[Cell], Time),
+        step: &Step<'_>,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        let report = [self.words[change as usize].clone(), since.into()];
+        output.push(identity, &self.values, &step.env(time, &[latest, key, &report]))
+    }
+}

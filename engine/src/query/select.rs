@@ -1,0 +1,236 @@
+//! `SELECT` and `HAVING`: from events to the inputs of aggregates, and from windows to results.
+
+use fogcep_language::rules::{Aggregate, Expr, ExprKind, Query, Rule};
+use fogcep_language::{Time, Type, Value};
+
+use crate::Overload;
+use crate::aggregate::{Aggregator, Groups, Leaving};
+use crate::expr::{Compiled, Place};
+use crate::input::{Kept, Layout};
+use crate::operator::Step;
+use crate::output::{Identity, Output};
+use crate::state::{Cell, Partitions, Slot};
+
+/// The rows that a result is computed from.
+const NEWEST: usize = 0;
+const KEY: usize = 1;
+const SUMMARY: usize = 2;
+
+/// The first cells of a summary. The aggregates follow.
+const START: usize = 0;
+const END: usize = 1;
+const BOUNDS: usize = 2;
+
+/// What [`Select`] needs to know of a window.
+#[derive(Clone, Copy)]
+pub(super) struct Traits {
+    pub(super) leaving: Leaving,
+    /// Whether its results come after its events, whose bare fields must then be kept.
+    pub(super) closes_later: bool,
+    /// Whether it starts at its oldest event, and not at a time that it knows.
+    pub(super) starts_at_oldest: bool,
+}
+
+/// A query's aggregates and columns.
+pub(super) struct Select {
+    pub(super) aggregators: Vec<Aggregator>,
+    /// For each aggregate, the type of its value.
+    pub(super) types: Vec<Type>,
+    arguments: Vec<Compiled>,
+    /// The aggregate that gives the oldest event's time, if the window's start needs it.
+    oldest: Option<usize>,
+    /// What each partition remembers for the aggregates that look back, if any does.
+    pub(super) readings: Option<Partitions>,
+    /// The newest event's cells that a window which closes later must keep.
+    pub(super) kept: Kept,
+    having: Option<Compiled>,
+    values: Vec<Compiled>,
+    summary: Vec<Cell>,
+}
+
+impl Select {
+    pub(super) fn new(rule: &Rule, query: &Query, traits: Traits, layout: &mut Layout<'_>) -> Self {
+        let (program, mut kept) = (layout.program, Kept::default());
+        let (mut aggregates, mut reads_start) = (Vec::<Expr>::new(), false);
+        let mut resolve = |part: &Expr| match part.kind {
+            ExprKind::Key(cell) => Some(Place { row: KEY, cell }),
+            ExprKind::WindowStart => {
+                reads_start = true;
+                Some(Place { row: SUMMARY, cell: START })
+            }
+            ExprKind::WindowEnd => Some(Place { row: SUMMARY, cell: END }),
+            ExprKind::Aggregate { .. } => {
+                let known = aggregates.iter().position(|own| own == part);
+                aggregates.extend(known.is_none().then(|| part.clone()));
+                Some(Place { row: SUMMARY, cell: BOUNDS + known.unwrap_or(aggregates.len() - 1) })
+            }
+            _ => {
+                let cell = layout.cell(part)?;
+                let cell = if traits.closes_later { kept.place(cell) } else { cell };
+                Some(Place { row: NEWEST, cell })
+            }
+        };
+        let mut compile = |expr| Compiled::new(expr, program, &mut resolve);
+        let values = rule.values.iter().map(&mut compile).collect();
+        let having = query.having.as_ref().map(compile);
+
+        let mut select = Self {
+            aggregators: Vec::new(),
+            types: Vec::new(),
+            arguments: Vec::new(),
+            oldest: None,
+            readings: None,
+            kept,
+            having,
+            values,
+            summary: vec![Cell::Null; BOUNDS],
+        };
+        let any_value = Expr { ty: Type::Int, kind: ExprKind::Literal(Value::Int(1)) };
+        for Expr { ty, kind } in &aggregates {
+            if let ExprKind::Aggregate { function, argument, .. } = kind {
+                let argument = argument.as_deref().unwrap_or(&any_value);
+                select.add_aggregate(function, &argument.ty, ty, traits.leaving);
+                select.arguments.push(layout.compile(argument));
+            }
+        }
+        let is_timed = select.aggregators.iter().any(Aggregator::is_timed);
+        if traits.starts_at_oldest && (reads_start || is_timed) {
+            // It has no argument: its input is the row's time, which `prepare` knows.
+            select.oldest = Some(select.aggregators.len());
+            select.add_aggregate(&Aggregate::First, &Type::Time, &Type::Time, traits.leaving);
+        }
+        let looking_back = select.aggregators.iter().filter(|own| own.looks_back()).count();
+        select.readings =
+            (looking_back > 0).then(|| Partitions::new(layout.key_count(), looking_back));
+        select
+    }
+
+    fn add_aggregate(&mut self, function: &Aggregate, takes: &Type, ty: &Type, leaving: Leaving) {
+        self.aggregators.push(Aggregator::new(function, Some(takes), leaving));
+        self.types.push(ty.clone());
+        self.summary.push(Cell::Null);
+    }
+
+    /// Accumulators for no groups yet.
+    pub(super) fn groups(&self) -> Groups {
+        Groups::new(&self.aggregators)
+    }
+
+    /// Overwrites a row of inputs with those of an event.
+    #[inline(always)]
+    pub(super) fn prepare(
+        &mut self,
+        step: &Step<'_>,
+        time: Time,
+        event: &[Cell],
+        key_count: usize,
+        inputs: &mut [Cell],
+    ) {
+        if self.readings.is_some() {
+            self.prepare_looking_back(step, time, event, key_count, inputs);
+        } else {
+            let rows = [event];
+            let env = step.env(time, &rows);
+            self.arguments.iter().zip(&mut *inputs).for_each(|(own, input)| own.store(&env, input));
+        }
+        if let (Some(_), Some(last)) = (self.oldest, inputs.last_mut()) {
+            *last = time.into();
+        }
+    }
+
+    fn prepare_looking_back(
+        &mut self,
+        step: &Step<'_>,
+        time: Time,
+        event: &[Cell],
+        key_count: usize,
+        mut inputs: &mut [Cell],
+    ) {
+        let Some(readings) = &mut self.readings else { return };
+        let slot = readings.slot(&event[..key_count]);
+        readings.rows.write(slot, |readings| {
+            let mut readings = readings.iter_mut();
+            for (aggregator, argument) in self.aggregators.iter().zip(&self.arguments) {
+                let input;
+                (input, inputs) =
+                    std::mem::take(&mut inputs).split_at_mut(aggregator.input_width());
+                argument.store(&step.env(time, &[event]), &mut input[0]);
+                if aggregator.looks_back()
+                    && let Some(reading) = readings.next()
+                {
+                    aggregator.prepare(time, reading, input, step.faults);
+                }
+            }
+        });
+    }
+}
+
+/// Where a window gives its results.
+pub(super) struct Sink<'a> {
+    pub(super) select: &'a mut Select,
+    pub(super) step: &'a Step<'a>,
+    pub(super) output: &'a mut Output,
+}
+
+impl Sink<'_> {
+    /// Computes the aggregates of a group. With no `start`, its window starts at its oldest event.
+    #[inline(always)]
+    pub(super) fn summarize(
+        &mut self,
+        groups: &mut Groups,
+        group: Slot,
+        start: Option<Time>,
+        end: Time,
+    ) {
+        let Select { aggregators, oldest, summary, .. } = &mut *self.select;
+        let (states, faults) = (groups.get(group), self.step.faults);
+        let start = match *oldest {
+            Some(oldest) => {
+                let time = aggregators[oldest].finish(&mut states[oldest], end, end, faults);
+                time.int().map_or(end, Time::from_micros)
+            }
+            None => start.unwrap_or(end),
+        };
+        let (bounds, values) = summary.split_at_mut(BOUNDS);
+        (bounds[START], bounds[END]) = (start.into(), end.into());
+        for ((aggregator, state), value) in aggregators.iter().zip(states).zip(values) {
+            *value = aggregator.finish(state, start, end, faults);
+        }
+    }
+
+    /// The aggregates that were last computed.
+    pub(super) fn aggregates(&self) -> &[Cell] {
+        &self.select.summary[BOUNDS..]
+    }
+
+    /// In place of [`Sink::summarize`], lets `value` give each aggregate by its number.
+    pub(super) fn invent(
+        &mut self,
+        start: Time,
+        end: Time,
+        value: impl Fn(&Select, usize) -> Cell,
+    ) {
+        for number in 0..self.select.aggregators.len() {
+            self.select.summary[BOUNDS + number] = value(self.select, number);
+        }
+        (self.select.summary[START], self.select.summary[END]) = (start.into(), end.into());
+    }
+
+    /// Gives a result with the aggregates that were last computed, if it passes `HAVING`.
+    /// `newest` is the event's row, or what was kept of it.
+    #[inline(always)]
+    pub(super) fn give(
+        &mut self,
+        time: Time,
+        identity: Identity,
+        key: &[Cell],
+        newest: &[Cell],
+    ) -> Result<(), Overload> {
+        let rows = [newest, key, &self.select.summary];
+        let env = self.step.env(time, &rows);
+        if self.select.having.as_ref().is_some_and(|having| !having.holds(&env)) {
+            return Ok(());
+        }
+        self.output.push(identity, &self.select.values, &env)
+    }
+}

@@ -1,0 +1,179 @@
+//! `FILL`: results for a group's empty tumbling windows.
+//!
+//! A group is remembered from its last full window until an empty one comes that may not be filled.
+//! `NULL` and `PREVIOUS` give each result as its window closes. `LINEAR` gives those of a whole gap
+//! when the gap ends: interpolated if a full window ends it, and null if the limit does. So no
+//! group keeps the others waiting for longer than the limit.
+
+use fogcep_language::rules::{self, Aggregate, FillWith};
+use fogcep_language::{Time, Type};
+use serde::{Deserialize, Serialize};
+
+use super::periods::{Bounds, Periods};
+use super::{Open, Select, Sink};
+use crate::Overload;
+use crate::aggregate::{Aggregator, interpolate};
+use crate::input::Layout;
+use crate::output::Identity;
+use crate::state::{Cell, Keys, Rows, Slot, entry, vec_bytes};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Fill {
+    clause: rules::Fill,
+    keys: Keys,
+    /// The slots in use.
+    groups: Vec<Slot>,
+    /// For each group, where its last full window ended.
+    ends: Vec<Time>,
+    /// That window's aggregates; for a timed one, the reading that still stands.
+    aggregates: Rows,
+    /// That window's bare fields.
+    newest: Rows,
+    /// Where the oldest gap that `LINEAR` has not decided starts, and where its first window ends.
+    oldest_gap: Option<Bounds>,
+    next: Vec<Cell>,
+}
+
+impl Fill {
+    pub(super) fn new(clause: rules::Fill, select: &Select, layout: &Layout<'_>) -> Self {
+        Self {
+            clause,
+            keys: Keys::new(layout.key_count()),
+            groups: Vec::new(),
+            ends: Vec::new(),
+            aggregates: Rows::new(select.aggregators.len()),
+            newest: Rows::new(select.kept.cells.len()),
+            oldest_gap: None,
+            next: vec![Cell::Null; select.aggregators.len()],
+        }
+    }
+
+    /// Takes a group that had events in the window, and whose aggregates were last computed.
+    pub(super) fn note_full(
+        &mut self,
+        open: &mut Open,
+        open_slot: Slot,
+        window: Bounds,
+        periods: &Periods,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Overload> {
+        let states = open.groups.get(open_slot).iter();
+        for ((next, value), state) in self.next.iter_mut().zip(sink.aggregates()).zip(states) {
+            next.clone_from(Aggregator::standing(state).as_ref().unwrap_or(value));
+        }
+        let (slot, is_new) = self.keys.insert(open.keys.key(open_slot));
+        if is_new {
+            self.groups.push(slot);
+        } else if self.clause.with == FillWith::Linear {
+            self.give_gap(slot, window.start, Some(window.end), periods, sink)?;
+        }
+        *entry(&mut self.ends, slot) = window.end;
+        self.aggregates.set(slot as usize, &self.next);
+        self.newest.set(slot as usize, open.newest.get(open_slot as usize));
+        Ok(())
+    }
+
+    /// Takes all the groups that had no events in the window.
+    pub(super) fn note_empty(
+        &mut self,
+        window: Bounds,
+        periods: &Periods,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Overload> {
+        let is_linear = self.clause.with == FillWith::Linear;
+        let mut oldest_gap = Time::MAX;
+        for index in (0..self.groups.len()).rev() {
+            let slot = self.groups[index];
+            let last_end = self.ends[slot as usize];
+            if last_end == window.end {
+                continue;
+            }
+            if window.start >= last_end + self.clause.limit || window.end >= sink.step.clocks_until
+            {
+                if is_linear {
+                    self.give_gap(slot, window.start, None, periods, sink)?;
+                }
+                self.keys.remove(self.groups.swap_remove(index));
+            } else if is_linear {
+                oldest_gap = oldest_gap.min(last_end);
+            } else {
+                self.give(slot, window, None, sink)?;
+            }
+        }
+        if self.oldest_gap.map_or(Time::MAX, |gap| gap.start) != oldest_gap {
+            self.oldest_gap = oldest_gap.is_finite().then(|| periods.around(oldest_gap));
+        }
+        Ok(())
+    }
+
+    /// Gives the group's empty windows before `gap_end`, towards the full one that ends at
+    /// `next_end` if there is one.
+    fn give_gap(
+        &self,
+        slot: Slot,
+        gap_end: Time,
+        next_end: Option<Time>,
+        periods: &Periods,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Overload> {
+        let last_end = self.ends[slot as usize];
+        let since_last = |end: Time| (end - last_end).micros() as f64;
+        let mut start = last_end;
+        while start < gap_end {
+            let window = periods.around(start);
+            let fraction = next_end.map(|next_end| since_last(window.end) / since_last(next_end));
+            self.give(slot, window, fraction, sink)?;
+            start = window.end;
+        }
+        Ok(())
+    }
+
+    /// Gives one empty window; under `LINEAR`, that fraction of the way to the next full one.
+    fn give(
+        &self,
+        slot: Slot,
+        Bounds { start, end }: Bounds,
+        fraction: Option<f64>,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Overload> {
+        let (last, faults) = (self.aggregates.get(slot as usize), sink.step.faults);
+        let repeats = self.clause.with == FillWith::Previous;
+        sink.invent(start, end, |select, number| {
+            let (aggregator, last) = (&select.aggregators[number], &last[number]);
+            match (aggregator.function(), fraction) {
+                (Aggregate::Count | Aggregate::CountDistinct, _) => Cell::Int(0),
+                _ if aggregator.is_timed() => aggregator.flat(last, start, end, faults),
+                _ if repeats => last.clone(),
+                (_, Some(part)) => between(last, &self.next[number], part, &select.types[number]),
+                (_, None) => Cell::Null,
+            }
+        });
+        let newest = if repeats { self.newest.get(slot as usize) } else { &[] };
+        sink.give(end, Identity::default(), self.keys.key(slot), newest)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    pub(super) fn undecided_from(&self) -> Option<Time> {
+        self.oldest_gap.map(|first_window| first_window.end)
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let rows_bytes = self.aggregates.memory_bytes() + self.newest.memory_bytes();
+        self.keys.memory_bytes() + vec_bytes(&self.groups) + vec_bytes(&self.ends) + rows_bytes
+    }
+}
+
+/// Whole numbers are rounded, and what is no number gives null.
+fn between(from: &Cell, to: &Cell, fraction: f64, ty: &Type) -> Cell {
+    match (from, to) {
+        (&Cell::Float(from), &Cell::Float(to)) => Cell::Float(interpolate(from, to, fraction)),
+        (&Cell::Int(from), &Cell::Int(to)) if *ty != Type::Bool => {
+            let offset = ((i128::from(to) - i128::from(from)) as f64 * fraction).round();
+            Cell::Int((i128::from(from) + offset as i128) as i64)
+        }
+        _ => Cell::Null,
+    }
+}

@@ -1,0 +1,53 @@
+//! `LAST n`.
+//!
+//! Each group has a ring with the inputs of its last n events, which its aggregates hold too.
+//! However old they are, the next event may need them, so no group is ever forgotten.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Open, Select, Sink, Traits, Window};
+use crate::Overload;
+use crate::aggregate::Leaving;
+use crate::input::Layout;
+use crate::state::{Ring, vec_bytes};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Last {
+    size: u32,
+    open: Open,
+    rings: Vec<Ring<()>>,
+    rings_bytes: usize,
+}
+
+impl Last {
+    pub(crate) const TRAITS: Traits =
+        Traits { leaving: Leaving::Oldest, closes_later: false, starts_at_oldest: true };
+
+    pub(crate) fn new(size: u32, select: &Select, layout: &Layout<'_>) -> Self {
+        Self { size, open: Open::new(select, layout), rings: Vec::new(), rings_bytes: 0 }
+    }
+}
+
+impl Window for Last {
+    #[inline]
+    fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        let slot = self.open.slot(event.key);
+        if slot as usize == self.rings.len() {
+            self.rings.push(Ring::new(event.inputs.len()));
+        }
+        let ring = &mut self.rings[slot as usize];
+        self.open.groups.add(slot, event.inputs, 0);
+        if ring.len() == self.size as usize {
+            self.open.groups.remove(slot, ring.cells(ring.start()), 0);
+            ring.pop();
+        }
+        let before = ring.memory_bytes();
+        ring.push((), |cells| cells.clone_from_slice(event.inputs));
+        self.rings_bytes = (self.rings_bytes + ring.memory_bytes()).saturating_sub(before);
+        self.open.give_at(slot, None, &event, sink)
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.open.memory_bytes() + vec_bytes(&self.rings) + self.rings_bytes
+    }
+}

@@ -1,0 +1,143 @@
+//! The windows of queries, one to a file.
+
+mod fill;
+mod growing;
+mod hopping;
+mod last;
+mod latest;
+mod periods;
+mod session;
+mod sliding;
+mod tumbling;
+
+use fogcep_language::Time;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::growing::Growing;
+pub(super) use self::hopping::Hopping;
+pub(super) use self::last::Last;
+pub(super) use self::latest::Latest;
+pub(super) use self::session::Session;
+pub(super) use self::sliding::Sliding;
+pub(super) use self::tumbling::Tumbling;
+use super::select::{Select, Sink, Traits};
+use crate::Overload;
+use crate::aggregate::{Groups, Leaving};
+use crate::input::Layout;
+use crate::output::Identity;
+use crate::state::{Cell, Keys, Rows, Slot};
+
+/// An event that has passed `WHERE`.
+#[derive(Clone, Copy)]
+pub(super) struct Event<'a> {
+    pub(super) time: Time,
+    pub(super) identity: Identity,
+    pub(super) key: &'a [Cell],
+    pub(super) cells: &'a [Cell],
+    /// What it adds to each aggregate.
+    pub(super) inputs: &'a [Cell],
+}
+
+/// Decides which events each result is over, and when it is given. All of it is state.
+pub(super) trait Window: Serialize + DeserializeOwned + Send + 'static {
+    /// Gives what is due before the event, and then takes it.
+    fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload>;
+
+    /// Gives what is due before `until`, and drops what no later result needs.
+    fn advance(&mut self, _until: Time, _sink: &mut Sink<'_>) -> Result<(), Overload> {
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        None
+    }
+
+    fn undecided_from(&self) -> Option<Time> {
+        None
+    }
+
+    fn memory_bytes(&self) -> usize;
+}
+
+/// No window and no aggregate: each event gives a result.
+#[derive(Serialize, Deserialize)]
+pub(super) struct EachEvent;
+
+impl EachEvent {
+    pub(super) const TRAITS: Traits =
+        Traits { leaving: Leaving::Never, closes_later: false, starts_at_oldest: false };
+}
+
+impl Window for EachEvent {
+    #[inline(always)]
+    fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        sink.give(event.time, event.identity, event.key, event.cells)
+    }
+
+    fn memory_bytes(&self) -> usize {
+        0
+    }
+}
+
+/// The groups whose windows are not empty, each with its aggregates.
+#[derive(Serialize, Deserialize)]
+struct Open {
+    keys: Keys,
+    groups: Groups,
+    /// For a window that closes later, the bare fields of each group's newest event.
+    newest: Rows,
+}
+
+impl Open {
+    fn new(select: &Select, layout: &Layout<'_>) -> Self {
+        let newest = Rows::new(select.kept.cells.len());
+        Self { keys: Keys::new(layout.key_count()), groups: select.groups(), newest }
+    }
+
+    /// The slot of a group, which is opened if need be.
+    #[inline(always)]
+    fn slot(&mut self, key: &[Cell]) -> Slot {
+        let (slot, is_new) = self.keys.insert(key);
+        if is_new {
+            self.groups.open(slot);
+        }
+        slot
+    }
+
+    /// Notes a group's newest event, in a window that closes later.
+    #[inline(always)]
+    fn keep_newest(&mut self, slot: Slot, event: &Event<'_>, select: &Select) {
+        if self.newest.width() > 0 {
+            self.newest.write(slot as usize, |kept| select.kept.copy(event.cells, kept));
+        }
+    }
+
+    /// Gives the result of a window that closes at `end`, with the aggregates last computed.
+    #[inline]
+    fn give(&self, slot: Slot, end: Time, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        sink.give(end, Identity::default(), self.keys.key(slot), self.newest.get(slot as usize))
+    }
+
+    /// Gives the result at an event.
+    #[inline(always)]
+    fn give_at(
+        &mut self,
+        slot: Slot,
+        start: Option<Time>,
+        event: &Event<'_>,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Overload> {
+        sink.summarize(&mut self.groups, slot, start, event.time);
+        sink.give(event.time, event.identity, event.key, event.cells)
+    }
+
+    fn close(&mut self, slot: Slot) {
+        self.groups.clear(slot);
+        self.keys.remove(slot);
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.keys.memory_bytes() + self.groups.memory_bytes() + self.newest.memory_bytes()
+    }
+}

@@ -1,0 +1,109 @@
+//! `TUMBLING d`.
+//!
+//! All groups share one current window, so there is one deadline and no timer for each key. When
+//! the window closes, every group is forgotten, except by `FILL`.
+
+use fogcep_language::rules::{self, Period};
+use fogcep_language::{Name, Time};
+use serde::{Deserialize, Serialize};
+
+use super::fill::Fill;
+use super::periods::{Bounds, Periods};
+use super::{Event, Open, Select, Sink, Traits, Window};
+use crate::Overload;
+use crate::aggregate::Leaving;
+use crate::input::Layout;
+use crate::state::Slot;
+use crate::status::MAX_RESULTS_PER_EVENT;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Tumbling {
+    periods: Periods,
+    /// None while no group has events and none may be filled.
+    current: Option<Bounds>,
+    open: Open,
+    fill: Option<Fill>,
+}
+
+impl Tumbling {
+    pub(crate) const TRAITS: Traits =
+        Traits { leaving: Leaving::Never, closes_later: true, starts_at_oldest: false };
+
+    pub(crate) fn new(
+        period: Period,
+        zone: Option<Name>,
+        fill: Option<rules::Fill>,
+        select: &Select,
+        layout: &Layout<'_>,
+    ) -> Self {
+        let fill = fill.map(|fill| Fill::new(fill, select, layout));
+        Self {
+            periods: Periods { period, zone },
+            current: None,
+            open: Open::new(select, layout),
+            fill,
+        }
+    }
+
+    fn close(&mut self, window: Bounds, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        let Self { periods, open, fill, .. } = self;
+        for slot in 0..open.keys.len() as Slot {
+            sink.summarize(&mut open.groups, slot, Some(window.start), window.end);
+            open.give(slot, window.end, sink)?;
+            if let Some(fill) = fill {
+                fill.note_full(open, slot, window, periods, sink)?;
+            }
+            open.groups.clear(slot);
+        }
+        open.keys.clear();
+        self.current = None;
+        if let Some(fill) = fill {
+            fill.note_empty(window, periods, sink)?;
+            self.current = (!fill.is_idle()).then(|| periods.around(window.end));
+        }
+        Ok(())
+    }
+
+    fn move_to(&mut self, time: Time, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        self.advance(time.next(), sink)?;
+        self.current = self.current.or_else(|| Some(self.periods.around(time)));
+        Ok(())
+    }
+}
+
+impl Window for Tumbling {
+    #[inline(always)]
+    fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        if self.current.is_none_or(|window| window.end <= event.time) {
+            self.move_to(event.time, sink)?;
+        }
+        let slot = self.open.slot(event.key);
+        self.open.groups.add(slot, event.inputs, 0);
+        self.open.keep_newest(slot, &event, sink.select);
+        Ok(())
+    }
+
+    fn advance(&mut self, until: Time, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        let mut closed = 0;
+        while let Some(window) = self.current.filter(|window| window.end < until) {
+            closed += 1;
+            if closed > MAX_RESULTS_PER_EVENT {
+                return Err(Overload::results(window.end));
+            }
+            self.close(window, sink)?;
+        }
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        self.current.map(|window| window.end)
+    }
+
+    fn undecided_from(&self) -> Option<Time> {
+        self.fill.as_ref()?.undecided_from()
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.open.memory_bytes() + self.fill.as_ref().map_or(0, Fill::memory_bytes)
+    }
+}
