@@ -30,6 +30,11 @@ pub(super) fn named(name: &Word) -> Option<Aggregate> {
     AGGREGATES.into_iter().find(|(known, _)| name.is(known)).map(|(_, function)| function)
 }
 
+/// Whether it needs the readings before its window.
+pub(super) fn looks_back(function: &Aggregate) -> bool {
+    matches!(function, Aggregate::Increase | Aggregate::Duration | Aggregate::Integral)
+}
+
 /// The one argument of a call such as `prev(x)`.
 pub(super) fn sole_argument<'a>(call: &'a ast::Expr, name: &Word) -> Result<&'a ast::Expr> {
     match (&call.parts[..], &call.form) {

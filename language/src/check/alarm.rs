@@ -64,7 +64,7 @@ impl Checker {
         if matches!(length.expr.ty, Type::Int | Type::Float) {
             let second = ExprKind::Literal(Duration::from_seconds(1).into());
             let factors = vec![Typed::new(Type::Duration, second, hold.span), length];
-            length = self.apply(Function::Multiply, factors, hold.span, row, None)?;
+            length = self.apply(Function::Multiply, factors, hold.span, row)?;
         }
         if matches!(length.literal(), Some(Value::Duration(d)) if *d < Duration::ZERO) {
             return Err(hold.span.error("FOR takes a duration of zero or more"));

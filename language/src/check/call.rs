@@ -46,7 +46,13 @@ impl Checker {
         for part in &call.parts {
             args.push(self.infer(part, scope, passed_on)?);
         }
-        self.apply(function, args, call.span, scope, wanted)
+        if function == Function::Coalesce && !args.is_empty() {
+            let open = args.iter().all(|arg| arg.open);
+            let args = self.unify(args, scope, wanted)?;
+            let call = Typed::new(args[0].ty.clone(), ExprKind::Call(function, args), call.span);
+            return Ok(Typed { open, ..self.fold(call, scope)? });
+        }
+        self.apply(function, args, call.span, scope)
     }
 
     pub(super) fn apply(
@@ -55,14 +61,7 @@ impl Checker {
         mut args: Vec<Typed>,
         span: Span,
         scope: &dyn Scope,
-        wanted: Option<&Type>,
     ) -> Result<Typed> {
-        if function == Function::Coalesce && !args.is_empty() {
-            let open = args.iter().all(|arg| arg.open);
-            let args = self.unify(args, scope, wanted)?;
-            let call = Typed::new(args[0].ty.clone(), ExprKind::Call(function, args), span);
-            return Ok(Typed { open, ..self.fold(call, scope)? });
-        }
         if function == Function::Concat {
             let as_text = |arg| self.cast(arg, &Type::Text, scope);
             args = args.into_iter().map(as_text).collect::<Result<_>>()?;

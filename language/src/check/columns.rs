@@ -95,14 +95,18 @@ impl Checker {
                 continue;
             }
             let value = self.infer(&item.value, scope, None)?.expr;
+            if wished_name(item).is_some_and(|name| scope.is_key(&name, &value)) {
+                continue;
+            }
             if let Some(name) = &item.name {
                 columns.add(name.text.clone(), value, name.span)?;
                 continue;
             }
-            let mut others = items[..index].iter().chain(&items[index + 1..]);
+            let others = items[..index].iter().chain(&items[index + 1..]);
+            let mut wished = others.filter_map(wished_name);
             let name: Name = match short_name(&item.value) {
                 Some(name) if columns.value(&name) == Some(&value) => name,
-                Some(name) if !columns.has(&name) && !others.any(|o| wants(o, &name)) => name,
+                Some(name) if !columns.has(&name) && wished.all(|other| other != name) => name,
                 Some(_) => long_name(&item.value).into(),
                 None => format!("column{}", index + 1).into(),
             };
@@ -112,9 +116,8 @@ impl Checker {
     }
 }
 
-fn wants(item: &ast::Item, name: &Name) -> bool {
-    let given = item.name.as_ref().map(|name| name.text.clone());
-    given.or_else(|| short_name(&item.value)).as_ref() == Some(name)
+fn wished_name(item: &ast::Item) -> Option<Name> {
+    item.name.as_ref().map(|name| name.text.clone()).or_else(|| short_name(&item.value))
 }
 
 /// A column without `AS` is called after its field or its function: `speed`, `avg`.

@@ -50,6 +50,11 @@ pub(super) trait Scope {
         Ok(None)
     }
 
+    /// Whether a column only repeats the partition key of its name, as `RETURN a.k` does.
+    fn is_key(&self, _name: &str, _value: &Expr) -> bool {
+        false
+    }
+
     fn reads_tables(&self) -> bool {
         true
     }
@@ -169,8 +174,8 @@ impl Checker {
         }
         match (&expr.form, tests.len()) {
             (_, 1) => Ok(tests.remove(0)),
-            (Form::In, _) => self.apply(Function::Or, tests, expr.span, scope, None),
-            _ => self.apply(Function::And, tests, expr.span, scope, None),
+            (Form::In, _) => self.apply(Function::Or, tests, expr.span, scope),
+            _ => self.apply(Function::And, tests, expr.span, scope),
         }
     }
 
@@ -182,7 +187,7 @@ impl Checker {
         scope: &dyn Scope,
     ) -> Result<Typed> {
         let sides = vec![self.copy(subject, subject.span)?, self.infer(other, scope, None)?];
-        self.apply(Function::Compare(comparison), sides, other.span, scope, None)
+        self.apply(Function::Compare(comparison), sides, other.span, scope)
     }
 
     fn case(

@@ -72,7 +72,11 @@ pub(crate) fn program(tree: &Tree, read_table: &mut ReadTable) -> Result<Program
         table.writers.sort_by(|a, b| a.rule.cmp(&b.rule));
     }
     round(rules.iter_mut().map(|rule| checker.written_tables(rule, tree)))?;
-    version::assign(&mut rules, &checker);
+    let on_cycle = version::assign(&mut rules, &checker);
+    let on_cycle: BTreeSet<_> = on_cycle.into_iter().map(|rule| &rule.name).collect();
+    round(
+        tree.rules.iter().filter(|r| on_cycle.contains(&r.name.text)).map(rule::may_lie_on_cycle),
+    )?;
     Ok(Program {
         streams: checker.streams.into_values().collect(),
         tables: checker.tables.into_values().map(Arc::new).collect(),

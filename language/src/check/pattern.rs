@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::columns::Columns;
+use super::expr::Typed;
 use super::owner::{Mentions, on_own_keys};
 use super::steps::{Place, Steps};
 use super::{Checker, distinct, field_of};
@@ -170,7 +171,7 @@ impl Checker {
         if let Some(owner) = owner {
             mentions.check(owner, variables, shape, conjunct.span)?;
         }
-        let condition = super::expr::Typed::of(condition, conjunct.span);
+        let condition = Typed::of(condition, conjunct.span);
         for (source, variable) in variables.iter_mut().enumerate() {
             if owner.map_or(!variable.negated, |owner| owner == source) {
                 let copy = self.copy(&condition, conjunct.span)?.expr;

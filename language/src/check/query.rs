@@ -1,11 +1,11 @@
 //! `SELECT`.
 
-use super::Checker;
 use super::columns::Columns;
 use super::constant::DAY;
 use super::rows::{Place, Row, Side};
+use super::{Checker, aggregate};
 use crate::errors::Result;
-use crate::rules::{Body, Fill, Join, JoinKind, Period, Query, Window};
+use crate::rules::{Body, Expr, ExprKind, Fill, Join, JoinKind, Period, Query, Window};
 use crate::syntax::ast::{self, Form};
 use crate::{Type, limits};
 
@@ -38,6 +38,12 @@ impl Checker {
         self.items(&with.items, &row, columns, &|star, columns| select_all(star, &row, columns))?;
         let having =
             self.condition(with.having.as_ref(), &Row { selected: Some(columns), ..row })?;
+        if let (Some(Window::Latest(..)), Some(span)) = (&window, rule.clause("WINDOW"))
+            && columns.values.iter().chain(&having).any(looks_back)
+        {
+            let message = "`increase`, `duration` and `integral` do not go with LATEST BY";
+            return Err(span.error(message).help("they follow one series: GROUP BY its field"));
+        }
         Ok(Body::Query(Query { input, joins, filter, keys, window, fill, having }))
     }
 
@@ -124,6 +130,14 @@ impl Checker {
             None => Period::Fixed(length),
         })
     }
+}
+
+fn looks_back(expr: &Expr) -> bool {
+    let mut found = false;
+    expr.walk(&mut |part| {
+        found |= matches!(&part.kind, ExprKind::Aggregate { function, .. } if aggregate::looks_back(function));
+    });
+    found
 }
 
 /// `*` or `side.*`. A name that an earlier side has taken is led by that of its own side.

@@ -3,7 +3,7 @@
 use super::columns::Columns;
 use super::{Checker, distinct};
 use crate::errors::Result;
-use crate::rules::{Body, Rule, Version};
+use crate::rules::{Body, FillWith, Rule, Version};
 use crate::syntax::ast;
 
 #[rustfmt::skip]
@@ -56,6 +56,15 @@ fn kind(rule: &ast::Rule) -> Result<&'static Kind> {
         _ => "split it in two: every rule is a stream that another can read",
     };
     Err(span.error(format!("{stray} does not go with {}", kind.head)).help(help))
+}
+
+pub(super) fn may_lie_on_cycle(rule: &ast::Rule) -> Result<()> {
+    match (&rule.with.fill, rule.clause("FILL")) {
+        (Some((FillWith::Linear, _)), Some(span)) => Err(span
+            .error("FILL LINEAR in a cycle through a table would wait for its own results")
+            .help("write FILL PREVIOUS, which needs no later window")),
+        _ => Ok(()),
+    }
 }
 
 impl Checker {

@@ -113,7 +113,7 @@ impl Steps<'_> {
         let Some(function) = aggregate::named(name).filter(|_| !self.in_aggregate) else {
             return Ok(None);
         };
-        if matches!(function, Aggregate::Increase | Aggregate::Duration | Aggregate::Integral) {
+        if aggregate::looks_back(&function) {
             let help = "a repetition lasts `last(t).ts - first(t).ts`";
             return Err(name.span.error(format!("`{name}` needs a query's window")).help(help));
         }
@@ -183,6 +183,14 @@ impl Scope for Steps<'_> {
                 .help(format!("name one of its fields: `{name}.ts`"))),
             _ => Ok(None),
         }
+    }
+
+    fn is_key(&self, name: &str, value: &Expr) -> bool {
+        let ExprKind::Field { source, column: Column::Field(field), .. } = value.kind else {
+            return false;
+        };
+        position(self.keys, name)
+            .is_some_and(|k| self.variables[source].keys.get(k) == Some(&field))
     }
 
     fn unknown(&self, name: &Word, constants: Vec<&str>) -> Problem {

@@ -1,6 +1,6 @@
 //! A rule's version: a hash of all that decides its results, however far upstream.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
@@ -26,7 +26,8 @@ fn rule_hash(rule: &Rule) -> u64 {
     hash(&(name, body, fields, values, on_change, suppress, at))
 }
 
-pub(super) fn assign(rules: &mut [Rule], checker: &Checker) {
+/// Gives every rule its version, and returns those that lie on a cycle through a table.
+pub(super) fn assign<'a>(rules: &'a mut [Rule], checker: &Checker) -> Vec<&'a Rule> {
     let mut graph = DiGraph::<u64, ()>::new();
     let own_hashes = (checker.streams.values().map(|s| (s.name.clone(), stream_hash(s))))
         .chain(checker.tables.values().map(|table| (table.name.clone(), hash(table))))
@@ -45,7 +46,9 @@ pub(super) fn assign(rules: &mut [Rule], checker: &Checker) {
 
     // The members of a cycle through a table all decide each other, and so are hashed as one.
     // Each component comes after those that it reads.
+    let mut on_cycle = BTreeSet::new();
     for component in kosaraju_scc(&graph) {
+        on_cycle.extend(component.iter().copied().filter(|_| component.len() > 1));
         let inputs = component.iter().flat_map(|node| graph.neighbors(*node));
         let mut hashes: Vec<u64> = inputs.map(|node| graph[node]).collect();
         hashes.sort_unstable();
@@ -54,7 +57,8 @@ pub(super) fn assign(rules: &mut [Rule], checker: &Checker) {
             graph[node] = hash(&(graph[node], context));
         }
     }
-    for rule in rules {
+    for rule in rules.iter_mut() {
         rule.version = Version(graph[nodes[&rule.name]]);
     }
+    rules.iter().filter(|rule| on_cycle.contains(&nodes[&rule.name])).collect()
 }

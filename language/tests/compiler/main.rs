@@ -1,0 +1,39 @@
+//! The compiler, from text to checked rules or to errors.
+
+mod errors;
+mod expressions;
+mod limits;
+mod mutations;
+mod statements;
+mod tables;
+mod versions;
+
+use fogcep_language::rules::Program;
+use fogcep_language::{Errors, SourceFile, compile_sources};
+
+/// Declarations that the tests' rules read, on one line.
+const PRELUDE: &str = "CONST busy = 20; \
+    STREAM A (k INT, v INT, x FLOAT, s TEXT, ok BOOL); STREAM B (k INT, v INT, speed FLOAT); \
+    STREAM tick SCHEDULE '0 * * * *'; TABLE limits (k INT KEY, max FLOAT);\n";
+
+fn with_table_file(text: &str, table: &[u8]) -> Result<Program, Errors> {
+    let file = SourceFile { name: "test.cep".into(), text: text.into() };
+    compile_sources(&[file], &mut |_, _| Ok(table.into()))
+}
+
+fn try_compile(rules: &str) -> Result<Program, Errors> {
+    with_table_file(&format!("{PRELUDE}{rules}"), b"")
+}
+
+#[track_caller]
+fn accepted(rules: &str) -> Program {
+    try_compile(rules).unwrap_or_else(|errors| panic!("{rules}\n{errors}"))
+}
+
+#[track_caller]
+fn refused(rules: &str) -> Errors {
+    match try_compile(rules) {
+        Ok(_) => panic!("accepted: {rules:.200}"),
+        Err(errors) => errors,
+    }
+}

@@ -1,0 +1,49 @@
+//! A version changes with the meaning, and only with it.
+
+use crate::with_table_file;
+
+const RULES: &str = "CONST hot = 30;
+    STREAM air (room TEXT, deg FLOAT FROM t) MQTT 'air/+';
+    STREAM other (v INT);
+    TABLE peaks (room TEXT KEY, deg FLOAT) FROM 'peaks.csv';
+    RULE peak SELECT room, deg FROM air WHERE deg > peaks[room].deg UPSERT INTO peaks;
+    RULE warm SELECT room FROM air WHERE deg > hot AND deg >= peaks[room].deg;
+    RULE r SELECT count(*) AS n FROM warm WINDOW TUMBLING 1 HOUR SEND TO mqtt;";
+
+fn version_after(old: &str, new: &str) -> u64 {
+    const FILE: &str = "room,deg\nhall,20\n";
+    assert!(RULES.contains(old) || FILE.contains(old), "{old}");
+    let program = with_table_file(&RULES.replace(old, new), FILE.replace(old, new).as_bytes());
+    program.unwrap().rule("r").unwrap().version.0
+}
+
+#[test]
+fn layout_delivery_and_strangers_leave_it_alone() {
+    for (old, new) in [
+        (" WHERE ", " -- why\n where "),
+        ("1 HOUR", "60min"),
+        ("> hot", "> (29 + 1)"),
+        ("SEND TO mqtt", "SEND FINAL TO hook"),
+        ("'air/+'", "'air/#' LATE 1m"),
+        ("(v INT);", "(v TEXT); RULE later SELECT n FROM r;"),
+    ] {
+        assert_eq!(version_after(old, new), version_after("", ""), "{new}");
+    }
+}
+
+#[test]
+fn whatever_decides_results_changes_it_from_however_far_upstream() {
+    for (old, new) in [
+        ("AS n", "AS m"),
+        ("1 HOUR", "2 HOURS"),
+        ("SEND TO mqtt", "SUPPRESS 2h"),
+        ("hot = 30", "hot = 31"),
+        ("FROM t)", "FROM t / 10)"),
+        ("'air/+'", "'air/+' DISTINCT"),
+        ("hall,20", "hall,21"),
+        ("deg > peaks", "deg < peaks"),
+        ("UPSERT INTO", "DELETE FROM"),
+    ] {
+        assert_ne!(version_after(old, new), version_after("", ""), "{new}");
+    }
+}
