@@ -1,1 +1,12 @@
-//! Inlets and sinks.
+//! Inlets bring messages to a node, and sinks take its results away.
+//!
+//! Both answer for their own connection: they try again without end, and acknowledge nothing that
+//! is not safe on the other side.
+
+mod inlet;
+pub mod mqtt;
+mod retry;
+mod sink;
+
+pub use inlet::{Arrival, Controls, Dock, Inlet, Message, dock};
+pub use sink::{Parcel, Sink};

@@ -1,0 +1,16 @@
+//! MQTT 5, or 3.1.1 with a broker that knows no better.
+//!
+//! rumqttc supplies the packets. The connection is our own, because its event loop flushes each
+//! acknowledgement by itself, and answers an oversized message by reconnecting for ever.
+
+mod address;
+mod connection;
+mod filters;
+mod frames;
+mod inlet;
+mod packets;
+mod sink;
+
+pub use address::{BadAddress, Broker};
+pub use inlet::MqttInlet;
+pub use sink::MqttSink;
