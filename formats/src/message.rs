@@ -235,9 +235,8 @@ impl Unpacker {
     /// Parses the record's payload, and gives the sink each event in it.
     pub(crate) fn payload(&mut self, shape: &mut Shape, record: JsonRecord, sink: &mut impl Sink) {
         if record.payload.len() > MAX_MESSAGE_BYTES {
-            let size = record.payload.len();
-            return sink
-                .refuse(format!("a message of {size} bytes is over the limit, 1 MiB").into());
+            // An inlet cuts a huge message short, so its size is not known here.
+            return sink.refuse("the message is over the limit, 1 MiB".to_owned().into());
         }
         let message = if shape.reads_bytes() && !record.payload.is_empty() {
             None

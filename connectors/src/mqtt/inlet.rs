@@ -1,8 +1,8 @@
 //! Takes messages from a persistent session, and acknowledges each once it is on the node's disk.
 
-use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use bytes::Bytes;
 use fogcep_language::{Name, Time};
@@ -10,23 +10,22 @@ use fogcep_language::{Name, Time};
 use super::Broker;
 use super::connection::Connection;
 use super::filters::{Held, disjoint};
-use super::packets::{RECEIVE_MAXIMUM, Reply, Request};
+use super::packets::{Reply, Request};
+use super::window::Window;
 use crate::retry::Retry;
 use crate::{Arrival, Dock, Inlet, Message};
 
 /// Followed by the node's name. Nothing below it is ever an event, whatever a stream subscribes to.
 const MARKER_TOPICS: &str = "fogcep/markers/";
-/// With this much handed over and not settled, the inlet stops reading.
-const MAX_UNSETTLED: usize = 2 * RECEIVE_MAXIMUM as usize;
-const MAX_UNSETTLED_BYTES: usize = 4 << 20;
 
-/// A node's subscription to its broker, as the client `fogcep.in.NODE`.
+/// A node's subscription to its broker, as the clients `fogcep.in.NODE` and `fogcep.echo.NODE`.
 pub struct MqttInlet {
     broker: Broker,
-    client: String,
+    node: String,
     marker_topic: String,
+    echo_topic: String,
     held: Held,
-    unsettled: Unsettled,
+    window: Window,
     /// Stays set until the node has been told, however many connections that takes.
     session_lost: bool,
     retry: Retry,
@@ -45,10 +44,11 @@ impl MqttInlet {
     pub fn new(broker: Broker, node: &str, file: PathBuf) -> io::Result<Self> {
         Ok(Self {
             broker,
-            client: format!("fogcep.in.{node}"),
+            node: node.into(),
             marker_topic: format!("{MARKER_TOPICS}{node}"),
+            echo_topic: format!("{MARKER_TOPICS}{node}/echo"),
             held: Held::load(file)?,
-            unsettled: Unsettled::default(),
+            window: Window::default(),
             session_lost: false,
             retry: Retry::default(),
         })
@@ -56,9 +56,11 @@ impl MqttInlet {
 
     /// Runs one connection. Returns `Ok` when the node is gone.
     async fn serve(&mut self, dock: &mut Dock) -> io::Result<()> {
-        let mut connection = Connection::open(&self.broker, &self.client, true).await?;
+        let mut echoes = self.listen_for_echoes().await?;
+        let client = format!("fogcep.in.{}", self.node);
+        let mut connection = Connection::open(&self.broker, &client, true).await?;
         self.session_lost |= !connection.terms.session_present;
-        self.unsettled.forget_packets();
+        self.window.reconnect();
         let mut requested = self.subscribe(&mut connection, dock)?;
         // A marker would vouch for topics that the broker may yet refuse.
         let mut is_subscribed = false;
@@ -69,15 +71,23 @@ impl MqttInlet {
                 changed = dock.settled.changed() => {
                     let Ok(()) = changed else { return Ok(()) };
                     let settled = *dock.settled.borrow_and_update();
-                    self.unsettled.acknowledge(settled, &mut connection)?;
+                    self.acknowledge(settled, &mut connection)?;
                 }
                 Ok(()) = dock.topics.changed() => {
                     (requested, is_subscribed) = (self.subscribe(&mut connection, dock)?, false);
                 }
                 Ok(()) = dock.marker.changed(), if is_subscribed => {
-                    self.publish_marker(&mut connection, dock)?;
+                    if let Some(marker) = *dock.marker.borrow_and_update() {
+                        publish(&mut connection, &self.marker_topic, marker.micros())?;
+                    }
                 }
-                reply = connection.exchange(self.unsettled.has_room()) => match reply? {
+                reply = echoes.exchange(true) => if let Reply::Message(echo) = reply? {
+                    self.window.handle_echo(number(&echo).unwrap_or(0));
+                    if echo.packet != 0 {
+                        echoes.send(Request::Acknowledge(echo.packet))?;
+                    }
+                },
+                reply = connection.exchange(self.window.has_room()) => match reply? {
                     Reply::Message(message) => self.take(message, dock),
                     Reply::Subscribed { packet, grants } if packet == requested.subscribe_packet => {
                         check(&requested.filters, grants)?;
@@ -90,6 +100,18 @@ impl MqttInlet {
                     }
                     _ => {}
                 },
+            }
+        }
+    }
+
+    async fn listen_for_echoes(&self) -> io::Result<Connection> {
+        let client = format!("fogcep.echo.{}", self.node);
+        let mut connection = Connection::open(&self.broker, &client, false).await?;
+        let (packet, filters) = (connection.next_packet(), std::slice::from_ref(&self.echo_topic));
+        connection.send(Request::Subscribe { packet, filters })?;
+        loop {
+            if let Reply::Subscribed { grants, .. } = connection.exchange(true).await? {
+                return check(filters, grants).map(|()| connection);
             }
         }
     }
@@ -112,25 +134,22 @@ impl MqttInlet {
     fn confirm(&mut self, topics: Vec<Name>, dock: &mut Dock) {
         let session_survived = !std::mem::take(&mut self.session_lost);
         self.retry.succeeded();
-        self.unsettled.push(0, 0);
+        self.window.push(0, 0);
         (dock.hand_over)(Arrival::Subscribed { topics, session_survived });
     }
 
-    fn publish_marker(&self, connection: &mut Connection, dock: &mut Dock) -> io::Result<()> {
-        let Some(marker) = *dock.marker.borrow_and_update() else { return Ok(()) };
-        let (packet, payload) =
-            (connection.next_packet(), Bytes::from(marker.micros().to_string()));
-        let topic = &self.marker_topic;
-        connection.send(Request::Publish { packet, topic, payload: &payload, id: None })
+    fn acknowledge(&mut self, settled: u64, connection: &mut Connection) -> io::Result<()> {
+        while let Some(packet) = self.window.next_acknowledgement(settled) {
+            connection.send(Request::Acknowledge(packet))?;
+        }
+        self.window.next_echo().map_or(Ok(()), |echo| publish(connection, &self.echo_topic, echo))
     }
 
     fn take(&mut self, message: Message, dock: &mut Dock) {
-        self.unsettled.push(message.packet, message.topic.len() + message.payload.len());
+        self.window.push(message.packet, message.topic.len() + message.payload.len());
         let arrival = if message.topic.starts_with(MARKER_TOPICS) {
             // Another node's marker promises nothing here, but it too is acknowledged in its turn.
-            let text = str::from_utf8(&message.payload).ok();
-            let own = text.filter(|_| message.topic == self.marker_topic && !message.retained);
-            let micros = own.and_then(|text| text.parse().ok());
+            let micros = number(&message).filter(|_| message.topic == self.marker_topic);
             Arrival::Marker(micros.map_or(Time::MIN, Time::from_micros))
         } else {
             Arrival::Message(message)
@@ -152,6 +171,16 @@ impl Inlet for MqttInlet {
     }
 }
 
+fn publish(connection: &mut Connection, topic: &str, number: impl ToString) -> io::Result<()> {
+    let (packet, payload) = (connection.next_packet(), Bytes::from(number.to_string()));
+    connection.send(Request::Publish { packet, topic, payload: &payload, id: None })
+}
+
+/// What [`publish`] sent.
+fn number<N: FromStr>(message: &Message) -> Option<N> {
+    str::from_utf8(&message.payload).ok().filter(|_| !message.retained)?.parse().ok()
+}
+
 fn check(filters: &[String], grants: Vec<Result<u8, String>>) -> io::Result<()> {
     for (filter, grant) in filters.iter().zip(grants) {
         let refused = |reason| io::Error::other(format!("it refused `{filter}`: {reason}"));
@@ -160,42 +189,4 @@ fn check(filters: &[String], grants: Vec<Result<u8, String>>) -> io::Result<()> 
         }
     }
     Ok(())
-}
-
-/// The arrivals that the node has not yet settled, oldest first.
-#[derive(Default)]
-struct Unsettled {
-    /// The packet to acknowledge, or 0, and the size.
-    arrivals: VecDeque<(u16, usize)>,
-    bytes: usize,
-    settled: u64,
-}
-
-impl Unsettled {
-    fn has_room(&self) -> bool {
-        self.arrivals.len() < MAX_UNSETTLED && self.bytes < MAX_UNSETTLED_BYTES
-    }
-
-    fn push(&mut self, packet: u16, bytes: usize) {
-        self.arrivals.push_back((packet, bytes));
-        self.bytes += bytes;
-    }
-
-    /// On a new connection the broker sends them again, and expects to hear only of those copies.
-    fn forget_packets(&mut self) {
-        self.arrivals.iter_mut().for_each(|(packet, _)| *packet = 0);
-    }
-
-    fn acknowledge(&mut self, settled: u64, connection: &mut Connection) -> io::Result<()> {
-        while self.settled < settled
-            && let Some((packet, bytes)) = self.arrivals.pop_front()
-        {
-            self.settled += 1;
-            self.bytes -= bytes;
-            if packet != 0 {
-                connection.send(Request::Acknowledge(packet))?;
-            }
-        }
-        Ok(())
-    }
 }

@@ -10,7 +10,9 @@ mod frames;
 mod inlet;
 mod packets;
 mod sink;
+mod window;
 
 pub use address::{BadAddress, Broker};
 pub use inlet::MqttInlet;
 pub use sink::MqttSink;
+pub use window::MAX_IN_DOUBT;

@@ -11,7 +11,7 @@ use crate::Message;
 
 /// How many messages a broker may send ahead of our acknowledgements. One sync serves them all.
 /// mosquitto gives a 3.1.1 client 20.
-pub(super) const RECEIVE_MAXIMUM: u16 = 1024;
+const RECEIVE_MAXIMUM: u16 = 1024;
 pub(super) const KEEP_ALIVE_SECONDS: u16 = 10;
 /// The user property that carries a result's id.
 const ID_PROPERTY: &str = "fogcep-id";

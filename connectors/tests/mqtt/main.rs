@@ -4,7 +4,7 @@ mod broker;
 
 use std::time::Duration;
 
-use fogcep_connectors::mqtt::MqttSink;
+use fogcep_connectors::mqtt::{MAX_IN_DOUBT, MqttSink};
 use fogcep_connectors::{Arrival, Message, Sink};
 use fogcep_formats::MAX_MESSAGE_BYTES;
 use fogcep_language::Time;
@@ -35,18 +35,15 @@ async fn what_was_not_settled_comes_again_under_the_same_packet_id() {
     }
     tokio::time::sleep(Duration::from_millis(200)).await;
     assert!(reader.arrivals.is_empty());
-    reader.controls.settle(10);
-    for _ in 0..10 {
-        reader.next().await;
-    }
+    reader.controls.settle(1);
+    reader.next().await;
     drop(reader);
 
     let again = broker.inlet("gate", &["t"]).drain(1).await;
-    assert_eq!(texts(&again), numbers(10..3000));
-    for (old, new) in first[10..].iter().zip(&again) {
+    assert_eq!(texts(&again), numbers(1..3000));
+    for (old, new) in first[1..].iter().zip(&again) {
         assert_eq!(Message { redelivered: true, ..old.clone() }, *new);
     }
-    assert!(!again.last().unwrap().redelivered);
 }
 
 #[tokio::test]
@@ -112,4 +109,23 @@ async fn a_lost_session_is_reported_and_the_sink_waits_for_its_broker() {
     tokio::time::timeout(Duration::from_secs(20), delivery).await.unwrap().unwrap();
     broker.publish("u", numbers(0..1)).await;
     assert_eq!(texts(&reader.drain(1).await), ["0"]);
+}
+
+#[tokio::test]
+#[ignore = "needs mosquitto"]
+async fn a_crash_in_a_backlog_repeats_few_settled_messages() {
+    let broker = Mosquitto::new();
+    broker.inlet("gate", &["t"]).subscribed().await;
+    broker.publish("t", numbers(0..40_000)).await;
+    let mut reader = broker.inlet("gate", &["t"]);
+    let mut settled = 0;
+    while settled < 20_000 {
+        settled += usize::from(matches!(reader.next().await, Arrival::Message(_)));
+        reader.controls.settle(1);
+    }
+    drop(reader);
+
+    let again = broker.inlet("gate", &["t"]).drain(1).await;
+    assert_eq!(texts(&again), numbers(40_000 - again.len()..40_000));
+    assert!((20_000..=20_000 + MAX_IN_DOUBT as usize).contains(&again.len()), "{}", again.len());
 }

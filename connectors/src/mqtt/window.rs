@@ -1,0 +1,75 @@
+//! Bounds the messages that are in doubt: handed to the node, and perhaps still held by the broker.
+//!
+//! After a crash the broker sends those again, and the node knows only so many as repeats. MQTT's
+//! own flow control cannot be relied on for this: mosquitto 2.0.11 sends a whole backlog at once,
+//! reads the acknowledgements at its leisure, and forgets the unread ones when the client dies. So
+//! now and then an *echo* is published behind them. Once a second connection has heard it, the
+//! broker has read them.
+
+use std::collections::VecDeque;
+
+/// No more than this many arrivals are ever in doubt.
+pub const MAX_IN_DOUBT: u64 = 4096;
+/// An echo follows this many acknowledgements.
+const ECHO_INTERVAL: u64 = MAX_IN_DOUBT / 8;
+/// The most that the node is given to hold in memory, but for one message.
+const MAX_UNSETTLED_BYTES: usize = 4 << 20;
+
+/// Positions count arrivals from the first.
+#[derive(Default)]
+pub(super) struct Window {
+    /// For each arrival that is not yet settled, the packet to acknowledge, or 0, and its size.
+    unsettled: VecDeque<(u16, usize)>,
+    unsettled_bytes: usize,
+    settled: u64,
+    /// The position of the last echo that was published, and of the last that was heard.
+    published: u64,
+    heard: u64,
+}
+
+impl Window {
+    pub(super) fn has_room(&self) -> bool {
+        self.handed() - self.heard < MAX_IN_DOUBT && self.unsettled_bytes < MAX_UNSETTLED_BYTES
+    }
+
+    fn handed(&self) -> u64 {
+        self.settled + self.unsettled.len() as u64
+    }
+
+    pub(super) fn push(&mut self, packet: u16, bytes: usize) {
+        self.unsettled.push_back((packet, bytes));
+        self.unsettled_bytes += bytes;
+    }
+
+    /// On a new connection the broker begins with what is in doubt, and expects to hear only of
+    /// those copies.
+    pub(super) fn reconnect(&mut self) {
+        self.unsettled.iter_mut().for_each(|(packet, _)| *packet = 0);
+        (self.published, self.heard) = (self.settled, self.settled);
+    }
+
+    /// The next packet to acknowledge, now that the node has settled that many arrivals.
+    pub(super) fn next_acknowledgement(&mut self, settled: u64) -> Option<u16> {
+        while self.settled < settled {
+            let (packet, bytes) = self.unsettled.pop_front()?;
+            self.settled += 1;
+            self.unsettled_bytes -= bytes;
+            if packet != 0 {
+                return Some(packet);
+            }
+        }
+        None
+    }
+
+    /// The echo to publish now, if one is due.
+    pub(super) fn next_echo(&mut self) -> Option<u64> {
+        (self.settled >= self.published + ECHO_INTERVAL).then(|| {
+            self.published = self.settled;
+            self.published
+        })
+    }
+
+    pub(super) fn handle_echo(&mut self, echo: u64) {
+        self.heard = echo.clamp(self.heard, self.published);
+    }
+}
