@@ -1,4 +1,25 @@
 //! Patterns, windows, joins and alarms over ordered events.
+//!
+//! [`Runtime`] runs rules inside your program, on events that you push one at a time:
+//!
+//! ```
+//! use fogcep_engine::{Runtime, Time};
+//!
+//! let mut runtime = Runtime::compile(
+//!     "STREAM freezer (id TEXT, temp FLOAT);
+//!      RULE warm ALARM ON freezer PARTITION BY id RAISE WHEN temp > -15 FOR 10 MINUTES;",
+//! )?;
+//! runtime.push("freezer", Time::from_seconds(0), [("id", "f1".into()), ("temp", (-9.5).into())])?;
+//! runtime.advance_to(Time::from_seconds(3600))?;
+//! assert_eq!(
+//!     runtime.results()[0].to_string(),
+//!     "1970-01-01T00:10:00Z warm id=f1 alarm=raised since=1970-01-01T00:00:00Z temp=-9.5"
+//! );
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! It is a thin layer over [`Engine`], which takes whole batches of events in typed [`columns`].
+//! Neither starts a thread, reads a clock or does any IO.
 
 #![allow(dead_code, unused_imports, reason = "the operators are not all there yet")]
 
@@ -14,13 +35,16 @@ mod input;
 mod operator;
 mod options;
 mod output;
-mod reference;
 mod query;
+mod reference;
+mod runtime;
 mod state;
 mod status;
 mod table;
 
 pub use engine::{Engine, RestoreError};
 pub use filter::Filter;
+pub use fogcep_language::{Duration, Errors, Point, Time, Value, compile};
 pub use options::{Mechanism, Options, UnknownMechanism};
+pub use runtime::{Outcome, Overloaded, PushError, Runtime};
 pub use status::{Overload, RuleStatus};

@@ -1,9 +1,9 @@
 //! How one partition's alarm is raised and cleared.
 //!
-//! Only the trigger that could change the alarm is looked at, and it starts afresh with each change.
-//! Its hold runs from the event at which it became true until one at which it is false, and a
-//! silence is a hold that every event restarts. Of one instant, events come first, then holds, then
-//! reminders.
+//! Only the trigger that could change the alarm is looked at. A condition starts afresh with each
+//! change, and its hold runs from the event at which it became true until one at which it is false.
+//! A silence is a hold that every event restarts. Of one instant, events come first, then holds,
+//! then reminders.
 
 use fogcep_language::Time;
 
@@ -12,7 +12,7 @@ use super::watches::Watches;
 use crate::Overload;
 use crate::input::Arrival;
 use crate::operator::Step;
-use crate::output::{Identity, Output};
+use crate::output::Output;
 use crate::state::{Cell, Slot, entry};
 
 pub(super) struct Machine<'a> {
@@ -46,8 +46,8 @@ impl Machine<'_> {
             None => return Ok(()),
         };
         self.watches.latest.write(slot as usize, |latest| kept.copy(event, latest));
-        if let Some(silence) = clear.as_ref().filter(|clear| clear.is_silence()) {
-            *entry(&mut self.watches.quiet_at, slot) = silence.hold_end(&env);
+        if let Some(silence) = self.plan.lasting_silence() {
+            *entry(&mut self.watches.silences, slot) = (time, silence.hold_end(&env));
         }
 
         let is_holding = self.watches.holds.deadline(slot) < Time::MAX;
@@ -100,10 +100,17 @@ impl Machine<'_> {
         if let Some(every) = self.plan.remind {
             self.watches.reminders.set(slot, time + every);
         }
-        if let Some(&quiet_at) = self.watches.quiet_at.get(slot as usize) {
-            self.watches.holds.set(slot, quiet_at.max(time));
+        if !self.plan.raise.is_silence() {
+            self.await_silence(slot, time);
         }
         self.give(Change::Raised, slot, time, cause)
+    }
+
+    /// Holds for the silence that began at the latest event, which may be long enough already.
+    fn await_silence(&mut self, slot: Slot, now: Time) {
+        if let Some(&(heard, end)) = self.watches.silences.get(slot as usize) {
+            self.hold(slot, heard, end.max(now));
+        }
     }
 
     /// Runs the timers before `until`.
@@ -120,7 +127,12 @@ impl Machine<'_> {
             if let Some((time, slot)) = self.watches.holds.pop_before(first.next()) {
                 if self.watches.raised[slot as usize] {
                     self.give(Change::Cleared, slot, time, None)?;
-                    self.watches.close(slot);
+                    self.watches.lower(slot);
+                    if self.plan.raise.is_silence() {
+                        self.await_silence(slot, time);
+                    } else {
+                        self.watches.close(slot);
+                    }
                 } else {
                     self.raise(slot, time, None)?;
                 }
@@ -170,8 +182,7 @@ impl Machine<'_> {
         time: Time,
         cause: Option<&Arrival<'_>>,
     ) -> Result<(), Overload> {
-        let identity: Identity =
-            cause.map_or(change.identity(), |own| own.identify(change.identity()));
+        let identity = cause.map_or(change.identity(), |own| own.identify(change.identity()));
         let Watches { keys, latest, since, .. } = &*self.watches;
         let partition = (keys.key(slot), latest.get(slot as usize), since[slot as usize]);
         self.plan.give((change, time, identity), partition, self.step, self.output)

@@ -19,7 +19,6 @@ use crate::input::{self, History, Layout, Reader};
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::Output;
 use crate::state::{Cell, Keys, Partitions};
-use crate::table::Change;
 
 /// What a checkpoint holds.
 type Saved = (Watches, Phase, Option<Keys>, Partitions);
@@ -85,23 +84,37 @@ impl Operator for Alarm {
             for (key, _) in table.iter().flat_map(|table| table.rows(step.from)) {
                 unheard[..key.len()].clone_from_slice(key);
                 machine.expect(step.from, unheard, step.from);
+                reader.seen.iter_mut().for_each(|seen| _ = seen.insert(key));
             }
         }
         let until = step.until.min(step.clocks_until);
         self.phase = if until == step.clocks_until { Phase::Ended } else { Phase::Running };
 
         let changes = table.into_iter().flat_map(|table| table.changes());
-        let mut changes = changes.filter(|(change, _)| change.time >= step.from).peekable();
+        let mut changes = changes
+            .filter(|(c, _)| c.time >= step.from && c.was_present != c.is_present)
+            .peekable();
         let mut cursor = reader.cursor(step);
         loop {
-            let arrival = reader.next(&mut cursor, event).filter(|arrival| arrival.time < until);
-            let time = arrival.map_or(until, |arrival| arrival.time);
+            let time = cursor.next_time().min(until);
             while let Some((change, key)) = changes.next_if(|(change, _)| change.time < time) {
                 machine.advance(change.time.next())?;
-                follow(change, key, unheard, &mut machine);
+                // An added row counts as heard, and a deleted one ends the watch.
+                if change.is_present {
+                    unheard[..key.len()].clone_from_slice(key);
+                    machine.expect(change.time, unheard, change.time.next());
+                    reader.seen.iter_mut().for_each(|seen| _ = seen.insert(key));
+                } else {
+                    machine.watches.forget(key);
+                    history.partitions.forget(key);
+                    reader.seen.iter_mut().for_each(|seen| _ = seen.remove_key(key));
+                }
             }
             machine.advance(time)?;
-            let Some(arrival) = arrival else { return Ok(()) };
+            if time == until {
+                return Ok(());
+            }
+            let Some(arrival) = reader.next(&mut cursor, event, time) else { continue };
             history.recall(step, time, event);
             if filter.iter().all(|conjunct| conjunct.holds(&step.env(time, &[event]))) {
                 machine.take(&arrival, event)?;
@@ -136,17 +149,5 @@ impl Operator for Alarm {
     fn inherit(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
         self.watches.inherit(&postcard::from_bytes::<Saved>(checkpoint)?.0);
         Ok(())
-    }
-}
-
-/// An added row of the `EXPECT` table counts as heard, and a deleted one ends the watch.
-fn follow(change: Change, key: &[Cell], unheard: &mut [Cell], machine: &mut Machine<'_>) {
-    match (change.was_present, change.is_present, machine.watches.keys.find(key)) {
-        (false, true, _) => {
-            unheard[..key.len()].clone_from_slice(key);
-            machine.expect(change.time, unheard, change.time.next());
-        }
-        (true, false, Some(slot)) => machine.watches.close(slot),
-        _ => {}
     }
 }

@@ -86,6 +86,13 @@ impl Plan {
         }
     }
 
+    /// The `SILENT` trigger, if it may come to be awaited while no event is at hand.
+    #[inline]
+    pub(super) fn lasting_silence(&self) -> Option<&Trigger> {
+        let clear = self.clear.as_ref()?;
+        [&self.raise, clear].into_iter().find(|trigger| trigger.is_silence())
+    }
+
     /// For each kept cell, the field of the input that it holds, if it holds one.
     pub(super) fn kept_fields(
         &self,

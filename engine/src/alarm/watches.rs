@@ -21,8 +21,9 @@ pub(super) struct Watches {
     /// When the running hold is over: the raising one, or the clearing one of a raised alarm.
     pub(super) holds: Timers,
     pub(super) reminders: Timers,
-    /// For `CLEAR WHEN SILENT`, when the silence after the latest event is long enough.
-    pub(super) quiet_at: Vec<Time>,
+    /// If one trigger is `SILENT` and the other may take time: when the latest event came, and when
+    /// the silence after it is long enough.
+    pub(super) silences: Vec<(Time, Time)>,
 }
 
 impl Watches {
@@ -34,7 +35,7 @@ impl Watches {
             latest: Rows::new(fields.len()),
             holds: Timers::default(),
             reminders: Timers::default(),
-            quiet_at: Vec::new(),
+            silences: Vec::new(),
             key_types,
             fields,
         }
@@ -59,6 +60,13 @@ impl Watches {
     pub(super) fn close(&mut self, slot: Slot) {
         self.lower(slot);
         self.keys.remove(slot);
+    }
+
+    /// Closes the partition of that key, if it is held.
+    pub(super) fn forget(&mut self, key: &[Cell]) {
+        if let Some(slot) = self.keys.find(key) {
+            self.close(slot);
+        }
     }
 
     /// No later than the first hold or reminder.
@@ -91,7 +99,7 @@ impl Watches {
     pub(super) fn memory_bytes(&self) -> usize {
         let timers_bytes = self.holds.memory_bytes() + self.reminders.memory_bytes();
         let vectors_bytes =
-            vec_bytes(&self.raised) + vec_bytes(&self.since) + vec_bytes(&self.quiet_at);
+            vec_bytes(&self.raised) + vec_bytes(&self.since) + vec_bytes(&self.silences);
         self.keys.memory_bytes() + self.latest.memory_bytes() + timers_bytes + vectors_bytes
     }
 }

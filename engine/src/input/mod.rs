@@ -144,18 +144,19 @@ impl Reader {
         Cursor { rest, next_partition: 0 }
     }
 
-    /// Loads the next event into its source's cells.
+    /// Loads the next event into its source's cells, unless it is later than `last`.
     #[inline(always)]
     pub(crate) fn next<'a>(
         &mut self,
         cursor: &mut Cursor<'a>,
         cells: &mut [Cell],
+        last: Time,
     ) -> Option<Arrival<'a>> {
         if self.seen.is_some() {
-            return self.next_broadcasting(cursor, cells);
+            return self.next_broadcasting(cursor, cells, last);
         }
         let (feed, rest) = cursor.earliest()?;
-        let arrival = self.feeds[feed].load(rest, cells)?;
+        let arrival = self.feeds[feed].load(rest, cells).filter(|arrival| arrival.time <= last)?;
         rest.rows = &rest.rows[1..];
         Some(arrival)
     }
@@ -165,13 +166,16 @@ impl Reader {
         &mut self,
         cursor: &mut Cursor<'a>,
         cells: &mut [Cell],
+        last: Time,
     ) -> Option<Arrival<'a>> {
         loop {
             let partition = std::mem::take(&mut cursor.next_partition);
             let (feed, rest) = cursor.earliest()?;
             let (feed, seen) = (&self.feeds[feed], self.seen.as_mut()?);
-            let arrival = feed.load(rest, cells)?;
-            if feed.is_tick && (partition as usize) < seen.len() {
+            let arrival = feed.load(rest, cells).filter(|arrival| arrival.time <= last)?;
+            if feed.is_tick
+                && let Some(partition) = seen.first_from(partition)
+            {
                 cells[..self.key_count].clone_from_slice(seen.key(partition));
                 cursor.next_partition = partition + 1;
                 return Some(arrival);
@@ -209,16 +213,25 @@ impl Feed {
 }
 
 impl<'a> Cursor<'a> {
+    /// The time of the next event; [`Time::MAX`] if there is none.
+    #[inline]
+    pub(crate) fn next_time(&mut self) -> Time {
+        self.earliest().map_or(Time::MAX, |(_, rest)| first_time(rest))
+    }
+
     /// The feed whose event comes next, and its rows.
     #[inline(always)]
     fn earliest(&mut self) -> Option<(usize, &mut Selected<'a>)> {
         match &mut self.rest[..] {
             [only] => Some((0, only)),
-            many => many.iter_mut().enumerate().min_by_key(|(_, Selected { events, rows })| {
-                rows.first().map_or(Time::MAX, |&row| events.times[row as usize])
-            }),
+            many => many.iter_mut().enumerate().min_by_key(|(_, rest)| first_time(rest)),
         }
     }
+}
+
+#[inline]
+fn first_time(Selected { events, rows }: &Selected<'_>) -> Time {
+    rows.first().map_or(Time::MAX, |&row| events.times[row as usize])
 }
 
 fn own_column(column: Column, branch: &Branch) -> Option<Column> {

@@ -34,7 +34,7 @@ pub(crate) fn build(
     let mut aggregates = false;
     for expression in rule.expressions() {
         expression.walk(&mut |part| {
-            aggregates |= matches!(part.kind, ExprKind::Aggregate { .. } | ExprKind::WindowStart);
+            aggregates |= matches!(part.kind, ExprKind::Aggregate { .. });
         });
     }
     let parts = Parts { rule, query, layout: Layout::new(wiring.program, &query.keys), wiring };
@@ -195,12 +195,12 @@ impl<W: Window> Operator for Query<W> {
         let Self { front: Front { reader, joins, event }, steps, window } = self;
         let mut cursor = reader.cursor(step);
         if joins.is_empty() {
-            while let Some(arrival) = reader.next(&mut cursor, event) {
+            while let Some(arrival) = reader.next(&mut cursor, event, Time::MAX) {
                 let row = (arrival.time, arrival.identify(Identity::default()));
                 steps.take(window, row, event, step, output)?;
             }
         } else {
-            while let Some(arrival) = reader.next(&mut cursor, event) {
+            while let Some(arrival) = reader.next(&mut cursor, event, Time::MAX) {
                 joins.take(&arrival, event, step, &mut |identity, cells| {
                     steps.take(window, (arrival.time, identity), cells, step, output)
                 })?;

@@ -68,6 +68,17 @@ impl Keys {
         self.free.push(slot);
     }
 
+    /// Frees the key's slot if it has one, and returns it.
+    pub(crate) fn remove_key(&mut self, key: &[Cell]) -> Option<Slot> {
+        self.find(key).inspect(|&slot| self.remove(slot))
+    }
+
+    /// The first slot in use that is not before `first`.
+    pub(crate) fn first_from(&self, first: Slot) -> Option<Slot> {
+        let mut slots = first..(self.len() + self.free.len()) as Slot;
+        slots.find(|&slot| self.free.is_empty() || self.find(self.key(slot)) == Some(slot))
+    }
+
     /// Frees every slot. New keys then take them in order from 0.
     pub(crate) fn clear(&mut self) {
         self.table.clear();

@@ -22,6 +22,12 @@ impl Partitions {
         self.keys.insert(key).0 as usize
     }
 
+    pub(crate) fn forget(&mut self, key: &[Cell]) {
+        if let Some(slot) = self.keys.remove_key(key) {
+            self.rows.clear(slot as usize);
+        }
+    }
+
     pub(crate) fn memory_bytes(&self) -> usize {
         self.keys.memory_bytes() + self.rows.memory_bytes()
     }

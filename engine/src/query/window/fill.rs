@@ -171,8 +171,7 @@ fn between(from: &Cell, to: &Cell, fraction: f64, ty: &Type) -> Cell {
     match (from, to) {
         (&Cell::Float(from), &Cell::Float(to)) => Cell::Float(interpolate(from, to, fraction)),
         (&Cell::Int(from), &Cell::Int(to)) if *ty != Type::Bool => {
-            let offset = ((i128::from(to) - i128::from(from)) as f64 * fraction).round();
-            Cell::Int((i128::from(from) + offset as i128) as i64)
+            Cell::Int(interpolate(from as f64, to as f64, fraction).round() as i64)
         }
         _ => Cell::Null,
     }

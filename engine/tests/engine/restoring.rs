@@ -1,0 +1,66 @@
+//! Checkpoints that meet changed rules, and damaged ones.
+
+use fogcep_engine::{Engine, Mechanism, Options, RestoreError, compile};
+
+use crate::{Bench, NOTHING};
+
+const STREAM: &str = "STREAM a (k INT, v INT);";
+
+fn program(rules: &str) -> fogcep_language::rules::Program {
+    compile(&format!("{STREAM} {rules}")).unwrap()
+}
+
+#[test]
+fn only_new_and_changed_rules_start_empty() {
+    let kept = "RULE kept SELECT sum(v) AS x FROM a;";
+    let mut bench = Bench::new(&format!("{STREAM} {kept} RULE changed SELECT sum(v) AS x FROM a;"));
+    bench.feed(&[("a", 1, &[1, 10])], 2);
+    let mut bench = bench.restored(program(&format!(
+        "{kept} RULE changed SELECT sum(v + 0) AS x FROM a; RULE added SELECT sum(v) AS x FROM a;"
+    )));
+    assert_eq!(bench.feed(&[("a", 3, &[1, 5])], 4), ["added 3 5", "changed 3 5", "kept 3 15"]);
+    let counts = bench.engine.status().into_iter().map(|status| (status.events, status.results));
+    assert_eq!(Vec::from_iter(counts), [(1, 1), (1, 1), (2, 2)]);
+}
+
+#[test]
+fn a_changed_alarm_keeps_what_it_has_raised() {
+    let alarm = |rest: &str| program(&format!("RULE r ALARM ON a {rest};"));
+    let mut bench =
+        Bench::with(alarm("PARTITION BY k RAISE WHEN v > 5 FOR 2 SECONDS"), Options::default());
+    assert_eq!(bench.feed(&[("a", 1, &[1, 9]), ("a", 9, &[2, 9])], 10), ["r 3 1 raised 1 9"]);
+
+    let mut edited =
+        bench.restored(alarm("PARTITION BY k RAISE WHEN v > 7 REMIND EVERY 5 SECONDS"));
+    assert_eq!(
+        edited.feed(&[("a", 16, &[1, 6])], 30),
+        ["r 15 1 reminder 1 9", "r 16 1 cleared 1 6"]
+    );
+
+    let mut silenced =
+        bench.restored(alarm("PARTITION BY k RAISE WHEN v > 7 CLEAR WHEN SILENT FOR 4 SECONDS"));
+    assert_eq!(silenced.feed(&[], 30), ["r 14 1 cleared 1 9"]);
+
+    let mut unkeyed = bench.restored(alarm("RAISE WHEN v > 7"));
+    assert_eq!(unkeyed.feed(&[("a", 16, &[1, 6])], 30), NOTHING);
+}
+
+#[test]
+fn what_is_no_checkpoint_is_refused() {
+    let mut bench = Bench::new(&format!("{STREAM} RULE r SELECT list(v) AS x FROM a;"));
+    bench.feed(&[("a", 1, &[1, 10])], 2);
+    let whole = bench.engine.checkpoint();
+    let refusal = |bytes: &[u8]| Engine::restore(&bench.program, Options::default(), bytes).err();
+    for at in 1..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 4;
+        assert_eq!(refusal(&flipped), Some(RestoreError::Damaged));
+        assert_eq!(refusal(&whole[..at]), Some(RestoreError::Damaged));
+    }
+    assert_eq!(refusal(&[&[200], &whole[1..]].concat()), Some(RestoreError::Format(200)));
+    let reference = Options { mechanism: Mechanism::Reference, ..Options::default() };
+    assert_eq!(
+        Engine::restore(&bench.program, reference, &whole).err(),
+        Some(RestoreError::Reference)
+    );
+}
