@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use fogcep_language::rules::Program;
+use fogcep_formats::NodeInfo;
+use fogcep_language::rules::{At, Program};
 use fogcep_language::{SourceFile, compile_sources};
 
 use crate::failure::bad_usage;
@@ -15,6 +16,28 @@ const MAX_READ_BYTES: u64 = 128 << 20;
 /// Checks the rules of files, and of the `.cep` files in folders, as one program.
 pub(crate) fn load(paths: &[impl AsRef<Path>]) -> anyhow::Result<Program> {
     Ok(compile_sources(&read_sources(paths)?, &mut read_table)?)
+}
+
+/// The program as it runs on a fleet of one node, where each `AT` rule has one copy.
+pub(crate) fn on_node(mut program: Program, node: &NodeInfo) -> anyhow::Result<Program> {
+    for rule in &mut program.rules {
+        let scope = match &rule.at {
+            None => continue,
+            Some(At::EachNode) => node.name.clone(),
+            Some(At::EachLabel(label)) => {
+                let lacking = || {
+                    bad_usage(format!(
+                        "`{}` runs AT EACH {label}, and this node has no such label; give it one \
+                         with --label {label}=VALUE, or in a test case's `labels`",
+                        rule.name
+                    ))
+                };
+                node.labels.get(&**label).ok_or_else(lacking)?.as_str().into()
+            }
+        };
+        *rule = rule.in_scope(&scope).into();
+    }
+    Ok(program)
 }
 
 /// The texts that [`load`] would check.

@@ -173,7 +173,7 @@ impl Case {
                 .get(path)
                 .map_or_else(|| rules::read_table(rules, path), |text| Ok(text.clone().into()))
         };
-        Ok(compile_sources(&self.sources, &mut read_table)?)
+        rules::on_node(compile_sources(&self.sources, &mut read_table)?, &self.input.node)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod errors;
 mod expressions;
+mod fleet;
 mod limits;
 mod mutations;
 mod statements;

@@ -48,7 +48,7 @@ pub(crate) struct Run {
     /// One reads and the others match; the output is the same [default: 2, on two cores or more]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
-    /// What $node.K stands for; may be repeated
+    /// What $node.K and AT EACH K stand for; may be repeated
     #[arg(long = "label", value_name = "K=V", value_parser = label)]
     labels: Vec<(String, String)>,
     /// Stop at the first rejected row
@@ -65,7 +65,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let started = Instant::now();
-        let program = rules::load(&[&self.rules])?;
+        let program = rules::on_node(rules::load(&[&self.rules])?, &self.node())?;
         let shown = self.shown_rules(&program)?;
         let reading = recording::Options { strict: self.strict, ..recording::Options::default() };
         let read = reading.progress.clone();
@@ -106,10 +106,15 @@ impl Run {
         Ok(rules.filter(|rule| self.only.is_empty() || self.only.contains(&rule.name)).collect())
     }
 
-    fn inputs(&self) -> Vec<Input> {
+    fn node(&self) -> NodeInfo {
         let mut node =
             NodeInfo { name: "local".into(), labels: self.labels.iter().cloned().collect() };
         node.name = node.labels.remove("name").map_or(node.name, Name::from);
+        node
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        let node = self.node();
         let input = |(number, argument): (usize, &PathBuf)| {
             let (stream, path) = split_input(argument);
             let place = if path == "-" { Place::Stdin } else { Place::Path(path.into()) };
