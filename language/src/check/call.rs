@@ -5,6 +5,7 @@ use super::aggregate::{self, AGGREGATES};
 use super::expr::{Scope, Typed};
 use crate::errors::{Problem, Result, Span};
 use crate::eval::{self, Fault};
+use crate::rules::function::Math;
 use crate::rules::{Expr, ExprKind, Function};
 use crate::syntax::ast::{self, Word};
 use crate::{Type, Value, Zone};
@@ -120,7 +121,17 @@ impl Checker {
         })
     }
 
-    /// `CAST(expr AS ty)`, and the value of a field declared `ty FROM expr`.
+    /// The value of a field declared `ty FROM expr`. An INT is rounded, where a `CAST` would cut
+    /// it off: `0.57 * 100` is a little less than 57.
+    pub(super) fn assigned(&self, expr: &ast::Expr, scope: &dyn Scope, ty: &Type) -> Result<Expr> {
+        let mut value = self.infer(expr, scope, Some(ty))?;
+        if (&value.expr.ty, ty) == (&Type::Float, &Type::Int) {
+            value = self.apply(Function::Math(Math::Round), vec![value], expr.span, scope)?;
+        }
+        Ok(self.cast(value, ty, scope)?.expr)
+    }
+
+    /// `CAST(expr AS ty)`.
     pub(super) fn convert(&self, expr: &ast::Expr, scope: &dyn Scope, ty: &Type) -> Result<Typed> {
         self.cast(self.infer(expr, scope, Some(ty))?, ty, scope)
     }

@@ -101,7 +101,7 @@ impl Checker {
         let local = zone.as_deref().and_then(|name| Zone::named(name).ok());
         let scope = |declared| Message { declared, zone: local.as_ref().unwrap_or(Zone::utc()) };
         let value = |field: &&ast::Field| match &field.from {
-            Some(from) => Ok(self.convert(from, &scope(Vec::new()), &field.ty)?.expr),
+            Some(from) => self.assigned(from, &scope(Vec::new()), &field.ty),
             None => Ok(member(&field.name.text, &field.ty)),
         };
         let values: Vec<Expr> = declared.iter().map(value).collect::<Result<_>>()?;
@@ -152,7 +152,7 @@ impl Checker {
         let ty = if layout.is_some() { Type::Text } else { Type::Time };
         let from = declared.and_then(|field| field.from.as_ref());
         let value = match (from.or(clause.map(|time| &time.value)), declared) {
-            (Some(from), _) => self.convert(from, scope, &ty)?.expr,
+            (Some(from), _) => self.assigned(from, scope, &ty)?,
             (None, Some(field)) => member(&field.name.text, &ty),
             (None, None) => return Ok(None),
         };

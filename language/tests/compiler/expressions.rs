@@ -92,6 +92,13 @@ fn a_stream_filters_on_declared_fields_and_then_on_the_message() {
 }
 
 #[test]
+fn a_computed_int_field_is_rounded_and_a_cast_is_cut_off() {
+    let program = accepted("STREAM C (a INT FROM 0.57 * 100, b INT FROM CAST(2.9 AS INT));");
+    let values = program.stream("C").unwrap().intake().unwrap().values.iter();
+    assert!(values.map(|value| value.display(&|_, _| unreachable!()).to_string()).eq(["57", "2"]));
+}
+
+#[test]
 fn constant_times_in_a_stream_are_in_its_zone() {
     let program = accepted("STREAM C (t TIME FROM make_time(2025, 7, 1)) ZONE 'Europe/Berlin';");
     let value = &program.stream("C").unwrap().intake().unwrap().values[0];
