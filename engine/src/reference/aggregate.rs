@@ -79,7 +79,8 @@ pub(super) fn rise(accepted: &Value, reading: &Value) -> (Value, Value) {
 
 /// The value that share of the way from one number, time or duration to another.
 pub(super) fn between(from: &Value, to: &Value, share: f64, ty: &Type) -> Value {
-    from_number(number(from) + (number(to) - number(from)) * share, ty)
+    let step = (number(to) - number(from)) * share;
+    from_number(number(from) + if *ty == Type::Float { step } else { step.round() }, ty)
 }
 
 fn whole(value: &Value) -> i128 {

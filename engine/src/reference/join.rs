@@ -40,15 +40,21 @@ impl Joins {
         }
     }
 
-    /// The joined rows that an event completes, first as the left side and then as a right one.
-    pub(super) fn rows(&mut self, event: &Arc<Event>, query: &Query, world: World<'_>) -> Vec<Row> {
-        let mut rows = Vec::from_iter(Row::of(event, &query.input, Identity::default()));
+    /// The joined rows that one stream's events of an instant complete: on the left, then the right.
+    pub(super) fn rows(
+        &mut self,
+        left: Vec<Row>,
+        events: &[Arc<Event>],
+        query: &Query,
+        world: World<'_>,
+    ) -> Vec<Row> {
+        let mut rows = left;
         for (sides, join) in self.0.iter_mut().zip(&query.joins) {
             let mut joined: Vec<_> =
                 rows.iter().flat_map(|row| sides.partners(row, join, world)).collect();
             if let JoinKind::Within(_) = join.kind {
                 sides.left.extend(rows);
-                if event.stream == join.right {
+                for event in events.iter().filter(|event| event.stream == join.right) {
                     let pairs = sides.left.iter().map(|row| paired(row, event));
                     joined.extend(pairs.filter(|pair| pair.holds(&join.condition, &[], world)));
                     sides.right.push(event.clone());

@@ -12,7 +12,7 @@ use super::join::Joins;
 use super::row::Row;
 use super::{Event, Key, Machine, World};
 use crate::Overload;
-use crate::output::Output;
+use crate::output::{Identity, Output};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Groups {
@@ -34,11 +34,11 @@ impl Machine for Groups {
             let time = instant[0].time();
             self.close_before(time, query, world, output)?;
             self.joins.begin_instant(instant, time, query);
-            for event in instant {
-                for row in self.joins.rows(event, query, world) {
-                    for row in self.addressed(row, event, query) {
-                        self.add(row, query, world, output)?;
-                    }
+            for own in instant.chunk_by(|a, b| a.stream == b.stream) {
+                let left =
+                    own.iter().flat_map(|event| self.left_rows(event, query, world)).collect();
+                for row in self.joins.rows(left, own, query, world) {
+                    self.add(row, query, world, output)?;
                 }
             }
         }
@@ -59,10 +59,18 @@ impl Machine for Groups {
 }
 
 impl Groups {
-    /// The row itself; or, for a tick in a partitioned query, a copy for each group.
-    fn addressed(&self, row: Row, event: &Event, query: &Query) -> Vec<Row> {
+    /// The event as a row of `FROM`; or, for a tick in a partitioned query, one for each group.
+    fn left_rows(&mut self, event: &Event, query: &Query, world: World<'_>) -> Vec<Row> {
+        let Some(row) = Row::of(event, &query.input, Identity::default()) else {
+            return Vec::new();
+        };
         let is_own = |key: &Expr| key.reads_only(|source| source == 0);
-        if !event.is_tick || query.keys.is_empty() || !query.keys.iter().all(is_own) {
+        if query.keys.is_empty() || !query.keys.iter().all(is_own) {
+            return vec![row];
+        }
+        if !event.is_tick {
+            // Ticks reach its group from now on, even if a join drops the event.
+            self.groups.entry(row.key(&query.keys, world)).or_default();
             return vec![row];
         }
         self.groups.keys().map(|key| row.with_key(&query.keys, key)).collect()

@@ -4,6 +4,7 @@
 //! `FOGCEP_SEEDS=100000` tries more samples, and `FOGCEP_SEED=n` replays one.
 
 mod compare;
+mod frame;
 mod run;
 
 use std::collections::HashSet;
