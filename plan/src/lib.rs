@@ -5,12 +5,15 @@
 
 mod flow;
 mod gap;
+mod orders;
+mod route;
 mod stage;
 pub mod versioned;
 
-pub use flow::{DiskId, Flow, FlowId, PartialMatch, Source};
+pub use flow::{DiskId, Flow, FlowId, PartialMatch, Remote, Source, scoped};
 pub use gap::Gap;
-pub use stage::{Plan, Stage};
+pub use orders::{Admission, Declared, Orders, Takes};
+pub use stage::{Assignment, Stage};
 
 /// The name of the coordinator's own node, the root of every tree.
 pub const CLOUD: &str = "cloud";

@@ -1,18 +1,24 @@
 //! Stages: where rules end, and where history is kept.
 
+use std::sync::Arc;
+
 use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name};
+use fogcep_language::{Duration, Name, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::Flow;
+use crate::{Flow, Gap};
 
 /// Rules that read a flow and write their results to a node's journal, at one position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
-    /// That of its first rule by name. Its state is stored under it.
+    /// That of its first rule by name, [`scoped`](crate::scoped). Its state is stored under it.
     pub name: Name,
+    /// The node that runs it.
+    pub home: Name,
+    /// The node or the label value that it serves, if its rules have `AT`.
+    pub scope: Option<Name>,
     /// One rule, or the rules of a cycle through a table, with the streams and tables they read.
-    pub program: Program,
+    pub program: Arc<Program>,
     /// All that they read.
     pub input: Flow,
     /// How far before its position it subscribes.
@@ -22,9 +28,17 @@ pub struct Stage {
     pub look_back: Duration,
 }
 
-/// A program placed on a tree.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    /// The coordinator's stages, each after those whose results it reads.
-    pub stages: Vec<Stage>,
+/// A stage, and what the coordinator's catalog says about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// What to run.
+    pub stage: Stage,
+    /// Tells this stage from an earlier one of its name, whose state it must not take over.
+    pub incarnation: u64,
+    /// Where it begins if it is new. [`Time::MIN`] is the first event.
+    pub start: Time,
+    /// A paused stage keeps its state and its position, and reads nothing.
+    pub paused: bool,
+    /// Inputs that were retired or wiped. Whatever it has not read of these spans is lost.
+    pub departed: Vec<Gap>,
 }

@@ -6,33 +6,18 @@ use std::io::Read;
 
 use fogcep_engine::columns::{Batch, Events, Malformed, Origin};
 use fogcep_language::Time;
+use fogcep_plan::Flow;
 use fogcep_plan::versioned::{self, DecodeError};
-use fogcep_plan::{Flow, Gap};
 use prost::encoding::{decode_varint, encode_varint};
 
-use crate::Data;
+use crate::{Data, Slice};
 
 /// Below this, zstd's frame costs more than it saves.
 const COMPRESS_FROM_BYTES: usize = 128;
 /// A message holds at most this much of a batch.
 const PART_BYTES: usize = 1 << 20;
 /// The most that one batch may take, before or after compression. A batch holds whole instants.
-const MAX_BATCH_BYTES: usize = 256 << 20;
-
-/// One step of a flow.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Slice {
-    /// Its events and its new position.
-    pub batch: Batch,
-    /// What should have been among them, and is lost.
-    pub gaps: Vec<Gap>,
-}
-
-impl From<Batch> for Slice {
-    fn from(batch: Batch) -> Self {
-        Self { batch, gaps: Vec::new() }
-    }
-}
+pub const MAX_BATCH_BYTES: usize = 256 << 20;
 
 /// [`Data`] that no sound child sends.
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +31,9 @@ pub enum BadData {
     /// It breaks the order that progress promises.
     #[error("its events or its progress are out of order")]
     OutOfOrder,
+    /// It was not allowed.
+    #[error("it sent more than its credit")]
+    BeyondCredit,
     /// It passes the limit.
     #[error("a batch is larger than {} MiB", MAX_BATCH_BYTES >> 20)]
     TooLarge,
@@ -184,15 +172,14 @@ fn decompress(bytes: &[u8]) -> Result<Vec<u8>, BadData> {
 mod tests {
     use fogcep_engine::columns::EventId;
     use fogcep_language::{Field, Type};
-    use fogcep_plan::{DiskId, Source};
+    use fogcep_plan::{DiskId, Gap, Source};
     use prost::Message;
 
     use super::*;
 
     fn source() -> Source {
         let fields = [Field { name: "v".into(), ty: Type::Int }].into();
-        let (node, stream) = ("gateway".into(), "s".into());
-        Source { node, disk: DiskId(1), stream, fields, filter: None, columns: vec![0] }
+        Source::whole("gateway".into(), DiskId(1), "s".into(), fields)
     }
 
     fn slice(values: impl Iterator<Item = i64>, second: i64) -> Slice {

@@ -1,15 +1,17 @@
 //! What nodes say to each other. `proto/fleet.proto` describes each message.
 
 mod codec;
+mod slice;
 
 #[allow(missing_docs, clippy::all, reason = "generated from the documented .proto file")]
 mod generated {
     tonic::include_proto!("fogcep.v1");
 }
 
-pub use codec::{BadData, Decoder, Encoder, Slice};
+pub use codec::{BadData, Decoder, Encoder, MAX_BATCH_BYTES};
 pub use generated::*;
 pub use prost::Message;
+pub use slice::Slice;
 
 /// The protocol that this release speaks, as [`Hello`] names it.
 pub const PROTOCOL: u32 = 1;
@@ -17,14 +19,16 @@ pub const PROTOCOL: u32 = 1;
 /// The largest message that a link takes. Only definitions come near it; data is cut into parts.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
-impl From<up::Body> for Up {
-    fn from(body: up::Body) -> Self {
-        Self { body: Some(body) }
-    }
+macro_rules! envelope {
+    ($envelope:ident, $module:ident: $($message:ident),*) => {$(
+        impl From<$message> for $envelope {
+            fn from(message: $message) -> Self {
+                Self { body: Some($module::Body::$message(message)) }
+            }
+        }
+    )*};
 }
 
-impl From<down::Body> for Down {
-    fn from(body: down::Body) -> Self {
-        Self { body: Some(body) }
-    }
-}
+envelope!(Up, up: Data, Hello, Members, Fetch, Report, AskTime);
+envelope!(Down, down: Want, Credit, Subscribe, Unsubscribe, Define);
+envelope!(Down, down: Path, Orders, Fallbacks, Poll, Refusal, TellTime);

@@ -46,6 +46,12 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    fn admit(self, size_bytes: u64, oldest: Time, now: Time) -> bool {
+        size_bytes <= self.size_bytes && self.age.is_none_or(|age| now <= oldest + age)
+    }
+}
+
 /// A stream's next events from some position.
 #[derive(Debug)]
 pub struct Read {
@@ -249,6 +255,13 @@ impl Journal {
         self.state.tails.get(stream)?.first_waiting()
     }
 
+    /// A position after all of the stream's events.
+    pub fn end(&self, stream: &str) -> Time {
+        let Some(tail) = self.state.tails.get(stream) else { return Time::MIN };
+        let lasts = tail.waiting().into_iter().filter_map(|events| events.times.last());
+        lasts.map(|last| last.next()).fold(tail.progress, Time::max)
+    }
+
     /// The stream's next events, unless `from` has reached its progress.
     pub fn read(&mut self, stream: &str, from: Time) -> Result<Option<Read>, Error> {
         match self.state.tails.get(stream) {
@@ -261,6 +274,14 @@ impl Journal {
         }
     }
 
+    /// The time before which events would be gone, had the ring only so many eighths of its limits.
+    pub fn beyond_eighths(&self, eighths: u8, now: Time) -> Time {
+        let size_bytes = self.limits.size_bytes / 8 * u64::from(eighths);
+        let age =
+            self.limits.age.map(|age| Duration::from_micros(age.micros() / 8 * i64::from(eighths)));
+        self.segments.beyond(Limits { size_bytes, age, ..self.limits }, self.log.size_bytes(), now)
+    }
+
     /// The parts of a note, in the order in which they were added.
     pub fn note<T: DeserializeOwned>(&mut self, key: &str) -> Result<Vec<T>, Error> {
         let places = self.state.notes.get(key).into_iter().flatten();
@@ -269,11 +290,6 @@ impl Journal {
             _ => unreachable!("a note's place holds a note"),
         };
         places.map(read).collect()
-    }
-
-    /// The names of all streams that it has held.
-    pub fn streams(&self) -> impl Iterator<Item = &Name> {
-        self.state.tails.keys()
     }
 
     /// The memory taken by events that progress has not passed.

@@ -33,6 +33,8 @@ struct Chunk {
 
 struct Segment {
     written: Time,
+    /// The furthest that any of its chunks with events reaches.
+    until: Time,
     chunks_start: u64,
     length: u64,
 }
@@ -78,7 +80,10 @@ impl Segments {
     }
 
     fn add(&mut self, number: u64, contents: Contents, chunks_start: u64, length: u64) {
-        self.files.insert(number, Segment { written: contents.written, chunks_start, length });
+        let filled = contents.chunks.iter().filter(|(_, chunk)| chunk.offset.is_some());
+        let until = filled.map(|(_, chunk)| chunk.until).max().unwrap_or(Time::MIN);
+        self.files
+            .insert(number, Segment { written: contents.written, until, chunks_start, length });
         self.size_bytes += length;
         for (stream, chunk) in contents.chunks {
             self.chunks.entry(stream).or_default().push_back(chunk);
@@ -131,8 +136,7 @@ impl Segments {
         now: Time,
     ) -> Result<(), Error> {
         while let Some(oldest) = self.files.first_entry() {
-            let too_old = limits.age.is_some_and(|age| oldest.get().written + age < now);
-            if !too_old && self.size_bytes + other_bytes <= limits.size_bytes {
+            if limits.admit(self.size_bytes + other_bytes, oldest.get().written, now) {
                 break;
             }
             let (number, segment) = oldest.remove_entry();
@@ -144,6 +148,19 @@ impl Segments {
             disk.remove(&file).map_err(Error::io(&file))?;
         }
         Ok(())
+    }
+
+    /// How far the segments reach that [`Segments::trim`] would remove.
+    pub(super) fn beyond(&self, limits: Limits, other_bytes: u64, now: Time) -> Time {
+        let (mut size_bytes, mut until) = (self.size_bytes + other_bytes, Time::MIN);
+        for segment in self.files.values() {
+            if limits.admit(size_bytes, segment.written, now) {
+                break;
+            }
+            size_bytes -= segment.length;
+            until = until.max(segment.until);
+        }
+        until
     }
 
     /// `from` lies before `sealed`, where the stream's tail begins.

@@ -1,0 +1,68 @@
+//! What the coordinator wants of one node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fogcep_language::rules::Stream;
+use fogcep_language::{Name, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Assignment, versioned};
+
+/// A node keeps its last orders on its disk, and follows them with or without an uplink.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    /// The streams that it takes in, by name.
+    pub streams: Vec<Declared>,
+    /// Without this it takes in nothing.
+    pub admission: Option<Admission>,
+    /// Its stages, each after those whose results it reads.
+    pub stages: Vec<Assignment>,
+    /// The address of the parent that it was moved to, which it prefers to its own settings.
+    pub parent: Option<Name>,
+}
+
+impl Orders {
+    /// What a node answers with, to say that it follows these orders.
+    pub fn digest(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&versioned::encode(self))
+    }
+}
+
+/// A stream that takes input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Declared {
+    /// Its definition.
+    pub stream: Arc<Stream>,
+    /// When the fleet first had a stream of this name.
+    pub since: Time,
+}
+
+/// Leave to take in events. It is given once every stage waits for this origin.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Admission {
+    /// How far stages had read each stream without this origin. Its earlier events are late.
+    pub floors: BTreeMap<Name, Time>,
+}
+
+/// The streams that a node takes in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Takes {
+    /// Every declared stream.
+    All,
+    /// These; a relay takes none.
+    Only(BTreeSet<Name>),
+}
+
+impl Takes {
+    /// What a relay takes.
+    pub const NOTHING: Self = Self::Only(BTreeSet::new());
+
+    /// Whether the node is an origin of that stream.
+    pub fn contains(&self, stream: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(streams) => streams.contains(stream),
+        }
+    }
+}
