@@ -1,1 +1,3 @@
 //! A fog node: a core without IO, and a thin tokio shell.
+
+pub mod core;

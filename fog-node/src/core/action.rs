@@ -1,0 +1,86 @@
+//! What passes between a node and its driver.
+
+use fogcep_engine::columns::ResultId;
+use fogcep_language::{Name, Time};
+
+/// One connection to a parent or from a child. Never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub(super) u64);
+
+/// Something that a node needs its driver to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Connect to a parent, and then send what `poll_up` gives. Answer a failure with
+    /// `handle_closed`.
+    Dial {
+        /// The new link.
+        link: LinkId,
+        /// One of the node's uplinks, or where it was moved to.
+        address: Name,
+    },
+    /// Hang up on a parent. No answer is needed.
+    Close(LinkId),
+    /// Be subscribed to exactly these filters, and answer with `handle_subscribed`, now and after
+    /// each reconnect.
+    Subscribe(Vec<Name>),
+    /// Publish a marker that the broker queues behind all that it already holds for this node, and
+    /// pass it to `handle_marker` when it comes back. It may be lost if another follows.
+    PublishMarker(Time),
+    /// Deliver these in order, retrying without end, and then answer with `handle_delivered`.
+    Deliver {
+        /// One of the node's sinks.
+        sink: Name,
+        /// Never empty.
+        messages: Vec<Outgoing>,
+    },
+}
+
+/// A result on its way to a sink.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outgoing {
+    /// The result's.
+    pub id: ResultId,
+    /// The rule's `TOPIC`, or `fogcep/results/RULE`.
+    pub topic: String,
+    /// The rule's `BODY`, or the result as JSON.
+    pub body: Vec<u8>,
+}
+
+/// A message from the node's broker.
+#[derive(Clone, Copy, Debug)]
+pub struct Incoming<'a> {
+    /// Where it was published.
+    pub topic: &'a str,
+    /// What it says.
+    pub payload: &'a [u8],
+    /// Whether the broker delivered it on subscribing, from its store.
+    pub retained: bool,
+    /// Its packet id; 0 if the broker will never send it again.
+    pub packet: u16,
+    /// Whether the broker says that it may have sent it before.
+    pub redelivered: bool,
+}
+
+/// What became of a request's events.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Posted {
+    /// How many were taken in.
+    pub accepted: usize,
+    /// How many were refused for anything but being late.
+    pub rejected: usize,
+    /// How many were behind their stream's progress.
+    pub late: usize,
+    /// Why the first few were not taken in. A repeated request gets only the counts.
+    pub reasons: Vec<String>,
+}
+
+/// Why a node takes in nothing. Nothing of the message or the request was stored.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NotTaken {
+    /// For now: try again later.
+    #[error("this node takes in nothing yet: {0}")]
+    NotReady(&'static str),
+    /// It takes in no stream of that name.
+    #[error("this node takes in no stream called `{0}`")]
+    UnknownStream(String),
+}

@@ -1,0 +1,76 @@
+//! Spans in which a stream of this node's journal is known to be incomplete.
+
+use std::collections::BTreeMap;
+
+use fogcep_language::{Field, Name, Time};
+use fogcep_plan::{Gap, Source};
+use fogcep_store::{Error, Journal};
+use serde::{Deserialize, Serialize};
+
+const NOTE: &str = "holes";
+
+/// Whoever reads across one of these is told, so a gap travels to every result that it may touch.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Holes(BTreeMap<Name, StreamHoles>);
+
+#[derive(Default, Serialize, Deserialize)]
+struct StreamHoles {
+    gaps: Vec<Gap>,
+    /// Fields that the stream gained, each with the end of the events decoded without it.
+    gained: Vec<(Field, Time)>,
+}
+
+impl Holes {
+    pub(super) fn load(journal: &mut Journal) -> Result<Self, Error> {
+        Ok(journal.note(NOTE)?.pop().unwrap_or_default())
+    }
+
+    pub(super) fn add(&mut self, journal: &mut Journal, stream: &Name, gap: Gap) {
+        gap.add_to(&mut self.0.entry(stream.clone()).or_default().gaps);
+        journal.set_note(NOTE, self);
+    }
+
+    /// For a stream of results: the spans in which its stage's gaps may have changed them.
+    pub(super) fn replace(&mut self, journal: &mut Journal, stream: &Name, gaps: Vec<Gap>) {
+        if self.0.get(stream).map_or(&[][..], |holes| &holes.gaps) != gaps {
+            self.0.entry(stream.clone()).or_default().gaps = gaps;
+            journal.set_note(NOTE, self);
+        }
+    }
+
+    pub(super) fn add_field(
+        &mut self,
+        journal: &mut Journal,
+        stream: &Name,
+        field: &Field,
+        lacking_until: Time,
+    ) {
+        let gained = &mut self.0.entry(stream.clone()).or_default().gained;
+        gained.retain(|(earlier, _)| earlier != field);
+        gained.push((field.clone(), lacking_until));
+        journal.set_note(NOTE, self);
+    }
+
+    /// The gaps of a source between two positions. `needs` tells which of its fields are read.
+    pub(super) fn within(
+        &self,
+        source: &Source,
+        stream: &Name,
+        needs: &[Field],
+        from: Time,
+        until: Time,
+    ) -> Vec<Gap> {
+        let Some(holes) = self.0.get(stream) else { return Vec::new() };
+        let lacking = holes.gained.iter().filter(|(field, _)| needs.contains(field));
+        let lacking = lacking.map(|&(_, until)| Gap {
+            node: source.node.clone(),
+            stream: stream.clone(),
+            from,
+            until,
+        });
+        lacking
+            .chain(holes.gaps.iter().cloned())
+            .filter_map(|gap| gap.clipped(from, until))
+            .collect()
+    }
+}

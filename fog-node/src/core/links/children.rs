@@ -1,0 +1,292 @@
+//! The links from a node's children, and who is reachable through them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use fogcep_language::{Name, Time};
+use fogcep_plan::{Remote, versioned};
+use fogcep_proto::{
+    Data, Define, Down, Fetch, Hello, Member, Members, PROTOCOL, Path, Refusal, Slice, TellTime,
+    Unsubscribe,
+};
+
+use super::inbox::{Inbox, InboxId};
+use crate::core::{LinkId, check_name};
+
+/// The most nodes that one child may bring.
+const MAX_MEMBERS: usize = 100_000;
+
+pub(in crate::core) struct Children {
+    own_name: Name,
+    links: BTreeMap<LinkId, Link>,
+    attached: BTreeMap<Name, LinkId>,
+    inboxes: BTreeMap<InboxId, Inbox>,
+    next_inbox: u64,
+    path: Vec<String>,
+    /// Every node below, with the link that leads to it.
+    members: BTreeMap<String, (Member, LinkId)>,
+    /// Grows whenever `members` changes.
+    revision: u64,
+}
+
+#[derive(Default)]
+struct Link {
+    hello: Option<Hello>,
+    members: BTreeMap<String, Member>,
+    outbox: VecDeque<Down>,
+    wants_time: bool,
+    is_refused: bool,
+}
+
+impl Children {
+    pub(in crate::core) fn new(own_name: Name) -> Self {
+        Self {
+            path: vec![own_name.to_string()],
+            own_name,
+            links: BTreeMap::new(),
+            attached: BTreeMap::new(),
+            inboxes: BTreeMap::new(),
+            next_inbox: 0,
+            members: BTreeMap::new(),
+            revision: 0,
+        }
+    }
+
+    pub(in crate::core) fn accept(&mut self, link: LinkId) {
+        self.links.insert(link, Link::default());
+    }
+
+    /// Whether messages from this link count.
+    pub(in crate::core) fn is_open(&self, link: LinkId) -> bool {
+        self.links.get(&link).is_some_and(|link| !link.is_refused)
+    }
+
+    pub(in crate::core) fn close(&mut self, link: LinkId) {
+        self.detach(link);
+        self.links.remove(&link);
+    }
+
+    /// Ends a link, and tells the child why.
+    pub(in crate::core) fn refuse(&mut self, id: LinkId, reason: String) {
+        self.detach(id);
+        if let Some(link) = self.links.get_mut(&id) {
+            let child = link.hello.as_ref().map(|hello| hello.name.as_str());
+            tracing::warn!(child, reason, "refused a link");
+            link.outbox = [Refusal { reason }.into()].into();
+            link.is_refused = true;
+        }
+    }
+
+    fn detach(&mut self, id: LinkId) {
+        for (child, _) in self.attached.extract_if(.., |_, link| *link == id) {
+            tracing::info!(%child, "a child is gone");
+        }
+        let members = self.links.get_mut(&id).map(|link| std::mem::take(&mut link.members));
+        members.into_iter().flatten().for_each(|(name, _)| self.find_again(name));
+    }
+
+    /// While a move is under way two children may claim a node. Its latest attachment decides, but
+    /// a node that is there is not displaced by another of its name.
+    fn find_again(&mut self, name: String) {
+        let known = self.members.get(&name);
+        let is_known = |member: &Member| known.is_some_and(|(known, _)| known.disk == member.disk);
+        let claims =
+            self.attached.values().filter_map(|id| Some((self.links[id].members.get(&name)?, *id)));
+        let best = claims
+            .max_by_key(|(member, id)| (is_known(member), member.boot, member.attachment, *id));
+        if best != known.map(|(member, link)| (member, *link)) {
+            match best {
+                Some((member, link)) => self.members.insert(name, (member.clone(), link)),
+                None => self.members.remove(&name),
+            };
+            self.revision += 1;
+        }
+    }
+
+    pub(in crate::core) fn handle_hello(&mut self, id: LinkId, hello: Hello) -> Result<(), String> {
+        let (parent, name) = (&self.own_name, &hello.name);
+        if hello.protocol != PROTOCOL {
+            return Err(format!(
+                "{parent} speaks protocol {PROTOCOL}, not {}: upgrade the older one",
+                hello.protocol
+            ));
+        }
+        check_name(name)?;
+        if self.member(name).is_some_and(|member| member.disk != hello.disk) {
+            return Err(format!(
+                "another node called `{name}` is connected; give each its own name"
+            ));
+        }
+        let link = self.links.get_mut(&id).expect("the link is open");
+        if link.hello.replace(hello).is_some() {
+            return Err("it said hello twice".into());
+        }
+        link.outbox.push_back(Path { names: self.path.clone() }.into());
+        Ok(())
+    }
+
+    pub(in crate::core) fn handle_members(
+        &mut self,
+        id: LinkId,
+        members: Members,
+    ) -> Result<(), String> {
+        let child: Name =
+            self.links[&id].hello.as_ref().ok_or("it did not say hello")?.name.as_str().into();
+        if self.attached.get(&child) != Some(&id) {
+            self.attach(child.clone(), id);
+        }
+        let link = self.links.get_mut(&id).expect("the link is open");
+        let mut touched = members.gone;
+        touched.iter().for_each(|name| drop(link.members.remove(name)));
+        // In a cycle that is about to be broken, a node hears of itself from below.
+        for mut member in
+            members.changed.into_iter().filter(|member| *member.name != *self.own_name)
+        {
+            check_name(&member.name)?;
+            if *member.name == *child {
+                member.parent = self.own_name.to_string();
+            }
+            touched.push(member.name.clone());
+            link.members.insert(member.name.clone(), member);
+        }
+        let is_too_many = link.members.len() > MAX_MEMBERS;
+        touched.into_iter().for_each(|name| self.find_again(name));
+        if is_too_many { Err(format!("it brings more than {MAX_MEMBERS} nodes")) } else { Ok(()) }
+    }
+
+    fn attach(&mut self, child: Name, id: LinkId) {
+        if let Some(&old) = self.attached.get(&child) {
+            self.refuse(old, "a newer link of the same node took this one's place".into());
+        }
+        tracing::info!(%child, "a child attached");
+        let inboxes = self.inboxes.values_mut().filter(|inbox| inbox.remote.node == child);
+        self.links
+            .get_mut(&id)
+            .expect("the link is open")
+            .outbox
+            .extend(inboxes.map(Inbox::subscribe));
+        self.attached.insert(child, id);
+    }
+
+    pub(in crate::core) fn handle_data(&mut self, link: LinkId, data: Data) -> Result<(), String> {
+        let inbox = self.inbox_on(link, data.subscription);
+        inbox.map_or(Ok(()), |inbox| inbox.receive(data)).map_err(|bad| bad.to_string())
+    }
+
+    pub(in crate::core) fn handle_fetch(&mut self, link: LinkId, Fetch { subscription }: Fetch) {
+        if let Some(inbox) = self.inbox_on(link, subscription) {
+            let flow = versioned::encode(&inbox.remote.flow);
+            self.send(link, Define { subscription, flow }.into());
+        }
+    }
+
+    /// None if the subscription has ended, which the child may not know yet.
+    fn inbox_on(&mut self, link: LinkId, subscription: u64) -> Option<&mut Inbox> {
+        let inbox = self.inboxes.get_mut(&InboxId(subscription))?;
+        (self.attached.get(&inbox.remote.node) == Some(&link)).then_some(inbox)
+    }
+
+    pub(in crate::core) fn handle_ask_time(&mut self, link: LinkId) {
+        self.links.entry(link).and_modify(|link| link.wants_time = true);
+    }
+
+    pub(in crate::core) fn tell_time(&mut self, time: Time) {
+        for link in self.links.values_mut() {
+            if std::mem::take(&mut link.wants_time) {
+                link.outbox.push_back(TellTime { time: time.micros() }.into());
+            }
+        }
+    }
+
+    /// `above` leads from the topmost reachable node to this one's parent.
+    pub(in crate::core) fn set_path(&mut self, above: &[String]) {
+        if self.path[..self.path.len() - 1] != *above {
+            self.path = [above, &[self.own_name.to_string()]].concat();
+            self.broadcast(Path { names: self.path.clone() }.into());
+        }
+    }
+
+    pub(in crate::core) fn broadcast(&mut self, message: Down) {
+        let greeted =
+            self.links.values_mut().filter(|link| link.hello.is_some() && !link.is_refused);
+        greeted.for_each(|link| link.outbox.push_back(message.clone()));
+    }
+
+    /// Sends a message on its way to a node below, if that is reachable.
+    pub(in crate::core) fn route(&mut self, node: &str, message: Down) {
+        if let Some(&(_, link)) = self.members.get(node) {
+            self.send(link, message);
+        }
+    }
+
+    fn send(&mut self, link: LinkId, message: Down) {
+        self.links.entry(link).and_modify(|link| link.outbox.push_back(message));
+    }
+
+    pub(in crate::core) fn poll(&mut self, link: LinkId) -> Option<Down> {
+        self.links.get_mut(&link)?.outbox.pop_front()
+    }
+
+    pub(in crate::core) fn member(&self, name: &str) -> Option<&Member> {
+        self.members.get(name).map(|(member, _)| member)
+    }
+
+    pub(in crate::core) fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values().map(|(member, _)| member)
+    }
+
+    pub(in crate::core) fn parent_of(&self, name: &str) -> Option<&str> {
+        self.member(name).map(|member| member.parent.as_str())
+    }
+
+    pub(in crate::core) fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub(in crate::core) fn subscribe(&mut self, remote: &Arc<Remote>, from: Time) -> InboxId {
+        self.next_inbox += 1;
+        let id = InboxId(self.next_inbox);
+        self.inboxes.insert(id, Inbox::new(id, remote.clone(), from));
+        self.tell_child(id, |inbox| Some(inbox.subscribe()));
+        id
+    }
+
+    pub(in crate::core) fn unsubscribe(&mut self, id: InboxId) {
+        self.tell_child(id, |_| Some(Unsubscribe { subscription: id.0 }.into()));
+        self.inboxes.remove(&id);
+    }
+
+    pub(in crate::core) fn want(&mut self, id: InboxId, position: Time) {
+        self.tell_child(id, |inbox| inbox.want(position));
+    }
+
+    pub(in crate::core) fn take(&mut self, id: InboxId) -> Option<Slice> {
+        let inbox = self.inboxes.get_mut(&id)?;
+        match inbox.take() {
+            Ok(slice) => {
+                self.tell_child(id, Inbox::credit);
+                slice
+            }
+            Err(bad) => {
+                inbox.subscribe();
+                let link = *self.attached.get(&inbox.remote.node)?;
+                self.refuse(link, bad.to_string());
+                None
+            }
+        }
+    }
+
+    /// Sends what `say` has to say to the inbox's child, if that is attached.
+    fn tell_child(&mut self, id: InboxId, say: impl FnOnce(&mut Inbox) -> Option<Down>) {
+        if let Some(inbox) = self.inboxes.get_mut(&id)
+            && let Some(&link) = self.attached.get(&inbox.remote.node)
+            && let Some(message) = say(inbox)
+        {
+            self.send(link, message);
+        }
+    }
+
+    pub(in crate::core) fn memory_bytes(&self) -> usize {
+        self.inboxes.values().map(Inbox::memory_bytes).sum()
+    }
+}

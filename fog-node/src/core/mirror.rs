@@ -1,0 +1,123 @@
+//! Copies the ledgers of the nodes that run `AT` stages into the coordinator's.
+
+use std::collections::BTreeMap;
+
+use fogcep_formats::Status;
+use fogcep_language::{Name, Time};
+use fogcep_plan::{DiskId, Flow};
+use fogcep_store::Error;
+
+use super::context::Context;
+use super::flow::{Opening, Tap};
+use super::ledger::{self, Emission};
+
+/// What the coordinator knows of the stages that other nodes run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Elsewhere {
+    /// The nodes that run, or once ran, a stage.
+    pub homes: BTreeMap<Name, DiskId>,
+    /// Each of those stages by name, with its incarnation and its start.
+    pub stages: BTreeMap<Name, (u64, Time)>,
+}
+
+impl Elsewhere {
+    pub(super) fn runs(&self, (name, incarnation): &ledger::StageId) -> bool {
+        self.stages.get(name).is_some_and(|(current, _)| current == incarnation)
+    }
+}
+
+/// Each ledger is read on its own, so one site never waits for another.
+#[derive(Default)]
+pub(super) struct Mirrors {
+    pub(super) elsewhere: Elsewhere,
+    mirrors: BTreeMap<Name, Mirror>,
+    revision: Option<u64>,
+}
+
+struct Mirror {
+    disk: DiskId,
+    /// Committed together with what was copied, so nothing is copied twice.
+    position: Time,
+    tap: Tap,
+    lost_results: u64,
+}
+
+fn note(node: &str, disk: DiskId) -> String {
+    format!("mirror/{node}/{disk}")
+}
+
+impl Mirrors {
+    pub(super) fn follow(&mut self, elsewhere: Elsewhere, cx: &mut Context) -> Result<(), Error> {
+        let is_gone =
+            |node: &Name, mirror: &mut Mirror| elsewhere.homes.get(node) != Some(&mirror.disk);
+        Vec::from_iter(self.mirrors.extract_if(.., is_gone))
+            .into_iter()
+            .for_each(|(_, gone)| gone.tap.close(cx));
+        for (node, &disk) in &elsewhere.homes {
+            if !self.mirrors.contains_key(node) {
+                let position =
+                    cx.journal.note(&note(node, disk))?.pop().unwrap_or(ledger::position(1));
+                let tap = Tap::open(&Flow::Merge(Vec::new()), position, Opening::at(position), cx);
+                self.mirrors.insert(node.clone(), Mirror { disk, position, tap, lost_results: 0 });
+            }
+        }
+        (self.elsewhere, self.revision) = (elsewhere, None);
+        Ok(())
+    }
+
+    pub(super) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+        let tree_changed = self.revision.replace(cx.revision()) != Some(cx.revision());
+        for (node, mirror) in &mut self.mirrors {
+            if tree_changed {
+                let source = ledger::source(node.clone(), mirror.disk);
+                let flow = Flow::forward(&cx.settings.name, vec![&source], &|node| {
+                    cx.children.parent_of(node)
+                });
+                mirror.tap.replace(&flow, mirror.position, Opening::at(mirror.position), cx);
+            }
+            let Some(slice) = mirror.tap.poll(cx)? else { continue };
+            mirror.lost_results +=
+                slice.gaps.iter().map(|gap| (gap.until - gap.from).micros() as u64).sum::<u64>();
+            for events in &slice.batch.streams {
+                for row in 0..events.len() {
+                    match ledger::decode(events, row) {
+                        Ok(emission) => copy(emission, &self.elsewhere, cx),
+                        Err(error) => {
+                            tracing::error!(%node, %error, "cannot read a node's results");
+                            mirror.lost_results += 1;
+                        }
+                    }
+                }
+            }
+            mirror.position = slice.batch.until;
+            cx.journal.set_note(&note(node, mirror.disk), &mirror.position);
+        }
+        Ok(())
+    }
+
+    /// The cursor of the last result copied from that node.
+    pub(super) fn copied(&self, node: &str) -> u64 {
+        self.mirrors.get(node).map_or(0, |mirror| mirror.position.micros() as u64 - 1)
+    }
+
+    pub(super) fn problems(&self) -> impl Iterator<Item = String> {
+        let lossy = self.mirrors.iter().filter(|(_, mirror)| mirror.lost_results > 0);
+        lossy.map(|(node, mirror)| {
+            format!("{} results of {node} were lost before they reached it", mirror.lost_results)
+        })
+    }
+}
+
+fn copy(mut emission: Emission, elsewhere: &Elsewhere, cx: &mut Context) {
+    // They were delivered where they arose.
+    emission.sends.clear();
+    if !elsewhere.runs(&emission.stage) {
+        // A stage that was replaced while it was cut off speaks only for the time before that.
+        let end = elsewhere.stages.get(&emission.stage.0).map_or(Time::MAX, |&(_, start)| start);
+        let is_final = emission.verdict.status == Status::Final;
+        emission = emission.select(
+            (0..emission.ids.len()).filter(|&row| is_final && emission.events.times[row] < end),
+        );
+    }
+    cx.ledger.emit(&mut cx.journal, &emission);
+}

@@ -1,0 +1,301 @@
+//! A stage as it runs: it reads a flow, feeds an engine, and writes a journal.
+//!
+//! It has one position, and nothing that it emits is visible until the results, the position and
+//! what rebuilds its state are durable together. Restart, failover and a better plan are thus all
+//! one act: subscribing again from that position.
+
+mod estimate;
+mod outlet;
+mod shadow;
+mod state;
+mod watch;
+
+use fogcep_engine::Engine;
+use fogcep_engine::columns::{Batch, Events};
+use fogcep_language::rules::Program;
+use fogcep_language::{Duration, Name, Time};
+use fogcep_plan::{self as plan, Assignment, Flow, Gap};
+use fogcep_proto::RuleReport;
+use fogcep_store::Error;
+
+use self::outlet::Outlet;
+use self::shadow::Shadow;
+use self::state::{Marks, State};
+use self::watch::Watch;
+use super::context::{Context, earliest};
+use super::flow::{Opening, Tap};
+use super::ledger::StageId;
+
+/// With nothing to do, a stage still moves this often, so that it never falls out of a ring.
+const IDLE_STEP: Duration = Duration::from_seconds(3600);
+
+pub(super) struct Stage {
+    outlet: Outlet,
+    state: State,
+    tap: Tap,
+    watch: Watch,
+    /// The spans in which a result says `missing`.
+    doubtful: Vec<Gap>,
+    shadow: Option<Shadow>,
+    reviewed: Option<u64>,
+    /// Whether somebody is about to look at its position.
+    wants_any_progress: bool,
+}
+
+impl Stage {
+    pub(super) fn open(assignment: Assignment, cx: &mut Context) -> Result<Self, Error> {
+        let outlet = Outlet { assignment };
+        let recovered = State::recover(&outlet.assignment, cx)?;
+        let watch = Watch::open(&outlet.assignment.stage.name, recovered.is_none(), cx)?;
+        let state = recovered.unwrap_or_else(|| {
+            // An earlier rule of the same name has spoken for the time before its stream's progress.
+            let start = outlet.streams().map(|(_, stream)| cx.journal.progress(&stream));
+            let start = start.min().unwrap_or(Time::MIN).max(outlet.assignment.start);
+            outlet.streams().for_each(|(_, stream)| cx.journal.advance(&stream, start, false));
+            State::begin(&outlet.assignment, start, cx)
+        });
+        let position = state.marks.position;
+        let tap = Tap::open(&Flow::Merge(Vec::new()), position, Opening::at(position), cx);
+        Ok(Self {
+            outlet,
+            state,
+            tap,
+            watch,
+            doubtful: Vec::new(),
+            shadow: None,
+            reviewed: None,
+            wants_any_progress: false,
+        })
+    }
+
+    pub(super) fn id(&self) -> StageId {
+        self.outlet.stage_id()
+    }
+
+    pub(super) fn program(&self) -> &Program {
+        &self.outlet.assignment.stage.program
+    }
+
+    pub(super) fn position(&self) -> Time {
+        self.state.marks.position
+    }
+
+    /// Takes another assignment of the same incarnation.
+    pub(super) fn follow(&mut self, assignment: Assignment, cx: &mut Context) -> Result<(), Error> {
+        let (old, new) = (&self.outlet.assignment.stage.program, &assignment.stage.program);
+        let versions = |program: &Program| {
+            Vec::from_iter(program.rules.iter().map(|r| (r.name.clone(), r.version)))
+        };
+        if versions(old) != versions(new) {
+            self.state.change(new, cx)?;
+            self.stop_reading(cx);
+        }
+        (self.outlet.assignment, self.reviewed) = (assignment, None);
+        Ok(())
+    }
+
+    fn stop_reading(&mut self, cx: &mut Context) {
+        let position = self.position();
+        let idle = Tap::open(&Flow::Merge(Vec::new()), position, Opening::at(position), cx);
+        std::mem::replace(&mut self.tap, idle).close(cx);
+        self.drop_shadow(cx);
+        self.set_stalled(false, cx);
+    }
+
+    /// Ends it for good. Its results stay.
+    pub(super) fn remove(mut self, cx: &mut Context) {
+        self.stop_reading(cx);
+        let name = &self.outlet.assignment.stage.name;
+        cx.journal.forget_note(&state::note(name));
+        cx.journal.forget_note(&watch::note(name));
+    }
+
+    pub(super) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+        let _span =
+            tracing::info_span!("stage", name = %self.outlet.assignment.stage.name).entered();
+        let (position, now) = (self.position(), cx.clock.steady());
+        if self.shadow.as_mut().is_some_and(|shadow| shadow.is_superseded(position, now)) {
+            self.drop_shadow(cx);
+        }
+        if self.reviewed != Some(cx.revision())
+            || self.next_deadline().is_some_and(|due| due <= now)
+        {
+            self.reviewed = Some(cx.revision());
+            self.review(cx)?;
+        }
+        if let Some(slice) = self.tap.poll(cx)? {
+            self.feed(slice.batch, slice.gaps, cx);
+        }
+        match &mut self.shadow {
+            Some(shadow) => shadow.work(&self.watch, &self.outlet, cx),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads what can be reached, in the way that the tree allows.
+    fn review(&mut self, cx: &mut Context) -> Result<(), Error> {
+        if self.outlet.assignment.paused {
+            self.stop_reading(cx);
+            return Ok(());
+        }
+        let (assignment, marks) = (&self.outlet.assignment, &self.state.marks);
+        let stage = &assignment.stage;
+        self.watch.review(assignment, marks.position, cx);
+        self.doubtful = self.outlet.cast(self.watch.gaps(), cx);
+        let flow = match stage.input.sources().iter().any(|source| self.watch.is_given_up(source)) {
+            true => stage
+                .input
+                .without(&|source| self.watch.is_given_up(source))
+                .unwrap_or(Flow::Merge(Vec::new())),
+            false => stage.input.clone(),
+        };
+        let whole = written_streams(stage, marks);
+        self.tap.replace(&cx.fitted(flow), marks.position, opening(stage, marks, &whole), cx);
+
+        let is_previewed = |source: &&plan::Source| {
+            source.node == stage.home && cx.previews.contains_key(&source.stored_name())
+        };
+        let is_held_up = self.watch.is_stalled() || stage.input.sources().iter().any(is_previewed);
+        if is_held_up && !self.watch.is_blind() && self.shadow.is_none() {
+            self.shadow = Some(Shadow::fork(&self.state, &self.outlet, cx)?);
+        }
+        if let Some(shadow) = &mut self.shadow {
+            shadow.review(is_held_up, &self.watch, &self.outlet, cx);
+        }
+        self.set_stalled(is_held_up, cx);
+        Ok(())
+    }
+
+    fn set_stalled(&self, is_stalled: bool, cx: &mut Context) {
+        for (_, stream) in self.outlet.streams() {
+            let changed =
+                if is_stalled { cx.stalled.insert(stream) } else { cx.stalled.remove(&stream) };
+            cx.local_revision += u64::from(changed);
+        }
+    }
+
+    fn drop_shadow(&mut self, cx: &mut Context) {
+        if let Some(shadow) = self.shadow.take() {
+            shadow.discard(&self.outlet, cx);
+        }
+    }
+
+    fn feed(&mut self, mut batch: Batch, gaps: Vec<Gap>, cx: &mut Context) {
+        let (stage, marks) = (&self.outlet.assignment.stage, &self.state.marks);
+        let from = marks.position;
+        let is_history = |gap: &Gap| written_streams(stage, marks).contains(&gap.stream);
+        let matters = |gap: &Gap| {
+            gap.clipped(if is_history(gap) { Time::MIN } else { marks.began }, Time::MAX)
+        };
+        let gaps: Vec<Gap> = gaps.iter().filter_map(matters).collect();
+        if !gaps.is_empty() {
+            self.watch.add_gaps(gaps, cx);
+            self.doubtful = self.outlet.cast(self.watch.gaps(), cx);
+        }
+        admit(&mut batch, stage, marks);
+        self.state.feed(&batch, &stage.program, cx);
+        self.outlet.publish(&mut self.state.engine, from, &self.doubtful, cx);
+        self.wants_any_progress = false;
+    }
+
+    /// Asks for the progress that it, or a reader of its results, waits for.
+    pub(super) fn want(&mut self, cx: &mut Context) {
+        let (position, id) = (self.position(), self.id());
+        let unsettled = self
+            .program()
+            .rules
+            .iter()
+            .map(|rule| cx.ledger.unsettled().of(&id, &rule.name).1.map(Time::next));
+        let finish_line = self.shadow.as_ref().and_then(Shadow::finish_line);
+        let glance = self.wants_any_progress.then(|| step_after(position));
+        let own = earliest(
+            unsettled.chain([finish_line, glance]).map(|time| time.filter(|&time| time > position)),
+        );
+        self.tap.set_wanted(wanted(&self.state.engine, position, &self.outlet, own, cx));
+        self.tap.want(cx);
+        if let Some(shadow) = &mut self.shadow {
+            shadow.want(&self.outlet, cx);
+        }
+    }
+
+    pub(super) fn freshen(&mut self) {
+        self.wants_any_progress = true;
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.watch.deadline.filter(|_| !self.outlet.assignment.paused)
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        let rules: usize = self.state.engine.status().iter().map(|rule| rule.memory_bytes).sum();
+        rules + self.tap.memory_bytes() + self.shadow.as_ref().map_or(0, Shadow::memory_bytes)
+    }
+
+    pub(super) fn gaps(&self) -> Vec<Gap> {
+        self.watch.gaps()
+    }
+
+    pub(super) fn report(&self, cx: &Context) -> impl Iterator<Item = RuleReport> {
+        let stage = &self.outlet.assignment.stage;
+        self.state.engine.status().into_iter().map(move |status| RuleReport {
+            rule: status.rule.to_string(),
+            scope: stage.scope.as_deref().unwrap_or_default().into(),
+            position: self.position().micros(),
+            events: status.events,
+            results: status.results,
+            faults: status.faults,
+            memory_bytes: status.memory_bytes as u64,
+            unsettled: cx.ledger.unsettled().of(&self.id(), &status.rule).0 as u64,
+            absent: self.watch.awaited_nodes().iter().map(ToString::to_string).collect(),
+            provisional: self.shadow.is_some(),
+            blind: self.watch.is_blind() || stage.input == Flow::Merge(Vec::new()),
+            overloaded: status.overloaded.map(|overload| overload.to_string()),
+            gaps: self.gaps().iter().map(ToString::to_string).collect(),
+        })
+    }
+}
+
+/// The nearest position beyond that one, which may be the infinite past.
+fn step_after(position: Time) -> Time {
+    Time::from_micros(position.micros().saturating_add(1))
+}
+
+/// The nearest position at which an engine would give a result or answer one of its readers.
+fn wanted(
+    engine: &Engine,
+    position: Time,
+    outlet: &Outlet,
+    own: Option<Time>,
+    cx: &Context,
+) -> Option<Time> {
+    let readers = outlet.streams().map(|(_, stream)| cx.wanted.of(&stream));
+    let idle = (position + IDLE_STEP).max(step_after(position));
+    let all = readers.chain([engine.next_deadline().map(Time::next), own, Some(idle)]);
+    earliest(all.map(|time| time.filter(|&time| time > position)))
+}
+
+/// The streams of other stages whose whole past this one still needs, to fill its tables.
+fn written_streams(stage: &plan::Stage, marks: &Marks) -> Vec<Name> {
+    let writers = stage
+        .program
+        .tables
+        .iter()
+        .filter(|_| marks.lacks_history)
+        .flat_map(|table| &table.writers);
+    writers.map(|writer| writer.rule.clone()).collect()
+}
+
+fn opening<'a>(stage: &plan::Stage, marks: &Marks, whole: &'a [Name]) -> Opening<'a> {
+    Opening { from: (marks.position - stage.look_back).max(marks.began), whole, previews: false }
+}
+
+/// Drops the events from before the rules began, which a partial match may have brought along.
+fn admit(batch: &mut Batch, stage: &plan::Stage, marks: &Marks) {
+    let whole = written_streams(stage, marks);
+    let too_old = |events: &&mut Events| events.count_before(marks.began) > 0;
+    for events in
+        batch.streams.iter_mut().filter(too_old).filter(|events| !whole.contains(&events.stream))
+    {
+        events.take_before(marks.began);
+    }
+}

@@ -1,0 +1,107 @@
+//! Writes a stage's results: to its rules' streams, and to the ledger.
+
+use fogcep_engine::Engine;
+use fogcep_engine::columns::{Origin, Results};
+use fogcep_language::rules::Rule;
+use fogcep_language::{Duration, Name, Time};
+use fogcep_plan::{Assignment, Gap, scoped};
+
+use crate::core::context::Context;
+use crate::core::ledger::{Emission, StageId, Verdict};
+
+pub(super) struct Outlet {
+    pub(super) assignment: Assignment,
+}
+
+impl Outlet {
+    pub(super) fn stage_id(&self) -> StageId {
+        (self.assignment.stage.name.clone(), self.assignment.incarnation)
+    }
+
+    /// Each rule, with the name of its stream in the journal.
+    pub(super) fn streams(&self) -> impl Iterator<Item = (&Rule, Name)> {
+        let stage = &self.assignment.stage;
+        stage.program.rules.iter().map(|rule| (&**rule, scoped(&rule.name, stage.scope.as_ref())))
+    }
+
+    /// Those of the results that lie beyond what is already final.
+    pub(super) fn prepare(
+        &self,
+        results: Results,
+        cx: &Context,
+    ) -> Option<(&Rule, Name, Emission)> {
+        let Results { mut events, mut ids } = results;
+        let (rule, stream) = self.streams().find(|(rule, _)| rule.name == events.stream)?;
+        let progress = cx.journal.progress(&stream);
+        if events.count_before(progress) > 0 {
+            ids.drain(..events.take_before(progress).len());
+        }
+        // Copies of a rule give results of equal time in the order of their scopes.
+        events
+            .origins
+            .fill(self.assignment.stage.scope.as_deref().map(Origin::new).unwrap_or_default());
+        let (stage, sends) = (self.stage_id(), rule.sends.clone());
+        Some((
+            rule,
+            stream,
+            Emission { cursor: 0, stage, events, ids, verdict: Verdict::PLAIN, sends },
+        ))
+    }
+
+    /// Stages what the engine gave on its way from `from`, and settles the provisional results that
+    /// it has passed. `doubtful` is from [`Outlet::cast`].
+    pub(super) fn publish(
+        &self,
+        engine: &mut Engine,
+        from: Time,
+        doubtful: &[Gap],
+        cx: &mut Context,
+    ) {
+        for results in Vec::from_iter(engine.drain_batches()) {
+            let Some((_, stream, mut emission)) = self.prepare(results, cx) else { continue };
+            if doubtful.is_empty() {
+                cx.ledger.emit(&mut cx.journal, &emission);
+            } else {
+                let verdict = |row: usize| Verdict {
+                    missing: missing(doubtful, emission.events.times[row], from),
+                    ..Verdict::PLAIN
+                };
+                emission
+                    .judged(|row| Some(verdict(row)))
+                    .iter()
+                    .for_each(|part| cx.ledger.emit(&mut cx.journal, part));
+            }
+            emission.events.stream = stream;
+            cx.journal.append(emission.events);
+        }
+        for (rule, stream) in self.streams() {
+            let until = engine.results_until(&rule.name);
+            cx.journal.advance(&stream, until, false);
+            cx.ledger.retract_before(&mut cx.journal, &self.stage_id(), &rule.name, until);
+        }
+    }
+
+    /// The spans in which the stage's gaps may have changed its results. The rules that read those
+    /// results get these as gaps of their own.
+    pub(super) fn cast(&self, mut gaps: Vec<Gap>, cx: &mut Context) -> Vec<Gap> {
+        let reach: Option<Duration> = match &self.assignment.stage.program.rules[..] {
+            [rule] => rule.reach(),
+            _ => None,
+        };
+        gaps.iter_mut()
+            .for_each(|gap| gap.until = reach.map_or(Time::MAX, |reach| gap.until + reach));
+        self.streams()
+            .for_each(|(_, stream)| cx.holes.replace(&mut cx.journal, &stream, gaps.clone()));
+        gaps
+    }
+}
+
+/// A result older than `from` was decided by what came after it, so any gap that has begun counts.
+fn missing(doubtful: &[Gap], time: Time, from: Time) -> Vec<Name> {
+    let touches = |gap: &&Gap| time < gap.until && (gap.from <= time || time < from);
+    let mut nodes: Vec<Name> =
+        doubtful.iter().filter(touches).map(|gap| gap.node.clone()).collect();
+    nodes.sort();
+    nodes.dedup();
+    nodes
+}

@@ -1,0 +1,224 @@
+//! What a node says about itself.
+
+use std::collections::BTreeSet;
+
+use fogcep_language::{Name, Time};
+use fogcep_plan::{DiskId, Gap};
+use fogcep_proto::{self as proto, AskTime, Member, Poll, Report};
+use fogcep_store::{Error, Journal};
+
+use super::context::Context;
+use super::ledger::{self, Emission};
+use super::node::Issued;
+use super::stage::Stage;
+use super::{LinkId, Node, Settings};
+
+/// A sink this many results behind is a problem worth telling.
+const SINK_BACKLOG: u64 = 1000;
+
+pub(super) struct Status {
+    member: Member,
+    /// The digest of its orders, which it claims only once it follows them in full.
+    orders: u64,
+    /// The revision of the members that the parent has heard of.
+    told: u64,
+    asked_time_on: Option<LinkId>,
+    round: u64,
+    owes_report: bool,
+    pub(super) sent_bytes: u64,
+}
+
+impl Status {
+    pub(super) fn new(boot: u32, cx: &Context) -> Self {
+        let Settings { name, labels, address, inlet, .. } = &cx.settings;
+        let member = Member {
+            name: name.to_string(),
+            disk: cx.journal.id().0,
+            boot,
+            labels: labels.clone(),
+            inlet: inlet.as_ref().map(|inlet| proto::Inlet {
+                events_clock: inlet.events_clock,
+                streams: inlet.streams.iter().map(ToString::to_string).collect(),
+            }),
+            address: address.as_deref().unwrap_or_default().into(),
+            ..Member::default()
+        };
+        Self {
+            member,
+            orders: 0,
+            told: 0,
+            asked_time_on: None,
+            round: 0,
+            owes_report: false,
+            sent_bytes: 0,
+        }
+    }
+
+    pub(super) fn follow(&mut self, issued: &Issued) {
+        self.orders = issued.orders.digest();
+        self.member.position = issued.position.map(Time::micros);
+    }
+}
+
+impl Node {
+    /// Ends a turn, after the commit: nothing is said that a crash could take back.
+    pub(super) fn tell_parent(&mut self) {
+        let (cx, status) = (&mut self.cx, &mut self.status);
+        let own = &mut status.member;
+        self.uplink.describe(own);
+        if self.intake.as_ref().is_none_or(|intake| intake.is_subscribed()) {
+            own.orders = status.orders;
+        }
+        own.stalled = cx.stalled.iter().map(ToString::to_string).collect();
+        own.expiring = cx.expiring.map(Time::micros);
+        if self.served.is_some()
+            && (status.told != cx.children.revision() || !self.uplink.has_told(own))
+        {
+            self.uplink.tell(cx.children.members().chain([&*own]));
+            status.told = cx.children.revision();
+        }
+
+        match cx.clock.time() {
+            Some(time) => {
+                status.asked_time_on = None;
+                cx.children.tell_time(time);
+            }
+            None if std::mem::replace(&mut status.asked_time_on, self.served) != self.served => {
+                self.uplink.send(AskTime {}.into());
+            }
+            None => {}
+        }
+        if std::mem::take(&mut status.owes_report) {
+            self.uplink.send(self.report().into());
+        }
+    }
+
+    /// Asks every node below for a report, and its own stages to move as far as they can.
+    pub fn poll_below(&mut self, round: u64) {
+        if std::mem::replace(&mut self.status.round, round) != round {
+            self.status.owes_report = self.served.is_some();
+            self.stages.iter_mut().for_each(Stage::freshen);
+            self.cx.children.broadcast(Poll { round }.into());
+        }
+    }
+
+    /// At the root: the reports that have come since the last call.
+    pub fn take_reports(&mut self) -> Vec<Report> {
+        std::mem::take(&mut self.reports)
+    }
+
+    /// How it is doing.
+    pub fn report(&self) -> Report {
+        let cx = &self.cx;
+        let mut report = Report {
+            round: self.status.round,
+            node: cx.settings.name.to_string(),
+            clock: cx.clock.time().map(Time::micros),
+            memory_bytes: self.memory_bytes() as u64,
+            journal_bytes: cx.journal.size_bytes(),
+            sent_bytes: self.status.sent_bytes,
+            problems: cx.clock.problem().into_iter().chain(self.mirrors.problems()).collect(),
+            rules: self.stages.iter().flat_map(|stage| stage.report(cx)).collect(),
+            ..Report::default()
+        };
+        if let Some(intake) = &self.intake {
+            intake.report(&mut report, cx);
+        }
+        for sink in self.sinks.iter().filter(|sink| sink.backlog(&cx.journal) >= SINK_BACKLOG) {
+            report.problems.push(format!(
+                "its sink `{}` is {} results behind",
+                sink.name,
+                sink.backlog(&cx.journal)
+            ));
+        }
+        let sends = self
+            .stages
+            .iter()
+            .flat_map(|stage| &stage.program().rules)
+            .flat_map(|rule| &rule.sends);
+        let lacking: BTreeSet<_> =
+            sends.map(|send| &send.sink).filter(|sink| !cx.settings.sinks.contains(sink)).collect();
+        report.problems.extend(
+            lacking.iter().map(|sink| format!("a rule sends to `{sink}`, and it has no such sink")),
+        );
+        report
+    }
+
+    /// About how much memory its events, buffers and rules take.
+    pub fn memory_bytes(&self) -> usize {
+        let stages: usize = self.stages.iter().map(Stage::memory_bytes).sum();
+        stages
+            + self.cx.journal.memory_bytes()
+            + self.cx.children.memory_bytes()
+            + self.serving.memory_bytes()
+    }
+
+    /// How it was set up.
+    pub fn settings(&self) -> &Settings {
+        &self.cx.settings
+    }
+
+    /// The steady time of this turn, and the time of day if it trusts its clock.
+    pub fn time(&self) -> (Time, Option<Time>) {
+        (self.cx.clock.steady(), self.cx.clock.time())
+    }
+
+    /// Which journal it has.
+    pub fn disk(&self) -> DiskId {
+        self.cx.journal.id()
+    }
+
+    /// For whoever keeps notes that must be committed together with the node's.
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.cx.journal
+    }
+
+    /// The names from the topmost node that it can reach down to its parent.
+    pub fn path(&self) -> &[String] {
+        self.uplink.path()
+    }
+
+    /// The node itself, and every node that it can reach below itself.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        std::iter::once(&self.status.member).chain(self.cx.children.members())
+    }
+
+    /// Itself, or a node that it can reach below itself.
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        self.cx
+            .children
+            .member(name)
+            .or((name == self.status.member.name).then_some(&self.status.member))
+    }
+
+    /// Grows whenever the members below it change.
+    pub fn members_revision(&self) -> u64 {
+        self.cx.children.revision()
+    }
+
+    /// Each of its stages by name, with its position.
+    pub fn positions(&self) -> impl Iterator<Item = (Name, Time)> {
+        self.stages.iter().map(|stage| (stage.id().0, stage.position()))
+    }
+
+    /// Every span that one of its stages will never evaluate.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.stages.iter().flat_map(Stage::gaps).collect()
+    }
+
+    /// The cursor of the last result in its ledger; 0 if there is none.
+    pub fn last_cursor(&self) -> u64 {
+        ledger::last_cursor(&self.cx.journal)
+    }
+
+    /// At the root: the cursor, in that node's ledger, of the last result copied from it.
+    pub fn copied_from(&self, node: &str) -> u64 {
+        self.mirrors.copied(node)
+    }
+
+    /// The next emissions that hold a result after that cursor: about `max_results` results, unless
+    /// there are no more. The first may begin at or before the cursor.
+    pub fn emissions(&mut self, after: u64, max_results: usize) -> Result<Vec<Emission>, Error> {
+        ledger::read(&mut self.cx.journal, after, max_results)
+    }
+}
