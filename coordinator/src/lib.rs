@@ -1,1 +1,3 @@
 //! The root of a fleet: catalog, membership, planning and the API.
+
+pub mod core;

@@ -1,0 +1,178 @@
+//! What must be remembered about each stage between plans: its incarnation, start and home.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fogcep_language::rules::At;
+use fogcep_language::{Name, Time};
+use fogcep_node::core::Elsewhere;
+use fogcep_plan::{Assignment, CLOUD, DiskId, Flow, Gap};
+use fogcep_planner::{Homes, Placed, Plan, Topology};
+use fogcep_store::{Error, Journal};
+use serde::{Deserialize, Serialize};
+
+use super::roster::{Departure, Roster};
+
+const NOTE: &str = "catalog/stages";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Register {
+    stages: BTreeMap<Name, Record>,
+    /// For a label's value: its home, and the nodes that carried it when last planned.
+    homes: BTreeMap<(Name, Name), (Home, BTreeSet<Name>)>,
+    pub(super) last_incarnation: u64,
+}
+
+type Home = (Name, DiskId);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Record {
+    incarnation: u64,
+    start: Time,
+    home: Home,
+    /// Until a stage has an input, nobody knows by which clock it should begin.
+    has_had_input: bool,
+    /// The home whose state it could not take over.
+    predecessor: Option<Name>,
+}
+
+fn home_of(node: &Name, topology: &Topology) -> Option<Home> {
+    Some((node.clone(), topology.node(node)?.disk))
+}
+
+fn carriers<'a>(
+    (label, value): &'a (Name, Name),
+    topology: &'a Topology,
+) -> impl Iterator<Item = &'a Name> {
+    let carries = |labels: &BTreeMap<String, String>| {
+        labels.get(&**label).is_some_and(|own| **own == **value)
+    };
+    topology.nodes().filter(move |node| carries(&node.labels)).map(|node| &node.name)
+}
+
+impl Register {
+    pub(super) fn load(journal: &mut Journal) -> Result<Self, Error> {
+        Ok(journal.note(NOTE)?.pop().unwrap_or_default())
+    }
+
+    /// The homes that still serve: not one that is gone, or that a newcomer does not lie below.
+    pub(super) fn homes(&self, topology: &Topology) -> Homes {
+        let serves = |(key, (home, known)): &(&(Name, Name), &(Home, BTreeSet<Name>))| {
+            let mut newcomers = carriers(key, topology).filter(|node| !known.contains(*node));
+            home_of(&home.0, topology).as_ref() == Some(home)
+                && newcomers.all(|node| topology.is_within(node, &home.0))
+        };
+        self.homes
+            .iter()
+            .filter(serves)
+            .map(|(key, ((node, _), _))| (key.clone(), node.clone()))
+            .collect()
+    }
+
+    /// Enters the plan's new stages, each beginning where `start` says, and forgets those it lacks.
+    pub(super) fn enter(
+        &mut self,
+        plan: &Plan,
+        start: impl Fn(&Placed) -> Time,
+        journal: &mut Journal,
+    ) {
+        let before = self.clone();
+        let home =
+            |node| home_of(node, &plan.topology).expect("homes are nodes of the plan's tree");
+        let with_carriers = |key: &(Name, Name), node| {
+            (home(node), carriers(key, &plan.topology).cloned().collect())
+        };
+        self.homes =
+            plan.homes.iter().map(|(key, node)| (key.clone(), with_carriers(key, node))).collect();
+        self.stages.clear();
+        for placed in &plan.stages {
+            let (home, has_had_input) = (home(&placed.stage.home), placed.has_input());
+            let record = match before.stages.get(&placed.stage.name) {
+                Some(old) if old.home == home && (old.has_had_input || !has_had_input) => {
+                    old.clone()
+                }
+                old => {
+                    self.last_incarnation += 1;
+                    let start = if has_had_input { start(placed) } else { Time::MIN };
+                    let had_begun = old.filter(|old| {
+                        old.has_had_input && (old.start < start || old.predecessor.is_some())
+                    });
+                    let predecessor = had_begun.map(|old| old.home.0.clone());
+                    Record {
+                        incarnation: self.last_incarnation,
+                        start,
+                        home,
+                        has_had_input,
+                        predecessor,
+                    }
+                }
+            };
+            self.stages.insert(placed.stage.name.clone(), record);
+        }
+        if *self != before {
+            journal.set_note(NOTE, self);
+        }
+    }
+
+    /// The stage as its home is told to run it, reading `input`.
+    pub(super) fn assignment(
+        &self,
+        placed: &Placed,
+        input: &Flow,
+        paused: &BTreeSet<Name>,
+        roster: &Roster,
+    ) -> Assignment {
+        let (mut stage, record) = (placed.stage.clone(), &self.stages[&placed.stage.name]);
+        stage.input = input.clone();
+        let gap = |node: &Name, stream: &Name, until| Gap {
+            node: node.clone(),
+            stream: stream.clone(),
+            from: Time::MIN,
+            until,
+        };
+        let mut departed = Vec::new();
+        for departure in
+            roster.departures.iter().filter(|departure| concerns(departure, placed, record))
+        {
+            let streams = departure.streams.intersection(&placed.roots);
+            departed.extend(streams.map(|stream| gap(&departure.node, stream, departure.time)));
+        }
+        // A stage that starts empty lacks its predecessor's state, and its readers the last results.
+        let upstream = input
+            .sources()
+            .into_iter()
+            .filter(|source| source.scope.is_some())
+            .map(|source| source.stored_name());
+        for name in upstream.chain([stage.name.clone()]) {
+            if let Some(Record { predecessor: Some(node), start, .. }) = self.stages.get(&name) {
+                departed.push(gap(node, &name, start.next()));
+            }
+        }
+        let paused = stage.program.rules.iter().any(|rule| paused.contains(&rule.name));
+        Assignment { stage, incarnation: record.incarnation, start: record.start, paused, departed }
+    }
+
+    pub(super) fn elsewhere(&self, roster: &Roster) -> Elsewhere {
+        let homes =
+            roster.nodes.iter().filter(|(name, entry)| entry.has_ledger && &***name != CLOUD);
+        let stages = self
+            .stages
+            .iter()
+            .filter(|(_, record)| &*record.home.0 != CLOUD || record.predecessor.is_some());
+        Elsewhere {
+            homes: homes.map(|(name, entry)| (name.clone(), entry.disk)).collect(),
+            stages: stages
+                .map(|(name, record)| (name.clone(), (record.incarnation, record.start)))
+                .collect(),
+        }
+    }
+}
+
+fn concerns(departure: &Departure, placed: &Placed, record: &Record) -> bool {
+    let scope = placed.stage.scope.as_deref();
+    let was_in_scope = match placed.at() {
+        None => !departure.labels_only,
+        Some(At::EachNode) => !departure.labels_only && scope == Some(&departure.node),
+        Some(At::EachLabel(label)) => departure.labels.get(&**label).map(String::as_str) == scope,
+    };
+    was_in_scope && departure.last_incarnation.is_none_or(|last| record.incarnation <= last)
+}

@@ -1,0 +1,245 @@
+//! The fleet's streams, tables and rules, and their earlier versions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use fogcep_language::rules::Program;
+use fogcep_language::{
+    DeclarationKind, Duration, Errors, Name, SourceFile, Time, compile_sources, declarations,
+};
+use fogcep_store::{Error, Journal};
+use serde::{Deserialize, Serialize};
+
+/// How many versions can be rolled back to.
+const KEPT_VERSIONS: u64 = 100;
+const NOTE: &str = "catalog/rulebook";
+
+/// What `apply` is asked to do.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    /// Their statements are added, each in place of any of its name.
+    pub files: Vec<SourceFile>,
+    /// The files that their tables name.
+    pub tables: Vec<TableFile>,
+    /// Whether to remove all that the files lack.
+    pub prune: bool,
+    /// New rules begin this much earlier, on what the journals still hold.
+    pub since: Option<Duration>,
+    /// Whether only to say what would change.
+    pub dry_run: bool,
+}
+
+/// The file behind a `TABLE … FROM 'path'`.
+#[derive(Clone, Debug)]
+pub struct TableFile {
+    /// The name of the rule file that names it.
+    pub source: String,
+    /// The path as written there.
+    pub path: String,
+    /// Its contents.
+    pub bytes: Vec<u8>,
+}
+
+/// How one version differs from the one before. Each entry reads like `rule too_hot`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    /// What is new.
+    pub added: Vec<String>,
+    /// What means something else now. A reworded statement does not.
+    pub changed: Vec<String>,
+    /// What is gone.
+    pub removed: Vec<String>,
+}
+
+impl Difference {
+    /// Whether the two versions mean the same.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn between(old: &Program, new: &Program) -> Self {
+        let mut difference = Self::default();
+        difference.note("stream", &old.streams, &new.streams, |stream| &stream.name);
+        difference.note("table", &old.tables, &new.tables, |table| &table.name);
+        difference.note("rule", &old.rules, &new.rules, |rule| &rule.name);
+        difference
+    }
+
+    fn note<T: PartialEq>(&mut self, kind: &str, old: &[T], new: &[T], name: impl Fn(&T) -> &Name) {
+        let mut old: BTreeMap<_, _> = old.iter().map(|item| (name(item), item)).collect();
+        for item in new {
+            match old.remove(name(item)) {
+                None => self.added.push(format!("{kind} {}", name(item))),
+                Some(before) if before != item => {
+                    self.changed.push(format!("{kind} {}", name(item)))
+                }
+                Some(_) => {}
+            }
+        }
+        self.removed.extend(old.keys().map(|name| format!("{kind} {name}")));
+    }
+}
+
+/// One entry of the history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    /// Counted from 1.
+    pub number: u64,
+    /// When it was made.
+    pub time: Time,
+    /// `apply`, `remove` or `rollback to N`.
+    pub cause: String,
+    /// What it did.
+    pub difference: Difference,
+}
+
+/// A statement as its author wrote it, so that it can be checked again beside later ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Statement {
+    name: Name,
+    /// Constants have names of their own.
+    is_constant: bool,
+    text: String,
+    table_file: Option<Vec<u8>>,
+}
+
+/// Checked statements that are not yet the fleet's.
+pub(super) struct Draft {
+    statements: Vec<Statement>,
+    pub(super) program: Program,
+    pub(super) difference: Difference,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Rulebook {
+    statements: Vec<Statement>,
+    pub(super) program: Program,
+    /// When each stream was first declared.
+    pub(super) declared: BTreeMap<Name, Time>,
+    pub(super) paused: BTreeSet<Name>,
+    pub(super) history: Vec<Version>,
+}
+
+fn version_note(number: u64) -> String {
+    format!("catalog/version/{number}")
+}
+
+impl Rulebook {
+    pub(super) fn load(journal: &mut Journal) -> Result<Self, Error> {
+        Ok(journal.note(NOTE)?.pop().unwrap_or_default())
+    }
+
+    pub(super) fn save(&self, journal: &mut Journal) {
+        journal.set_note(NOTE, self);
+    }
+
+    /// The number of the current version; 0 before the first.
+    pub(super) fn version(&self) -> u64 {
+        self.history.last().map_or(0, |version| version.number)
+    }
+
+    /// The whole current version as one rule file.
+    pub(super) fn text(&self) -> String {
+        self.statements
+            .iter()
+            .map(|statement| format!("{}\n", statement.text))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    pub(super) fn with_change(&self, change: &Change) -> Result<Draft, Errors> {
+        let mut given = Vec::new();
+        for file in &change.files {
+            for declaration in declarations(file)? {
+                let (name, text) = (declaration.name, declaration.text);
+                let is_its = |table: &&TableFile| {
+                    table.source == file.name
+                        && text.contains(&format!("'{}'", table.path.replace('\'', "''")))
+                };
+                let table = change
+                    .tables
+                    .iter()
+                    .filter(|_| declaration.kind == DeclarationKind::Table)
+                    .find(is_its);
+                let table_file = table.map(|table| table.bytes.clone());
+                given.push(Statement {
+                    name,
+                    is_constant: declaration.kind == DeclarationKind::Const,
+                    text,
+                    table_file,
+                });
+            }
+        }
+        let replaced: BTreeSet<_> = given.iter().map(|new| (&new.name, new.is_constant)).collect();
+        let stays =
+            |old: &&Statement| !change.prune && !replaced.contains(&(&old.name, old.is_constant));
+        let kept = self.statements.iter().filter(stays).cloned().collect();
+        let mut draft = self.check(kept, change)?;
+        draft.statements.append(&mut given);
+        Ok(draft)
+    }
+
+    /// Whether it has a stream, table, rule or constant of that name.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.statements.iter().any(|statement| &*statement.name == name)
+    }
+
+    pub(super) fn without(&self, names: &[Name]) -> Result<Draft, Errors> {
+        let kept = self.statements.iter().filter(|statement| !names.contains(&statement.name));
+        self.check(kept.cloned().collect(), &Change::default())
+    }
+
+    /// None if that version is not kept.
+    pub(super) fn as_of(
+        &self,
+        number: u64,
+        journal: &mut Journal,
+    ) -> Result<Option<Result<Draft, Errors>>, Error> {
+        let statements = journal.note(&version_note(number))?.pop();
+        Ok(statements.map(|statements| self.check(statements, &Change::default())))
+    }
+
+    /// Compiles the change's files, as their author sees them, together with those statements.
+    fn check(&self, statements: Vec<Statement>, change: &Change) -> Result<Draft, Errors> {
+        let source_name = |statement: &Statement| format!("the fleet's `{}`", statement.name);
+        let as_file = |statement: &Statement| SourceFile {
+            name: source_name(statement),
+            text: statement.text.clone(),
+        };
+        let files: Vec<_> =
+            statements.iter().map(as_file).chain(change.files.iter().cloned()).collect();
+        let program = compile_sources(&files, &mut |file, path| {
+            let given =
+                change.tables.iter().find(|table| table.source == file.name && table.path == path);
+            let kept = || {
+                statements
+                    .iter()
+                    .filter(|own| source_name(own) == file.name)
+                    .find_map(|own| own.table_file.as_ref())
+            };
+            let bytes = given.map(|table| &table.bytes).or_else(kept).cloned();
+            bytes.ok_or_else(|| {
+                io::Error::new(io::ErrorKind::NotFound, "it was not sent along with the rules")
+            })
+        })?;
+        Ok(Draft { statements, difference: Difference::between(&self.program, &program), program })
+    }
+
+    /// Makes the draft the current version, and stages all of that for one commit.
+    pub(super) fn adopt(&mut self, draft: Draft, cause: String, time: Time, journal: &mut Journal) {
+        let Draft { statements, program, difference } = draft;
+        if !difference.is_empty() {
+            let number = self.version() + 1;
+            self.history.push(Version { number, time, cause, difference });
+            if number > KEPT_VERSIONS {
+                journal.forget_note(&version_note(self.history.remove(0).number));
+            }
+        }
+        let since = |name: &Name| (name.clone(), self.declared.get(name).copied().unwrap_or(time));
+        self.declared = program.streams.iter().map(|stream| since(&stream.name)).collect();
+        self.paused.retain(|rule| program.rule(rule).is_some());
+        (self.statements, self.program) = (statements, program);
+        journal.set_note(&version_note(self.version()), &self.statements);
+        self.save(journal);
+    }
+}
