@@ -54,17 +54,35 @@ impl Groups {
 
     #[inline(always)]
     pub(crate) fn add(&mut self, group: Slot, inputs: &[Cell], serial: u64) {
-        self.change(group, |accumulator, offset| accumulator.add(&inputs[offset..], serial));
+        self.change(
+            group,
+            #[inline(always)]
+            |accumulator, offset| accumulator.add(&inputs[offset..], serial),
+        );
     }
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, group: Slot, inputs: &[Cell], serial: u64) {
-        self.change(group, |accumulator, offset| accumulator.remove(&inputs[offset..], serial));
+        self.change(
+            group,
+            #[inline(always)]
+            |accumulator, offset| accumulator.remove(&inputs[offset..], serial),
+        );
     }
 
     #[inline]
     pub(crate) fn clear(&mut self, group: Slot) {
         self.change(group, |accumulator, _| accumulator.clear());
+    }
+
+    /// One aggregate's accumulators, for work on a whole column.
+    #[inline]
+    pub(crate) fn lane(&mut self, aggregate: usize) -> Lane<'_> {
+        Lane {
+            stride: self.empty.len(),
+            heap_bytes: (!self.empty[aggregate].has_fixed_size()).then_some(&mut self.heap_bytes),
+            accumulators: &mut self.accumulators[aggregate..],
+        }
     }
 
     /// Whether some aggregate holds every value.
@@ -104,7 +122,9 @@ impl Groups {
         let range = self.range(group);
         let own = &mut self.accumulators[range];
         let before = (!self.has_fixed_size).then(|| heap_bytes(own));
-        own.iter_mut().zip(&self.offsets).for_each(|(own, &offset)| change(own, offset));
+        for (own, &offset) in own.iter_mut().zip(&self.offsets) {
+            change(own, offset);
+        }
         if let Some(before) = before {
             self.heap_bytes = (self.heap_bytes + heap_bytes(own)).saturating_sub(before);
         }
@@ -114,6 +134,52 @@ impl Groups {
     fn range(&self, group: Slot) -> std::ops::Range<usize> {
         let start = group as usize * self.empty.len();
         start..start + self.empty.len()
+    }
+}
+
+/// The accumulators of one aggregate, whose input is one cell.
+pub(crate) struct Lane<'a> {
+    accumulators: &'a mut [Accumulator],
+    stride: usize,
+    /// None if they never change it.
+    heap_bytes: Option<&'a mut usize>,
+}
+
+impl Lane<'_> {
+    #[inline(always)]
+    pub(crate) fn get(&mut self, group: Slot) -> &mut Accumulator {
+        &mut self.accumulators[group as usize * self.stride]
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(&mut self, group: Slot, input: &Cell) {
+        match self.heap_bytes {
+            None => self.get(group).add(std::slice::from_ref(input), 0),
+            Some(_) => self.counting(group, input, Accumulator::add),
+        }
+    }
+
+    /// Lets out the oldest input.
+    #[inline(always)]
+    pub(crate) fn remove(&mut self, group: Slot, input: &Cell) {
+        match self.heap_bytes {
+            None => self.get(group).remove(std::slice::from_ref(input), 0),
+            Some(_) => self.counting(group, input, Accumulator::remove),
+        }
+    }
+
+    fn counting(
+        &mut self,
+        group: Slot,
+        input: &Cell,
+        change: impl Fn(&mut Accumulator, &[Cell], u64),
+    ) {
+        let own = &mut self.accumulators[group as usize * self.stride];
+        let before = own.heap_bytes();
+        change(own, std::slice::from_ref(input), 0);
+        if let Some(bytes) = &mut self.heap_bytes {
+            **bytes = (**bytes + own.heap_bytes()).saturating_sub(before);
+        }
     }
 }
 

@@ -116,7 +116,7 @@ impl Operator for Alarm {
             }
             let Some(arrival) = reader.next(&mut cursor, event, time) else { continue };
             history.recall(step, time, event);
-            if filter.iter().all(|conjunct| conjunct.holds(&step.env(time, &[event]))) {
+            if Compiled::all_hold(filter, &step.env(time, &[event])) {
                 machine.take(&arrival, event)?;
             }
         }

@@ -138,6 +138,14 @@ impl Column {
         }
     }
 
+    /// As [`Column::size_bytes`] in constant time: without what lists and the like point to.
+    pub(crate) fn shallow_bytes(&self) -> usize {
+        match &self.data {
+            Data::Other(values) => size_of_val(&values[..]),
+            _ => self.size_bytes(),
+        }
+    }
+
     fn stored_rows(&self) -> usize {
         match &self.data {
             Data::Int(ints) => ints.len(),

@@ -4,12 +4,14 @@
 //! will pass, and in which cell. Numbers then flow unboxed, through the language's own kernels.
 
 mod calls;
+mod formula;
 
 use fogcep_language::eval::Fault;
 use fogcep_language::rules::{Expr, ExprKind, Program};
 use fogcep_language::{Time, Type, Value};
 use smallvec::SmallVec;
 
+pub(crate) use self::formula::Formula;
 use crate::state::Cell;
 use crate::table::Tables;
 
@@ -127,6 +129,12 @@ impl Compiled {
         self.int(env) == Some(1)
     }
 
+    /// Whether all the conditions are true.
+    #[inline(always)]
+    pub(crate) fn all_hold(conditions: &[Self], env: &Env<'_>) -> bool {
+        conditions.is_empty() || conditions.iter().all(|condition| condition.holds(env))
+    }
+
     /// The value of an INT; of a BOOL as 0 or 1; of a time or a duration in microseconds.
     #[inline(always)]
     pub(crate) fn int(&self, env: &Env<'_>) -> Option<i64> {
@@ -152,23 +160,26 @@ impl Compiled {
     /// Lends the value, which for a leaf or a constant saves a copy.
     #[inline(always)]
     pub(crate) fn with_cell<T>(&self, env: &Env<'_>, read: impl FnOnce(&Cell) -> T) -> T {
-        let computed;
-        read(match self {
+        read(self.lend(env, &mut None))
+    }
+
+    /// As [`Compiled::with_cell`], with the caller's room for a value that must be computed.
+    #[inline(always)]
+    pub(crate) fn lend<'a>(&'a self, env: &Env<'a>, computed: &'a mut Option<Cell>) -> &'a Cell {
+        match self {
             Self::Place(place) => place.read(env),
             Self::Constant(cell) => cell,
-            _ => {
-                computed = self.cell(env);
-                &computed
-            }
-        })
+            _ => computed.insert(self.cell(env)),
+        }
     }
 
     /// Overwrites a cell with the value.
     #[inline(always)]
     pub(crate) fn store(&self, env: &Env<'_>, cell: &mut Cell) {
-        self.with_cell(env, |value| cell.clone_from(value));
+        cell.clone_from(self.lend(env, &mut None));
     }
 
+    #[inline]
     pub(crate) fn cell(&self, env: &Env<'_>) -> Cell {
         match self {
             Self::Place(place) => place.read(env).clone(),

@@ -5,6 +5,7 @@ use fogcep_language::rules::{Column, Expr, ExprKind};
 
 use super::{Filters, Subscribers, Subscription};
 use crate::columns::Events;
+use crate::expr::Faults;
 
 /// A condition on single events, compiled to loops over columns.
 pub struct Filter {
@@ -12,11 +13,12 @@ pub struct Filter {
     subscription: Subscription,
 }
 
-struct Nobody;
-
-impl Subscribers for Nobody {
+impl Subscribers for &Faults {
     fn wake(&mut self, _: usize, _: usize) {}
-    fn blame(&mut self, _: usize, _: u64) {}
+
+    fn blame(&mut self, _: usize, faults: u64) {
+        self.add(faults);
+    }
 }
 
 impl Filter {
@@ -31,6 +33,10 @@ impl Filter {
                 assert_eq!(fields[field].ty, part.ty, "a filter reads the fields that it is for");
             }
         });
+        Self::of(condition)
+    }
+
+    pub(crate) fn of(condition: &Expr) -> Self {
         let mut filters = Filters::new(1);
         let subscription = filters.subscribe(0, 0, &[condition]);
         filters.seal();
@@ -39,8 +45,12 @@ impl Filter {
 
     /// The rows for which the condition is true, ascending.
     pub fn rows(&mut self, events: &Events) -> &[u32] {
+        self.rows_counting(events, &Faults::default())
+    }
+
+    pub(crate) fn rows_counting(&mut self, events: &Events, mut faults: &Faults) -> &[u32] {
         self.filters.clear();
-        self.filters.run(0, events, &mut Nobody);
+        self.filters.run(0, events, &mut faults);
         self.filters.rows(self.subscription)
     }
 }

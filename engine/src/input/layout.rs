@@ -37,6 +37,11 @@ impl<'a> Layout<'a> {
         self.key_count
     }
 
+    /// Whether anything compiled so far has a `prev` or a `last`.
+    pub(crate) fn recalls(&self) -> bool {
+        !self.recalls.is_empty()
+    }
+
     /// What that cell holds.
     pub(crate) fn leaf(&self, cell: usize) -> &Expr {
         &self.leaves[cell]
@@ -96,9 +101,11 @@ impl Kept {
     }
 
     /// Overwrites the first cells of `kept`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn copy(&self, event: &[Cell], kept: &mut [Cell]) {
-        kept.iter_mut().zip(&self.cells).for_each(|(to, &cell)| to.clone_from(&event[cell]));
+        for (to, &cell) in kept.iter_mut().zip(&self.cells) {
+            to.clone_from(&event[cell]);
+        }
     }
 
     /// Puts kept cells back into an event's row.

@@ -116,6 +116,12 @@ impl Reader {
         Self { feeds: feeds.collect(), key_count, seen: broadcasts.then(|| Keys::new(key_count)) }
     }
 
+    /// The subscription to its one stream, if it has no other and that has no ticks to copy.
+    pub(crate) fn only_subscription(&self) -> Option<Subscription> {
+        let [only] = &self.feeds[..] else { return None };
+        self.seen.is_none().then_some(only.subscription)
+    }
+
     /// Also reads the right side of a join.
     pub(crate) fn add(
         &mut self,

@@ -50,9 +50,16 @@ impl Identity {
     }
 
     /// The same as [`Identity::value`] of its value.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub(crate) fn cell(self, cell: &Cell) -> Self {
+        match cell {
+            Cell::Int(int) => self.word(*int as u64),
+            _ => self.any_cell(cell),
+        }
+    }
+
+    fn any_cell(self, cell: &Cell) -> Self {
         match cell {
             Cell::Int(int) => self.word(*int as u64),
             Cell::Float(float) => self.word((float + 0.0).to_bits()),

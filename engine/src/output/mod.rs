@@ -15,7 +15,7 @@ use self::gate::Gate;
 pub(crate) use self::identity::Identity;
 use self::order::Order;
 use crate::Overload;
-use crate::columns::{Origin, ResultId, Results};
+use crate::columns::{Column, Origin, ResultId, Results};
 use crate::expr::{Compiled, Env};
 use crate::state::Cell;
 
@@ -66,13 +66,13 @@ impl Output {
         let mut bytes = ROW_OVERHEAD_BYTES + 8 * values.len();
         let columns = self.staged.events.columns.iter_mut();
         for (number, (value, column)) in values.iter().zip(columns).enumerate() {
-            value.with_cell(env, |cell| {
-                if number < self.key_count {
-                    identity = identity.cell(cell);
-                }
-                bytes += cell.heap_bytes();
-                cell.append_to(column);
-            });
+            let mut computed = None;
+            let cell = value.lend(env, &mut computed);
+            if number < self.key_count {
+                identity = identity.cell(cell);
+            }
+            bytes += cell.heap_bytes();
+            cell.append_to(column);
         }
         self.end_row(env.time, identity, bytes)
     }
@@ -90,6 +90,34 @@ impl Output {
         self.end_row(time, identity, ROW_OVERHEAD_BYTES + 8 * values.len() + heap_bytes)
     }
 
+    /// Adds results a column at a time. `behind` has the time and the identity of each, and `fill`
+    /// appends their values to the column of that number.
+    #[inline]
+    pub(crate) fn push_columns(
+        &mut self,
+        behind: impl Iterator<Item = (Time, Identity)>,
+        mut fill: impl FnMut(usize, &mut Column),
+    ) -> Result<(), Overload> {
+        let Results { events, ids } = &mut self.staged;
+        let (first, mut bytes) = (ids.len(), 0);
+        for (number, column) in events.columns.iter_mut().enumerate() {
+            let before = column.shallow_bytes();
+            fill(number, column);
+            bytes += column.shallow_bytes() - before;
+        }
+        let (keys, mut key) = (&events.columns[..self.key_count], Cell::Null);
+        for (row, (time, mut identity)) in (first..).zip(behind) {
+            for column in keys {
+                key.load(column, row);
+                identity = identity.cell(&key);
+            }
+            events.times.push(time);
+            ids.push(identity.finish(self.version, time));
+        }
+        bytes += ROW_OVERHEAD_BYTES * (ids.len() - first);
+        events.times.get(first).copied().map_or(Ok(()), |time| self.count(time, bytes))
+    }
+
     fn append_values(&mut self, values: &[Value]) {
         let columns = self.staged.events.columns.iter_mut();
         columns.zip(values).for_each(|(column, value)| column.push(value));
@@ -99,6 +127,11 @@ impl Output {
     fn end_row(&mut self, time: Time, identity: Identity, bytes: usize) -> Result<(), Overload> {
         self.staged.events.times.push(time);
         self.staged.ids.push(identity.finish(self.version, time));
+        self.count(time, bytes)
+    }
+
+    #[inline]
+    fn count(&mut self, time: Time, bytes: usize) -> Result<(), Overload> {
         self.pushed_bytes += bytes;
         if self.pushed_bytes > self.limit_bytes {
             return Err(Overload::memory(time, "output", self.limit_bytes));

@@ -2,8 +2,9 @@
 //!
 //! Each event goes the same way: it is read, joined, given its `prev`s, tested by `WHERE`, and
 //! added to the window, which gives results through [`select`]. Only the window differs, and the
-//! way is compiled once for each.
+//! way is compiled once for each. The commonest queries have a faster one too, in [`bulk`].
 
+mod bulk;
 mod join;
 mod select;
 mod window;
@@ -11,11 +12,13 @@ mod window;
 use fogcep_language::rules::{self, ExprKind, Fill, FillWith, JoinKind, Period, Rule};
 use fogcep_language::{Duration, Time};
 
+use self::bulk::Bulk;
 use self::join::Joins;
 use self::select::{Select, Sink};
 use self::window::{Event, Window};
 use crate::Overload;
 use crate::expr::Compiled;
+use crate::filter::Subscription;
 use crate::input::{self, History, Layout, Reader};
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::{Identity, Output};
@@ -101,16 +104,17 @@ impl Parts<'_, '_> {
     ) -> Box<dyn Operator> {
         let select = Select::new(self.rule, self.query, traits, &mut self.layout);
         let window = window(&select, &mut self.layout);
-        let (front, steps) = self.around(select);
+        let (front, steps) = self.around(select, W::TAKES_CHUNKS.then_some(traits));
         Box::new(Query { front, steps, window })
     }
 
-    fn around(self, select: Select) -> (Front, Steps) {
+    /// `chunked` has the window's traits, if it can take chunks.
+    fn around(self, select: Select, chunked: Option<select::Traits>) -> (Front, Steps) {
         let Self { rule, query, mut layout, wiring } = self;
         let broadcasts = input::broadcasts(&query.input, &query.keys, wiring);
         let (shared, own) =
             input::split_filter(query.filter.as_ref(), &rule.expressions(), broadcasts);
-        let filter = own.into_iter().map(|conjunct| layout.compile(conjunct)).collect();
+        let filter: Vec<_> = own.into_iter().map(|conjunct| layout.compile(conjunct)).collect();
         let (joins, right_conditions) = Joins::new(&query.joins, &mut layout);
         let mut reader = Reader::new(&query.input, &shared, broadcasts, &layout, wiring);
         for ((join, conditions), source) in query.joins.iter().zip(right_conditions).zip(1..) {
@@ -124,6 +128,12 @@ impl Parts<'_, '_> {
                 );
             }
         }
+        let is_plain = joins.is_empty() && filter.is_empty() && !layout.recalls();
+        let bulk = reader.only_subscription().zip(chunked).filter(|_| is_plain);
+        let bulk = bulk.and_then(|(subscription, traits)| {
+            let bulk = Bulk::new(rule, query, &select, traits.closes_later, wiring.program)?;
+            Some((subscription, Box::new(bulk)))
+        });
         let steps = Steps {
             key_count: layout.key_count(),
             history: History::new(&mut layout),
@@ -132,7 +142,7 @@ impl Parts<'_, '_> {
             select,
             rows: 0,
         };
-        (Front { reader, joins, event: vec![Cell::Null; layout.width()] }, steps)
+        (Front { reader, joins, bulk, event: vec![Cell::Null; layout.width()] }, steps)
     }
 }
 
@@ -146,6 +156,7 @@ struct Query<W> {
 struct Front {
     reader: Reader,
     joins: Joins,
+    bulk: Option<(Subscription, Box<Bulk>)>,
     event: Vec<Cell>,
 }
 
@@ -171,7 +182,7 @@ impl Steps {
         output: &mut Output,
     ) -> Result<(), Overload> {
         self.history.recall(step, time, cells);
-        if !self.filter.iter().all(|conjunct| conjunct.holds(&step.env(time, &[cells]))) {
+        if !Compiled::all_hold(&self.filter, &step.env(time, &[cells])) {
             return Ok(());
         }
         self.rows = self.rows.wrapping_add(1);
@@ -192,9 +203,14 @@ impl Steps {
 
 impl<W: Window> Operator for Query<W> {
     fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
-        let Self { front: Front { reader, joins, event }, steps, window } = self;
+        let Self { front: Front { reader, joins, bulk, event }, steps, window } = self;
         let mut cursor = reader.cursor(step);
-        if joins.is_empty() {
+        if let Some((subscription, bulk)) = bulk
+            && step.fresh(*subscription).rows.len() >= bulk::FEWEST_EVENTS
+        {
+            let sink = &mut Sink { select: &mut steps.select, step, output };
+            bulk.take(step.fresh(*subscription), window, sink)?;
+        } else if joins.is_empty() {
             while let Some(arrival) = reader.next(&mut cursor, event, Time::MAX) {
                 let row = (arrival.time, arrival.identify(Identity::default()));
                 steps.take(window, row, event, step, output)?;

@@ -34,8 +34,8 @@ pub(super) struct Traits {
 /// A query's aggregates and columns.
 pub(super) struct Select {
     pub(super) aggregators: Vec<Aggregator>,
-    /// For each aggregate, the type of its value.
-    pub(super) types: Vec<Type>,
+    /// Each aggregate that the query names, and its argument.
+    pub(super) aggregates: Vec<(Expr, Expr)>,
     arguments: Vec<Compiled>,
     /// The aggregate that gives the oldest event's time, if the window's start needs it.
     oldest: Option<usize>,
@@ -76,7 +76,7 @@ impl Select {
 
         let mut select = Self {
             aggregators: Vec::new(),
-            types: Vec::new(),
+            aggregates: Vec::new(),
             arguments: Vec::new(),
             oldest: None,
             readings: None,
@@ -86,18 +86,19 @@ impl Select {
             summary: vec![Cell::Null; BOUNDS],
         };
         let any_value = Expr { ty: Type::Int, kind: ExprKind::Literal(Value::Int(1)) };
-        for Expr { ty, kind } in &aggregates {
-            if let ExprKind::Aggregate { function, argument, .. } = kind {
+        for aggregate in &aggregates {
+            if let ExprKind::Aggregate { function, argument, .. } = &aggregate.kind {
                 let argument = argument.as_deref().unwrap_or(&any_value);
-                select.add_aggregate(function, &argument.ty, ty, traits.leaving);
+                select.add_aggregate(function, &argument.ty, traits.leaving);
                 select.arguments.push(layout.compile(argument));
+                select.aggregates.push((aggregate.clone(), argument.clone()));
             }
         }
         let is_timed = select.aggregators.iter().any(Aggregator::is_timed);
         if traits.starts_at_oldest && (reads_start || is_timed) {
             // It has no argument: its input is the row's time, which `prepare` knows.
             select.oldest = Some(select.aggregators.len());
-            select.add_aggregate(&Aggregate::First, &Type::Time, &Type::Time, traits.leaving);
+            select.add_aggregate(&Aggregate::First, &Type::Time, traits.leaving);
         }
         let looking_back = select.aggregators.iter().filter(|own| own.looks_back()).count();
         select.readings =
@@ -105,9 +106,8 @@ impl Select {
         select
     }
 
-    fn add_aggregate(&mut self, function: &Aggregate, takes: &Type, ty: &Type, leaving: Leaving) {
+    fn add_aggregate(&mut self, function: &Aggregate, takes: &Type, leaving: Leaving) {
         self.aggregators.push(Aggregator::new(function, Some(takes), leaving));
-        self.types.push(ty.clone());
         self.summary.push(Cell::Null);
     }
 
@@ -131,7 +131,9 @@ impl Select {
         } else {
             let rows = [event];
             let env = step.env(time, &rows);
-            self.arguments.iter().zip(&mut *inputs).for_each(|(own, input)| own.store(&env, input));
+            for (argument, input) in self.arguments.iter().zip(&mut *inputs) {
+                argument.store(&env, input);
+            }
         }
         if let (Some(_), Some(last)) = (self.oldest, inputs.last_mut()) {
             *last = time.into();

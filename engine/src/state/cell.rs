@@ -138,7 +138,7 @@ impl Cell {
     }
 
     /// The memory that it holds beyond its own two words.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
             Self::Long(text) => size_of::<String>() + text.capacity(),
@@ -148,9 +148,21 @@ impl Cell {
     }
 
     /// The memory that the cells hold beyond their own.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn heap_bytes_of(cells: &[Self]) -> usize {
-        cells.iter().map(Self::heap_bytes).sum()
+        let mut bytes = 0;
+        for cell in cells {
+            bytes += cell.heap_bytes();
+        }
+        bytes
+    }
+
+    /// Overwrites cells with as many others as there are.
+    #[inline(always)]
+    pub(crate) fn copy_all(from: &[Self], to: &mut [Self]) {
+        for (to, from) in to.iter_mut().zip(from) {
+            to.clone_from(from);
+        }
     }
 
     fn clone_any_from(&mut self, source: &Self) {

@@ -1,12 +1,15 @@
 //! Keys to dense numbers.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::{SmallVec, smallvec};
 
 use super::{Cell, Rows, vec_bytes};
+use crate::columns::{Column, Data};
 
 /// The number of a key while it is held: an index into its owner's vectors of state.
 pub(crate) type Slot = u32;
@@ -35,18 +38,83 @@ impl Keys {
         self.table.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, key: &[Cell]) -> Option<Slot> {
-        self.table.find(hash(&self.hasher, key), |&slot| self.key(slot) == key).copied()
+        match key {
+            &[Cell::Int(int)] if self.keys.width() == 1 => self.find_int(int),
+            _ => self.find_any(key),
+        }
+    }
+
+    #[inline(always)]
+    fn find_int(&self, int: i64) -> Option<Slot> {
+        let is_it = |&slot: &Slot| self.keys.only(slot as usize).int() == Some(int);
+        self.table.find(self.hasher.hash_one(int), is_it).copied()
+    }
+
+    #[inline]
+    fn find_text(&self, text: &[u8]) -> Option<Slot> {
+        let mut state = self.hasher.build_hasher();
+        state.write(text);
+        let is_it = |&slot: &Slot| self.keys.only(slot as usize).text_bytes() == Some(text);
+        self.table.find(state.finish(), is_it).copied()
+    }
+
+    fn find_any(&self, key: &[Cell]) -> Option<Slot> {
+        match key {
+            [only] if self.keys.width() == 1 && only.text_bytes().is_some() => {
+                self.find_text(only.text_bytes()?)
+            }
+            _ => self.table.find(hash(&self.hasher, key), |&slot| self.key(slot) == key).copied(),
+        }
     }
 
     /// The key's slot, and whether the key is new.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, key: &[Cell]) -> (Slot, bool) {
         match self.find(key) {
             Some(slot) => (slot, false),
             None => (self.insert_new(key), true),
         }
+    }
+
+    /// Replaces `slots` by those of the keys in those rows of the columns, and inserts new ones.
+    pub(crate) fn insert_all(
+        &mut self,
+        columns: &[Column],
+        rows: Range<usize>,
+        slots: &mut Vec<Slot>,
+    ) {
+        let mut key: SmallVec<[Cell; 4]> = smallvec![Cell::Null; columns.len()];
+        let mut insert = |keys: &mut Self, row: usize| {
+            key.iter_mut().zip(columns).for_each(|(cell, column)| cell.load(column, row));
+            keys.insert(&key).0
+        };
+        slots.clear();
+        slots.resize(rows.len(), 0);
+        match columns {
+            [Column { data: Data::Int(ints), nulls }] if nulls.is_empty() => {
+                for (slot, row) in slots.iter_mut().zip(rows) {
+                    *slot = self
+                        .find_int(ints[row])
+                        .unwrap_or_else(|| self.insert_new(&[Cell::Int(ints[row])]));
+                }
+            }
+            [Column { data: Data::Text(texts), nulls }] if nulls.is_empty() => {
+                for (slot, row) in slots.iter_mut().zip(rows) {
+                    *slot = self
+                        .find_text(texts.get(row).as_bytes())
+                        .unwrap_or_else(|| insert(self, row));
+                }
+            }
+            _ => slots.iter_mut().zip(rows).for_each(|(slot, row)| *slot = insert(self, row)),
+        }
+    }
+
+    /// One more than the greatest slot that has been in use.
+    #[inline]
+    pub(crate) fn slot_count(&self) -> usize {
+        self.len() + self.free.len()
     }
 
     fn insert_new(&mut self, key: &[Cell]) -> Slot {
@@ -75,7 +143,7 @@ impl Keys {
 
     /// The first slot in use that is not before `first`.
     pub(crate) fn first_from(&self, first: Slot) -> Option<Slot> {
-        let mut slots = first..(self.len() + self.free.len()) as Slot;
+        let mut slots = first..self.slot_count() as Slot;
         slots.find(|&slot| self.free.is_empty() || self.find(self.key(slot)) == Some(slot))
     }
 
@@ -101,7 +169,9 @@ impl Keys {
 #[inline]
 fn hash(hasher: &RandomState, key: &[Cell]) -> u64 {
     let mut state = hasher.build_hasher();
-    key.iter().for_each(|cell| cell.hash(&mut state));
+    for cell in key {
+        cell.hash(&mut state);
+    }
     state.finish()
 }
 

@@ -78,7 +78,7 @@ impl<H: Copy> Ring<H> {
     }
 
     /// Appends a row. `fill` must overwrite every cell.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, header: H, fill: impl FnOnce(&mut [Cell])) -> Position {
         if self.len() == self.headers.len() {
             self.resize((self.len() * 2).max(MIN_CAPACITY), header);

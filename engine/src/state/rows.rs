@@ -28,12 +28,18 @@ impl Rows {
         &self.cells[row * self.width..][..self.width]
     }
 
+    /// The one cell of a row, if rows have one.
+    #[inline(always)]
+    pub(super) fn only(&self, row: usize) -> &Cell {
+        &self.cells[row]
+    }
+
     /// Changes a row. One that is new starts as nulls.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write<T>(&mut self, row: usize, change: impl FnOnce(&mut [Cell]) -> T) -> T {
         let end = (row + 1) * self.width;
         if self.cells.len() < end {
-            self.cells.resize(end, Cell::Null);
+            self.grow(end);
         }
         let cells = &mut self.cells[end - self.width..end];
         let before = Cell::heap_bytes_of(cells);
@@ -43,10 +49,15 @@ impl Rows {
         result
     }
 
+    #[cold]
+    fn grow(&mut self, cell_count: usize) {
+        self.cells.resize(cell_count, Cell::Null);
+    }
+
     /// Overwrites a row with the first cells of `from`.
     #[inline]
     pub(crate) fn set(&mut self, row: usize, from: &[Cell]) {
-        self.write(row, |cells| cells.iter_mut().zip(from).for_each(|(to, c)| to.clone_from(c)));
+        self.write(row, |cells| Cell::copy_all(from, cells));
     }
 
     /// Makes a row all nulls, and frees what it held.

@@ -38,7 +38,7 @@ impl Default for Timers {
 
 impl Timers {
     /// Sets or moves the slot's deadline. [`Time::MAX`] cancels it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, slot: Slot, deadline: Time) {
         if self.slots.len() <= slot as usize {
             self.slots.resize(slot as usize + 1, Timer { deadline: Time::MAX, queued: Time::MAX });

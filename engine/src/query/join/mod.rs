@@ -205,7 +205,7 @@ impl Pass<'_, '_> {
     fn accepts(&mut self, join: &Join) -> Result<bool, Overload> {
         let rows = [&*self.cells];
         let env = self.step.env(self.time, &rows);
-        let accepts = join.conditions.iter().all(|condition| condition.holds(&env));
+        let accepts = Compiled::all_hold(&join.conditions, &env);
         self.rows += usize::from(accepts);
         if self.rows > MAX_RESULTS_PER_EVENT {
             return Err(Overload::results(self.time));

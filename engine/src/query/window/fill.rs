@@ -144,7 +144,9 @@ impl Fill {
                 (Aggregate::Count | Aggregate::CountDistinct, _) => Cell::Int(0),
                 _ if aggregator.is_timed() => aggregator.flat(last, start, end, faults),
                 _ if repeats => last.clone(),
-                (_, Some(part)) => between(last, &self.next[number], part, &select.types[number]),
+                (_, Some(part)) => {
+                    between(last, &self.next[number], part, &select.aggregates[number].0.ty)
+                }
                 (_, None) => Cell::Null,
             }
         });

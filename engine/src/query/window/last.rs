@@ -9,7 +9,7 @@ use super::{Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::Leaving;
 use crate::input::Layout;
-use crate::state::{Ring, vec_bytes};
+use crate::state::{Cell, Ring, vec_bytes};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Last {
@@ -42,7 +42,7 @@ impl Window for Last {
             ring.pop();
         }
         let before = ring.memory_bytes();
-        ring.push((), |cells| cells.clone_from_slice(event.inputs));
+        ring.push((), |cells| Cell::copy_all(event.inputs, cells));
         self.rings_bytes = (self.rings_bytes + ring.memory_bytes()).saturating_sub(before);
         self.open.give_at(slot, None, &event, sink)
     }

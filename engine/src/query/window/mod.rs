@@ -10,6 +10,8 @@ mod session;
 mod sliding;
 mod tumbling;
 
+use std::ops::Range;
+
 use fogcep_language::Time;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,7 @@ pub(super) use self::latest::Latest;
 pub(super) use self::session::Session;
 pub(super) use self::sliding::Sliding;
 pub(super) use self::tumbling::Tumbling;
+use super::bulk::Chunk;
 use super::select::{Select, Sink, Traits};
 use crate::Overload;
 use crate::aggregate::{Groups, Leaving};
@@ -41,8 +44,16 @@ pub(super) struct Event<'a> {
 
 /// Decides which events each result is over, and when it is given. All of it is state.
 pub(super) trait Window: Serialize + DeserializeOwned + Send + 'static {
+    /// Whether it has [`Window::add_all`].
+    const TAKES_CHUNKS: bool = false;
+
     /// Gives what is due before the event, and then takes it.
     fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload>;
+
+    /// As [`Window::add`] for each event, but results at events are left to the caller.
+    fn add_all(&mut self, _chunk: Chunk<'_>, _sink: &mut Sink<'_>) -> Result<(), Overload> {
+        Ok(())
+    }
 
     /// Gives what is due before `until`, and drops what no later result needs.
     fn advance(&mut self, _until: Time, _sink: &mut Sink<'_>) -> Result<(), Overload> {
@@ -70,6 +81,8 @@ impl EachEvent {
 }
 
 impl Window for EachEvent {
+    const TAKES_CHUNKS: bool = true;
+
     #[inline(always)]
     fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
         sink.give(event.time, event.identity, event.key, event.cells)
@@ -103,6 +116,12 @@ impl Open {
             self.groups.open(slot);
         }
         slot
+    }
+
+    /// Finds the slots of those rows of the chunk, and opens the groups that are new.
+    fn find_slots(&mut self, chunk: &mut Chunk<'_>, rows: Range<usize>) {
+        self.keys.insert_all(chunk.keys, rows, chunk.slots);
+        self.groups.open(self.keys.slot_count() as Slot - 1);
     }
 
     /// Notes a group's newest event, in a window that closes later.

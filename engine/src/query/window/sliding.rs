@@ -7,11 +7,11 @@
 use fogcep_language::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Open, Select, Sink, Traits, Window};
+use super::{Chunk, Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::Leaving;
 use crate::input::Layout;
-use crate::state::{Ring, Slot, entry, vec_bytes};
+use crate::state::{Cell, Ring, Slot, entry, vec_bytes};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sliding {
@@ -31,14 +31,15 @@ impl Sliding {
         Self { size, ring: Ring::new(open.groups.input_width()), open, counts: Vec::new() }
     }
 
-    /// Lets out the events up to and including that time.
+    /// Lets out the events up to and including that time, from the aggregates too if they are
+    /// still `AGGREGATED`.
     #[inline(always)]
-    fn evict(&mut self, start: Time) {
+    fn evict<const AGGREGATED: bool>(&mut self, start: Time) {
         while let Some(&(_, slot)) = self.ring.front().filter(|(time, _)| *time <= start) {
             self.counts[slot as usize] -= 1;
             if self.counts[slot as usize] == 0 {
                 self.open.close(slot);
-            } else {
+            } else if AGGREGATED {
                 self.open.groups.remove(slot, self.ring.cells(self.ring.start()), 0);
             }
             self.ring.pop();
@@ -47,6 +48,8 @@ impl Sliding {
 }
 
 impl Window for Sliding {
+    const TAKES_CHUNKS: bool = true;
+
     #[inline(always)]
     fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
         let start = event.time - self.size;
@@ -54,13 +57,48 @@ impl Window for Sliding {
         let slot = self.open.slot(event.key);
         *entry(&mut self.counts, slot) += 1;
         self.open.groups.add(slot, event.inputs, 0);
-        self.evict(start);
-        self.ring.push((event.time, slot), |cells| cells.clone_from_slice(event.inputs));
+        self.evict::<true>(start);
+        self.ring.push((event.time, slot), |cells| Cell::copy_all(event.inputs, cells));
         self.open.give_at(slot, Some(start), &event, sink)
     }
 
+    fn add_all(&mut self, mut chunk: Chunk<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        let Self { size, open, ring, counts } = self;
+        let (first, rows) = (ring.end(), chunk.rows());
+        open.find_slots(&mut chunk, rows);
+        counts.resize(open.keys.slot_count(), 0);
+        for (row, (&time, &slot)) in chunk.times.iter().zip(&*chunk.slots).enumerate() {
+            counts[slot as usize] += 1;
+            ring.push(
+                (time, slot),
+                #[inline(always)]
+                |cells| {
+                    for (cell, column) in cells.iter_mut().zip(chunk.inputs) {
+                        cell.load(column, row);
+                    }
+                },
+            );
+        }
+        let aggregates = sink.select.aggregators.iter().zip(chunk.values).enumerate();
+        for (aggregate, (aggregator, values)) in aggregates {
+            let (mut lane, mut oldest) = (open.groups.lane(aggregate), ring.start());
+            for newest in first..ring.end() {
+                let (time, slot) = *ring.header(newest);
+                let start = time - *size;
+                lane.add(slot, &ring.cells(newest)[aggregate]);
+                while ring.header(oldest).0 <= start {
+                    lane.remove(ring.header(oldest).1, &ring.cells(oldest)[aggregate]);
+                    oldest += 1;
+                }
+                aggregator.finish(lane.get(slot), start, time, sink.step.faults).append_to(values);
+            }
+        }
+        self.evict::<false>(chunk.times[chunk.times.len() - 1] - self.size);
+        Ok(())
+    }
+
     fn advance(&mut self, until: Time, _: &mut Sink<'_>) -> Result<(), Overload> {
-        self.evict(until - self.size);
+        self.evict::<true>(until - self.size);
         self.ring.shrink();
         Ok(())
     }

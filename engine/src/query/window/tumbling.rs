@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::fill::Fill;
 use super::periods::{Bounds, Periods};
-use super::{Event, Open, Select, Sink, Traits, Window};
+use super::{Chunk, Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::Leaving;
 use crate::input::Layout;
-use crate::state::Slot;
+use crate::state::{Cell, Slot};
 use crate::status::MAX_RESULTS_PER_EVENT;
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +72,8 @@ impl Tumbling {
 }
 
 impl Window for Tumbling {
+    const TAKES_CHUNKS: bool = true;
+
     #[inline(always)]
     fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
         if self.current.is_none_or(|window| window.end <= event.time) {
@@ -80,6 +82,25 @@ impl Window for Tumbling {
         let slot = self.open.slot(event.key);
         self.open.groups.add(slot, event.inputs, 0);
         self.open.keep_newest(slot, &event, sink.select);
+        Ok(())
+    }
+
+    fn add_all(&mut self, mut chunk: Chunk<'_>, sink: &mut Sink<'_>) -> Result<(), Overload> {
+        let (mut first, mut input) = (0, Cell::Null);
+        while let Some(&time) = chunk.times.get(first) {
+            self.move_to(time, sink)?;
+            let end = self.current.map_or(Time::MAX, |window| window.end);
+            let rows = first..chunk.times.partition_point(|&time| time < end);
+            self.open.find_slots(&mut chunk, rows.clone());
+            for (aggregate, column) in chunk.inputs.iter().enumerate() {
+                let mut lane = self.open.groups.lane(aggregate);
+                for (row, &slot) in rows.clone().zip(&*chunk.slots) {
+                    input.load(column, row);
+                    lane.add(slot, &input);
+                }
+            }
+            first = rows.end;
+        }
         Ok(())
     }
 

@@ -1,0 +1,60 @@
+//! An expression for many events at once.
+
+use fogcep_language::rules::{self, Expr, ExprKind, Program};
+
+use super::{Compiled, Place};
+use crate::columns::{Column, Data, Events};
+use crate::operator::Step;
+use crate::state::{Cell, Projection};
+
+/// Computes a column from those of some events. A field or a whole number takes one plain loop.
+pub(crate) enum Formula {
+    Field(usize),
+    Int(i64),
+    Computed(Compiled, Projection, Vec<Cell>),
+}
+
+impl Formula {
+    /// For an expression that reads one event, and perhaps tables.
+    pub(crate) fn new(expr: &Expr, program: &Program) -> Self {
+        let mut projection = Projection::default();
+        let compiled = Compiled::new(expr, program, &mut |part| match part.kind {
+            ExprKind::Field { column, .. } => {
+                Some(Place { row: 0, cell: projection.place(column) })
+            }
+            _ => None,
+        });
+        match (&compiled, projection.columns()) {
+            (Compiled::Place(_), &[rules::Column::Field(field)]) => Self::Field(field),
+            (&Compiled::Constant(Cell::Int(int)), _) => Self::Int(int),
+            (_, columns) => {
+                let cells = vec![Cell::Null; columns.len()];
+                Self::Computed(compiled, projection, cells)
+            }
+        }
+    }
+
+    /// Appends its value for each of those rows.
+    pub(crate) fn append(
+        &mut self,
+        events: &Events,
+        rows: &[u32],
+        step: &Step<'_>,
+        to: &mut Column,
+    ) {
+        let rows = rows.iter().map(|&row| row as usize);
+        match (self, &mut to.data) {
+            (Self::Field(field), _) => to.extend(&events.columns[*field], rows),
+            (Self::Int(int), Data::Int(ints)) => ints.resize(ints.len() + rows.len(), *int),
+            (Self::Int(_), _) => unreachable!("a column is of its formula's type"),
+            (Self::Computed(value, projection, cells), _) => {
+                for row in rows {
+                    projection.load(events, row, cells);
+                    value.with_cell(&step.env(events.times[row], &[cells]), |cell| {
+                        cell.append_to(to)
+                    });
+                }
+            }
+        }
+    }
+}
