@@ -3,6 +3,8 @@
 //! An operator is built with a [`Wiring`], through which it subscribes to the events that it
 //! wants. It is then fed [`Step`]s, one dynamic call each, and pushes results to an [`Output`].
 
+use std::cell::RefCell;
+
 use fogcep_language::rules::{Body, Expr, Program, Rule};
 use fogcep_language::{Name, Time};
 
@@ -11,6 +13,7 @@ use crate::columns::Events;
 use crate::expr::{Env, Faults};
 use crate::filter::{Filters, Subscription};
 use crate::output::Output;
+use crate::pattern::Store;
 use crate::state::Cell;
 use crate::table::Tables;
 use crate::{Mechanism, Options, Overload};
@@ -54,34 +57,9 @@ pub(crate) fn build(rule: &Rule, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
         _ if wiring.options.mechanism == Mechanism::Reference => {
             crate::reference::build(rule, wiring)
         }
-        Body::Pattern(_) => Box::new(Missing),
+        Body::Pattern(pattern) => crate::pattern::build(rule, pattern, wiring),
         Body::Query(query) => crate::query::build(rule, query, wiring),
         Body::Alarm(alarm) => crate::alarm::build(rule, alarm, wiring),
-    }
-}
-
-/// Stops a rule for which no operator is built.
-struct Missing;
-
-impl Operator for Missing {
-    fn feed(&mut self, step: &Step<'_>, _: &mut Output) -> Result<(), Overload> {
-        Err(Overload::new(step.from, "this kind of rule cannot run yet"))
-    }
-
-    fn next_deadline(&self) -> Option<Time> {
-        None
-    }
-
-    fn memory_bytes(&self) -> usize {
-        0
-    }
-
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
-        Ok(Vec::new())
-    }
-
-    fn restore(&mut self, _: &[u8]) -> postcard::Result<()> {
-        Ok(())
     }
 }
 
@@ -92,6 +70,7 @@ pub(crate) struct Wiring<'a> {
     pub(crate) options: &'a Options,
     pub(crate) streams: &'a Streams,
     pub(crate) filters: &'a mut Filters,
+    pub(crate) patterns: &'a mut Store,
     /// What its subscriptions wake.
     pub(crate) node: usize,
 }
@@ -125,6 +104,8 @@ pub(crate) struct Step<'a> {
     pub(crate) input: &'a [Events],
     pub(crate) streams: &'a Streams,
     pub(crate) filters: &'a Filters,
+    /// What the circuit's pattern rules share.
+    pub(crate) patterns: &'a RefCell<Store>,
 }
 
 /// The events that a subscription selects in one step.
@@ -149,8 +130,9 @@ impl<'a> Step<'a> {
         self.selected_from(self.from, subscription)
     }
 
+    /// What the subscription selects from that time on.
     #[inline]
-    fn selected_from(&self, time: Time, subscription: Subscription) -> Selected<'a> {
+    pub(crate) fn selected_from(&self, time: Time, subscription: Subscription) -> Selected<'a> {
         let events = self.streams.events(subscription.stream(), self.input);
         let rows = self.filters.rows(subscription);
         let old = rows.iter().take_while(|&&row| events.times[row as usize] < time).count();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use fogcep_language::Time;
+use fogcep_language::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// How an [`Engine`](crate::Engine) runs its rules.
@@ -16,11 +16,20 @@ pub struct Options {
     pub rule_memory_bytes: usize,
     /// When the rules begin; by default at the first event. Earlier events only write tables.
     pub start: Option<Time>,
+    /// For benchmarks: the names of pattern variables, in the order in which they are to be joined.
+    /// If it is not empty, no pattern changes its plan, and `Auto` means `Nfa`.
+    #[doc(hidden)]
+    pub order: Vec<Name>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { mechanism: Mechanism::Auto, rule_memory_bytes: 512 << 20, start: None }
+        Self {
+            mechanism: Mechanism::Auto,
+            rule_memory_bytes: 512 << 20,
+            start: None,
+            order: Vec::new(),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::Options;
 use crate::filter::Filters;
 use crate::operator::{self, Wiring};
 use crate::output::Output;
+use crate::pattern::Store;
 use crate::state::{Slot, Timers};
 use crate::table::Table;
 
@@ -29,6 +30,7 @@ impl Circuit {
         let reads: Vec<Vec<Name>> = program.rules.iter().map(|rule| rule.tables()).collect();
         let plan = order_nodes(program, &reads);
         let begins = options.start.unwrap_or(Time::MIN);
+        let mut patterns = Store::default();
         let mut timers = Timers::default();
         let mut nodes = Vec::with_capacity(plan.len());
         for (node, planned) in plan.iter().enumerate() {
@@ -36,7 +38,14 @@ impl Circuit {
                 Planned::Rule(rule) => {
                     let rule = &program.rules[rule];
                     let filters = &mut filters;
-                    let mut wiring = Wiring { program, options, streams: &streams, filters, node };
+                    let mut wiring = Wiring {
+                        program,
+                        options,
+                        streams: &streams,
+                        filters,
+                        patterns: &mut patterns,
+                        node,
+                    };
                     timers.set(node as Slot, begins);
                     Node::Rule(Box::new(Running {
                         rule: rule.clone(),
@@ -79,6 +88,7 @@ impl Circuit {
             nodes,
             streams,
             filters,
+            patterns: patterns.into(),
             timers,
         }
     }

@@ -12,6 +12,8 @@ mod schedule;
 mod streams;
 mod writes;
 
+use std::cell::RefCell;
+
 use fogcep_language::rules::Rule;
 use fogcep_language::{Name, Time};
 
@@ -25,6 +27,7 @@ use self::writes::Writes;
 use crate::columns::{Events, Results};
 use crate::filter::Filters;
 use crate::operator::Step;
+use crate::pattern::Store;
 use crate::state::{Slot, Timers};
 use crate::table::Table;
 use crate::{Overload, RuleStatus};
@@ -33,6 +36,7 @@ pub(crate) struct Circuit {
     nodes: Vec<Node>,
     streams: Streams,
     filters: Filters,
+    pub(crate) patterns: RefCell<Store>,
     schedules: Vec<Schedule>,
     tables: Vec<Table>,
     /// The nodes that are tables.
@@ -102,6 +106,7 @@ impl Circuit {
                 self.filters.run(stream, events, &mut self.agenda);
             }
         }
+        self.patterns.get_mut().begin_step(self.position);
         self.tick(bounds);
         while let Some((_, node)) = self.timers.pop_before(bounds.until) {
             self.agenda.add(node as usize);
@@ -195,6 +200,7 @@ impl Circuit {
             input,
             streams: &self.streams,
             filters: &self.filters,
+            patterns: &self.patterns,
         };
         let fed = operator.feed(&step, output);
         let decided = operator.undecided_from().unwrap_or(until);

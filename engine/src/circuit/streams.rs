@@ -20,7 +20,7 @@ pub(crate) struct Streams {
 }
 
 impl Streams {
-    pub(super) fn new(program: &Program) -> Self {
+    pub(crate) fn new(program: &Program) -> Self {
         let declared = program.streams.iter().map(|stream| {
             (&stream.name, &stream.fields, !matches!(stream.source, Source::Schedule { .. }))
         });
@@ -53,7 +53,7 @@ impl Streams {
 
     /// Notes that those events lie at that place in the input, if their stream is fed to this
     /// circuit. Returns its number.
-    pub(super) fn admit(&mut self, events: &Events, place: usize) -> Option<usize> {
+    pub(crate) fn admit(&mut self, events: &Events, place: usize) -> Option<usize> {
         let stream = self.number(&events.stream).filter(|&stream| self.is_fed[stream])?;
         assert!(self.places[stream].is_none(), "a batch has one entry for a stream");
         self.places[stream] = Some(place);
@@ -73,7 +73,7 @@ impl Streams {
     }
 
     /// Ends a step. `deliver` is given each rule's results, and may keep them.
-    pub(super) fn clear(&mut self, deliver: &mut dyn FnMut(usize, &mut Results)) {
+    pub(crate) fn clear(&mut self, deliver: &mut dyn FnMut(usize, &mut Results)) {
         for stream in self.active.drain(..) {
             self.places[stream] = None;
             let own = &mut self.own[stream];

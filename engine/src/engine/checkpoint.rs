@@ -13,6 +13,7 @@ use super::{Engine, Lane};
 use crate::Options;
 use crate::circuit::{SavedRule, SavedTable};
 use crate::columns::{EventId, Events};
+use crate::pattern::SavedBuffer;
 
 /// Goes up with every change to what any operator stores.
 const FORMAT_VERSION: u8 = 1;
@@ -47,6 +48,7 @@ struct Saved {
 struct SavedLane {
     position: Time,
     tables: Vec<SavedTable>,
+    buffers: Vec<SavedBuffer>,
     backlog: Vec<SavedEvents>,
 }
 
@@ -130,7 +132,12 @@ impl Engine {
             let tables: Vec<_> = lanes.flat_map(|lane| &lane.tables).collect();
             let mut find = |name: &Name| rules.remove(name).map(|(_, version, s)| (version, s));
             lane.circuit.restore(&mut find, &tables, begins)?;
-            lane.circuit.start_at(own.map_or(saved.until, |own| own.position));
+            let position = own.map_or(saved.until, |own| own.position);
+            lane.circuit.start_at(position);
+            let abreast =
+                own.into_iter().chain(&saved.lanes).filter(|old| old.position == position);
+            let patterns = lane.circuit.patterns.get_mut();
+            abreast.flat_map(|old| &old.buffers).for_each(|buffer| patterns.restore(buffer));
             if let (Some(backlog), Some(own)) = (&mut lane.backlog, own) {
                 own.backlog.iter().filter_map(|s| s.load(program)).for_each(|e| backlog.add(&e));
             }
@@ -148,7 +155,8 @@ impl Lane {
             fields: events.fields,
         });
         let (position, tables) = (self.circuit.position(), self.circuit.save_tables()?);
-        Ok(SavedLane { position, tables, backlog: backlog.collect() })
+        let buffers = self.circuit.patterns.borrow().save(position);
+        Ok(SavedLane { position, tables, buffers, backlog: backlog.collect() })
     }
 }
 

@@ -72,6 +72,7 @@ impl Settings {
     }
 
     pub(super) fn engine_options(&self, start: Option<Time>) -> Options {
-        Options { mechanism: self.mechanism, rule_memory_bytes: self.memory_bytes / 2, start }
+        let rule_memory_bytes = self.memory_bytes / 2;
+        Options { mechanism: self.mechanism, rule_memory_bytes, start, ..Options::default() }
     }
 }

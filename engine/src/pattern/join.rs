@@ -1,0 +1,61 @@
+//! `join`: one multi-way join, which stores nothing.
+//!
+//! From the pin it binds one variable after another straight from the buffers, and backtracks. It
+//! costs nothing while no pin comes, and does all its work again for each that does.
+
+use super::model::{Goal, Model};
+use super::search::{Context, Flow, Link, Scan, Visit, Window};
+use super::set::Set;
+use super::store::Buffer;
+use crate::state::Position;
+
+/// Binds some variables, in a fixed order.
+pub(super) struct Join {
+    scans: Vec<Scan>,
+}
+
+impl Join {
+    pub(super) fn new(
+        goal: &Goal,
+        model: &Model,
+        mut bound: Set,
+        order: &[usize],
+        buffers: &mut [Buffer],
+    ) -> Self {
+        let scan = |&variable: &usize| {
+            let link = Link::new(goal, model, bound, Set::of(variable));
+            bound |= Set::of(variable);
+            Scan::new(link, model, buffers)
+        };
+        Self { scans: order.iter().map(scan).collect() }
+    }
+
+    /// Visits each way to extend the binding.
+    #[inline]
+    pub(super) fn run(
+        &self,
+        cx: &Context<'_>,
+        window: &Window<'_>,
+        binding: &mut [Position],
+        visit: &mut Visit<'_>,
+    ) -> Flow {
+        descend(&self.scans, cx, window, binding, visit)
+    }
+}
+
+/// It goes no deeper than the pattern has variables.
+fn descend(
+    scans: &[Scan],
+    cx: &Context<'_>,
+    window: &Window<'_>,
+    binding: &mut [Position],
+    visit: &mut Visit<'_>,
+) -> Flow {
+    match scans {
+        [] => visit(binding),
+        [last] => last.run(cx, window, binding, visit),
+        [next, rest @ ..] => {
+            next.run(cx, window, binding, &mut |binding| descend(rest, cx, window, binding, visit))
+        }
+    }
+}

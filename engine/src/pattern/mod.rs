@@ -1,0 +1,108 @@
+//! `PATTERN` rules.
+//!
+//! A rule's only lasting state is the events in its buffers ([`store`]) and what its results have
+//! skipped. All else is derived from those and can be rebuilt, which is how a restore, a backfill
+//! and a change of plan all work.
+//!
+//! [`model`] splits a pattern into *goals*. For each, one of three mechanisms ([`nfa`], [`tree`],
+//! [`join`]) finds the bindings of its unquantified variables, out of the shared parts in
+//! [`search`]; [`planning`] chooses which. [`repetition`] fills in the quantified variables, and
+//! [`selection`] picks the results.
+
+mod join;
+mod matcher;
+mod model;
+mod nfa;
+mod planning;
+mod repetition;
+mod search;
+mod selection;
+mod set;
+mod sieve;
+mod store;
+mod tree;
+
+use fogcep_language::Time;
+use fogcep_language::rules::{Pattern, Rule};
+
+use self::matcher::Matcher;
+use self::selection::{Selecting, Selection};
+pub use self::sieve::Sieve;
+pub(crate) use self::store::{SavedBuffer, Store};
+use crate::Overload;
+use crate::operator::{Operator, Step, Wiring};
+use crate::output::Output;
+
+/// The operator for a pattern rule.
+pub(crate) fn build(rule: &Rule, pattern: &Pattern, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
+    match Matcher::new(pattern, wiring) {
+        Ok(matcher) => {
+            let selection =
+                Selection::new(rule, pattern, &matcher.model, &mut matcher.compiler(wiring));
+            Box::new(PatternRule { matcher, selection })
+        }
+        Err(overload) => Box::new(Refused(overload)),
+    }
+}
+
+struct PatternRule {
+    matcher: Matcher,
+    selection: Selection,
+}
+
+impl PatternRule {
+    fn streams(&self) -> Vec<u32> {
+        self.matcher.model.variables.iter().map(|variable| variable.stream).collect()
+    }
+}
+
+impl Operator for PatternRule {
+    fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
+        self.matcher.feed(step, &mut Selecting { selection: &mut self.selection, output })?;
+        self.selection.tidy(step.until);
+        Ok(())
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        self.matcher.next_deadline()
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.matcher.memory_bytes() + self.selection.memory_bytes()
+    }
+
+    /// The buffers are saved with the [`Store`].
+    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
+        postcard::to_stdvec(&self.selection.save(&self.streams()))
+    }
+
+    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
+        self.selection.restore(postcard::from_bytes(checkpoint)?, &self.streams());
+        Ok(())
+    }
+}
+
+/// Stops, at its first step, a rule that is too large to compile.
+struct Refused(Overload);
+
+impl Operator for Refused {
+    fn feed(&mut self, step: &Step<'_>, _: &mut Output) -> Result<(), Overload> {
+        Err(Overload { at: step.from, ..self.0.clone() })
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        None
+    }
+
+    fn memory_bytes(&self) -> usize {
+        0
+    }
+
+    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    fn restore(&mut self, _: &[u8]) -> postcard::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! What a search reads, and what it may spend.
+
+use fogcep_language::Time;
+use fogcep_language::rules::Pick;
+
+use super::{Missing, Scene, Seen, Trial};
+use crate::Overload;
+use crate::expr::{Env, Faults};
+use crate::operator::Step;
+use crate::pattern::model::Model;
+use crate::pattern::store::{Buffer, Head, Store};
+use crate::state::{Cell, Position};
+use crate::table::Tables;
+
+/// One event may cost a step for each so many bytes of the rule's memory limit, which leaves room
+/// for many passes over all that the rule can hold; but a small limit does not make it less than that.
+const BYTES_PER_STEP: usize = 8;
+const LEAST_WORK_LIMIT: usize = 1 << 21;
+
+/// The limit that ended a search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::pattern) enum Stop {
+    Work,
+    /// A mechanism's runs or tuples outgrew the memory limit.
+    PartialMatches,
+    Candidates,
+    Results,
+}
+
+pub(in crate::pattern) type Flow = Result<(), Stop>;
+
+impl Stop {
+    #[cold]
+    pub(in crate::pattern) fn overload(self, at: Time, memory_limit_bytes: usize) -> Overload {
+        match self {
+            Self::Work => {
+                let millions = work_limit(memory_limit_bytes) / 1_000_000;
+                Overload::new(
+                    at,
+                    format!("more than {millions} million steps of search for one event"),
+                )
+            }
+            Self::PartialMatches => Overload::memory(at, "partial matches", memory_limit_bytes),
+            Self::Candidates => {
+                Overload::memory(at, "candidates for one event", memory_limit_bytes)
+            }
+            Self::Results => Overload::results(at),
+        }
+    }
+}
+
+fn work_limit(memory_limit_bytes: usize) -> u64 {
+    (memory_limit_bytes / BYTES_PER_STEP).max(LEAST_WORK_LIMIT) as u64
+}
+
+/// One rule's view of one step. Work is counted in steps, about one for each event looked at.
+pub(in crate::pattern) struct Context<'a> {
+    pub(in crate::pattern) model: &'a Model,
+    pub(in crate::pattern) store: &'a Store,
+    pub(in crate::pattern) faults: &'a Faults,
+    /// The rule sees no event before this.
+    pub(in crate::pattern) begins: Time,
+    pub(in crate::pattern) memory_limit_bytes: usize,
+    tables: &'a Tables,
+    work: std::cell::Cell<u64>,
+    work_allowed: std::cell::Cell<u64>,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub(in crate::pattern) fn new(model: &'a Model, store: &'a Store, step: &Step<'a>) -> Self {
+        let Step { faults, tables, begins, memory_limit_bytes, .. } = *step;
+        let (work, work_allowed) = (0.into(), work_limit(memory_limit_bytes).into());
+        Self { model, store, faults, begins, memory_limit_bytes, tables, work, work_allowed }
+    }
+
+    /// The steps that were taken through it.
+    #[inline]
+    pub(in crate::pattern) fn work(&self) -> u64 {
+        self.work.get()
+    }
+
+    /// Starts on another event.
+    #[inline]
+    pub(in crate::pattern) fn renew_allowance(&self) {
+        self.work_allowed.set(self.work() + work_limit(self.memory_limit_bytes));
+    }
+
+    /// For loops that end soon anyway.
+    #[inline]
+    pub(in crate::pattern) fn count_work(&self, steps: usize) {
+        self.work.set(self.work() + steps as u64);
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn spend(&self, steps: usize) -> Flow {
+        self.count_work(steps);
+        if self.work() <= self.work_allowed.get() { Ok(()) } else { Err(Stop::Work) }
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn buffer(&self, variable: usize) -> &'a Buffer {
+        &self.store.buffers[self.model.variables[variable].buffer]
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn head(&self, variable: usize, position: Position) -> &'a Head {
+        self.buffer(variable).head(position)
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn trial(
+        &self,
+        variable: usize,
+        position: Position,
+        previous: Seen<Position>,
+    ) -> Trial<'a> {
+        let log = self.buffer(variable).log();
+        let (cells, time) = (log.cells(position), log.header(position).time);
+        Trial { variable, cells, time, previous, outer: None }
+    }
+
+    /// The row that an expression means by that pick of that variable.
+    #[inline]
+    pub(in crate::pattern) fn cells<'t>(
+        &self,
+        scene: &impl Scene,
+        mut trials: Option<&'t Trial<'t>>,
+        variable: usize,
+        pick: Pick,
+    ) -> Seen<&'t [Cell]>
+    where
+        'a: 't,
+    {
+        while let Some(trial) = trials {
+            match (pick, trial.previous) {
+                _ if trial.variable != variable => trials = trial.outer,
+                (Pick::Current, _) | (Pick::First, Err(Missing::Unbound)) => return Ok(trial.cells),
+                (Pick::Previous, previous) => {
+                    return Ok(self.buffer(variable).log().cells(previous?));
+                }
+                (Pick::First | Pick::Last, _) => break,
+            }
+        }
+        Ok(self.buffer(variable).log().cells(scene.pick(variable, pick)?))
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn env<'r>(&self, time: Time, rows: &'r [&'r [Cell]]) -> Env<'r>
+    where
+        'a: 'r,
+    {
+        Env { rows, time, tables: self.tables, faults: self.faults }
+    }
+}

@@ -1,0 +1,261 @@
+//! Joining more variables to those that are bound.
+
+use std::sync::Arc;
+
+use super::{Check, Context, Direction, Flow, Gaps, Skeleton, Test, Window};
+use crate::pattern::model::{Goal, Model, Term};
+use crate::pattern::set::Set;
+use crate::pattern::store::{Buffer, Cut, Held, Key, Terms};
+use crate::state::Position;
+
+/// Is given each binding that a search finds, and may use its other variables as it likes.
+pub(in crate::pattern) type Visit<'a> = dyn FnMut(&mut [Position]) -> Flow + 'a;
+
+/// The outcome of a [`Link`]'s tests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::pattern) enum Verdict {
+    Pass,
+    Fail,
+    /// All further events in this direction fail too.
+    FailOnward,
+}
+
+/// All that becomes decidable when `new` variables join `bound` ones.
+pub(in crate::pattern) struct Link {
+    pub(in crate::pattern) new: Set,
+    /// Each equality's term of a bound variable, and that of a new one. They are met by hashing.
+    equalities: Vec<[Arc<Term>; 2]>,
+    /// Pairs of variables whose first must precede its second.
+    order: Vec<(usize, usize)>,
+    /// Pairs that could otherwise take the same event.
+    distinct: Vec<(usize, usize)>,
+    /// Each with the direction in which its failure is final.
+    checks: Vec<(Arc<Check>, Option<Direction>)>,
+    present: Set,
+}
+
+impl Link {
+    /// Several new variables have passed their own checks already; a single one has not.
+    pub(in crate::pattern) fn new(goal: &Goal, model: &Model, bound: Set, new: Set) -> Self {
+        let is_due = |check: &Check| {
+            let is_passed =
+                check.needs.is_within(bound) || check.needs.is_within(new) && new.len() > 1;
+            check.needs.is_within(bound | new) && !is_passed
+        };
+        let mut link = Self::checking(goal, model, bound, new, is_due);
+        for variable in new.iter() {
+            let standing = model.standing(variable);
+            let before = model.latest(standing.before & bound, bound).iter();
+            link.order.extend(before.map(|earlier| (earlier, variable)));
+            let after = model.earliest(standing.after & bound, bound).iter();
+            link.order.extend(after.map(|later| (variable, later)));
+            let contenders = (model.contenders(variable) & bound).iter();
+            link.distinct.extend(contenders.map(|contender| (contender, variable)));
+        }
+        for class in &goal.classes {
+            let [outer, inner] = [bound, new].map(|side| representatives(class, side));
+            if let (Some(&first_outer), Some(&first_inner)) = (outer.first(), inner.first()) {
+                let pairs = inner.iter().map(|&term| [first_outer, term]);
+                let pairs = pairs.chain(outer[1..].iter().map(|&term| [term, first_inner]));
+                link.equalities.extend(pairs.map(|pair| pair.map(Arc::clone)));
+            }
+        }
+        link
+    }
+
+    /// Only those checks.
+    pub(in crate::pattern) fn checking(
+        goal: &Goal,
+        model: &Model,
+        bound: Set,
+        new: Set,
+        is_due: impl Fn(&Check) -> bool,
+    ) -> Self {
+        // Stored tuples are in the order of this variable, if they all end with the same one.
+        let mover = model.latest(new, new).sole();
+        let due = goal.checks.iter().filter(|check| is_due(check));
+        let mut checks: Vec<_> = due
+            .map(|check| {
+                (check.clone(), mover.and_then(|v| check.fails_onward(v, bound, goal, model)))
+            })
+            .collect();
+        // First what ends a scan for the price of a lookup, then conditions, then the rest.
+        checks.sort_by_cached_key(|(check, direction)| {
+            let is_cheap = check.conditions(goal, model).iter().all(|c| c.equality().is_some());
+            (!(direction.is_some() && is_cheap), !matches!(check.test, Test::Holds(_)))
+        });
+        let (equalities, order, distinct) = Default::default();
+        Self { new, equalities, order, distinct, checks, present: goal.present }
+    }
+
+    /// Leaves out the checks that must wait for the deadline.
+    pub(in crate::pattern) fn before_deadline(mut self) -> Self {
+        self.checks.retain(|(check, _)| !check.looks_ahead());
+        self
+    }
+
+    /// What the new side is indexed by.
+    pub(in crate::pattern) fn terms(&self) -> Terms {
+        let terms = self.equalities.iter().map(|[_, term]| term);
+        terms.map(|term| (self.new.rank(term.variable), term.clone())).collect()
+    }
+
+    /// The bound variables that precede a new one.
+    pub(in crate::pattern) fn earlier(&self) -> impl Iterator<Item = usize> {
+        self.order.iter().map(|pair| pair.0).filter(|&variable| !self.new.contains(variable))
+    }
+
+    /// The direction in which a scan can end soonest.
+    pub(in crate::pattern) fn direction(&self) -> Direction {
+        self.checks.iter().find_map(|&(_, direction)| direction).unwrap_or(Direction::Forward)
+    }
+
+    /// The key that the bound side looks for. With a null in it, nothing can join.
+    #[inline]
+    pub(in crate::pattern) fn wanted(
+        &self,
+        cx: &Context<'_>,
+        partition: Key,
+        binding: &[Position],
+    ) -> Option<Key> {
+        self.key(0, cx, partition, binding)
+    }
+
+    /// The key that the new side has.
+    #[inline]
+    pub(in crate::pattern) fn offered(
+        &self,
+        cx: &Context<'_>,
+        partition: Key,
+        binding: &[Position],
+    ) -> Option<Key> {
+        self.key(1, cx, partition, binding)
+    }
+
+    #[inline]
+    fn key(
+        &self,
+        side: usize,
+        cx: &Context<'_>,
+        partition: Key,
+        binding: &[Position],
+    ) -> Option<Key> {
+        self.equalities.iter().map(|pair| &pair[side]).try_fold(partition, |key, term| {
+            term.extend(
+                key,
+                cx.buffer(term.variable).log().cells(binding[term.variable]),
+                cx.faults,
+            )
+        })
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn is_in_order(&self, cx: &Context<'_>, binding: &[Position]) -> bool {
+        let head = |variable: usize| cx.head(variable, binding[variable]);
+        self.order.iter().all(|&(earlier, later)| head(earlier).precedes(head(later)))
+    }
+
+    /// Tests a binding that has the right key and is in order.
+    #[inline]
+    pub(in crate::pattern) fn test(
+        &self,
+        cx: &Context<'_>,
+        partition: Key,
+        binding: &[Position],
+        direction: Direction,
+    ) -> Verdict {
+        let head = |variable: usize| cx.head(variable, binding[variable]);
+        if self.distinct.iter().any(|&(a, b)| head(a).is(head(b))) {
+            return Verdict::Fail;
+        }
+        let gaps = Gaps { cx, partition, scene: &Skeleton { binding, present: self.present } };
+        match self.checks.iter().find(|(check, _)| !check.passes(&gaps)) {
+            None => Verdict::Pass,
+            Some(&(_, onward)) if onward == Some(direction) => Verdict::FailOnward,
+            Some(_) => Verdict::Fail,
+        }
+    }
+
+    /// Whether a binding passes a link that has no equalities and no order.
+    #[inline]
+    pub(in crate::pattern) fn admits(
+        &self,
+        cx: &Context<'_>,
+        partition: Key,
+        binding: &[Position],
+    ) -> bool {
+        self.checks.is_empty()
+            || self.test(cx, partition, binding, Direction::Forward) == Verdict::Pass
+    }
+}
+
+/// The class's terms on one side of a link. If they are of several variables, an earlier link has
+/// made them equal, and one stands for all.
+fn representatives(class: &[Arc<Term>], side: Set) -> Vec<&Arc<Term>> {
+    let mut terms: Vec<_> = class.iter().filter(|term| side.contains(term.variable)).collect();
+    if terms.iter().any(|term| term.variable != terms[0].variable) {
+        terms.truncate(1);
+    }
+    terms
+}
+
+/// Joins one variable by going through its buffer.
+pub(in crate::pattern) struct Scan {
+    variable: usize,
+    link: Link,
+    direction: Direction,
+    index: Held,
+}
+
+impl Scan {
+    /// The link has one new variable.
+    pub(in crate::pattern) fn new(link: Link, model: &Model, buffers: &mut [Buffer]) -> Self {
+        let variable = link.new.sole().expect("a scan binds one variable");
+        let index = buffers[model.variables[variable].buffer].hold_index(link.terms());
+        Self { variable, direction: link.direction(), link, index }
+    }
+
+    /// Visits the binding with each event in the window that joins it.
+    pub(in crate::pattern) fn run(
+        &self,
+        cx: &Context<'_>,
+        window: &Window<'_>,
+        binding: &mut [Position],
+        visit: &mut Visit<'_>,
+    ) -> Flow {
+        cx.spend(1)?;
+        let (buffer, partition) = (cx.buffer(self.variable), window.partition());
+        let listed =
+            self.link.wanted(cx, partition, binding).map(|key| buffer.listed(&self.index, key));
+        let Some(listed @ [_, ..]) = listed else { return Ok(()) };
+        let mut span = window.span(self.variable, buffer.stream(), false);
+        for &(earlier, later) in &self.link.order {
+            if later == self.variable {
+                span.start_by(Cut::after(cx.head(earlier, binding[earlier]), buffer.stream()));
+            } else {
+                span.end_by(Cut::before(cx.head(later, binding[later]), buffer.stream()));
+            }
+        }
+        let mut events = buffer.narrow(listed, &span).iter();
+        while let Some(&event) = self.direction.next(&mut events) {
+            cx.spend(1)?;
+            binding[self.variable] = event;
+            match self.link.test(cx, partition, binding, self.direction) {
+                Verdict::Pass => visit(binding)?,
+                Verdict::Fail => {}
+                Verdict::FailOnward => break,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Direction {
+    #[inline]
+    pub(in crate::pattern) fn next<I: DoubleEndedIterator>(self, items: &mut I) -> Option<I::Item> {
+        match self {
+            Self::Forward => items.next(),
+            Self::Backward => items.next_back(),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The rows of a log by partition, and by the values that equalities look for.
+
+use std::sync::Arc;
+
+use super::{Held, Lease, Lists};
+use crate::pattern::model::Term;
+use crate::state::Position;
+
+/// One side of each equality, with the place in a row of the event that it reads.
+pub(in crate::pattern) type Terms = Vec<(usize, Arc<Term>)>;
+
+/// Derived from its log, and built anew from it when someone comes to need it.
+pub(super) struct Index {
+    pub(super) terms: Terms,
+    pub(super) lists: Lists,
+    /// The rows before this are filed.
+    pub(super) seen: Position,
+    lease: Lease,
+}
+
+impl Index {
+    pub(super) fn clear(&mut self) {
+        (self.lists, self.seen) = (Lists::new(1), 0);
+    }
+}
+
+/// The indexes of one log.
+#[derive(Default)]
+pub(super) struct Indexes(Vec<Index>);
+
+impl Indexes {
+    pub(super) fn hold(&mut self, terms: Terms) -> Held {
+        let is_alike = |index: &Index| {
+            let alike =
+                |((i, a), (j, b)): (&(_, Arc<Term>), &(_, Arc<Term>))| i == j && a.expr == b.expr;
+            index.terms.len() == terms.len() && index.terms.iter().zip(&terms).all(alike)
+        };
+        let number = self.0.iter().position(is_alike).unwrap_or_else(|| {
+            self.0.push(Index { terms, lists: Lists::new(1), seen: 0, lease: Lease::default() });
+            self.0.len() - 1
+        });
+        self.0[number].lease.hold(number)
+    }
+
+    #[inline]
+    pub(super) fn lists(&self, index: &Held) -> &Lists {
+        &self.0[index.number].lists
+    }
+
+    /// Those that someone holds. The others are emptied.
+    #[inline]
+    pub(super) fn in_use(&mut self) -> impl Iterator<Item = &mut Index> {
+        self.0.iter_mut().filter_map(|index| {
+            if index.lease.holders() > 0 {
+                return Some(index);
+            }
+            if index.seen > 0 {
+                index.clear();
+            }
+            None
+        })
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0.iter_mut().for_each(Index::clear);
+    }
+
+    #[inline]
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.0.iter().map(|index| index.lists.memory_bytes()).sum()
+    }
+}

@@ -1,0 +1,113 @@
+//! Positions by key.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::Key;
+use crate::state::Position;
+
+/// A sweep for fewer expired rows than this, and less memory than that, would not pay.
+const SWEEP_ROWS: u64 = 32;
+const SWEEP_BYTES: usize = 4096;
+
+type List = SmallVec<[Position; 2]>;
+
+/// For each key a list of *entries*, each of `width` positions.
+///
+/// An entry is dead once its first position lies before the `start` of its log. The dead stay until
+/// their list is full or the log has turned over, so readers must pass them by.
+pub(in crate::pattern) struct Lists {
+    table: HashMap<Key, List>,
+    width: usize,
+    heap_bytes: usize,
+    swept_to: Position,
+}
+
+impl Lists {
+    pub(in crate::pattern) fn new(width: usize) -> Self {
+        Self { table: HashMap::default(), width, heap_bytes: 0, swept_to: 0 }
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn get(&self, key: Key) -> &[Position] {
+        self.table.get(&key).map_or(&[], |list| list)
+    }
+
+    /// The key's list, with room for one more entry.
+    #[inline]
+    pub(in crate::pattern) fn with_room(&mut self, key: Key, start: Position) -> &mut List {
+        let list = self.table.entry(key).or_default();
+        if list.len() + self.width > list.capacity() {
+            make_room(list, self.width, start, &mut self.heap_bytes);
+        }
+        list
+    }
+
+    /// Keeps those of the key's entries that `keep` accepts.
+    #[inline]
+    pub(in crate::pattern) fn retain(&mut self, key: Key, keep: impl FnMut(&[Position]) -> bool) {
+        if let Some(list) = self.table.get_mut(&key) {
+            retain(list, self.width, keep);
+        }
+    }
+
+    /// Drops the dead, and the keys that have no others, if the log has turned over since the last
+    /// time. So an idle key is gone within two windows, at a constant cost for each event.
+    #[inline]
+    pub(in crate::pattern) fn sweep(&mut self, start: Position, end: Position) {
+        let expired = start - self.swept_to;
+        let pays = expired >= SWEEP_ROWS || expired > 0 && self.heap_bytes > SWEEP_BYTES;
+        if pays && expired >= end - start {
+            self.sweep_now(start);
+        }
+    }
+
+    fn sweep_now(&mut self, start: Position) {
+        (self.swept_to, self.heap_bytes) = (start, 0);
+        self.table.retain(|_, list| {
+            retain(list, self.width, |entry| entry[0] >= start);
+            if !list.is_empty() && list.len() * 8 < list.capacity() {
+                list.shrink_to_fit();
+            }
+            self.heap_bytes += if list.is_empty() { 0 } else { heap_bytes(list) };
+            !list.is_empty()
+        });
+        self.table.shrink_to(self.table.len() * 4 + 2 * SWEEP_ROWS as usize);
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn memory_bytes(&self) -> usize {
+        self.table.capacity() * (size_of::<(Key, List)>() + 1) * 8 / 7 + self.heap_bytes
+    }
+}
+
+#[inline(never)]
+fn make_room(list: &mut List, width: usize, start: Position, counted_bytes: &mut usize) {
+    retain(list, width, |entry| entry[0] >= start);
+    let wanted = (2 * list.len()).max(list.len() + width);
+    if wanted > list.capacity() {
+        *counted_bytes -= heap_bytes(list);
+        list.reserve(wanted - list.len());
+        *counted_bytes += heap_bytes(list);
+    }
+}
+
+#[inline]
+fn retain(list: &mut List, width: usize, mut keep: impl FnMut(&[Position]) -> bool) {
+    let (positions, mut kept) = (&mut list[..], 0);
+    for at in (0..positions.len()).step_by(width) {
+        if keep(&positions[at..at + width]) {
+            match width {
+                _ if at == kept => {}
+                1 => positions[kept] = positions[at],
+                _ => positions.copy_within(at..at + width, kept),
+            }
+            kept += width;
+        }
+    }
+    list.truncate(kept);
+}
+
+fn heap_bytes(list: &List) -> usize {
+    if list.spilled() { list.capacity() * size_of::<Position>() } else { 0 }
+}

@@ -1,0 +1,133 @@
+//! What pattern rules share: buffers of events, their indexes, and the joins of trees.
+//!
+//! Rules that ask for the same thing get the same one. Whichever of them runs first in a step
+//! brings it up to date, and it counts in full towards the memory of each. What nobody holds any
+//! more is emptied.
+
+mod buffer;
+mod index;
+mod key;
+mod lists;
+mod order;
+mod saved;
+mod ticks;
+mod tuples;
+
+use std::sync::Arc;
+
+use fogcep_language::rules::Expr;
+use fogcep_language::{Duration, Name, Time};
+use foldhash::HashMap;
+
+pub(super) use self::buffer::Buffer;
+pub(super) use self::index::Terms;
+pub(super) use self::key::Key;
+pub(super) use self::lists::Lists;
+pub(super) use self::order::{Cut, Head, Span};
+pub(crate) use self::saved::SavedBuffer;
+pub(super) use self::tuples::Tuples;
+use super::tree::Joins;
+use crate::Overload;
+use crate::operator::{Step, Wiring};
+
+/// The shared state of a circuit's pattern rules.
+#[derive(Default)]
+pub(crate) struct Store {
+    pub(super) buffers: Vec<Buffer>,
+    pub(super) joins: Joins,
+    /// For each buffer, the window of its rules.
+    windows: Vec<Duration>,
+    /// For each buffer, what names it in a checkpoint.
+    fingerprints: Vec<u128>,
+    numbers: HashMap<u128, usize>,
+    /// The number of the current step, and where it starts.
+    pub(super) step: u64,
+    pub(super) from: Time,
+}
+
+/// Which events a rule wants buffered.
+pub(super) struct Wanted<'a> {
+    pub(super) stream: &'a Name,
+    /// Each reads only source 0.
+    pub(super) conditions: &'a [Expr],
+    pub(super) keys: &'a [usize],
+    /// Rules with other windows do not share, so that none pays for another's memory.
+    pub(super) window: Duration,
+    /// See [`Buffer::audience`].
+    pub(super) audience: &'a [usize],
+}
+
+impl Store {
+    pub(crate) fn begin_step(&mut self, from: Time) {
+        (self.step, self.from) = (self.step + 1, from);
+        if let Some(turn) = (self.step as usize).checked_rem(self.buffers.len()) {
+            let buffer = &mut self.buffers[turn];
+            if buffer.readers() == 0 && buffer.log.end() > 0 {
+                buffer.clear();
+            }
+            self.joins.tidy(self.step);
+        }
+    }
+
+    /// Subscribes the rule that is being built, and finds or makes the buffer.
+    pub(super) fn hold_buffer(wiring: &mut Wiring<'_>, wanted: &Wanted<'_>) -> Held {
+        let conditions: Vec<&Expr> = wanted.conditions.iter().collect();
+        let subscription = wiring.subscribe(wanted.stream, &conditions);
+        let fingerprint = saved::fingerprint(wanted, wiring.program, &wiring.patterns.fingerprints);
+        let field_count = wiring.program.fields(wanted.stream).map_or(0, |fields| fields.len());
+        let Self { buffers, windows, fingerprints, numbers, .. } = wiring.patterns;
+        let number = *numbers.entry(fingerprint).or_insert_with(|| {
+            buffers.push(Buffer::new(subscription, field_count, wanted));
+            windows.push(wanted.window);
+            fingerprints.push(fingerprint);
+            buffers.len() - 1
+        });
+        buffers[number].lease.hold(number)
+    }
+
+    /// Lets the buffer take in the step, unless it has.
+    #[inline]
+    pub(super) fn fill(&mut self, number: usize, step: &Step<'_>) -> Result<(), Overload> {
+        let buffer = &mut self.buffers[number];
+        if std::mem::replace(&mut buffer.step, self.step) == self.step {
+            return Ok(());
+        }
+        buffer.expire(self.from);
+        if buffer.audience.is_empty() {
+            // Its readers may have begun at different times, so each passes by what came before.
+            buffer.take(step.selected_from(Time::MIN, buffer.subscription), self.from);
+        } else {
+            self.spread_ticks(number, step)?;
+        }
+        self.file(number, step);
+        Ok(())
+    }
+
+    /// Builds the indexes of the buffer that were asked for since it was filled.
+    #[inline]
+    pub(super) fn file(&mut self, number: usize, step: &Step<'_>) {
+        self.buffers[number].file(step.faults);
+    }
+}
+
+/// Counts those who hold a shared thing.
+#[derive(Default)]
+pub(super) struct Lease(Arc<()>);
+
+impl Lease {
+    pub(super) fn hold(&self, number: usize) -> Held {
+        Held { number, _lease: self.0.clone() }
+    }
+
+    #[inline]
+    pub(super) fn holders(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
+    }
+}
+
+/// The number of a buffer, an index or a join, which is kept for as long as this is.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub(super) number: usize,
+    _lease: Arc<()>,
+}

@@ -1,0 +1,144 @@
+//! The order of events, and stretches of one stream within it.
+//!
+//! Events have two orders. *Preceding* is the language's partial one. The *listing* extends it to a
+//! total one, by putting simultaneous events in the order of their streams' names.
+
+use std::cmp::Ordering;
+
+use fogcep_language::Time;
+
+use super::Key;
+use crate::columns::{EventId, Origin};
+
+/// Which event a row is.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::pattern) struct Head {
+    pub(in crate::pattern) time: Time,
+    origin: Origin,
+    ordinal: u32,
+    /// Streams are numbered by name.
+    pub(in crate::pattern) stream: u32,
+    pub(in crate::pattern) partition: Key,
+}
+
+impl Head {
+    #[inline]
+    pub(in crate::pattern) fn new(id: EventId, stream: u32, partition: Key) -> Self {
+        Self { time: id.time, origin: id.origin, ordinal: id.ordinal, stream, partition }
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn id(&self) -> EventId {
+        EventId { time: self.time, origin: self.origin, ordinal: self.ordinal }
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn is(&self, other: &Self) -> bool {
+        self.id() == other.id() && self.stream == other.stream
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn precedes(&self, other: &Self) -> bool {
+        self.time < other.time
+            || self.time == other.time && self.stream == other.stream && self.id() < other.id()
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn cmp_listed(&self, other: &Self) -> Ordering {
+        let by_stream = (self.time, self.stream).cmp(&(other.time, other.stream));
+        by_stream.then_with(|| self.id().cmp(&other.id()))
+    }
+}
+
+/// A place between the events of one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::pattern) struct Cut {
+    time: Time,
+    place: InInstant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum InInstant {
+    Start,
+    Beside { origin: Origin, ordinal: u32, is_after: bool },
+    End,
+}
+
+impl Cut {
+    #[inline]
+    pub(in crate::pattern) fn start_of(time: Time) -> Self {
+        Self { time, place: InInstant::Start }
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn end_of(time: Time) -> Self {
+        Self { time, place: InInstant::End }
+    }
+
+    /// Where the stream's events that precede `head` end.
+    #[inline]
+    pub(in crate::pattern) fn before(head: &Head, stream: u32) -> Self {
+        if head.stream == stream { Self::beside(head, false) } else { Self::start_of(head.time) }
+    }
+
+    /// Where the stream's events that follow `head` begin.
+    #[inline]
+    pub(in crate::pattern) fn after(head: &Head, stream: u32) -> Self {
+        if head.stream == stream { Self::beside(head, true) } else { Self::end_of(head.time) }
+    }
+
+    /// Where the listing passes from the stream's events to `head`, or on from `head` to them.
+    #[inline]
+    pub(in crate::pattern) fn listed(head: &Head, stream: u32, is_after: bool) -> Self {
+        match stream.cmp(&head.stream) {
+            Ordering::Less => Self::end_of(head.time),
+            Ordering::Equal => Self::beside(head, is_after),
+            Ordering::Greater => Self::start_of(head.time),
+        }
+    }
+
+    #[inline]
+    fn beside(&Head { time, origin, ordinal, .. }: &Head, is_after: bool) -> Self {
+        Self { time, place: InInstant::Beside { origin, ordinal, is_after } }
+    }
+
+    /// Whether that event of its stream lies before it.
+    #[inline]
+    pub(in crate::pattern) fn is_past(&self, head: &Head) -> bool {
+        if head.time == self.time {
+            Self::beside(head, true) <= *self
+        } else {
+            head.time < self.time
+        }
+    }
+}
+
+/// The events of one stream between two cuts.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::pattern) struct Span {
+    pub(in crate::pattern) from: Cut,
+    pub(in crate::pattern) to: Cut,
+}
+
+impl Span {
+    /// Both instants are included.
+    #[inline]
+    pub(in crate::pattern) fn during(earliest: Time, latest: Time) -> Self {
+        Self { from: Cut::start_of(earliest), to: Cut::end_of(latest) }
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn start_by(&mut self, cut: Cut) {
+        self.from = self.from.max(cut);
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn end_by(&mut self, cut: Cut) {
+        self.to = self.to.min(cut);
+    }
+
+    #[inline]
+    pub(in crate::pattern) fn contains(&self, head: &Head) -> bool {
+        !self.from.is_past(head) && self.to.is_past(head)
+    }
+}
