@@ -127,8 +127,10 @@ fn detect(window: &mut Window, targets: &Targets) -> Result<Option<Format>, Stri
     const ONE_A_LINE: &str =
         "this is one JSON document; `jq -c` writes JSON Lines, an object a line";
     let lines = window.lines();
-    let mut filled = lines.split(|&byte| byte == window.newline).map(<[u8]>::trim_ascii);
-    match filled.find(|line| !line.is_empty()) {
+    let trimmed = lines.split(|&byte| byte == window.newline).map(<[u8]>::trim_ascii);
+    let mut filled = trimmed.filter(|line| !line.is_empty());
+    let is_comment = |line: &&[u8]| line.starts_with(b"#") || line.starts_with(b"//");
+    match filled.clone().find(|line| !is_comment(line)).or_else(|| filled.next()) {
         None if lines.is_empty() && window.held_bytes() > MAX_MESSAGE_BYTES => {
             Err("the first line is over the limit, 1 MiB".into())
         }

@@ -70,7 +70,7 @@ pub struct Options {
     pub progress: Arc<Progress>,
     /// Every batch but the last has at least this many events, before `DISTINCT`.
     pub min_batch_events: usize,
-    /// How many bytes of events are sorted in memory at a time; 16 MiB if none.
+    /// How many bytes of events are sorted in memory at a time; 8 MiB if none.
     pub sort_memory_bytes: Option<usize>,
 }
 

@@ -12,7 +12,7 @@ use super::merge::{Block, Merge, Source};
 use super::spill::Spill;
 use super::{Error, Options, Report, no_events};
 
-const SORT_MEMORY_BYTES: usize = 16 << 20;
+const SORT_MEMORY_BYTES: usize = 8 << 20;
 /// A merge holds one block of each run.
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_MERGED_RUNS: usize = 128;

@@ -87,7 +87,7 @@ fn doubt_about_a_whole_file_is_an_error() {
         (b"id,temp,n\na,1,1\n", "has no TIME FROM"),
         (b"ts,id,temp,n,n\n", "columns 4 and 5 are both `n`"),
         (b"ts,id,temp,n\n01/02/2025,a,1,1\n", "probe-7.csv:2: time: `01/02/2025`"),
-        (b"ts,id,temp,n\n1,a,\"1,234\",1\n", "decimal comma"),
+        (b"ts,id,temp,n\n1,a,\"1,234\",1\n", "grouped thousands"),
         (b"\xff\xfet\0s\0", "UTF-16"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\0\x01", "probe-7.csv"),
         (b"[\n{\"ts\": 1}\n]\n", "JSON Lines"),

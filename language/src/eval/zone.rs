@@ -66,5 +66,8 @@ impl Zone {
 
 #[inline]
 pub(super) fn at_offset(local: DateTime, offset: Offset) -> Option<Time> {
-    Some(Time::from_micros(offset.to_timestamp(local).ok()?.as_microsecond()))
+    let instant = offset.to_timestamp(local).ok()?;
+    Some(Time::from_micros(
+        instant.as_second() * 1_000_000 + i64::from(instant.subsec_microsecond()),
+    ))
 }

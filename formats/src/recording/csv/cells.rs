@@ -28,7 +28,8 @@ pub(super) struct Table<'a> {
     first_line: u64,
     /// Of copied rows, which are also unquoted and trimmed: the line of each.
     lines: Option<&'a [u64]>,
-    pub(super) separator: u8,
+    /// Whether every row's last cell is followed by two bytes, CR and LF.
+    is_crlf: bool,
 }
 
 impl<'a> Table<'a> {
@@ -40,27 +41,42 @@ impl<'a> Table<'a> {
         self.lines.map_or(self.first_line + u64::from(row), |lines| lines[row as usize])
     }
 
-    /// The text from a cell's start onwards, and the cell's length with any spaces around it.
-    #[inline(always)]
-    pub(super) fn span(&self, row: u32, column: usize) -> (&'a [u8], usize) {
-        let cell = row as usize * self.width + column;
-        let (start, next) = (self.starts[cell] as usize, self.starts[cell + 1] as usize);
-        let mut length = next - 1 - start;
-        if column + 1 == self.width && self.lines.is_none() {
-            length -= usize::from(length > 0 && self.text[next - 2] == b'\r');
-        }
-        (&self.text[start..], length)
+    #[inline]
+    pub(super) fn column(&self, column: usize) -> Spans<'a> {
+        let gap = 1 + u32::from(self.is_crlf && column + 1 == self.width);
+        let starts = self.starts.get(column..).unwrap_or_default();
+        Spans { text: self.text, starts, width: self.width, gap }
     }
 
     /// A cell, without its quotes or the spaces outside them.
     #[inline]
     pub(super) fn cell(&self, row: u32, column: usize) -> &'a [u8] {
-        let (text, length) = self.span(row, column);
+        let (text, length) = self.column(column).get(row);
         if self.lines.is_some() { &text[..length] } else { text[..length].trim_ascii() }
     }
 
     pub(super) fn is_blank(&self, row: u32) -> bool {
         (0..self.width).all(|column| self.cell(row, column).is_empty())
+    }
+}
+
+/// The cells of one column. Small enough to live in registers during a loop.
+#[derive(Clone, Copy)]
+pub(super) struct Spans<'a> {
+    text: &'a [u8],
+    starts: &'a [u32],
+    width: usize,
+    /// From a cell's end to the next one's start.
+    gap: u32,
+}
+
+impl<'a> Spans<'a> {
+    /// The text from a cell's start onwards, and the cell's length with any spaces around it.
+    #[inline(always)]
+    pub(super) fn get(self, row: u32) -> (&'a [u8], usize) {
+        let cell = row as usize * self.width;
+        let (next, start) = (self.starts[cell + 1], self.starts[cell]);
+        (&self.text[start as usize..], (next - self.gap - start) as usize)
     }
 }
 
@@ -87,21 +103,23 @@ impl Splitter {
         window: &'a Window,
         refusals: &mut Vec<(u64, Refusal)>,
     ) -> (Table<'a>, usize, u64) {
-        let (width, separator) = (self.width, self.dialect.separator);
-        let table = |text, starts, lines| Table {
+        let width = self.width;
+        let table = |text, starts, lines, is_crlf| Table {
             text,
             starts,
             width,
             first_line: window.line,
             lines,
-            separator,
+            is_crlf,
         };
         if let Some(rows) = self.index(window) {
-            let table = table(window.padded(), &self.starts[..=rows * width], None);
-            return (table, window.lines().len(), rows as u64);
+            let (text, starts) = (window.padded(), &self.starts[..=rows * width]);
+            let mut row_ends = starts.iter().step_by(width).skip(1);
+            let is_crlf = row_ends.all(|&next| text[..next as usize].ends_with(b"\r\n"));
+            return (table(text, starts, None, is_crlf), window.lines().len(), rows as u64);
         }
         let (bytes, lines) = self.copy_rows(window, refusals);
-        (table(&self.copy.text, &self.copy.starts, Some(&self.lines)), bytes, lines)
+        (table(&self.copy.text, &self.copy.starts, Some(&self.lines), false), bytes, lines)
     }
 
     /// Finds the cells of a regular chunk, and gives the number of its rows.
@@ -231,7 +249,7 @@ impl Cells {
     }
 
     fn end_cell(&mut self) {
-        self.text.push(0);
+        self.text.push(b'\n');
         self.starts.push(self.text.len() as u32);
     }
 

@@ -8,9 +8,10 @@ use fogcep_language::eval::Misfit;
 use fogcep_language::rules::{Expr, ExprKind, Function, PathStep, Raw};
 use fogcep_language::{Time, Type, Value, Zone};
 
-use super::cells::Table;
+use super::cells::{Spans, Table};
 use super::header::Header;
 use super::numbers;
+use super::spelling::Marks;
 use crate::record::{Record, utf8};
 use crate::recording::file::TIME_NAMES;
 use crate::shape::{Refusal, Shape, expressions, path_text};
@@ -21,6 +22,7 @@ pub(super) struct Binding {
     pub(super) shape: Shape,
     /// The column that stands for the arrival time.
     arrival: Option<usize>,
+    marks: Marks,
     timeless: Refusal,
 }
 
@@ -44,7 +46,7 @@ impl Binding {
                 Unbound::Twice(message) => message,
             })?;
         }
-        Ok(Self { shape, arrival, timeless: declared.timeless() })
+        Ok(Self { shape, arrival, marks: header.marks, timeless: declared.timeless() })
     }
 
     /// Appends the events of those rows, and the rows that give none to `refusals`.
@@ -58,7 +60,7 @@ impl Binding {
     ) {
         if self.shape.intake.filter.is_some() {
             rows.retain(|&row| {
-                let verdict = self.shape.accepts(&CsvRecord { table, row, arrival: self.arrival });
+                let verdict = self.shape.accepts(&self.record(table, row));
                 verdict.map_err(|refusal| refusals.push((row, refusal))).unwrap_or(false)
             });
         }
@@ -82,6 +84,10 @@ impl Binding {
         }
     }
 
+    fn record<'a>(&self, table: Table<'a>, row: u32) -> CsvRecord<'a> {
+        CsvRecord { table, row, arrival: self.arrival, marks: self.marks }
+    }
+
     fn times(
         &mut self,
         table: Table,
@@ -93,25 +99,32 @@ impl Binding {
             Some(from) => plain_column(&from.value).filter(|_| from.layout.is_none()),
             None => self.arrival,
         };
-        times.extend(rows.iter().map(|&row| {
-            let quick =
-                plain.and_then(|column| quick_time(table.span(row, column), &self.shape.zone));
-            match quick.map_or_else(|| self.time(table, row), Ok) {
+        let times = grow(times, rows.len());
+        let cells = plain.map(|column| table.column(column));
+        let is_numbers = |cells: &Spans| {
+            let first = rows.first().map(|&row| cells.get(row));
+            first.is_some_and(|(text, length)| text[..length].iter().all(u8::is_ascii_digit))
+        };
+        let rest = match cells.filter(is_numbers) {
+            Some(cells) => numbers::epochs(cells, rows, times),
+            None => (0..rows.len()).collect(),
+        };
+        for at in rest {
+            let (text, length) = cells.map_or((&[][..], 0), |cells| cells.get(rows[at]));
+            let iso = Time::parse_iso(&text[..length], &self.shape.zone);
+            match iso.map_or_else(|| self.time(table, rows[at]), Ok) {
                 Ok(time) => {
                     self.shape.zone.set_near(time);
-                    time
+                    times[at] = time;
                 }
-                Err(refusal) => {
-                    refusals.push((row, refusal));
-                    Time::MIN
-                }
+                Err(refusal) => refusals.push((rows[at], refusal)),
             }
-        }));
+        }
     }
 
     #[inline(never)]
     fn time(&self, table: Table, row: u32) -> Result<Time, Refusal> {
-        let record = CsvRecord { table, row, arrival: self.arrival };
+        let record = self.record(table, row);
         match self.shape.time(&record) {
             Ok(Some(time)) => Ok(time),
             own if !self.shape.takes_arrival() => {
@@ -136,69 +149,53 @@ impl Binding {
     ) {
         let expr = &self.shape.intake.values[field];
         let mut zone = self.shape.zone.clone();
-        let mut evaluate = |at: usize, column: &mut Column| {
-            let record = CsvRecord { table, row: rows[at], arrival: self.arrival };
+        let mut evaluate = |at: usize| {
+            let record = self.record(table, rows[at]);
             zone.set_near(times[at]);
-            match self.shape.eval_in(expr, &record, &zone) {
-                Ok(value) => column.push(&value),
-                Err(misfit) => {
-                    let name = &self.shape.stream.fields[field].name;
-                    refusals.push((rows[at], Refusal::misfit(name, &misfit)));
-                    column.push_null();
+            self.shape.eval_in(expr, &record, &zone).unwrap_or_else(|misfit| {
+                let name = &self.shape.stream.fields[field].name;
+                refusals.push((rows[at], Refusal::misfit(name, &misfit)));
+                Value::Null
+            })
+        };
+        match (plain_column(expr), &mut column.data, &expr.kind) {
+            (Some(cell), Data::Int(ints), _) if expr.ty == Type::Int => {
+                let (first, ints) = (ints.len(), grow(ints, rows.len()));
+                for at in numbers::ints(table.column(cell), rows, ints) {
+                    match evaluate(at) {
+                        Value::Int(int) => ints[at] = int,
+                        _ => column.nulls.insert(first + at),
+                    }
                 }
             }
-        };
-        if let ExprKind::Literal(value) = &expr.kind {
-            return rows.iter().for_each(|_| column.push(value));
-        }
-        let plain = plain_column(expr);
-        let mut at = 0;
-        while at < rows.len() {
-            at += plain.map_or(0, |cell| {
-                quick_cells(table, &rows[at..], cell, &expr.ty, &mut column.data)
-            });
-            if at < rows.len() {
-                evaluate(at, column);
-                at += 1;
+            (Some(cell), Data::Float(floats), _) if self.marks != Marks::DecimalCommas => {
+                let (first, floats) = (floats.len(), grow(floats, rows.len()));
+                for at in numbers::floats(table.column(cell), rows, floats) {
+                    match evaluate(at) {
+                        Value::Float(float) => floats[at] = float,
+                        _ => column.nulls.insert(first + at),
+                    }
+                }
             }
+            (Some(cell), Data::Text(_), _) => {
+                for (at, &row) in rows.iter().enumerate() {
+                    match (str::from_utf8(table.cell(row, cell)), &mut column.data) {
+                        (Ok(text), Data::Text(texts)) if !text.is_empty() => texts.push(text),
+                        _ => column.push(&evaluate(at)),
+                    }
+                }
+            }
+            (_, _, ExprKind::Literal(value)) => rows.iter().for_each(|_| column.push(value)),
+            _ => (0..rows.len()).for_each(|at| column.push(&evaluate(at))),
         }
     }
 }
 
-/// Appends cells until one needs more than a quick parser, and gives how many it took.
-fn quick_cells(table: Table, rows: &[u32], column: usize, ty: &Type, data: &mut Data) -> usize {
-    #[inline(always)]
-    fn append<T>(rows: &[u32], values: &mut Vec<T>, parse: impl Fn(u32) -> Option<T>) -> usize {
-        let before = values.len();
-        values.reserve(rows.len());
-        values.extend(rows.iter().map_while(|&row| parse(row)));
-        values.len() - before
-    }
-    match (data, ty) {
-        (Data::Int(ints), Type::Int) => append(rows, ints, |row| {
-            let (text, length) = table.span(row, column);
-            numbers::int(text, length)
-        }),
-        (Data::Float(floats), _) => append(rows, floats, |row| {
-            let (text, length) = table.span(row, column);
-            fast_float2::parse(&text[..length]).ok().filter(|float: &f64| float.is_finite())
-        }),
-        (Data::Text(texts), _) => {
-            let text = |&row: &u32| {
-                str::from_utf8(table.cell(row, column)).ok().filter(|text| !text.is_empty())
-            };
-            rows.iter().map_while(text).map(|text| texts.push(text)).count()
-        }
-        _ => 0,
-    }
-}
-
-#[inline(always)]
-fn quick_time((text, length): (&[u8], usize), zone: &Zone) -> Option<Time> {
-    match numbers::int(text, length) {
-        Some(count) => Time::from_epoch(count),
-        None => Time::parse_iso(&text[..length], zone),
-    }
+/// Appends that many default values, and lends them.
+fn grow<T: Clone + Default>(values: &mut Vec<T>, count: usize) -> &mut [T] {
+    let first = values.len();
+    values.resize(first + count, T::default());
+    &mut values[first..]
 }
 
 /// The column, if the expression is nothing more.
@@ -270,6 +267,7 @@ struct CsvRecord<'a> {
     table: Table<'a>,
     row: u32,
     arrival: Option<usize>,
+    marks: Marks,
 }
 
 impl Record for CsvRecord<'_> {
@@ -285,12 +283,9 @@ impl Record for CsvRecord<'_> {
             (Raw::Arrival, Some(column)) => cell(column)?,
             _ => "",
         };
-        Value::parse(text, ty, zone).or_else(|misfit| {
-            let is_number = matches!(ty, Type::Int | Type::Float | Type::Time);
-            match is_number.then(|| numbers::respell(text, self.table.separator)).transpose()? {
-                Some(Some(plain)) => Value::parse(&plain, ty, zone).map_err(|_| misfit),
-                _ => Err(misfit),
-            }
-        })
+        let is_number = matches!(ty, Type::Int | Type::Float | Type::Time);
+        let plain = if is_number { self.marks.respell(text, ty)? } else { None };
+        let respelt = plain.and_then(|plain| Value::parse(&plain, ty, zone).ok());
+        respelt.map_or_else(|| Value::parse(text, ty, zone), Ok)
     }
 }

@@ -1,6 +1,7 @@
 //! Finding a file's header and its separator.
 
 use super::cells::{Cells, Dialect};
+use super::spelling::Marks;
 use crate::json::alike;
 use crate::recording::input::listing;
 use crate::recording::window::Window;
@@ -12,6 +13,7 @@ const MAX_PREAMBLE_LINES: usize = 32;
 pub(super) struct Header {
     pub(super) names: Vec<String>,
     pub(super) dialect: Dialect,
+    pub(super) marks: Marks,
 }
 
 impl Header {
@@ -34,13 +36,13 @@ impl Header {
                 let is_blank = names.iter().all(String::is_empty);
                 if !is_blank && Some(rank) > best_rank {
                     best_rank = Some(rank);
-                    best = Some((Self { names, dialect }, start + length, above as u64 + lines));
+                    best = Some((names, dialect, start + length, above as u64 + lines));
                 }
             }
         }
-        let (header, bytes, lines) = best.ok_or("its first lines hold no header")?;
+        let (names, dialect, bytes, lines) = best.ok_or("its first lines hold no header")?;
         window.consume(bytes, lines);
-        Ok(header)
+        Ok(Self { names, dialect, marks: Marks::of(window.lines(), dialect.separator) })
     }
 
     /// The column of that name; else one whose name differs only in case and surrounding spaces.

@@ -3,15 +3,14 @@
 mod cells;
 mod columns;
 mod header;
+mod names;
 mod numbers;
+mod spelling;
 
-use std::sync::Arc;
-
-use fogcep_language::rules::{ExprKind, Stream};
+use fogcep_language::rules::ExprKind;
 use fogcep_language::{Time, Zone};
 
 use super::file::{Output, TIME_NAMES, Targets};
-use super::input::{find_stream, no_such_stream};
 use super::window::Window;
 use crate::message::Unpacker;
 use crate::record::{JsonRecord, utf8};
@@ -19,11 +18,12 @@ use crate::shape::{Refusal, expressions};
 use cells::{Splitter, Table};
 use columns::{Binding, column_name};
 use header::Header;
+use names::Names;
 
 /// How a row finds its stream.
 enum Route {
     To(usize),
-    ByName(usize, NameCache),
+    ByName(usize, Names),
     /// Each row is an MQTT message.
     Message {
         topic: usize,
@@ -71,12 +71,7 @@ impl CsvReader {
         match &mut self.route {
             Route::To(stream) => self.rows[*stream].extend(all_rows),
             Route::ByName(column, names) => {
-                for row in all_rows {
-                    match names.find(table.span(row, *column), &targets.streams) {
-                        Ok(stream) => self.rows[stream].push(row),
-                        Err(refusal) => refusals.push((row, refusal)),
-                    }
-                }
+                names.distribute(table, *column, &targets.streams, &mut self.rows, &mut refusals);
             }
             Route::Message { topic, payload, arrival, unpacker } => {
                 for row in all_rows.filter(|&row| !table.is_blank(row)) {
@@ -141,7 +136,7 @@ fn route(header: &Header, targets: &Targets) -> Result<Route, String> {
             .column("type")?
             .ok_or_else(|| header.lacks("`stream` or `type`, so give the input as STREAM=FILE"))?,
     };
-    Ok(Route::ByName(column, NameCache::default()))
+    Ok(Route::ByName(column, Names::default()))
 }
 
 fn message(
@@ -163,51 +158,4 @@ fn message(
             .map_err(|misfit| Refusal::misfit("time", &misfit))?,
         ..JsonRecord::default()
     })
-}
-
-/// Streams by the bytes of their names' cells. A hit takes no branch that depends on the stream,
-/// which the processor would mispredict at nearly every row.
-struct NameCache(Box<[(u128, usize); Self::SLOTS]>);
-
-impl Default for NameCache {
-    fn default() -> Self {
-        // No key has this length in its top byte.
-        Self(Box::new([(u128::MAX, 0); Self::SLOTS]))
-    }
-}
-
-impl NameCache {
-    const SLOTS: usize = 1024;
-
-    #[inline(always)]
-    fn find(
-        &mut self,
-        (text, length): (&[u8], usize),
-        streams: &[Arc<Stream>],
-    ) -> Result<usize, Refusal> {
-        const MASKS: [u128; 16] = {
-            let (mut masks, mut length) = ([0; 16], 0);
-            while length < 16 {
-                masks[length] = (1 << (8 * length)) - 1;
-                length += 1;
-            }
-            masks
-        };
-        let (Some(word), Some(mask)) = (text.first_chunk(), MASKS.get(length)) else {
-            return look_up(&text[..length], streams);
-        };
-        let key = u128::from_le_bytes(*word) & mask | (length as u128) << 120;
-        let hash = (key as u64 ^ (key >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let slot = &mut self.0[(hash >> (64 - Self::SLOTS.ilog2())) as usize];
-        if slot.0 != key {
-            *slot = (key, look_up(&text[..length], streams)?);
-        }
-        Ok(slot.1)
-    }
-}
-
-#[inline(never)]
-fn look_up(cell: &[u8], streams: &[Arc<Stream>]) -> Result<usize, Refusal> {
-    let name = String::from_utf8_lossy(cell.trim_ascii());
-    find_stream(streams, &name).ok_or_else(|| no_such_stream(streams, &name).into())
 }

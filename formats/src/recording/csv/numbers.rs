@@ -1,104 +1,116 @@
-//! Numbers in cells.
+//! Columns of plainly written numbers, which is where most of a file's time goes.
+//!
+//! Each function fills `values` from the cells of `rows`, and lists the places that it could not
+//! read, where it leaves zero. Digits are gathered into words of eight, and then converted two
+//! words at a time, so that nothing branches on how long a number is.
 
-use fogcep_language::eval::Misfit;
+use fogcep_language::Time;
+use wide::bytemuck::cast;
+use wide::{i16x8, i64x2, u8x16, u16x8, u64x2};
 
-/// The first `length` bytes of `text` as an integer, if they are up to 16 digits and perhaps a minus.
-/// Reads eight bytes at a time, so `text` must go on past the cell.
-#[inline(always)]
-pub(super) fn int(text: &[u8], length: usize) -> Option<i64> {
-    match unsigned(text, length) {
-        None if length > 1 && text[0] == b'-' => unsigned(&text[1..], length - 1).map(|int| -int),
-        found => found,
+use super::cells::Spans;
+
+const NOT_DIGITS: i64 = -1;
+
+#[inline(never)]
+pub(super) fn ints(cells: Spans, rows: &[u32], values: &mut [i64]) -> Vec<usize> {
+    for (&row, value) in rows.iter().zip(&mut *values) {
+        let (text, length) = cells.get(row);
+        *value = digits(text, length);
     }
-}
-
-#[inline(always)]
-fn unsigned(text: &[u8], length: usize) -> Option<i64> {
-    match length {
-        1..=8 => digits(text, length),
-        9..=16 => {
-            Some(digits(text, length - 8)? * 100_000_000 + digits(text.get(length - 8..)?, 8)?)
-        }
-        _ => None,
-    }
-}
-
-/// One to eight digits, without a branch on how many.
-#[inline(always)]
-fn digits(text: &[u8], length: usize) -> Option<i64> {
-    const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-    // The shift drops what follows the cell, and puts zeros before its first digit.
-    let word = (u64::from_le_bytes(*text.first_chunk()?) ^ (EACH_BYTE * 0x30)) << (64 - 8 * length);
-    if (word | word.wrapping_add(EACH_BYTE * (0x80 - 10))) & (EACH_BYTE * 0x80) != 0 {
-        return None;
-    }
-    let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
-}
-
-/// A number with a decimal comma or grouped digits, respelt plainly. None if it is neither.
-///
-/// `1,234` is a fraction in a file of semicolons, which exist because commas are decimal there.
-/// In any other file it has two readings.
-pub(super) fn respell(text: &str, separator: u8) -> Result<Option<String>, Misfit> {
-    let (sign, body) = text.split_at(usize::from(text.starts_with(['-', '+'])));
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let ungroup = |whole: &str, marks: &[char]| {
-        let mut groups = whole.split(marks);
-        let first = groups.next().filter(|first| is_digits(first))?;
-        let may_lead = first.len() <= 3 && !first.starts_with('0');
-        groups
-            .all(|group| may_lead && group.len() == 3 && is_digits(group))
-            .then(|| whole.replace(marks, ""))
-    };
-    let read = |decimal: char, group: char| {
-        let (whole, fraction) = body.split_once(decimal).unwrap_or((body, "0"));
-        let whole = ungroup(whole, &[group, ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}'])?;
-        let is_fraction = fraction.starts_with(|c: char| c.is_ascii_digit());
-        is_fraction
-            .then(|| format!("{sign}{whole}.{fraction}"))
-            .filter(|plain| plain.parse::<f64>().is_ok())
-    };
-    match (read(',', '.'), read('.', ',')) {
-        (Some(one), Some(other)) if one != other && separator != b';' => Err(Misfit::ambiguous(
-            text,
-            "may have a decimal comma or grouped thousands; save numbers as 1234.5",
-        )),
-        (one, other) => Ok(one.or(other)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn words_of_digits_agree_with_the_standard_parser() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..20_000 {
-            let mut byte = || match random.u8(..30) {
-                0 => random.u8(..),
-                1 => b'-',
-                _ => random.u8(b'0'..=b'9'),
-            };
-            let text: [u8; 32] = std::array::from_fn(|_| byte());
-            let length = random.usize(..=16);
-            let cell = str::from_utf8(&text[..length]).ok().filter(|cell| !cell.starts_with('+'));
-            assert_eq!(int(&text, length), cell.and_then(|cell| cell.parse().ok()), "{cell:?}");
+    let mut misses = Vec::new();
+    if !convert(values) {
+        for (at, value) in values.iter_mut().enumerate().filter(|(_, value)| **value < 0) {
+            let (text, length) = cells.get(rows[at]);
+            let negative_or_long =
+                str::from_utf8(&text[..length]).ok().and_then(|text| text.parse().ok());
+            *value = negative_or_long.unwrap_or_else(|| miss(&mut misses, at));
         }
     }
+    misses
+}
 
-    #[test]
-    fn commas_are_read_only_where_they_have_one_meaning() {
-        let read =
-            |text, separator| respell(text, separator).map_err(|misfit| misfit.is_ambiguous());
-        assert_eq!(read("-21,5", b','), Ok(Some("-21.5".into())));
-        assert_eq!(read("0,125", b','), Ok(Some("0.125".into())));
-        assert_eq!(read("1.234,5", b';'), Ok(Some("1234.5".into())));
-        assert_eq!(read("1,234.5", b','), Ok(Some("1234.5".into())));
-        assert_eq!(read("1,234", b';'), Ok(Some("1.234".into())));
-        assert_eq!(read("1,234", b'\t'), Err(true));
-        assert_eq!(read("1,2,3", b';'), Ok(None));
+/// Times since the epoch, of up to 16 digits.
+#[inline(never)]
+pub(super) fn epochs(cells: Spans, rows: &[u32], values: &mut [Time]) -> Vec<usize> {
+    let halves = rows.iter().map(|&row| match cells.get(row) {
+        (text, length @ 9..) => [digits(text, length - 8), digits(&text[length - 8..], 8)],
+        (text, length) => [0, digits(text, length)],
+    });
+    let mut halves: Vec<_> = halves.collect();
+    convert(halves.as_flattened_mut());
+    let mut misses = Vec::new();
+    for (at, (&[high, low], value)) in halves.iter().zip(values).enumerate() {
+        let time = Time::from_epoch(high * 100_000_000 + low).filter(|_| high | low >= 0);
+        *value = time.unwrap_or_else(|| miss(&mut misses, at));
+    }
+    misses
+}
+
+#[inline(never)]
+pub(super) fn floats(cells: Spans, rows: &[u32], values: &mut [f64]) -> Vec<usize> {
+    let mut misses = Vec::new();
+    for (at, (&row, value)) in rows.iter().zip(values).enumerate() {
+        let (text, length) = cells.get(row);
+        let float =
+            fast_float2::parse(&text[..length]).ok().filter(|float: &f64| float.is_finite());
+        *value = float.unwrap_or_else(|| miss(&mut misses, at));
+    }
+    misses
+}
+
+#[cold]
+fn miss<T: Default>(misses: &mut Vec<usize>, at: usize) -> T {
+    misses.push(at);
+    T::default()
+}
+
+/// One to eight bytes, each less `'0'`, after as many zeros as fill the word.
+#[inline(always)]
+fn digits(text: &[u8], length: usize) -> i64 {
+    match text.first_chunk() {
+        Some(word) if matches!(length, 1..=8) && cfg!(target_endian = "little") => {
+            (i64::from_le_bytes(*word) ^ i64::from_le_bytes([b'0'; 8])) << (64 - 8 * length)
+        }
+        _ => NOT_DIGITS,
+    }
+}
+
+/// Replaces each word of [`digits`] by its number, or by [`NOT_DIGITS`]. Says whether all were numbers.
+fn convert(words: &mut [i64]) -> bool {
+    let mut seen = i64x2::ZERO;
+    let mut convert_two = |words: [i64; 2]| -> [i64; 2] {
+        let excess: i64x2 = cast(cast::<_, u8x16>(words).saturating_sub(u8x16::splat(9)));
+        let twos: u16x8 = (cast::<_, u16x8>(words) * u16x8::splat(10 << 8 | 1)) >> 8;
+        let fours: u64x2 = cast(cast::<_, i16x8>(twos).dot(cast([[100_i16, 1]; 4])));
+        let fours: i16x8 = cast(fours | fours >> 16);
+        let eights: i64x2 = cast(fours.dot(cast([[10_000_i16, 1, 0, 0]; 2])));
+        seen |= excess;
+        cast(eights | !excess.simd_eq(i64x2::ZERO))
+    };
+    let (pairs, odd) = words.as_chunks_mut();
+    pairs.iter_mut().for_each(|pair| *pair = convert_two(*pair));
+    odd.iter_mut().for_each(|word| *word = convert_two([*word, 0])[0]);
+    seen == i64x2::ZERO
+}
+
+#[test]
+fn words_of_digits_agree_with_the_standard_parser() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..10_000 {
+        let mut byte = || if random.u8(..30) == 0 { random.u8(..) } else { random.u8(b'0'..=b'9') };
+        let texts: [[u8; 16]; 3] = [(); 3].map(|()| [(); 16].map(|()| byte()));
+        let cells = texts.each_ref().map(|text| (text, random.usize(..=9)));
+        let wanted = cells.map(|(text, length)| {
+            let is_short = length <= 8 && text[0].is_ascii_digit();
+            let cell = str::from_utf8(&text[..length]).ok().filter(|_| is_short);
+            cell.and_then(|cell| cell.parse().ok()).unwrap_or(NOT_DIGITS)
+        });
+        let mut words = cells.map(|(text, length)| digits(text, length));
+        assert_eq!(
+            (convert(&mut words), words),
+            (!wanted.contains(&NOT_DIGITS), wanted),
+            "{cells:?}"
+        );
     }
 }

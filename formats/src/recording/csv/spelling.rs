@@ -1,0 +1,102 @@
+//! Numbers as spreadsheets save them: with decimal commas and grouped digits.
+
+use fogcep_language::Type;
+use fogcep_language::eval::Misfit;
+
+/// What a file shows about the marks in its numbers.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Marks {
+    /// Commas or tabs separate its cells, and `1,234` has two readings.
+    Unknown,
+    /// Semicolons do, as where commas are decimal. `1,234` is a fraction.
+    Semicolons,
+    /// It has cells such as `21,5`. `1,234` is a fraction, and `1.234` has two readings.
+    DecimalCommas,
+}
+
+impl Marks {
+    /// Judges by the file's first rows.
+    pub(super) fn of(rows: &[u8], separator: u8) -> Self {
+        let is_fraction = |cell: &[u8]| {
+            let plain = str::from_utf8(cell.trim_ascii()).ok().filter(|cell| cell.contains(','));
+            plain.is_some_and(|cell| {
+                read(cell, ',', '.').is_some() && read(cell, '.', ',').is_none()
+            })
+        };
+        let mut cells = rows.split(|byte| [separator, b'\n', b'\r'].contains(byte));
+        match separator {
+            b',' => Self::Unknown,
+            _ if cells.any(is_fraction) => Self::DecimalCommas,
+            b';' => Self::Semicolons,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The number spelt plainly; None if it is plain already, or is no number.
+    pub(super) fn respell(self, text: &str, ty: &Type) -> Result<Option<String>, Misfit> {
+        let may_group_by_points =
+            self == Self::DecimalCommas || self == Self::Semicolons && *ty == Type::Int;
+        let is_plain = |byte: u8| {
+            byte.is_ascii_alphanumeric()
+                || b"+-:".contains(&byte)
+                || byte == b'.' && !may_group_by_points
+        };
+        if text.bytes().all(is_plain) {
+            return Ok(None);
+        }
+        match (read(text, ',', '.'), read(text, '.', ',')) {
+            (Some(one), Some(other))
+                if one != other && (self == Self::Unknown || text.contains('.')) =>
+            {
+                Err(Misfit::ambiguous(
+                    text,
+                    "may be a fraction or grouped thousands; save numbers as 1234.5",
+                ))
+            }
+            (one, other) => Ok(one.or(other)),
+        }
+    }
+}
+
+/// The number that the text is under those marks, spelt plainly.
+fn read(text: &str, decimal: char, group: char) -> Option<String> {
+    let marks = [group, ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}'];
+    let (sign, body) = text.strip_prefix(['-', '\u{2212}']).map_or(("", text), |body| ("-", body));
+    let (whole, fraction) = body.split_once(decimal).unwrap_or((body, "0"));
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let mut groups = whole.split(marks);
+    let first = groups.next().filter(|first| is_digits(first))?;
+    let may_lead = first.len() <= 3 && !first.starts_with('0');
+    let is_number = groups.all(|group| may_lead && group.len() == 3 && is_digits(group))
+        && fraction.starts_with(|c: char| c.is_ascii_digit());
+    let plain = is_number.then(|| format!("{sign}{}.{fraction}", whole.replace(marks, "")))?;
+    plain.parse::<f64>().is_ok().then_some(plain)
+}
+
+#[test]
+fn marks_are_read_only_where_they_have_one_meaning() {
+    use Marks::{DecimalCommas, Semicolons, Unknown};
+    for (marks, text, ty, wanted) in [
+        (Unknown, "\u{2212}21,5", Type::Float, Ok(Some("-21.5"))),
+        (Unknown, "0,125", Type::Float, Ok(Some("0.125"))),
+        (Unknown, "1,234.5", Type::Float, Ok(Some("1234.5"))),
+        (Unknown, "1,234", Type::Float, Err(true)),
+        (Semicolons, "1,234", Type::Float, Ok(Some("1.234"))),
+        (Semicolons, "25.000", Type::Float, Ok(None)),
+        (Semicolons, "25.000", Type::Int, Err(true)),
+        (DecimalCommas, "25.000", Type::Float, Err(true)),
+        (DecimalCommas, "1.234,5", Type::Float, Ok(Some("1234.5"))),
+        (DecimalCommas, "1,2,3", Type::Float, Ok(None)),
+    ] {
+        let plain = marks.respell(text, &ty);
+        assert_eq!(
+            plain.as_ref().map(Option::as_deref).map_err(Misfit::is_ambiguous),
+            wanted,
+            "{text}"
+        );
+    }
+    assert!(
+        Marks::of(b"a\t21,5\r\n", b'\t') == DecimalCommas
+            && Marks::of(b"a;1,234\n", b';') == Semicolons
+    );
+}
