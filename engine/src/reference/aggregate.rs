@@ -79,8 +79,7 @@ pub(super) fn rise(accepted: &Value, reading: &Value) -> (Value, Value) {
 
 /// The value that share of the way from one number, time or duration to another.
 pub(super) fn between(from: &Value, to: &Value, share: f64, ty: &Type) -> Value {
-    let step = (number(to) - number(from)) * share;
-    from_number(number(from) + if *ty == Type::Float { step } else { step.round() }, ty)
+    from_number(number(from) + (number(to) - number(from)) * share, ty)
 }
 
 fn whole(value: &Value) -> i128 {

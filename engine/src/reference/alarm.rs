@@ -22,8 +22,6 @@ pub(super) struct Watches {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Watch {
-    /// Whether it has had an event, and is not only listed by `EXPECT`.
-    has_heard: bool,
     memory: Memory,
     latest: Option<Row>,
     /// While it is raised, when the raising condition began.
@@ -124,9 +122,8 @@ impl Watches {
         output: &mut Output,
     ) -> Result<(), Overload> {
         let Some(row) = Row::of(event, &alarm.input, Identity::default()) else { return Ok(()) };
-        let heard = self.watches.iter().filter(|(_, watch)| watch.has_heard);
         let rows = match event.is_tick && !alarm.keys.is_empty() {
-            true => heard.map(|(key, _)| row.with_key(&alarm.keys, key)).collect(),
+            true => self.watches.keys().map(|key| row.with_key(&alarm.keys, key)).collect(),
             false => vec![row],
         };
         for row in rows {
@@ -177,7 +174,6 @@ impl Watch {
         mut context: Context<'_>,
     ) -> Result<(), Overload> {
         let Context { alarm, key, world, .. } = context;
-        self.has_heard = true;
         row.pass_through(&mut self.memory, key, world);
         if alarm.filter.iter().any(|filter| !row.holds(filter, key, world)) {
             return Ok(());
@@ -215,8 +211,6 @@ impl Watch {
         let is_due = |wait: &mut (Time, Time)| wait.1 <= now;
         if let Some((began, _)) = self.holding.take_if(is_due) {
             self.flip(began, now, None, &mut context)?;
-            // After a clear the raising condition starts afresh at the next event, silence too.
-            self.silence.take_if(|_| context.alarm.raise.condition.is_none());
         }
         // A silence that is long enough before it is awaited acts as soon as it is.
         if let Some((heard, _)) = self.silence.take_if(is_due) {
