@@ -21,8 +21,6 @@
 //! It is a thin layer over [`Engine`], which takes whole batches of events in typed [`columns`].
 //! Neither starts a thread, reads a clock or does any IO.
 
-#![allow(dead_code, unused_imports, reason = "the operators are not all there yet")]
-
 mod aggregate;
 mod alarm;
 mod calendar;

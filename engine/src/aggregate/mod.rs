@@ -18,7 +18,7 @@ pub(crate) use self::accumulator::Accumulator;
 use self::accumulator::Side;
 use self::bag::Bag;
 use self::exact::{scale, to_float};
-pub(crate) use self::groups::Groups;
+pub(crate) use self::groups::{Groups, Lane};
 use self::moments::Area;
 use crate::expr::Faults;
 use crate::state::Cell;

@@ -46,8 +46,12 @@ impl Results {
         self.events.extend(&from.events, rows);
     }
 
-    /// Removes all results, and keeps the memory.
+    /// Removes all results, and keeps the memory unless it is that of a burst.
     pub(crate) fn clear(&mut self) {
+        const MOST_KEPT_ROWS: usize = 1 << 17;
+        if self.ids.capacity() > MOST_KEPT_ROWS {
+            *self = Self { events: self.events.empty_like(), ids: Vec::new() };
+        }
         self.ids.clear();
         self.events.truncate(0);
     }

@@ -20,7 +20,7 @@ use crate::state::Slot;
 use crate::{Filter, Overload};
 
 /// Below this many events, setting up the columns costs more than it saves.
-pub(super) const FEWEST_EVENTS: usize = 4;
+pub(super) const FEWEST_EVENTS: usize = 32;
 
 /// So many rows of a few columns stay in the processor's first cache.
 const CHUNK_ROWS: usize = 512;

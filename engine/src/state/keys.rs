@@ -48,7 +48,7 @@ impl Keys {
 
     #[inline(always)]
     fn find_int(&self, int: i64) -> Option<Slot> {
-        let is_it = |&slot: &Slot| self.keys.only(slot as usize).int() == Some(int);
+        let is_it = |&slot: &Slot| self.keys.nth(slot as usize).int() == Some(int);
         self.table.find(self.hasher.hash_one(int), is_it).copied()
     }
 
@@ -56,7 +56,7 @@ impl Keys {
     fn find_text(&self, text: &[u8]) -> Option<Slot> {
         let mut state = self.hasher.build_hasher();
         state.write(text);
-        let is_it = |&slot: &Slot| self.keys.only(slot as usize).text_bytes() == Some(text);
+        let is_it = |&slot: &Slot| self.keys.nth(slot as usize).text_bytes() == Some(text);
         self.table.find(state.finish(), is_it).copied()
     }
 

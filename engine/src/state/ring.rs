@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Cell, Rows, vec_bytes};
+use crate::columns::Column;
 
 /// How many rows a [`Ring`] had taken before this one. It stays valid while the row is held.
 pub(crate) type Position = u64;
@@ -71,6 +72,11 @@ impl<H: Copy> Ring<H> {
         self.rows.get(self.index(position))
     }
 
+    #[inline(always)]
+    pub(crate) fn cell(&self, position: Position, cell: usize) -> &Cell {
+        self.rows.nth(self.index(position) * self.rows.width() + cell)
+    }
+
     /// The oldest row's header.
     #[inline]
     pub(crate) fn front(&self) -> Option<&H> {
@@ -88,6 +94,29 @@ impl<H: Copy> Ring<H> {
         self.headers[index] = header;
         self.rows.write(index, fill);
         self.end - 1
+    }
+
+    /// Appends a row for each header, with a cell from each of the columns.
+    #[inline]
+    pub(crate) fn extend(
+        &mut self,
+        headers: impl ExactSizeIterator<Item = H> + Clone,
+        columns: &[Column],
+    ) {
+        let (first, count) = (self.end, headers.len());
+        let Some(filler) = headers.clone().next() else { return };
+        if self.len() + count > self.headers.len() {
+            self.resize((self.len() + count).next_power_of_two().max(MIN_CAPACITY), filler);
+        }
+        self.end += count as Position;
+        let mask = self.headers.len() - 1;
+        let indexes = (0..count).map(|offset| (first as usize).wrapping_add(offset) & mask);
+        for (index, header) in indexes.clone().zip(headers) {
+            self.headers[index] = header;
+        }
+        for (cell, column) in columns.iter().enumerate() {
+            self.rows.load(cell, indexes.clone(), column);
+        }
     }
 
     /// Drops the oldest row.

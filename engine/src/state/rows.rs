@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, vec_bytes};
+use crate::columns::{Column, Data};
 
 /// Equally wide rows in one vector, which knows how much memory they hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,10 +29,10 @@ impl Rows {
         &self.cells[row * self.width..][..self.width]
     }
 
-    /// The one cell of a row, if rows have one.
+    /// A cell by its number among those of all rows.
     #[inline(always)]
-    pub(super) fn only(&self, row: usize) -> &Cell {
-        &self.cells[row]
+    pub(super) fn nth(&self, cell: usize) -> &Cell {
+        &self.cells[cell]
     }
 
     /// Changes a row. One that is new starts as nulls.
@@ -58,6 +59,21 @@ impl Rows {
     #[inline]
     pub(crate) fn set(&mut self, row: usize, from: &[Cell]) {
         self.write(row, |cells| Cell::copy_all(from, cells));
+    }
+
+    /// Overwrites one cell of each of those rows, which have been written, with a column's values.
+    #[inline]
+    pub(super) fn load(&mut self, cell: usize, rows: impl Iterator<Item = usize>, column: &Column) {
+        if let Data::Int(_) | Data::Float(_) = column.data {
+            let (width, cells) = (self.width, &mut self.cells[cell..]);
+            for (from, row) in rows.enumerate() {
+                cells[row * width].load(column, from);
+            }
+        } else {
+            for (from, row) in rows.enumerate() {
+                self.write(row, |cells| cells[cell].load(column, from));
+            }
+        }
     }
 
     /// Makes a row all nulls, and frees what it held.

@@ -1,6 +1,7 @@
 //! What random rules seldom reach: limits, memory, checkpoints of changed rules, the frame's own
 //! handling of tables and clocks, and the library's API.
 
+mod chunks;
 mod clocks;
 mod filters;
 mod library;

@@ -198,7 +198,11 @@ impl Pass<'_, '_> {
     fn key(&self, parts: &[Compiled]) -> Option<Key> {
         let rows = [&*self.cells];
         let env = self.step.env(self.time, &rows);
-        parts.iter().map(|part| Some(part.cell(&env)).filter(|cell| !cell.is_null())).collect()
+        let mut key = Key::new();
+        for part in parts {
+            key.push(part.cell(&env));
+        }
+        (!key.iter().any(Cell::is_null)).then_some(key)
     }
 
     /// Whether the row meets the rest of `ON`.

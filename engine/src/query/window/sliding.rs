@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Chunk, Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
-use crate::aggregate::Leaving;
+use crate::aggregate::{Accumulator, Lane, Leaving};
 use crate::input::Layout;
-use crate::state::{Cell, Ring, Slot, entry, vec_bytes};
+use crate::state::{Cell, Position, Ring, Slot, entry, vec_bytes};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sliding {
@@ -47,6 +47,29 @@ impl Sliding {
     }
 }
 
+/// Moves one aggregate's windows over the ring's events from `first` on, and lets `read` see each.
+#[inline(never)]
+fn slide(
+    ring: &Ring<(Time, Slot)>,
+    first: Position,
+    size: Duration,
+    aggregate: usize,
+    mut lane: Lane<'_>,
+    mut read: impl FnMut(&mut Accumulator, Time, Time),
+) {
+    let mut oldest = ring.start();
+    for newest in first..ring.end() {
+        let (time, slot) = *ring.header(newest);
+        let start = time - size;
+        lane.add(slot, ring.cell(newest, aggregate));
+        while ring.header(oldest).0 <= start {
+            lane.remove(ring.header(oldest).1, ring.cell(oldest, aggregate));
+            oldest += 1;
+        }
+        read(lane.get(slot), start, time);
+    }
+}
+
 impl Window for Sliding {
     const TAKES_CHUNKS: bool = true;
 
@@ -67,31 +90,22 @@ impl Window for Sliding {
         let (first, rows) = (ring.end(), chunk.rows());
         open.find_slots(&mut chunk, rows);
         counts.resize(open.keys.slot_count(), 0);
-        for (row, (&time, &slot)) in chunk.times.iter().zip(&*chunk.slots).enumerate() {
-            counts[slot as usize] += 1;
-            ring.push(
-                (time, slot),
-                #[inline(always)]
-                |cells| {
-                    for (cell, column) in cells.iter_mut().zip(chunk.inputs) {
-                        cell.load(column, row);
-                    }
-                },
-            );
-        }
+        chunk.slots.iter().for_each(|&slot| counts[slot as usize] += 1);
+        ring.extend(chunk.times.iter().copied().zip(chunk.slots.iter().copied()), chunk.inputs);
         let aggregates = sink.select.aggregators.iter().zip(chunk.values).enumerate();
         for (aggregate, (aggregator, values)) in aggregates {
-            let (mut lane, mut oldest) = (open.groups.lane(aggregate), ring.start());
-            for newest in first..ring.end() {
-                let (time, slot) = *ring.header(newest);
-                let start = time - *size;
-                lane.add(slot, &ring.cells(newest)[aggregate]);
-                while ring.header(oldest).0 <= start {
-                    lane.remove(ring.header(oldest).1, &ring.cells(oldest)[aggregate]);
-                    oldest += 1;
-                }
-                aggregator.finish(lane.get(slot), start, time, sink.step.faults).append_to(values);
-            }
+            let (lane, faults) = (open.groups.lane(aggregate), sink.step.faults);
+            slide(
+                ring,
+                first,
+                *size,
+                aggregate,
+                lane,
+                #[inline(always)]
+                |state, start, end| {
+                    aggregator.finish(state, start, end, faults).append_to(values);
+                },
+            );
         }
         self.evict::<false>(chunk.times[chunk.times.len() - 1] - self.size);
         Ok(())
