@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fogcep_engine::Sieve;
 use fogcep_engine::columns::{Batch, Events};
 use fogcep_language::Time;
 use fogcep_plan::PartialMatch;
@@ -15,6 +16,7 @@ use crate::core::context::Context;
 pub(super) struct Partial {
     definition: Arc<PartialMatch>,
     pub(super) input: Reader,
+    sieve: Sieve,
     from: Time,
 }
 
@@ -24,6 +26,11 @@ impl Partial {
         Self {
             definition: definition.clone(),
             input: Reader::open(&definition.input, earlier, cx),
+            sieve: Sieve::new(
+                &definition.streams,
+                &definition.pattern,
+                cx.settings.engine_options(None),
+            ),
             from: opening.from,
         }
     }
@@ -33,7 +40,7 @@ impl Partial {
         let is_matched =
             |events: &Events| self.definition.streams.iter().any(|s| s.name == events.stream);
         let (streams, others): (Vec<_>, Vec<_>) = batch.streams.into_iter().partition(is_matched);
-        let mut batch = Batch { streams, until: batch.until };
+        let mut batch = self.sieve.feed(&Batch { streams, until: batch.until });
         for mut events in others {
             if events.count_before(self.from) > 0 {
                 events.take_before(self.from);
@@ -44,6 +51,6 @@ impl Partial {
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        self.input.memory_bytes()
+        self.sieve.memory_bytes() + self.input.memory_bytes()
     }
 }
