@@ -2,5 +2,6 @@
 
 mod cases;
 mod check;
+mod manual;
 mod run;
 mod sandbox;
