@@ -192,6 +192,12 @@ impl Coordinator {
     }
 }
 
+impl AsRef<Node> for Coordinator {
+    fn as_ref(&self) -> &Node {
+        &self.node
+    }
+}
+
 impl Core for Coordinator {
     fn node(&mut self) -> &mut Node {
         &mut self.node

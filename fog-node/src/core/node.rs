@@ -216,8 +216,12 @@ impl Node {
     }
 
     /// Events that are already decoded, as one message. `packet` tells it from all others, so that
-    /// it is stored once however often it is delivered.
-    pub fn handle_events(&mut self, events: Events, packet: u64) -> Result<(), NotTaken> {
+    /// it is stored once however often it is delivered. Tells how many were in time, unless it is a repeat.
+    pub fn handle_events(
+        &mut self,
+        events: Events,
+        packet: u64,
+    ) -> Result<Option<usize>, NotTaken> {
         self.with_intake(|intake, cx| intake.handle_events(events, packet, cx))
     }
 

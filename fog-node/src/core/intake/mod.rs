@@ -213,27 +213,28 @@ impl Intake {
         events: Events,
         packet: u64,
         cx: &Context,
-    ) -> Result<(), NotTaken> {
+    ) -> Result<Option<usize>, NotTaken> {
         let arrival = self.arrival(cx)?;
         let stream = self.taken().find(|stream| stream.name == events.stream);
         let stream = stream.ok_or_else(|| NotTaken::UnknownStream(events.stream.to_string()))?;
-        if self.messages.get(packet).is_none() {
-            let (timely, mut events) =
-                (self.progress.timely(stream, cx), events.conform(&stream.fields));
-            events.origins.fill(Origin::new(&cx.settings.name));
-            for &time in events.times.iter().filter(|time| !timely.contains(time)) {
-                let reason =
-                    format!("{time} is not between {} and {}", timely.start(), timely.end());
-                let reject =
-                    Reject { stream: events.stream.clone(), reason, late: time < *timely.start() };
-                self.tally.reject(&reject, "feed", arrival);
-            }
-            self.messages.add(packet, [0; 3]);
-            self.keep(
-                events.select((0..events.len()).filter(|&row| timely.contains(&events.times[row]))),
-            );
+        if self.messages.get(packet).is_some() {
+            return Ok(None);
         }
-        Ok(())
+        let (timely, mut events) =
+            (self.progress.timely(stream, cx), events.conform(&stream.fields));
+        events.origins.fill(Origin::new(&cx.settings.name));
+        for &time in events.times.iter().filter(|time| !timely.contains(time)) {
+            let reason = format!("{time} is not between {} and {}", timely.start(), timely.end());
+            let reject =
+                Reject { stream: events.stream.clone(), reason, late: time < *timely.start() };
+            self.tally.reject(&reject, "feed", arrival);
+        }
+        self.messages.add(packet, [0; 3]);
+        let kept =
+            events.select((0..events.len()).filter(|&row| timely.contains(&events.times[row])));
+        let accepted = kept.len();
+        self.keep(kept);
+        Ok(Some(accepted))
     }
 
     fn count(&mut self, outcome: &Outcome, place: &str, arrival: Time) {
