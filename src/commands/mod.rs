@@ -1,7 +1,9 @@
 //! One module for each command.
 
 mod check;
+mod explain;
 mod run;
+mod simulate;
 mod test;
 
 use std::process::ExitCode;
@@ -11,6 +13,8 @@ pub(crate) enum Command {
     Check(check::Check),
     Run(run::Run),
     Test(test::Test),
+    Explain(explain::Explain),
+    Simulate(simulate::Simulate),
 }
 
 impl Command {
@@ -19,6 +23,8 @@ impl Command {
             Self::Check(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Test(command) => command.run(),
+            Self::Explain(command) => command.run(),
+            Self::Simulate(command) => command.run(),
         }
     }
 }

@@ -1,0 +1,99 @@
+//! A gateway's MQTT broker, with a persistent session.
+
+use std::collections::VecDeque;
+
+use fogcep_engine::columns::Events;
+use fogcep_language::{Name, Time};
+
+/// The most packets that a node is handed before it has acknowledged them.
+const MAX_IN_FLIGHT: usize = 1_024;
+
+/// One queue holds everything, so a marker comes back after all that was there before it.
+#[derive(Default)]
+pub(super) struct Broker {
+    queue: VecDeque<Packet>,
+    /// What the node took last. A crash loses the acknowledgements, however long ago that was.
+    last_taken: Vec<Packet>,
+    published: u64,
+    topics: Vec<Name>,
+    /// The node has not yet been told that it has those topics.
+    is_unconfirmed: bool,
+    has_session: bool,
+    pub(super) is_held: bool,
+}
+
+pub(super) struct Packet {
+    /// Never zero.
+    pub(super) number: u64,
+    pub(super) is_redelivery: bool,
+    pub(super) content: Content,
+}
+
+pub(super) enum Content {
+    /// Decoded already, with their number in the [`Log`](crate::check::Log).
+    Events(Events, usize),
+    Message {
+        topic: String,
+        payload: Vec<u8>,
+    },
+    Marker(Time),
+}
+
+impl Broker {
+    pub(super) fn connect(&mut self) {
+        self.is_unconfirmed = true;
+    }
+
+    pub(super) fn subscribe(&mut self, topics: Vec<Name>) {
+        (self.topics, self.is_unconfirmed) = (topics, true);
+    }
+
+    /// The topics, and whether the session survived, if the node is still to hear that.
+    pub(super) fn confirm(&mut self) -> Option<(&[Name], bool)> {
+        let is_due = !self.is_held && std::mem::take(&mut self.is_unconfirmed);
+        is_due.then(|| (&self.topics[..], std::mem::replace(&mut self.has_session, true)))
+    }
+
+    pub(super) fn publish(&mut self, content: Content) {
+        if self.is_held && matches!(content, Content::Marker(_)) {
+            return;
+        }
+        self.published += 1;
+        self.queue.push_back(Packet { number: self.published, is_redelivery: false, content });
+    }
+
+    /// Offers packets in order, until `take` refuses one.
+    pub(super) fn deliver(&mut self, mut take: impl FnMut(&Packet) -> bool) {
+        let offered = if self.is_held { 0 } else { MAX_IN_FLIGHT };
+        let taken = self.queue.iter().take(offered).take_while(|packet| take(packet)).count();
+        if taken > 0 {
+            self.last_taken.clear();
+            self.last_taken.extend(self.queue.drain(..taken));
+        }
+    }
+
+    pub(super) fn has_news(&self) -> bool {
+        !self.is_held && !self.queue.is_empty()
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        !self.is_held && self.queue.is_empty()
+    }
+
+    pub(super) fn disconnect(&mut self) {
+        for packet in self.last_taken.drain(..).rev() {
+            self.queue.push_front(Packet { is_redelivery: true, ..packet });
+        }
+    }
+
+    pub(super) fn lose_session(&mut self) {
+        self.queue.clear();
+        self.last_taken.clear();
+        (self.has_session, self.is_unconfirmed) = (false, true);
+    }
+
+    /// After a wipe no packet can be told from a repeat, so the last acknowledgements count.
+    pub(super) fn forget_redeliveries(&mut self) {
+        self.queue.retain(|packet| !packet.is_redelivery);
+    }
+}

@@ -1,0 +1,93 @@
+//! Carries out changes.
+
+use fogcep_language::Duration;
+use fogcep_store::MemoryDisk;
+
+use super::Fleet;
+use super::host::Power;
+use super::network::CLOUD_HOST;
+use crate::{Change, ChangeReport};
+
+/// A subscription this long after the last is no longer put down to the same change.
+const AFTERMATH: Duration = Duration::from_seconds(120);
+
+impl Fleet {
+    /// Makes a change now. One that needs the coordinator waits until that is running.
+    pub fn change(&mut self, node: &str, change: Change) {
+        let (number, now) = (self.number(node), self.now);
+        let (node, kind) = (self.hosts[number].spec.name.clone(), change.kind());
+        self.changes.push(ChangeReport { at: now, kind, node, fallback: false, recovered_ms: 0 });
+        self.agenda.wake(number, now);
+
+        let host = &mut self.hosts[number];
+        let name = host.spec.name.clone();
+        match change {
+            Change::Crash => self.crash(number),
+            Change::CrashAfterWrites(writes) if host.node().is_some() => {
+                host.disk.fail_after(writes);
+                host.is_failing = true;
+            }
+            Change::Kill if !host.is_failing => self.stop(number, true),
+            Change::Kill => self.crash(number),
+            Change::Restart => {
+                if host.is_failing {
+                    self.crash(number);
+                }
+                if self.hosts[number].power == Power::Off {
+                    self.hosts[number].power = Power::On;
+                }
+            }
+            Change::Wipe => {
+                self.crash(number);
+                let host = &mut self.hosts[number];
+                (host.disk, host.is_newcomer, host.was_ready) =
+                    (MemoryDisk::default(), true, false);
+                host.is_retired = false;
+                host.broker.forget_redeliveries();
+            }
+            Change::Cut | Change::Heal => {
+                self.network.set_cut(number, matches!(change, Change::Cut), now, &mut self.agenda);
+            }
+            Change::Join if host.power == Power::Absent => host.power = Power::On,
+            Change::Leave => {
+                self.crash(number);
+                self.hosts[number].power = Power::Gone;
+                self.command(&name, Change::Retire);
+            }
+            Change::Retire | Change::Move(_) | Change::Apply(_) => self.command(&name, change),
+            Change::HoldBroker => host.broker.is_held = true,
+            Change::ReleaseBroker => host.broker.is_held = false,
+            Change::LoseSession => host.broker.lose_session(),
+            Change::SkewClock(skew) => host.skew = skew,
+            Change::CrashAfterWrites(_) | Change::Join => {}
+        }
+    }
+
+    pub(crate) fn command(&mut self, node: &str, command: Change) {
+        self.commands.push_back((node.into(), command));
+        self.agenda.wake(CLOUD_HOST, self.now);
+    }
+
+    pub(super) fn crash(&mut self, number: usize) {
+        self.stop(number, false);
+        self.hosts[number].disk.crash(&mut self.rng);
+        self.hosts[number].is_failing = false;
+    }
+
+    fn stop(&mut self, number: usize, tells_peers: bool) {
+        self.hosts[number].stop();
+        self.network.stop(number, tells_peers, self.now, &mut self.agenda);
+    }
+
+    /// Puts a new subscription, or a switch to a fallback, down to the latest change.
+    pub(super) fn note_recovery(&mut self, used_fallback: bool) {
+        let Some(latest) = self.changes.last().map(|change| change.at) else { return };
+        for change in self.changes.iter_mut().rev().take_while(|change| change.at == latest) {
+            let elapsed = self.now - latest;
+            if elapsed <= Duration::from_millis(change.recovered_ms) + AFTERMATH {
+                change.recovered_ms = elapsed.micros() / 1_000;
+                change.fallback |= used_fallback;
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One machine: its disk, its broker, its clocks, and the core that it may be running.
+
+use fogcep_coordinator::core::{self as coordinator, Coordinator};
+use fogcep_language::{Duration, Time};
+use fogcep_node::core::{self as node, Core, Error, Inlet, Node, Now};
+use fogcep_store::{Disk, MemoryDisk, MemoryIndex};
+
+use super::broker::Broker;
+use crate::{NodeSpec, Options};
+
+pub(super) struct Host {
+    pub(super) spec: NodeSpec,
+    pub(super) power: Power,
+    pub(super) process: Option<Process>,
+    pub(super) disk: MemoryDisk,
+    /// Its disk is about to fail, and it will then crash.
+    pub(super) is_failing: bool,
+    pub(super) broker: Broker,
+    /// How far its wall clock is off; and how far it was when the process started.
+    pub(super) skew: Duration,
+    boot_skew: Duration,
+    /// It joined late, or came back as a new origin.
+    pub(super) is_newcomer: bool,
+    /// Since then it has been admitted.
+    pub(super) was_ready: bool,
+    pub(super) is_retired: bool,
+    pub(super) peak_memory_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Power {
+    Absent,
+    /// It starts its process in its next turn, if it has none.
+    On,
+    Off,
+    Gone,
+}
+
+pub(super) enum Process {
+    Node(Box<Node>),
+    Coordinator(Box<Coordinator>),
+}
+
+impl Process {
+    pub(super) fn core(&mut self) -> &mut dyn Core {
+        match self {
+            Self::Node(node) => &mut **node,
+            Self::Coordinator(coordinator) => &mut **coordinator,
+        }
+    }
+}
+
+impl Host {
+    pub(super) fn new(spec: NodeSpec) -> Self {
+        Self {
+            power: if spec.is_absent { Power::Absent } else { Power::On },
+            process: None,
+            disk: MemoryDisk::default(),
+            is_failing: false,
+            broker: Broker::default(),
+            skew: Duration::ZERO,
+            boot_skew: Duration::ZERO,
+            is_newcomer: spec.is_absent,
+            was_ready: false,
+            is_retired: false,
+            peak_memory_bytes: 0,
+            spec,
+        }
+    }
+
+    pub(super) fn start(
+        &mut self,
+        disk: Box<dyn Disk>,
+        options: &Options,
+        seed: u64,
+        now: Time,
+    ) -> Result<Process, Error> {
+        self.boot_skew = self.skew;
+        self.broker.connect();
+        if self.spec.is_cloud() {
+            let usual = coordinator::Settings::default();
+            let node = self.settings(usual.node, options);
+            let (strategy, fallbacks) = (options.strategy, options.fallbacks);
+            let settings = coordinator::Settings { node, strategy, fallbacks };
+            let index = Box::new(MemoryIndex::default());
+            let coordinator = Coordinator::open(settings, disk, index, seed, self.clocks(now))?;
+            Ok(Process::Coordinator(coordinator.into()))
+        } else {
+            let settings = self.settings(node::Settings::new(&self.spec.name), options);
+            Ok(Process::Node(Node::open(settings, disk, seed, self.clocks(now))?.into()))
+        }
+    }
+
+    fn settings(&self, mut usual: node::Settings, options: &Options) -> node::Settings {
+        let spec = self.spec.clone();
+        let broker = Some(node::Broker { marker_interval: None, carries_all_streams: true });
+        let inlet = Inlet { events_clock: spec.events_clock, streams: spec.streams, broker };
+        usual.journal.size_bytes = spec.disk_bytes;
+        node::Settings {
+            labels: spec.labels,
+            uplinks: spec.uplinks,
+            address: Some(spec.name),
+            inlet: (!inlet.streams.is_empty()).then_some(inlet),
+            sinks: spec.sinks,
+            memory_bytes: spec.memory_bytes,
+            mechanism: options.mechanism,
+            recording: options.recording.clone(),
+            ..usual
+        }
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.process = None;
+        self.broker.disconnect();
+        if self.power == Power::On {
+            self.power = Power::Off;
+        }
+    }
+
+    pub(super) fn clocks(&self, now: Time) -> Now {
+        Now { steady: now + self.boot_skew, wall: now + self.skew }
+    }
+
+    /// The simulation's time when its steady clock shows that.
+    pub(super) fn true_time(&self, steady: Time) -> Time {
+        steady - self.boot_skew
+    }
+
+    pub(super) fn node(&self) -> Option<&Node> {
+        Some(match self.process.as_ref()? {
+            Process::Node(node) => node,
+            Process::Coordinator(coordinator) => (**coordinator).as_ref(),
+        })
+    }
+
+    /// Whether it has joined, and has not left.
+    pub(super) fn is_member(&self) -> bool {
+        matches!(self.power, Power::On | Power::Off)
+    }
+}

@@ -1,0 +1,323 @@
+//! Connections between hosts, with delay, bandwidth and keepalive.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use fogcep_language::{Duration, Time};
+use fogcep_node::core::{LinkId, Node};
+use fogcep_proto::{Down, Message, Up, down, up};
+use serde::Serialize;
+
+use super::agenda::Agenda;
+use crate::NodeSpec;
+
+/// An end that has heard nothing for this long sends a ping, as `fog-node` does by default.
+const PING_INTERVAL: Duration = Duration::from_seconds(2);
+/// It hangs up if a ping, or a dial, has no answer within this.
+const PING_TIMEOUT: Duration = Duration::from_seconds(4);
+/// An HTTP/2 ping and its answer.
+const PING_BYTES: u64 = 2 * 17;
+/// A link takes messages until this much waits to be sent.
+const SEND_BUFFER_BYTES: u64 = 16 << 10;
+
+const CHILD: usize = 0;
+const PARENT: usize = 1;
+/// The cloud is the first host.
+pub(super) const CLOUD_HOST: usize = 0;
+
+/// The sizes of the encoded messages, summed over all links.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Bytes {
+    /// Events and results.
+    pub data: u64,
+    /// Plans, progress, requests and acknowledgements.
+    pub control: u64,
+    /// Pings on idle links.
+    pub keepalive: u64,
+    /// Data and control on the cloud's own links.
+    pub into_cloud: u64,
+}
+
+/// A message on its way.
+#[derive(Debug)]
+pub enum Transit {
+    /// From a child.
+    Up(Up),
+    /// From a parent.
+    Down(Down),
+}
+
+/// Sees, and may change, each message as it is sent.
+pub(super) type Interceptor = Box<dyn FnMut(&mut Transit)>;
+
+enum Frame {
+    Dial,
+    Answer,
+    Message(Transit),
+    Close,
+}
+
+struct Connection {
+    ends: [End; 2],
+    latency: Duration,
+    bits_per_second: u64,
+}
+
+struct End {
+    host: usize,
+    /// The parent has none until the dial arrives.
+    link: Option<LinkId>,
+    state: State,
+    /// What it has sent, with the times of arrival.
+    sent: VecDeque<(Time, Frame)>,
+    /// When the last of that has left.
+    busy_until: Time,
+    last_heard: Time,
+    /// When it gives up, while the other end cannot answer.
+    timeout: Option<Time>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Connecting,
+    Open,
+    Closed,
+    /// It went without a word.
+    Dead,
+}
+
+impl End {
+    fn new(host: usize, now: Time) -> Self {
+        let (state, sent) = (State::Connecting, VecDeque::new());
+        Self { host, link: None, state, sent, busy_until: now, last_heard: now, timeout: None }
+    }
+
+    /// The pings of a silence that ends now. None is simulated, or idle days would be slow.
+    fn pings(&self, now: Time) -> i64 {
+        (now - self.last_heard).micros() / PING_INTERVAL.micros()
+    }
+
+    fn lose_contact(&mut self, now: Time, agenda: &mut Agenda) {
+        let next_ping = Duration::from_micros((self.pings(now) + 1) * PING_INTERVAL.micros());
+        let timeout = *self.timeout.get_or_insert(self.last_heard + next_ping + PING_TIMEOUT);
+        agenda.wake(self.host, timeout);
+    }
+}
+
+impl Connection {
+    fn time_to_send(&self, bytes: u64) -> Duration {
+        Duration::from_micros((bytes * 8_000_000).div_ceil(self.bits_per_second) as i64)
+    }
+
+    fn send(&mut self, side: usize, frame: Frame, bytes: u64, now: Time, agenda: &mut Agenda) {
+        let left = self.ends[side].busy_until.max(now) + self.time_to_send(bytes);
+        self.ends[side].busy_until = left;
+        self.ends[side].sent.push_back((left + self.latency, frame));
+        agenda.wake(self.ends[1 - side].host, left + self.latency);
+    }
+}
+
+pub(super) struct Network {
+    connections: BTreeMap<u64, Connection>,
+    dials: u64,
+    /// For each host, its live ends: a connection and a side.
+    ends: Vec<Vec<(u64, usize)>>,
+    is_cut: Vec<bool>,
+    bytes: Bytes,
+    pub(super) interceptor: Option<Interceptor>,
+    pub(super) last_data: Time,
+    /// How many requests for flows, and definitions of them, have arrived.
+    pub(super) subscriptions: u64,
+}
+
+impl Network {
+    pub(super) fn new(hosts: usize) -> Self {
+        Self {
+            connections: BTreeMap::new(),
+            dials: 0,
+            ends: vec![Vec::new(); hosts],
+            is_cut: vec![false; hosts],
+            bytes: Bytes::default(),
+            interceptor: None,
+            last_data: Time::MIN,
+            subscriptions: 0,
+        }
+    }
+
+    /// `parent` is none if nobody listens at the address.
+    pub(super) fn dial(
+        &mut self,
+        (child, spec, link): (usize, &NodeSpec, LinkId),
+        parent: Option<usize>,
+        now: Time,
+        agenda: &mut Agenda,
+    ) {
+        self.dials += 1;
+        let mut ends = [End::new(child, now), End::new(parent.unwrap_or(child), now)];
+        ends[CHILD].link = Some(link);
+        self.ends[child].push((self.dials, CHILD));
+        let (latency, bits_per_second) = (spec.latency, spec.bits_per_second);
+        let mut connection = Connection { ends, latency, bits_per_second };
+        if let Some(parent) = parent.filter(|_| !self.is_cut[child]) {
+            self.ends[parent].push((self.dials, PARENT));
+            connection.send(CHILD, Frame::Dial, 0, now, agenda);
+        } else {
+            connection.ends[PARENT].state = State::Dead;
+            connection.ends[CHILD].timeout = Some(now + PING_TIMEOUT);
+        }
+        self.connections.insert(self.dials, connection);
+    }
+
+    /// Hands the node all that has arrived, and tells it of the links that have ended.
+    pub(super) fn receive(&mut self, host: usize, node: &mut Node, now: Time, agenda: &mut Agenda) {
+        let mut ended = Vec::new();
+        for &(id, side) in &self.ends[host] {
+            let connection = self.connections.get_mut(&id).expect("a live end is connected");
+            let is_passable = !self.is_cut[connection.ends[CHILD].host];
+            let mut has_ended = connection.ends[side].timeout.is_some_and(|timeout| timeout <= now);
+            while let Some((_, frame)) =
+                connection.ends[1 - side].sent.pop_front_if(|next| is_passable && next.0 <= now)
+            {
+                let end = &mut connection.ends[side];
+                self.bytes.keepalive += end.pings(now) as u64 * PING_BYTES;
+                end.last_heard = now;
+                match (frame, end.link) {
+                    (Frame::Dial, _) => {
+                        (end.link, end.state) = (Some(node.handle_accepted()), State::Open);
+                        connection.send(side, Frame::Answer, 0, now, agenda);
+                    }
+                    (Frame::Answer, _) => end.state = State::Open,
+                    (Frame::Message(Transit::Up(up)), Some(link)) => node.handle_up(link, up),
+                    (Frame::Message(Transit::Down(down)), Some(link)) => {
+                        if let Some(down::Body::Subscribe(_) | down::Body::Define(_)) = down.body {
+                            self.subscriptions += 1;
+                        }
+                        node.handle_down(link, down);
+                    }
+                    (Frame::Message(_) | Frame::Close, _) => has_ended = true,
+                }
+            }
+            if has_ended {
+                connection.ends[side].link.into_iter().for_each(|link| node.handle_closed(link));
+                ended.push((id, side));
+            }
+        }
+        ended.into_iter().for_each(|end| self.end(end, State::Closed, now, agenda));
+    }
+
+    /// Takes the node's messages while its links have room, and asks for its next turn.
+    pub(super) fn send(&mut self, host: usize, node: &mut Node, now: Time, agenda: &mut Agenda) {
+        let mut refused = Vec::new();
+        for &(id, side) in &self.ends[host] {
+            let connection = self.connections.get_mut(&id).expect("a live end is connected");
+            agenda.wake(host, connection.ends[side].timeout.unwrap_or(Time::MAX));
+            if self.is_cut[connection.ends[CHILD].host] {
+                continue;
+            }
+            if let Some(&(arrival, _)) = connection.ends[1 - side].sent.front() {
+                agenda.wake(host, arrival);
+            }
+            let End { link: Some(link), state: State::Open, .. } = connection.ends[side] else {
+                continue;
+            };
+            let buffer = connection.time_to_send(SEND_BUFFER_BYTES);
+            loop {
+                if connection.ends[side].busy_until > now + buffer {
+                    agenda.wake(host, connection.ends[side].busy_until - buffer);
+                    break;
+                }
+                let message = match side {
+                    CHILD => node.poll_up(link).map(Transit::Up),
+                    _ => node.poll_down(link).map(Transit::Down),
+                };
+                let Some(mut message) = message else { break };
+                self.interceptor.iter_mut().for_each(|intercept| intercept(&mut message));
+                let bytes = self.bytes.count(&message, connection.ends[PARENT].host == CLOUD_HOST);
+                match &message {
+                    Transit::Up(Up { body: Some(up::Body::Data(_)) }) => self.last_data = now,
+                    Transit::Down(Down { body: Some(down::Body::Refusal(_)) }) => {
+                        refused.push(link);
+                    }
+                    _ => {}
+                }
+                connection.send(side, Frame::Message(message), bytes, now, agenda);
+            }
+        }
+        for link in refused {
+            self.close(host, link, now, agenda);
+            node.handle_closed(link);
+            agenda.wake(host, now);
+        }
+    }
+
+    pub(super) fn close(&mut self, host: usize, link: LinkId, now: Time, agenda: &mut Agenda) {
+        let is_it =
+            |&(id, side): &(u64, usize)| self.connections[&id].ends[side].link == Some(link);
+        if let Some(end) = self.ends[host].iter().copied().find(is_it) {
+            self.end(end, State::Closed, now, agenda);
+        }
+    }
+
+    /// Ends all of a host's links. Its peers are told only if its operating system lives on.
+    pub(super) fn stop(&mut self, host: usize, tells: bool, now: Time, agenda: &mut Agenda) {
+        for end in self.ends[host].clone() {
+            self.end(end, if tells { State::Closed } else { State::Dead }, now, agenda);
+        }
+    }
+
+    fn end(&mut self, (id, side): (u64, usize), state: State, now: Time, agenda: &mut Agenda) {
+        let connection = self.connections.get_mut(&id).expect("a live end is connected");
+        let end = &mut connection.ends[side];
+        if end.state == State::Open {
+            self.bytes.keepalive += end.pings(now) as u64 * PING_BYTES;
+        }
+        end.state = state;
+        self.ends[end.host].retain(|&own| own != (id, side));
+        match (connection.ends[1 - side].state, state) {
+            (State::Closed | State::Dead, _) => drop(self.connections.remove(&id)),
+            (_, State::Dead) => connection.ends[1 - side].lose_contact(now, agenda),
+            _ => connection.send(side, Frame::Close, 0, now, agenda),
+        }
+    }
+
+    /// A cut holds messages up and loses none, so links survive one that is short enough.
+    pub(super) fn set_cut(&mut self, host: usize, is_cut: bool, now: Time, agenda: &mut Agenda) {
+        if std::mem::replace(&mut self.is_cut[host], is_cut) == is_cut {
+            return;
+        }
+        for Connection { ends, latency, .. } in self.connections.values_mut() {
+            let sides = if ends[CHILD].host == host { &[CHILD, PARENT][..] } else { &[] };
+            for &side in sides {
+                if is_cut {
+                    ends[side].lose_contact(now, agenda);
+                } else if ends[1 - side].state != State::Dead {
+                    ends[side].timeout = None;
+                }
+                ends[side].sent.iter_mut().for_each(|sent| sent.0 = sent.0.max(now + *latency));
+                agenda.wake(ends[side].host, now);
+            }
+        }
+    }
+
+    pub(super) fn bytes(&self, now: Time) -> Bytes {
+        let ends = self.connections.values().flat_map(|connection| &connection.ends);
+        let pings: i64 =
+            ends.filter(|end| end.state == State::Open).map(|end| end.pings(now)).sum();
+        Bytes { keepalive: self.bytes.keepalive + pings as u64 * PING_BYTES, ..self.bytes }
+    }
+}
+
+impl Bytes {
+    /// Adds a message, and gives its size.
+    fn count(&mut self, message: &Transit, is_at_cloud: bool) -> u64 {
+        let (bytes, has_events) = match message {
+            Transit::Up(up) => (
+                up.encoded_len() as u64,
+                matches!(&up.body, Some(up::Body::Data(data)) if !data.events.is_empty()),
+            ),
+            Transit::Down(down) => (down.encoded_len() as u64, false),
+        };
+        *(if has_events { &mut self.data } else { &mut self.control }) += bytes;
+        self.into_cloud += if is_at_cloud { bytes } else { 0 };
+        bytes
+    }
+}

@@ -1,0 +1,194 @@
+//! One turn of one host: what a driver does between two sleeps.
+
+use std::sync::Arc;
+
+use fogcep_coordinator::core::{Coordinator, Refused};
+use fogcep_node::core::{Action, Error, Incoming, Node, NotTaken};
+
+use super::broker::{Content, Packet};
+use super::host::{Power, Process};
+use super::{Delivery, Failure, Fleet};
+use crate::Change;
+use crate::check::Log;
+
+/// How many results are read from the coordinator at a time.
+const RESULTS_AT_ONCE: usize = 4_096;
+
+impl Fleet {
+    pub(super) fn turn(&mut self, number: usize) -> Result<(), Failure> {
+        let host = &mut self.hosts[number];
+        let process = match host.process.take() {
+            Some(process) => Ok(process),
+            None if host.power == Power::On => {
+                let disk = (self.wrap_disk)(host.disk.clone());
+                host.start(disk, &self.options, self.rng.u64(..), self.now)
+            }
+            None => return Ok(()),
+        };
+        let outcome = process.map_err(Refused::Store).and_then(|mut process| {
+            self.drive(number, &mut process)?;
+            Ok(process)
+        });
+        let host = &mut self.hosts[number];
+        match outcome {
+            Ok(process) => host.process = Some(process),
+            Err(Refused::Store(_)) if host.is_failing => self.crash(number),
+            Err(Refused::Store(error)) => {
+                let node = host.spec.name.clone();
+                self.crash(number);
+                return Err(Failure::Core { node, at: self.now, error });
+            }
+            Err(refused) => return Err(Failure::Rules(refused.to_string())),
+        }
+        Ok(())
+    }
+
+    fn drive(&mut self, number: usize, process: &mut Process) -> Result<(), Refused> {
+        let (now, subscribed) = (self.now, self.network.subscriptions);
+        let node = process.core().node();
+        node.handle_time(self.hosts[number].clocks(now));
+        self.network.receive(number, node, now, &mut self.agenda);
+        self.hear_broker(number, node);
+        let has_commanded = match process {
+            Process::Coordinator(coordinator) => self.try_command(coordinator)?,
+            Process::Node(_) => false,
+        };
+        process.core().work()?;
+        if let Process::Coordinator(coordinator) = process {
+            self.watch_coordinator(coordinator, has_commanded)?;
+        }
+        if self.network.subscriptions != subscribed {
+            self.note_recovery(false);
+        }
+
+        let node = process.core().node();
+        while let Some(action) = node.poll_action() {
+            self.act(number, node, action);
+        }
+        self.network.send(number, node, now, &mut self.agenda);
+
+        let host = &mut self.hosts[number];
+        host.peak_memory_bytes = host.peak_memory_bytes.max(node.memory_bytes());
+        if node.is_ready() {
+            host.was_ready = true;
+            if host.broker.has_news() {
+                self.agenda.wake(number, now);
+            }
+        }
+        if let Some(deadline) = process.core().next_deadline() {
+            self.agenda.wake(number, host.true_time(deadline).max(now));
+        }
+        Ok(())
+    }
+
+    fn hear_broker(&mut self, number: usize, node: &mut Node) {
+        let broker = &mut self.hosts[number].broker;
+        if let Some((topics, session_survived)) = broker.confirm() {
+            node.handle_subscribed(topics, session_survived);
+        }
+        broker.deliver(|packet| offer(packet, node, &mut self.log));
+        if self.input_ended && broker.is_drained() {
+            node.handle_end_of_input();
+        }
+    }
+
+    fn act(&mut self, number: usize, node: &mut Node, action: Action) {
+        let (now, agenda) = (self.now, &mut self.agenda);
+        match action {
+            Action::Dial { link, address } => {
+                let parent = self.numbers.get(&address).copied();
+                let parent = parent.filter(|&parent| self.hosts[parent].power == Power::On);
+                self.network.dial((number, &self.hosts[number].spec, link), parent, now, agenda);
+                return;
+            }
+            Action::Close(link) => return self.network.close(number, link, now, agenda),
+            Action::Subscribe(topics) => self.hosts[number].broker.subscribe(topics),
+            Action::PublishMarker(time) => self.hosts[number].broker.publish(Content::Marker(time)),
+            Action::Deliver { sink, messages } => {
+                let name = &self.hosts[number].spec.name;
+                let delivery =
+                    |message| Delivery { at: now, node: name.clone(), sink: sink.clone(), message };
+                self.deliveries.extend(messages.into_iter().map(delivery));
+                node.handle_delivered(&sink);
+            }
+        }
+        // The answer needs another turn.
+        agenda.wake(number, now);
+    }
+
+    /// Hands in the operator's next command, which stays queued until it is known to be on disk.
+    fn try_command(&mut self, coordinator: &mut Coordinator) -> Result<bool, Refused> {
+        let Some((node, command)) = self.commands.front() else { return Ok(false) };
+        let outcome = match command {
+            Change::Apply(rules) => coordinator.apply(&rules.0).map(drop),
+            Change::Move(parent) => coordinator.move_node(node, parent),
+            _ => coordinator
+                .retire(node)
+                .inspect(|()| self.hosts[self.numbers[node]].is_retired = true),
+        };
+        match (outcome, command) {
+            (Err(refused @ Refused::Store(_)), _) => return Err(refused),
+            (Err(refused), Change::Apply(_)) => return Err(refused),
+            (Err(refused), _) => {
+                let kind = command.kind();
+                self.refusals
+                    .push(format!("{kind} of {node} was refused at {}: {refused}", self.now));
+            }
+            (Ok(()), _) => {}
+        }
+        Ok(true)
+    }
+
+    fn watch_coordinator(
+        &mut self,
+        cloud: &mut Coordinator,
+        has_commanded: bool,
+    ) -> Result<(), Error> {
+        if has_commanded {
+            self.commands.pop_front();
+            self.agenda.wake(super::CLOUD_HOST, self.now);
+            if *self.program() != *cloud.program() {
+                self.programs.push((self.now, Arc::new(cloud.program().clone())));
+            }
+        }
+        let latest = cloud.switches().last().filter(|switch| switch.time == self.now);
+        if latest.is_some_and(|switch| switch.fallback.is_some()) {
+            self.note_recovery(true);
+        }
+        loop {
+            let seen = self.emissions.last().map_or(0, |(_, emission)| emission.last_cursor());
+            let fresh = match cloud.as_ref().last_cursor() > seen {
+                true => cloud.results(seen, None, RESULTS_AT_ONCE)?,
+                false => Vec::new(),
+            };
+            if fresh.is_empty() {
+                return Ok(());
+            }
+            self.emissions.extend(fresh.into_iter().map(|emission| (self.now, emission)));
+        }
+    }
+}
+
+/// Whether the node took the packet.
+fn offer(packet: &Packet, node: &mut Node, log: &mut Log) -> bool {
+    let outcome = match &packet.content {
+        Content::Events(events, logged) => {
+            node.handle_events(events.clone(), packet.number).map(|accepted| {
+                accepted.into_iter().for_each(|accepted| log.set_late(*logged, accepted == 0));
+            })
+        }
+        Content::Message { topic, payload } => node.handle_message(Incoming {
+            topic,
+            payload,
+            retained: false,
+            packet: ((packet.number - 1) % u64::from(u16::MAX)) as u16 + 1,
+            redelivered: packet.is_redelivery,
+        }),
+        Content::Marker(time) => {
+            node.handle_marker(*time);
+            Ok(())
+        }
+    };
+    // A broker would not have kept a message for a node that does not subscribe to it.
+    !matches!(outcome, Err(NotTaken::NotReady(_)))
+}

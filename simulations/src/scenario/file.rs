@@ -1,0 +1,206 @@
+//! A scenario file as it was written.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use fogcep_language::{Duration, Name, Time, Zone};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::ScenarioError;
+
+/// A scenario's text, for errors that name their place in it.
+pub(super) struct Text<'a> {
+    pub(super) path: &'a Path,
+    pub(super) text: &'a str,
+}
+
+impl Text<'_> {
+    pub(super) fn parse(&self) -> Result<File, ScenarioError> {
+        toml::from_str(self.text).map_err(|error| {
+            self.error_at(error.span().unwrap_or_default().start, error.message().trim_end())
+        })
+    }
+
+    pub(super) fn error<T>(&self, at: &Spanned<T>, problem: impl fmt::Display) -> ScenarioError {
+        self.error_at(at.span().start, problem)
+    }
+
+    pub(super) fn error_at(&self, offset: usize, problem: impl fmt::Display) -> ScenarioError {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        ScenarioError::Mistake(format!("{}:{line}:{column}: {problem}", self.path.display()))
+    }
+
+    /// A path that the scenario names.
+    pub(super) fn resolve(&self, path: &Spanned<PathBuf>) -> PathBuf {
+        self.path.parent().unwrap_or(self.path).join(path.get_ref())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct File {
+    pub(super) rules: Spanned<PathBuf>,
+    #[serde(default)]
+    pub(super) node: Vec<Node>,
+    #[serde(default)]
+    pub(super) feed: Vec<Feed>,
+    #[serde(default)]
+    pub(super) change: Vec<Spanned<Change>>,
+    pub(super) topology: Option<Spanned<Topology>>,
+    #[serde(default)]
+    pub(super) devices: Vec<Spanned<Devices>>,
+    pub(super) faults: Option<Spanned<Faults>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Node {
+    pub(super) name: Spanned<Name>,
+    pub(super) parent: Option<Spanned<Name>>,
+    #[serde(default)]
+    pub(super) backups: Vec<Spanned<Name>>,
+    pub(super) latency: Option<Span>,
+    pub(super) bandwidth: Option<Bandwidth>,
+    pub(super) memory: Option<ByteSize>,
+    pub(super) disk: Option<ByteSize>,
+    #[serde(default)]
+    pub(super) labels: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Feed {
+    pub(super) node: Spanned<Name>,
+    pub(super) file: Spanned<PathBuf>,
+    pub(super) stream: Option<Spanned<Name>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Change {
+    pub(super) at: When,
+    pub(super) crash: Option<Spanned<Name>>,
+    pub(super) restart: Option<Spanned<Name>>,
+    pub(super) cut: Option<Spanned<Name>>,
+    pub(super) heal: Option<Spanned<Name>>,
+    pub(super) leave: Option<Spanned<Name>>,
+    pub(super) join: Option<Spanned<Name>>,
+    pub(super) r#move: Option<Spanned<Name>>,
+    pub(super) to: Option<Spanned<Name>>,
+    pub(super) apply: Option<Spanned<PathBuf>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Topology {
+    pub(super) fanout: Vec<usize>,
+    #[serde(default)]
+    pub(super) backups: usize,
+    pub(super) latency: Option<Span>,
+    pub(super) bandwidth: Option<Bandwidth>,
+    pub(super) memory: Option<ByteSize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Devices {
+    pub(super) stream: Spanned<Name>,
+    pub(super) count: u32,
+    pub(super) every: Span,
+    pub(super) r#for: Span,
+    pub(super) from: Option<When>,
+    pub(super) key: Option<Spanned<Name>>,
+    #[serde(default)]
+    pub(super) on: Vec<Spanned<Name>>,
+    #[serde(default)]
+    pub(super) fields: BTreeMap<Name, Spanned<Vec<toml::Value>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Faults {
+    pub(super) every: Span,
+    pub(super) lasting: Span,
+    pub(super) kinds: Option<Vec<FaultKind>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum FaultKind {
+    Crash,
+    Cut,
+    Move,
+}
+
+/// A duration of zero or more.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Span(pub(super) Duration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        const CENTURY: Duration = Duration::from_seconds(36_525 * 86_400);
+        let span = text.parse().ok().filter(|span| (Duration::ZERO..=CENTURY).contains(span));
+        span.map(Self).ok_or(format!("`{text}` is not a duration such as `20ms`, `90s` or `2h`"))
+    }
+}
+
+/// In bits a second.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Bandwidth(pub(super) u64);
+
+impl TryFrom<String> for Bandwidth {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let lower = text.to_ascii_lowercase();
+        let number = ["bit/s", "bit", "bps"].iter().find_map(|unit| lower.strip_suffix(unit));
+        let bits = number.and_then(|number| {
+            let prefixes = [("k", 1e3), ("m", 1e6), ("g", 1e9), ("", 1.0)];
+            prefixes.iter().find_map(|(prefix, factor)| {
+                Some(number.strip_suffix(prefix)?.trim().parse::<f64>().ok()? * factor)
+            })
+        });
+        let bits = bits.filter(|bits| (1.0..1e15).contains(bits)).map(|bits| Self(bits as u64));
+        bits.ok_or(format!("`{text}` is not a bandwidth such as `256kbit` or `1.5Mbit`"))
+    }
+}
+
+/// A time, perhaps counted from the first event.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(super) enum When {
+    After(Duration),
+    At(Time),
+}
+
+impl When {
+    pub(super) fn given(self, first: Time) -> Time {
+        match self {
+            Self::After(span) => first + span,
+            Self::At(time) => time,
+        }
+    }
+}
+
+impl TryFrom<toml::Value> for When {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        match text.strip_prefix('+') {
+            Some(span) => Span::try_from(span.to_owned()).map(|span| Self::After(span.0)),
+            None => Time::parse(&text, Zone::utc()).map(Self::At).map_err(|_| {
+                format!("`{text}` is neither a time nor a span after the first event such as `+2h`")
+            }),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! A fleet, its events and its changes, from start to end.
+
+mod changes;
+mod devices;
+mod feeds;
+mod file;
+mod nodes;
+mod plan;
+mod play;
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fogcep_coordinator::core::Refused;
+use fogcep_engine::columns::Events;
+use fogcep_formats::recording;
+use fogcep_language::rules::{Program, Stream};
+use fogcep_language::{Errors, Name, Time};
+use toml::Spanned;
+
+use self::changes::Listed;
+use self::file::{File, Text};
+pub use self::plan::{plan, typical_nodes};
+use crate::{Change, NodeSpec, Rules};
+
+/// All that a simulation needs but its [`Options`](crate::Options).
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// Applied before the first event.
+    pub rules: Rules,
+    /// The cloud may be left out.
+    pub nodes: Vec<NodeSpec>,
+    /// Each sorted. An event reaches the node that is its origin at its own time.
+    pub events: Vec<Events>,
+    /// In order of time. One comes before the events of its instant.
+    pub steps: Vec<Step>,
+    /// What its files held that was of no use, in words.
+    pub remarks: Vec<String>,
+}
+
+/// A change, and when it happens to whom.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "as `Fleet::change`")]
+pub struct Step {
+    pub at: Time,
+    pub node: Name,
+    pub change: Change,
+}
+
+/// Why a scenario cannot be run.
+#[derive(Debug, thiserror::Error)]
+pub enum ScenarioError {
+    /// A mistake in it, with its place.
+    #[error("{0}")]
+    Mistake(String),
+    /// Mistakes in its rules.
+    #[error(transparent)]
+    Rules(Errors),
+    /// A feed's file cannot be read on.
+    #[error(transparent)]
+    Feed(#[from] recording::Error),
+}
+
+impl From<Refused> for ScenarioError {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Rules(errors) => Self::Rules(errors),
+            other => Self::Mistake(other.to_string()),
+        }
+    }
+}
+
+impl Scenario {
+    /// Reads a scenario file and all that it names, and generates what it leaves to the seed.
+    pub fn load(path: &Path, seed: u64) -> Result<Self, ScenarioError> {
+        let text = crate::rules::read_text(path);
+        let text = text.map_err(|e| ScenarioError::Mistake(format!("{}: {e}", path.display())))?;
+        let text = Text { path, text: &text };
+        let file = text.parse()?;
+        let mut rng = fastrand::Rng::with_seed(seed);
+
+        let mut nodes = nodes::read(&file, &text)?;
+        let rules = read_rules(&file.rules, &text)?;
+        let listed = file.change.iter().map(|change| changes::read(change, &nodes, &text));
+        let mut listed: Vec<Listed> = listed.collect::<Result<_, _>>()?;
+
+        // The first event fixes the order of the changes, and that the later versions of the rules.
+        let mut source = Source { file: &file, text: &text, nodes: &nodes, remarks: Vec::new() };
+        let program = rules.compile_after(&[])?;
+        let mut events = source.events(&program, seed)?;
+        let no_events =
+            || text.error_at(0, "no [[feed]] or [[devices]] gives these rules an event");
+        let first = *span(&events).ok_or_else(no_events)?.start();
+        listed.sort_by_key(|change| change.at.given(first));
+        let programs =
+            source.follow_versions(&rules, program, &listed, first, seed, &mut events)?;
+        let remarks = source.remarks;
+
+        declare_streams(&mut nodes, &file, &text, &events, &programs)?;
+        changes::check(&listed, &mut nodes, &text)?;
+        let mut steps = Vec::new();
+        if let Some((faults, span)) = file.faults.as_ref().zip(span(&events)) {
+            let is_free = |node: &&NodeSpec| {
+                listed.iter().all(|change| change.node != node.name || change.rules().is_some())
+            };
+            let free: Vec<_> = nodes.iter().filter(is_free).collect();
+            steps = changes::generate(faults, &free, &span, &text, &mut rng)?;
+        }
+        let step = |Listed { at, node, change, .. }| Step { at: at.given(first), node, change };
+        steps.extend(listed.into_iter().map(step));
+        steps.sort_by_key(|step| step.at);
+        Ok(Self { rules, nodes, events, steps, remarks })
+    }
+
+    /// From the first event to the last.
+    pub fn span(&self) -> Option<RangeInclusive<Time>> {
+        span(&self.events)
+    }
+}
+
+fn span(events: &[Events]) -> Option<RangeInclusive<Time>> {
+    let first = events.iter().filter_map(|events| events.times.first()).min()?;
+    let last = events.iter().filter_map(|events| events.times.last()).max()?;
+    Some(*first..=*last)
+}
+
+/// Where a scenario's events come from.
+struct Source<'a> {
+    file: &'a File,
+    text: &'a Text<'a>,
+    nodes: &'a [NodeSpec],
+    remarks: Vec<String>,
+}
+
+impl Source<'_> {
+    /// As that program decodes them. Feeds and devices of streams that it lacks give none.
+    fn events(&mut self, program: &Program, seed: u64) -> Result<Vec<Events>, ScenarioError> {
+        let (mut events, remarks) = feeds::read(&self.file.feed, program, self.nodes, self.text)?;
+        self.remarks = remarks;
+        for (devices, number) in self.file.devices.iter().zip(1..) {
+            if let Some(stream) = taking_input(program, devices.get_ref().stream.get_ref()) {
+                let rng = &mut fastrand::Rng::with_seed(seed ^ number << 48);
+                events.push(devices::generate(devices, stream, self.nodes, self.text, rng)?);
+            }
+        }
+        Ok(events)
+    }
+
+    /// Checks each `apply`. Where one changes a stream, the later events are decoded anew.
+    fn follow_versions(
+        &mut self,
+        rules: &Rules,
+        program: Program,
+        changes: &[Listed],
+        first: Time,
+        seed: u64,
+        events: &mut Vec<Events>,
+    ) -> Result<Vec<Program>, ScenarioError> {
+        let (mut applied, mut programs) = (vec![rules], vec![program]);
+        for (at, rules) in changes.iter().filter_map(|c| Some((c.at.given(first), c.rules()?))) {
+            let program = rules.compile_after(&applied)?;
+            if programs.last().is_some_and(|last| last.streams != program.streams) {
+                events.iter_mut().for_each(|events| events.truncate(events.count_before(at)));
+                let mut later = self.events(&program, seed)?;
+                later.iter_mut().for_each(|events| drop(events.take_before(at)));
+                events.append(&mut later);
+            }
+            applied.push(rules);
+            programs.push(program);
+        }
+        Ok(programs)
+    }
+}
+
+/// A node takes in the streams that its feeds name or give it, and no others.
+fn declare_streams(
+    nodes: &mut [NodeSpec],
+    file: &File,
+    text: &Text,
+    events: &[Events],
+    programs: &[Program],
+) -> Result<(), ScenarioError> {
+    let of_feeds = file.feed.iter().flat_map(|feed| &feed.stream);
+    for stream in of_feeds.chain(file.devices.iter().map(|devices| &devices.get_ref().stream)) {
+        let name = stream.get_ref();
+        if programs.iter().all(|program| taking_input(program, name).is_none()) {
+            let streams = programs.last().into_iter().flat_map(|program| &program.streams);
+            let known = listing(streams.filter(|s| s.intake().is_some()).map(|s| &*s.name));
+            return Err(
+                text.error(stream, format!("no stream is called `{name}`; there are {known}"))
+            );
+        }
+    }
+    let mut taken: BTreeSet<(&str, &Name)> = BTreeSet::new();
+    for events in events {
+        let origins = events.origins.chunk_by(|a, b| a == b).map(|run| run[0].name());
+        taken.extend(origins.map(|node| (node, &events.stream)));
+    }
+    for feed in &file.feed {
+        taken.extend(feed.stream.iter().map(|stream| (&**feed.node.get_ref(), stream.get_ref())));
+    }
+    for node in nodes {
+        let own = taken.iter().filter(|(name, _)| **name == *node.name);
+        node.streams = own.map(|&(_, stream)| stream.clone()).collect();
+    }
+    Ok(())
+}
+
+fn taking_input<'a>(program: &'a Program, name: &str) -> Option<&'a Arc<Stream>> {
+    program.stream(name).filter(|stream| stream.intake().is_some())
+}
+
+fn read_rules(path: &Spanned<PathBuf>, text: &Text) -> Result<Rules, ScenarioError> {
+    let file = text.resolve(path);
+    Rules::read(&file).map_err(|error| text.error(path, format!("{}: {error}", file.display())))
+}
+
+/// The first few names, for a message.
+fn listing<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let mut shown: Vec<&str> = names.by_ref().take(20).collect();
+    shown.extend(names.next().map(|_| "…"));
+    if shown.is_empty() { "none".into() } else { shown.join(", ") }
+}

@@ -1,0 +1,68 @@
+//! Drives a fleet through a scenario.
+
+use fogcep_language::{Duration, Time};
+use fogcep_plan::CLOUD;
+
+use super::Scenario;
+use crate::{Change, Failure, Fleet, Options};
+
+/// The nodes have this long to find each other, and then as long to take their rules.
+const WARM_UP: Duration = Duration::from_seconds(120);
+
+impl Scenario {
+    /// The fleet before anything has happened, for [`Scenario::play`].
+    pub fn fleet(&self, options: Options) -> Fleet {
+        let recording = self.span();
+        let first = self.beginning();
+        Fleet::new(self.nodes.clone(), Options { recording, ..options }, first - WARM_UP - WARM_UP)
+    }
+
+    fn beginning(&self) -> Time {
+        let firsts = [self.span().map(|span| *span.start()), self.steps.first().map(|s| s.at)];
+        firsts.into_iter().flatten().min().unwrap_or(Time::from_seconds(0))
+    }
+
+    /// Starts the nodes and applies the rules, and stops before the first event or change.
+    pub fn warm_up(&self, fleet: &mut Fleet) -> Result<(), Failure> {
+        if fleet.now() < self.beginning() {
+            fleet.run_until(self.beginning() - WARM_UP)?;
+            fleet.command(CLOUD, Change::Apply(self.rules.clone()));
+            fleet.run_until(self.beginning())?;
+        }
+        Ok(())
+    }
+
+    /// Runs until all that can settle has settled. `on_progress` is told the time now and then.
+    pub fn play(
+        &self,
+        fleet: &mut Fleet,
+        mut on_progress: impl FnMut(Time),
+    ) -> Result<(), Failure> {
+        self.warm_up(fleet)?;
+        let mut steps = self.steps.iter().peekable();
+        let mut rows = vec![0; self.events.len()];
+        loop {
+            let next = self.events.iter().zip(&rows).filter_map(|(all, &row)| all.times.get(row));
+            let Some(&now) = next.min() else { break };
+            while let Some(step) = steps.next_if(|step| step.at <= now) {
+                fleet.run_until(step.at)?;
+                fleet.change(&step.node, step.change.clone());
+            }
+            fleet.run_until(now)?;
+            for (events, row) in self.events.iter().zip(&mut rows) {
+                let count = events.times[*row..].iter().take_while(|&&time| time == now).count();
+                for run in events.origins[*row..*row + count].chunk_by(|a, b| a == b) {
+                    fleet.emit_events(run[0].name(), events.select(*row..*row + run.len()));
+                    *row += run.len();
+                }
+            }
+            on_progress(now);
+        }
+        fleet.end_input();
+        for step in steps {
+            fleet.run_until(step.at)?;
+            fleet.change(&step.node, step.change.clone());
+        }
+        fleet.settle()
+    }
+}

@@ -1,0 +1,4 @@
+//! Whole fleets in virtual time.
+
+mod scenarios;
+mod scripts;

@@ -1,0 +1,140 @@
+//! Scenario files.
+
+use std::fs;
+use std::path::Path;
+
+use fogcep_engine::Mechanism;
+use fogcep_planner::Strategy;
+use fogcep_simulations::{Options, Report, Scenario, ScenarioError};
+
+fn simulate(scenario: &Scenario, options: Options) -> Report {
+    let mut fleet = scenario.fleet(options);
+    scenario.play(&mut fleet, |_| {}).unwrap();
+    fleet.report(fleet.compare(Mechanism::Auto))
+}
+
+fn example(name: &str, options: Options) -> Report {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name);
+    let report = simulate(&Scenario::load(&path, options.seed).unwrap(), options);
+    let is_exact = report.central.holds() && report.gaps.is_empty() && report.problems.is_empty();
+    assert!(is_exact && report.central.results > 0, "{report:#?}");
+    assert_eq!(report.results.r#final, report.central.results);
+    report
+}
+
+#[test]
+fn each_strategy_sends_less_than_the_one_before() {
+    let [central, filter, auto] = [Strategy::Central, Strategy::Filter, Strategy::Auto]
+        .map(|strategy| example("savings.toml", Options { strategy, ..Options::default() }).bytes);
+    assert!(
+        central.data > filter.data && filter.data > auto.data,
+        "{central:?} {filter:?} {auto:?}"
+    );
+    assert!(central.into_cloud > 10 * auto.into_cloud, "{central:?} {auto:?}");
+}
+
+#[test]
+fn a_lost_relay_is_met_by_a_fallback_and_a_cut_by_provisional_results() {
+    let report = example("failover.toml", Options::default());
+    let crash = &report.changes[0];
+    assert!(crash.fallback && (4_000..7_000).contains(&crash.recovered_ms), "{crash:?}");
+    assert!(report.results.provisional > 0 && report.central.unsettled == 0);
+
+    let report = example("failover.toml", Options { fallbacks: false, ..Options::default() });
+    assert!(!report.changes[0].fallback);
+}
+
+#[test]
+fn a_storm_follows_from_its_seed() {
+    let [one, same, other] =
+        [1, 1, 2].map(|seed| example("storm.toml", Options { seed, ..Options::default() }));
+    assert!(one.changes.len() > 10);
+    assert_eq!(one, same);
+    assert_ne!(one.changes, other.changes);
+}
+
+const FILES: [(&str, &str); 4] = [
+    ("rules.cep", "STREAM a (v INT) TIME FROM ts; RULE all SELECT v FROM a GIVE UP AFTER 5m;"),
+    ("more.cep", "RULE total SELECT sum(v) FROM a; RULE big SELECT v FROM a WHERE v > 1;"),
+    ("one.csv", "ts,v\n1000,1\n1300,2\n1600,3\n1900,4\n"),
+    ("two.csv", "ts,v\n1100,5\n1400,6\n1700,7\n"),
+];
+
+/// Eleven lines.
+const TWO_GATEWAYS: &str = r#"rules = "rules.cep"
+node = [
+  { name = "one", parent = "cloud" },
+  { name = "two", parent = "cloud", backups = ["one"] },
+]
+feed = [
+  { node = "one", file = "one.csv", stream = "a" },
+  { node = "two", file = "tw*.csv" },
+]
+
+change = [
+"#;
+
+fn load(text: &str) -> Result<Scenario, ScenarioError> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in FILES.into_iter().chain([("s.toml", text)]) {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    Scenario::load(&folder.path().join("s.toml"), 0)
+}
+
+fn with_changes(changes: &str) -> Report {
+    let report = simulate(&load(&format!("{TWO_GATEWAYS}{changes}]")).unwrap(), Options::default());
+    assert!(report.central.holds(), "{report:#?}");
+    report
+}
+
+#[test]
+fn a_node_has_no_events_before_it_joins_or_after_it_leaves() {
+    let report = with_changes(r#"{ at = "+200s", join = "two" }, { at = "+800s", leave = "one" }"#);
+    assert_eq!((report.events.sent, report.results.r#final, report.central.missing), (5, 5, 0));
+}
+
+#[test]
+fn a_node_that_is_cut_for_good_leaves_a_gap_that_accounts_for_its_results() {
+    let report = with_changes(r#"{ at = "1970-01-01T00:20:00Z", cut = "two" }"#);
+    assert_eq!((report.results.r#final, report.central.missing, report.gaps.len()), (5, 2, 1));
+}
+
+#[test]
+fn a_cloud_that_stays_down_is_a_difference_that_no_gap_accounts_for() {
+    let scenario = load(&format!(r#"{TWO_GATEWAYS}{{ at = "+500s", crash = "cloud" }}]"#)).unwrap();
+    let report = simulate(&scenario, Options::default());
+    assert_eq!((report.central.missing, report.central.holds()), (3, false));
+    assert_eq!(report.problems, ["cloud is not running at the end"]);
+}
+
+#[test]
+fn applied_rules_are_compared_as_far_as_their_past_allows() {
+    let report = with_changes(r#"{ at = "+200s", apply = "more.cep" }"#);
+    assert_eq!((report.central.results, report.results.r#final), (7 + 5, 7 + 5 + 5));
+    assert_eq!(report.central.left_out.len(), 2);
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_place() {
+    let change = |change: &str| format!("{TWO_GATEWAYS}{{ at = \"+1s\", {change} }}]");
+    let edit = |old: &str, new: &str| format!("{TWO_GATEWAYS}]").replacen(old, new, 1);
+    for (text, message) in [
+        (edit("\"cloud\"", "\"clod\""), ":3:28: no node is called `clod`"),
+        (edit("backups", "backup"), ":4:37: unknown field `backup`"),
+        (edit("\"two\"", "\"one\""), ":4:12: two nodes are called `one`"),
+        (edit("\"cloud\"", "\"two\"").replace("\"cloud\"", "\"one\""), "cycle: two → one → two"),
+        (edit("one.csv", "none.csv"), ":7:26: "),
+        (edit("rules.cep", "none.cep"), ":1:9: "),
+        (edit("\"a\"", "\"b\""), ":7:46: no stream is called `b`"),
+        (edit("\"cloud\"", "\"cloud\", bandwidth = \"1MB\""), "is not a bandwidth"),
+        (edit("\"cloud\"", "\"cloud\", latency = \"20\""), "is not a duration"),
+        (change("restart = \"one\""), ":12:1: cannot restart `one`: it has not crashed"),
+        (change("move = \"one\""), "`move` needs `to`"),
+        (change("cut = \"cloud\""), "the cloud can only crash and restart"),
+        (change("cut = \"one\", crash = \"two\""), "exactly one of"),
+    ] {
+        let error = load(&text).expect_err(&text).to_string();
+        assert!(error.contains("s.toml:") && error.contains(message), "{text}\n{error}");
+    }
+}

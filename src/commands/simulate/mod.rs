@@ -1,0 +1,114 @@
+//! `fogcep simulate`.
+
+mod text;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use anyhow::Context;
+use fogcep_engine::Mechanism;
+use fogcep_planner::Strategy;
+use fogcep_simulations::{Fleet, Options, Scenario, ScenarioError};
+
+use crate::failure::{bad_usage, note};
+use crate::progress::Progress;
+use crate::words::{counted, printable};
+
+/// Replay a fleet and its changes in virtual time, on the nodes' real code
+#[derive(clap::Args)]
+pub(crate) struct Simulate {
+    /// A .toml file
+    scenario: PathBuf,
+    /// Decides every random choice; the same seed gives the same output
+    #[arg(long, default_value_t, value_name = "N")]
+    seed: u64,
+    /// auto (the planner), central (ship every event) or filter (filter at the gateway, then ship)
+    #[arg(long, default_value_t)]
+    strategy: Strategy,
+    /// What finds the candidates of patterns: auto, nfa, tree, join or reference
+    #[arg(long, default_value_t)]
+    mechanism: Mechanism,
+    /// Stage no fallback plans
+    #[arg(long)]
+    no_fallbacks: bool,
+    /// Write all that the coordinator emitted, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Whatever is wrong with a scenario is bad usage.
+pub(super) fn load_scenario(path: &Path, seed: u64) -> anyhow::Result<Scenario> {
+    Scenario::load(path, seed).map_err(|error| match error {
+        ScenarioError::Rules(errors) => errors.into(),
+        other => bad_usage(printable(&other.to_string())),
+    })
+}
+
+impl Simulate {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        let started = Instant::now();
+        let scenario = load_scenario(&self.scenario, self.seed)?;
+        scenario.remarks.iter().for_each(|remark| note(printable(remark)));
+        let create = |path: &PathBuf| {
+            File::create(path).map_err(|error| bad_usage(format!("{}: {error}", path.display())))
+        };
+        let results = self.results.as_ref().map(create).transpose()?;
+
+        let fleet = self.play(&scenario)?;
+        let report = fleet.report(fleet.compare(Mechanism::Auto));
+        if let Some((file, path)) = results.zip(self.results.as_ref()) {
+            write_results(&fleet, file).with_context(|| path.display().to_string())?;
+        }
+        let printed = match self.json {
+            true => serde_json::to_string_pretty(&report)? + "\n",
+            false => text::report(&report),
+        };
+        io::stdout().write_all(printed.as_bytes())?;
+
+        let nodes = counted(report.nodes.len() as u64, "node");
+        note(format_args!("simulated {nodes} in {:.1} s", started.elapsed().as_secs_f64()));
+        if report.central.holds() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        note("error: the results differ from a central run's, and no gap accounts for that");
+        Ok(ExitCode::FAILURE)
+    }
+
+    fn play(&self, scenario: &Scenario) -> anyhow::Result<Fleet> {
+        let mut fleet = scenario.fleet(Options {
+            seed: self.seed,
+            strategy: self.strategy,
+            mechanism: self.mechanism,
+            fallbacks: !self.no_fallbacks,
+            recording: None,
+        });
+        let (first, last) = scenario.span().context("the scenario has no events")?.into_inner();
+        let since_first = move |time: fogcep_language::Time| (time - first).micros() as u64;
+        let done = Arc::new(AtomicU64::new(0));
+        let shown = done.clone();
+        let _bar = Progress::watch("simulating", move || {
+            (shown.load(Ordering::Relaxed), since_first(last))
+        });
+        scenario.play(&mut fleet, |now| done.store(since_first(now), Ordering::Relaxed))?;
+        Ok(fleet)
+    }
+}
+
+fn write_results(fleet: &Fleet, file: File) -> io::Result<()> {
+    let (mut file, mut line) = (BufWriter::new(file), Vec::new());
+    for row in fleet.results() {
+        line.clear();
+        row.write_json(&mut line);
+        line.push(b'\n');
+        file.write_all(&line)?;
+    }
+    file.flush()
+}
