@@ -60,6 +60,9 @@ pub(crate) struct Run {
     /// The most memory that one rule may take before it is stopped [default: 512MiB]
     #[arg(long, value_name = "SIZE")]
     rule_memory: Option<ByteSize>,
+    /// For benchmarks: join a pattern's variables in this order, and never change it
+    #[arg(long, hide = true, value_delimiter = ',')]
+    order: Vec<Name>,
 }
 
 impl Run {
@@ -126,8 +129,11 @@ impl Run {
     }
 
     fn engine_options(&self) -> fogcep_engine::Options {
-        let mut options =
-            fogcep_engine::Options { mechanism: self.mechanism, ..Default::default() };
+        let mut options = fogcep_engine::Options {
+            mechanism: self.mechanism,
+            order: self.order.clone(),
+            ..Default::default()
+        };
         if let Some(size) = self.rule_memory {
             options.rule_memory_bytes = usize::try_from(size.as_u64()).unwrap_or(usize::MAX);
         }
