@@ -29,6 +29,11 @@ impl Dice {
         let mut built = Built::default();
         let outside = Variable { name: ' ', negated: false, repeated: false, branches: Vec::new() };
         let shape = self.group(0, &outside, &mut built);
+        let shape = match self.int(0..=39) {
+            0 => format!("SEQ(tick t, {shape})"),
+            1 => format!("SEQ({shape}, {}tick t)", self.pick(&["", "NEXT ", "NOT "])),
+            _ => shape,
+        };
         let (all, keys) = (built.variables, self.keys());
         let positive: Vec<_> = all.iter().filter(|variable| !variable.negated).cloned().collect();
         let conditions: Vec<_> =
@@ -52,6 +57,10 @@ impl Dice {
             ),
             format!("{}({}.x) AS x", self.pick(&["sum", "avg", "median"]), any()),
         ];
+        if let Some(Variable { name: t, .. }) = positive.iter().find(|v| v.repeated) {
+            let steps = format!("max({t}.v - prev({t}).v + first({t}).k) AS {rule}_step");
+            columns.extend(self.percent(20).then_some(steps));
+        }
         let others = ["k", "s"].into_iter().filter(|key| !keys.contains(key));
         columns.extend(others.map(|key| format!("first({}).{key} AS {key}", any())));
         columns.extend(positive.iter().map(|Variable { name, .. }| match self.percent(15) {

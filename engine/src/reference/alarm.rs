@@ -61,7 +61,7 @@ impl Machine for Watches {
         if let Some(table) = &alarm.expect {
             if !std::mem::replace(&mut self.has_begun, true) {
                 let listed = world.table_rows(table, from).into_iter();
-                listed.for_each(|(key, _)| self.list(key, from, alarm, world));
+                listed.for_each(|(key, _)| self.list(key, from, from, alarm, world));
             }
             let changes = world.step.tables[world.table_number(table)].changes();
             for (change, cells) in changes.filter(|(c, _)| c.was_present != c.is_present) {
@@ -95,7 +95,7 @@ impl Machine for Watches {
             }
             while let Some((_, key, is_listed)) = listings.next_if(|listing| listing.0 == now) {
                 match is_listed {
-                    true => self.list(key, now, alarm, world),
+                    true => self.list(key, now, now.next(), alarm, world),
                     false => drop(self.watches.remove(&key)),
                 }
             }
@@ -135,12 +135,13 @@ impl Watches {
         Ok(())
     }
 
-    /// A key of the `EXPECT` table counts as heard.
-    fn list(&mut self, key: Key, now: Time, alarm: &Alarm, world: World<'_>) {
+    /// A key of the `EXPECT` table counts as heard `now`, and its row is seen from `seen` on.
+    fn list(&mut self, key: Key, now: Time, seen: Time, alarm: &Alarm, world: World<'_>) {
         let watch = self.watches.entry(key.clone()).or_default();
         let row = Row { time: now, ..watch.latest.clone().unwrap_or(Row::blank(now)) };
         if watch.raised_since.is_none() {
-            watch.silence = hold(&alarm.raise, &row, &key, world);
+            let silence = hold(&alarm.raise, &row, &key, world);
+            watch.silence = silence.map(|(heard, due)| (heard, due.max(seen)));
         }
         self.note_timers(&key);
     }
