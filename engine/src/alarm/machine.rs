@@ -154,7 +154,9 @@ impl Machine<'_> {
             slot
         });
         if !self.watches.raised[slot as usize] {
-            let end = self.plan.raise.hold_end(&self.step.env(seen_from, &[event]));
+            let mut latest = event.to_vec();
+            self.plan.kept.put_back(self.watches.latest.get(slot as usize), &mut latest);
+            let end = self.plan.raise.hold_end(&self.step.env(seen_from, &[&latest]));
             self.hold(slot, time, (end - (seen_from - time)).max(seen_from));
         }
     }

@@ -59,7 +59,7 @@ pub(super) struct Plan {
     /// With none, the opposite of `raise` clears at once.
     pub(super) clear: Option<Trigger>,
     pub(super) remind: Option<Duration>,
-    /// The cells of a partition's latest event that its results show.
+    /// The cells of a partition's latest event that are needed after it.
     pub(super) kept: Kept,
     values: Vec<Compiled>,
     /// By [`Change`].
@@ -76,8 +76,13 @@ impl Plan {
             _ => Some(Place { row: LATEST, cell: kept.place(layout.cell(part)?) }),
         };
         let values = rule.values.iter().map(|value| Compiled::new(value, program, &mut resolve));
+        let values = values.collect();
+        if let (Some(_), Some(hold)) = (&alarm.expect, &alarm.raise.hold) {
+            // An added row restarts the watch, for as long as the latest event has asked.
+            Compiled::new(hold, program, &mut resolve);
+        }
         Self {
-            values: values.collect(),
+            values,
             kept,
             raise: Trigger::new(&alarm.raise, layout),
             clear: alarm.clear.as_ref().map(|clear| Trigger::new(clear, layout)),

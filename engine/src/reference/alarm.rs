@@ -138,10 +138,10 @@ impl Watches {
     /// A key of the `EXPECT` table counts as heard `now`, and its row is seen from `seen` on.
     fn list(&mut self, key: Key, now: Time, seen: Time, alarm: &Alarm, world: World<'_>) {
         let watch = self.watches.entry(key.clone()).or_default();
-        let row = Row { time: now, ..watch.latest.clone().unwrap_or(Row::blank(now)) };
+        let row = Row { time: seen, ..watch.latest.clone().unwrap_or(Row::blank(seen)) };
         if watch.raised_since.is_none() {
             let silence = hold(&alarm.raise, &row, &key, world);
-            watch.silence = silence.map(|(heard, due)| (heard, due.max(seen)));
+            watch.silence = silence.map(|(_, due)| (now, (now + (due - seen)).max(seen)));
         }
         self.note_timers(&key);
     }

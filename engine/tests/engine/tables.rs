@@ -1,6 +1,6 @@
 //! A row written at t is seen by events later than t, however the batches are cut.
 
-use fogcep_engine::{Options, compile};
+use fogcep_engine::{Mechanism, Options, compile};
 
 use crate::{Bench, Event, second};
 
@@ -70,6 +70,22 @@ fn an_alarm_in_a_cycle_expects_the_rows_that_its_results_lead_to() {
         run(rules, &[("beat", 0, &[1])], 31)[..3],
         ["gone 10 1 raised 0", "gone 20 2 raised 10", "gone 30 3 raised 20"]
     );
+}
+
+#[test]
+fn an_added_row_restarts_a_watch_whose_length_it_or_the_latest_event_gives() {
+    let rules = "
+        STREAM beat (k INT, every INT);  STREAM added (k INT, patience INT);
+        TABLE due (k INT KEY, patience INT);
+        RULE add SELECT k, patience FROM added UPSERT INTO due;
+        RULE gone ALARM ON beat PARTITION BY k EXPECT due RETURN 0 AS zero
+          RAISE WHEN SILENT FOR coalesce(every, due[k].patience);";
+    let events = [("beat", 0, &[1, 10][..]), ("added", 5, &[1, 99]), ("added", 5, &[2, 20])];
+    for mechanism in [Mechanism::Auto, Mechanism::Reference] {
+        let options = Options { mechanism, ..Options::default() };
+        let results = Bench::with(compile(rules).unwrap(), options).feed(&events, 50);
+        assert_eq!(results[2..], ["gone 15 1 raised 5 0", "gone 25 2 raised 5 0"], "{mechanism}");
+    }
 }
 
 const SPLIT: &str = "
