@@ -47,7 +47,7 @@ impl Problem {
         wrong: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        const LISTED: usize = 24;
+        const LISTED: usize = 32;
         let known: Vec<&str> = known.into_iter().collect();
         let wrong = wrong.to_lowercase();
         let distance = |name: &str| strsim::osa_distance(&wrong, &name.to_lowercase());

@@ -28,7 +28,7 @@ impl Checker {
 
     fn least_change(&self, by: &ast::Expr, ty: &Type) -> Result<f64> {
         if !matches!(ty, Type::Int | Type::Float | Type::Duration) {
-            let problem = by.span.error(format!("BY measures numbers and durations, not a {ty}"));
+            let problem = by.span.error(format!("BY measures numbers and durations, not {ty}"));
             return Err(problem.help("without BY, any difference counts"));
         }
         match self.value(by)? {

@@ -7,7 +7,7 @@ use super::{Checker, order, round};
 use crate::errors::{Problem, Result};
 use crate::rules::{ExprKind, Function};
 use crate::syntax::ast::{self, Form, Word};
-use crate::{Duration, Name, Type, Value, Zone, limits};
+use crate::{Duration, Name, Value, Zone, limits};
 
 pub(super) const DAY: Duration = Duration::from_seconds(86_400);
 
@@ -96,7 +96,7 @@ impl Checker {
     pub(super) fn duration(&self, expr: &ast::Expr) -> Result<Duration> {
         let Value::Duration(duration) = self.value(expr)? else {
             let help = "give it a unit: `30 SECONDS`, `5 MINUTES`, `2h`";
-            return Err(expr.span.error(format!("expected a {}", Type::Duration)).help(help));
+            return Err(expr.span.error("expected a duration").help(help));
         };
         if !(0..=limits::DURATION_DAYS * DAY.micros()).contains(&duration.micros()) {
             let message = format!("a duration is limited to 0 to {} days", limits::DURATION_DAYS);

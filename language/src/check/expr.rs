@@ -217,19 +217,12 @@ impl Checker {
         Ok(Typed { open, ..self.fold(Typed::new(ty, kind, expr.span), scope)? })
     }
 
-    /// `table[key].column`: the one use of a dot that all scopes share.
+    /// The uses of a dot that all scopes share: `table[key].column`, and a field of a whole event.
     fn lookup(&self, expr: &ast::Expr, column: &Word, scope: &dyn Scope) -> Result<Typed> {
         let row = &expr.parts[0];
         let (Form::Index, Some(name)) = (&row.form, row.parts.first().and_then(ast::Expr::name))
         else {
-            let owner = self.infer(row, scope, None)?.expr.ty;
-            let problem = expr.span.error(format!("a {owner} has no field `{column}` to read"));
-            return Err(match owner {
-                Type::Record(_) | Type::List(_) => problem.help(format!(
-                    "let the rule that gives it `RETURN` the `{column}` as a column"
-                )),
-                _ => problem,
-            });
+            return member(self.infer(row, scope, None)?.expr, column, expr.span);
         };
         if !scope.reads_tables() {
             return Err(row.span.error("only a rule can look a row up"));
@@ -242,8 +235,22 @@ impl Checker {
         }
         let key = given.iter().zip(columns).map(|(part, key)| self.typed(part, scope, &key.ty));
         let key = key.collect::<Result<_>>()?;
-        let column = field_of(&table.name, &table.fields, column)?;
+        let column = field_of(format_args!("`{name}`"), &table.fields, column)?;
         let kind = ExprKind::Lookup { table: table.name.clone(), key, column };
         Ok(Typed::new(table.fields[column].ty.clone(), kind, expr.span))
     }
+}
+
+fn member(event: Expr, name: &Word, span: Span) -> Result<Typed> {
+    let Type::Record(fields) = &event.ty else {
+        let problem = span.error(format!("a value of type {} has no field `{name}`", event.ty));
+        return Err(match event.ty {
+            Type::Point => problem.help("write `latitude(p)` or `longitude(p)`"),
+            Type::List(_) => problem.help(format!("let its rule `RETURN last(t).{name}`")),
+            _ => problem,
+        });
+    };
+    let field = field_of("the event", fields, name)?;
+    let ty = fields[field].ty.clone();
+    Ok(Typed::new(ty, ExprKind::Call(Function::Member(field as u16), vec![event]), span))
 }

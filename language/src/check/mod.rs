@@ -27,6 +27,7 @@ mod version;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
@@ -114,9 +115,9 @@ fn names(fields: &[Field]) -> impl Iterator<Item = &str> {
 }
 
 /// The number of the field that `owner` has by that name.
-fn field_of(owner: &str, fields: &[Field], name: &Word) -> Result<usize> {
+fn field_of(owner: impl Display, fields: &[Field], name: &Word) -> Result<usize> {
     position(fields, &name.text).ok_or_else(|| {
-        let problem = name.span.error(format!("`{owner}` has no field `{name}`"));
+        let problem = name.span.error(format!("{owner} has no field `{name}`"));
         problem.suggest(&name.text, names(fields))
     })
 }

@@ -144,7 +144,7 @@ impl Checker {
             if self.is_schedule(&variable.stream) {
                 continue;
             }
-            let field = field_of(&variable.stream, fields, name)?;
+            let field = field_of(format_args!("`{}`", variable.stream), fields, name)?;
             let (ty, stream) = (&fields[field].ty, &variable.stream);
             if let Some(other) = agreed.replace(ty).filter(|other| *other != ty) {
                 let message = format!("`{name}` is {ty} in `{stream}`, but {other} before");

@@ -117,7 +117,7 @@ impl<'a> Row<'a> {
         };
         let found = self.column(source, &name.text);
         if found.is_none() {
-            field_of(&owner.text, &self.sides[source].fields, name)?;
+            field_of(format_args!("`{owner}`"), &self.sides[source].fields, name)?;
         }
         Ok(found)
     }
@@ -154,6 +154,8 @@ impl Scope for Row<'_> {
         let mut problem = name.span.error(format!("no field `{name}`"));
         if name.is("SILENT") {
             problem = problem.help("write `SILENT FOR 10 MINUTES`");
+        } else if name.is_quoted() {
+            problem = problem.help("text stands in single quotes");
         }
         problem.suggest(&name.text, selected.chain(fields).chain(["ts"]).chain(constants))
     }

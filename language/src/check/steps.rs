@@ -65,7 +65,7 @@ impl Steps<'_> {
     fn field(&self, source: usize, pick: Pick, name: &Word, span: Span) -> Result<Typed> {
         let Variable { name: t, stream, repeated, .. } = &self.variables[source];
         let fields = &self.fields[source];
-        let (ty, column) = match field_of(stream, fields, name) {
+        let (ty, column) = match field_of(format_args!("`{stream}`"), fields, name) {
             Ok(field) => (fields[field].ty.clone(), Column::Field(field)),
             Err(_) if &*name.text == "ts" => (Type::Time, Column::Time),
             Err(problem) => return Err(problem),

@@ -220,7 +220,7 @@ fn sensor(stream: &Word, fields: &[Field], (id, place): &(Word, Word)) -> Result
         let help = format!("declare it as `{place} POINT FROM point(lat, lon)`");
         return Err(place.span.error("a sensor's place is a POINT").help(help));
     }
-    let field = |name| field_of(&stream.text, fields, name);
+    let field = |name| field_of(format_args!("`{stream}`"), fields, name);
     Ok(Sensor { id: field(id)?, place: field(place)? })
 }
 

@@ -30,6 +30,9 @@ impl Function {
             (Self::Negate, [Value::Float(float)]) => (-float).into(),
             (Self::Negate, [Value::Duration(span)]) => duration(kernel::negate_int(span.micros()))?,
             (Self::Like, [Value::Text(a), Value::Text(pattern)]) => text::like(a, pattern).into(),
+            (Self::Member(field), [Value::Record(event)]) => {
+                event.get(usize::from(field)).map(|(_, value)| value.clone()).into()
+            }
             (Self::Concat, _) => text::concat(args)?,
             (Self::Cast, [value]) => value.cast(ty, zone)?,
             (Self::Math(function), _) => math::apply(function, args)?,

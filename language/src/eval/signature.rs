@@ -199,7 +199,7 @@ impl Function {
             Self::Least | Self::Greatest => alike(ordered, count.max(1), None),
             Self::Concat => alike(&[Text], count.max(2), None),
             Self::Like => forms![(Text, Text) -> Bool],
-            Self::Cast => Vec::new(),
+            Self::Cast | Self::Member(_) => Vec::new(),
             Self::Math(function) => math_forms(function),
             Self::Bits(Bits::Not) => forms![(Int) -> Int],
             Self::Bits(Bits::Test) => forms![(Int, Int) -> Bool],

@@ -52,6 +52,9 @@ impl<'a> Printed<'a> {
             (Function::Cast, [int], _) if (&int.ty, ty) == (&Type::Int, &Type::Float) => {
                 self.part(int, self.floor).fmt(f)
             }
+            (Function::Member(field), [event @ Expr { ty: Type::Record(fields), .. }], _) => {
+                write!(f, "{}.{}", self.part(event, 0), fields[usize::from(field)].name)
+            }
             (Function::Cast, _, _) => write!(f, "CAST({} AS {ty})", self.list(args)),
             (_, _, Some(power)) if power < self.floor => write!(f, "({})", self.part(self.expr, 0)),
             (Function::Not, [arg], Some(power)) => write!(f, "NOT {}", self.part(arg, power)),

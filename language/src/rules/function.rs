@@ -53,6 +53,8 @@ pub enum Function {
     Calendar(Calendar),
     /// Places.
     Geo(Geo),
+    /// The field of that number in a whole event, as an earlier pattern gave it.
+    Member(u16),
 }
 
 /// Declares a family of functions, whose names and types are in `eval::signature`.

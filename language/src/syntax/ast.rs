@@ -26,6 +26,10 @@ impl Word {
     pub(crate) fn is(&self, keyword: &str) -> bool {
         self.text.eq_ignore_ascii_case(keyword)
     }
+
+    pub(crate) fn is_quoted(&self) -> bool {
+        self.span.end - self.span.start > self.text.len()
+    }
 }
 
 impl std::fmt::Display for Word {

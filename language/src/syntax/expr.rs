@@ -105,6 +105,11 @@ impl Parser<'_> {
         let negated = self.eat_keywords("NOT");
         let mut parts = vec![subject];
         let form = if is {
+            if self.at_any(&["TRUE", "FALSE"]) {
+                return Err(self
+                    .expected("NULL")
+                    .help("write `x`, `NOT x` or `coalesce(x, FALSE)`"));
+            }
             self.expect_keywords("NULL")?;
             Form::Operator(Function::IsNull)
         } else if self.eat_keywords("IN") {
@@ -184,6 +189,16 @@ impl Parser<'_> {
             }
             _ if self.at_any(&CLAUSE_WORDS) && self.operand_follows() => {
                 return Err(self.expected("an expression"));
+            }
+            _ if token.is("INTERVAL") && matches!(next.kind, Kind::Text | Kind::Number) => {
+                return Err(token
+                    .span
+                    .error("a duration needs no INTERVAL")
+                    .help("write `5 MINUTES`"));
+            }
+            _ if token.is("DISTINCT") && self.operand_follows() => {
+                let help = "to drop repeats, use ON CHANGE, or DISTINCT on the STREAM";
+                return Err(token.span.error("only `count` takes DISTINCT").help(help));
             }
             Kind::Word if next.kind == Kind::LeftParen => return self.call(),
             _ if token.is("TIME") && next.kind == Kind::Dot => return self.time_call(),

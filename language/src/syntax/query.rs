@@ -11,7 +11,7 @@ const WINDOWS: [&str; 7] =
 impl Parser<'_> {
     pub(super) fn union(&mut self) -> Result<Vec<Source>> {
         let mut sources = vec![self.source()?];
-        while self.eat_keywords("UNION") {
+        while self.eat_keywords("UNION ALL") || self.eat_keywords("UNION") {
             sources.push(self.source()?);
         }
         Ok(sources)

@@ -23,6 +23,10 @@ impl Parser<'_> {
         self.eat_keywords("AS");
         let (mut clauses, mut with) = (Vec::new(), RuleClauses::default());
         while !self.statement_ends()? {
+            if self.at_any(&["ORDER BY", "LIMIT"]) {
+                let problem = self.here().error("a rule has no ORDER BY or LIMIT");
+                return Err(problem.help("its results never end, and come in order of time"));
+            }
             if self.at_keywords("INNER JOIN") {
                 self.advance();
             }
@@ -34,7 +38,7 @@ impl Parser<'_> {
 
     /// Whether the token that many ahead may begin a clause, and so is no alias or variable.
     pub(super) fn clause_begins(&self, ahead: usize) -> bool {
-        let others = ["UNION", "INNER", "CONST", "STREAM", "TABLE", "RULE"];
+        let others = ["UNION", "INNER", "ORDER", "LIMIT", "CONST", "STREAM", "TABLE", "RULE"];
         let clauses = CLAUSES.iter().chain(&others);
         clauses.filter_map(|c| c.split(' ').next()).any(|word| self.peek(ahead).is(word))
     }
@@ -74,6 +78,10 @@ impl Parser<'_> {
     fn item(&mut self) -> Result<Item> {
         // A `*` is taken alone, so that nothing after it is read as a product.
         let value = if self.at(Kind::Star) { self.path()? } else { self.expr()? };
+        let lacks_as = self.peek(1).kind == Kind::Comma || self.peek(1).is("FROM");
+        if lacks_as && self.peek(0).is_name() && !self.clause_begins(0) {
+            return Err(self.expected("`,` or AS").help("a column is named by `expr AS name`"));
+        }
         Ok(Item { value, name: self.after("AS", |parser| parser.name("the column's name"))? })
     }
 

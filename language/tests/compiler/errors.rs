@@ -22,7 +22,15 @@ pub(crate) const MISTAKES: &[(&str, &str)] = &[
     ("RULE r SELECT (v «+»", "the file ends"),
     ("STREAM C (v «FLAOT»);", "did you mean `FLOAT`?"),
     ("STREAM C () FORMAT «senml»;", "FORMAT senml is not supported yet"),
+    // Habits from SQL.
+    ("RULE r SELECT v «total» FROM A;", "`expr AS name`"),
+    ("RULE r SELECT «DISTINCT» v FROM A;", "ON CHANGE"),
+    ("RULE r SELECT v FROM A «ORDER» BY v;", "in order of time"),
+    ("RULE r SELECT ts - «INTERVAL» '5' MINUTE FROM A;", "`5 MINUTES`"),
+    ("RULE r SELECT v FROM A WHERE s = «\"open\"»;", "single quotes"),
     // Names.
+    ("RULE p PATTERN B b WITHIN 1s; RULE r SELECT b.«sped» FROM p;", "did you mean `speed`?"),
+    ("RULE p PATTERN B b+ WITHIN 1s; RULE r SELECT «b.v» FROM p;", "`RETURN last(t).v`"),
     ("RULE r SELECT «sped» FROM B;", "no field `sped`; did you mean `speed`?"),
     ("RULE r SELECT v FROM «a»;", "did you mean `A`?"),
     ("RULE r SELECT «sqr»(v) FROM A;", "did you mean `sqrt`?"),
@@ -102,7 +110,7 @@ pub(crate) const MISTAKES: &[(&str, &str)] = &[
     // The last clauses.
     ("RULE r SELECT v FROM A PATIENCE 2d GIVE UP AFTER «1d»;", "shorter than PATIENCE"),
     ("RULE r SELECT v FROM A ESTIMATE «A» WITHIN 5 METERS;", "SENSOR"),
-    ("RULE r SELECT s FROM A ON CHANGE s BY «1»;", "not a TEXT"),
+    ("RULE r SELECT s FROM A ON CHANGE s BY «1»;", "not TEXT"),
     ("RULE r SELECT speed FROM B SEND TO mqtt BODY «'{{sped}}'»;", "did you mean `speed`?"),
     ("RULE r SELECT v FROM A SEND TO mqtt TOPIC «'a/{{v'»;", "never closed"),
     ("RULE r SELECT v FROM A SEND TO mqtt TOPIC «'a/#'»;", "no `+` or `#`"),
