@@ -217,23 +217,42 @@ impl<'a> Json<'a> {
 
     /// The member of that name; else one whose name differs only in case and surrounding spaces.
     pub(crate) fn member(self, name: &str) -> Option<Self> {
-        self.exact_member(name).or_else(|| self.member_where(|own| alike(own, name)))
+        let initial = name.bytes().next().filter(u8::is_ascii_graphic);
+        let may_be_alike = |own: &[u8]| match (own.first(), initial) {
+            (Some(own), Some(initial)) if own.is_ascii_graphic() => {
+                own.eq_ignore_ascii_case(&initial)
+            }
+            _ => true,
+        };
+        self.exact_member(name).or_else(|| self.member_where(may_be_alike, |own| alike(own, name)))
     }
 
     /// The member of just that name.
     pub(crate) fn exact_member(self, name: &str) -> Option<Self> {
-        self.member_where(|own| own == name)
+        let may_equal =
+            |own: &[u8]| own.len() == name.len() && own.first() == name.as_bytes().first();
+        self.member_where(may_equal, |own| own == name)
     }
 
-    #[inline]
-    fn member_where(self, wanted: impl Fn(&str) -> bool) -> Option<Self> {
-        let mut children = (self.kind() == Kind::Object).then(|| self.children())?;
-        loop {
-            let (name, value) = (children.next()?, children.next()?);
-            if name.text().is_some_and(|name| wanted(&name)) {
-                return Some(value);
+    /// `glance` sees names without escapes as bytes, and spares most of them a closer look.
+    #[inline(always)]
+    fn member_where(
+        self,
+        glance: impl Fn(&[u8]) -> bool,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
+        let mut rest = self.spans.get(1..).filter(|_| self.kind() == Kind::Object)?;
+        while let [name, value, ..] = rest {
+            let (member, after) = rest.split_at(2 + value.inner as usize);
+            let bytes = &self.text.as_bytes()[name.start as usize + 1..name.end as usize - 1];
+            if (name.kind == Kind::EscapedString || glance(bytes))
+                && (Self { spans: &member[..1], ..self }).text().is_some_and(|name| wanted(&name))
+            {
+                return Some(Self { spans: &member[1..], ..self });
             }
+            rest = after;
         }
+        None
     }
 
     /// The value at the end of a path.
@@ -263,13 +282,14 @@ mod tests {
     #[test]
     fn finds_members_and_elements() {
         let mut parser = Parser::default();
-        let text = r#" {"a": [1, {"B ": "x\"\u00e9"}, -inf], "b": 2, "B": {}} "#;
+        let text = r#" {"a": [1, {"B ": "x\"\u00e9"}, -inf], "b": 2, "\u0042": {}, " É": 3} "#;
         let json = parser.parse(text).unwrap();
         let member = |name: &str| PathStep::Member(name.into());
         let inner = json.at(&[member("a"), PathStep::Index(1), member("b")]).unwrap();
         assert_eq!(inner.text().unwrap(), "x\"é");
         assert_eq!(json.at(&[member("a"), PathStep::Index(2)]).unwrap().kind(), Kind::Null);
         assert_eq!(json.member("B").unwrap().source(), "{}");
+        assert_eq!(json.member("é").unwrap().source(), "3");
         assert!(json.at(&[PathStep::Index(0)]).is_none());
     }
 
