@@ -11,8 +11,9 @@ use super::file::FileReader;
 use super::spill::SpilledRun;
 use super::{Error, Report, no_events, sort_by_time};
 
-/// Fewer events than this wait for more.
+/// Fewer events than this wait for more, unless they are large.
 const MIN_BATCH_EVENTS: usize = 512;
+const MAX_WAITING_BYTES: usize = 12 << 20;
 /// Files that hold back more than this are sorted instead.
 const MAX_HELD_BACK_BYTES: usize = 16 << 20;
 const MAX_INSTANT_BYTES: usize = 256 << 20;
@@ -77,19 +78,25 @@ impl Merge {
         loop {
             let until = self.lanes.iter().map(|lane| lane.until).min().unwrap_or(Time::MAX);
             let due: usize = self.lanes.iter().map(|lane| lane.count_before(until)).sum();
-            if due >= self.min_events || due > 0 && until == Time::MAX {
+            let is_urgent = until == Time::MAX || self.pending_bytes() > MAX_WAITING_BYTES;
+            if due >= self.min_events || due > 0 && is_urgent {
                 return Ok(Some(self.take_before(until)));
             }
             let lagging = self.lanes.iter_mut().find(|lane| lane.until == until);
             let Some(lane) = lagging.filter(|_| until < Time::MAX) else { return Ok(None) };
             let is_file = matches!(lane.source, Some(Source::File(_)));
             lane.refill(self.until, report)?;
-            match self.lanes.iter().map(|lane| lane.pending_bytes).sum::<usize>() {
+            match self.pending_bytes() {
                 bytes if is_file && bytes > MAX_HELD_BACK_BYTES => return Err(Error::Disorder),
                 bytes if bytes > MAX_INSTANT_BYTES => return Err(Error::Crowded(until)),
                 _ => {}
             }
         }
+    }
+
+    /// As of each lane's last refill.
+    fn pending_bytes(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.pending_bytes).sum()
     }
 
     fn take_before(&mut self, until: Time) -> Block {

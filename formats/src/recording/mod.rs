@@ -68,7 +68,7 @@ pub struct Options {
     pub assume_sorted: bool,
     /// Where another thread can watch the work.
     pub progress: Arc<Progress>,
-    /// Every batch but the last has at least this many events, before `DISTINCT`.
+    /// A batch waits for this many events, unless they are large.
     pub min_batch_events: usize,
     /// How many bytes of events are sorted in memory at a time; 8 MiB if none.
     pub sort_memory_bytes: Option<usize>,

@@ -82,3 +82,16 @@ fn shuffled_files_are_noticed_and_sorted_in_any_memory() {
         assert!(read(&inputs, &options).unwrap() == wanted, "seed {seed}");
     }
 }
+
+#[test]
+fn large_events_do_not_wait_for_a_full_batch() {
+    let note = "n".repeat(500_000);
+    let rows: String = (0..40).map(|time| format!("{time},{note}\n")).collect();
+    let (program, inputs) =
+        (program("STREAM s (note TEXT);"), [input("1", format!("ts,note\n{rows}"))]);
+    let options = Options { assume_sorted: true, ..Options::default() };
+    let mut recording = Recording::open(&program, &inputs, &options).unwrap();
+    let sizes: Vec<_> =
+        std::iter::from_fn(|| Some(recording.next_batch().unwrap()?.len())).collect();
+    assert!(sizes.len() > 1 && sizes.iter().sum::<usize>() == 40, "{sizes:?}");
+}
