@@ -20,6 +20,11 @@ impl fmt::Display for BadUsage {
 
 impl std::error::Error for BadUsage {}
 
+/// A coordinator's refusal of rules, with each mistake marked in its text: exit code 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.lines().map(crate::words::printable).collect::<Vec<_>>().join("\n"))]
+pub(crate) struct Marked(pub(crate) String);
+
 /// An error that exits with code 2.
 pub(crate) fn bad_usage(message: impl fmt::Display) -> anyhow::Error {
     BadUsage(message.to_string()).into()
@@ -35,12 +40,16 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     note(describe(error).trim_end());
     let is_usage = error.is::<BadUsage>()
         || error.is::<Errors>()
+        || error.is::<Marked>()
         || matches!(error.downcast_ref(), Some(recording::Error::Usage(_)));
     ExitCode::from(if is_usage { 2 } else { 1 })
 }
 
 /// The error with its causes; for bad rules, with each mistake marked in its text.
 pub(crate) fn describe(error: &anyhow::Error) -> String {
+    if error.is::<Marked>() {
+        return error.to_string();
+    }
     let Some(errors) = error.downcast_ref::<Errors>() else { return format!("error: {error:#}") };
     let handler = MietteHandlerOpts::new().wrap_lines(false).build();
     fmt::from_fn(|f| handler.debug(errors, f)).to_string()

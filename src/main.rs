@@ -1,8 +1,10 @@
 //! The `fogcep` command: arguments and printing.
 
 mod cases;
+mod client;
 mod commands;
 mod failure;
+mod listing;
 mod printer;
 mod progress;
 mod replay;

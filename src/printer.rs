@@ -51,12 +51,16 @@ pub(crate) struct Printer {
 impl Printer {
     /// A printer for results of those rules.
     pub(crate) fn new<'a>(format: Format, rules: impl IntoIterator<Item = &'a Rule>) -> Self {
+        Self::with_layout(format, CsvLayout::new(rules))
+    }
+
+    /// The layout matters only for CSV.
+    pub(crate) fn with_layout(format: Format, layout: CsvLayout) -> Self {
         let mut buffer = Vec::new();
         let layout = match format {
             Format::Jsonl => Layout::Jsonl,
             Format::Table => Layout::Tables(BTreeMap::new(), 0),
             Format::Csv => {
-                let layout = CsvLayout::new(rules);
                 layout.write_header(&mut buffer);
                 Layout::Csv(layout)
             }
@@ -130,7 +134,8 @@ impl Printer {
 fn new_table(result: &ResultRow) -> Table {
     let names = result.events.fields.iter().map(|field| printable(&field.name));
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(std::iter::once("ts".to_owned()).chain(names));
+    let first = result.cursor.map(|_| "cursor").into_iter().chain(["ts"]).map(String::from);
+    table.load_preset(presets::NOTHING).set_header(first.chain(names));
     table
 }
 
@@ -142,5 +147,6 @@ fn cells(result: &ResultRow) -> Vec<String> {
     let time = result.events.times[result.row].to_string();
     let values = result.events.values(result.row).into_iter().map(cell);
     let doubt = (result.status != Status::Final).then(|| format!("({})", result.status));
-    std::iter::once(time).chain(values).chain(doubt).collect()
+    let cursor = result.cursor.map(|cursor| cursor.to_string());
+    cursor.into_iter().chain([time]).chain(values).chain(doubt).collect()
 }

@@ -1,7 +1,14 @@
 //! One module for each command.
 
+mod apply;
 mod check;
+mod demo;
 mod explain;
+mod nodes;
+mod process;
+mod rejects;
+mod results;
+mod rules;
 mod run;
 mod simulate;
 mod test;
@@ -10,21 +17,41 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Demo(demo::Demo),
     Check(check::Check),
     Run(run::Run),
     Test(test::Test),
     Explain(explain::Explain),
     Simulate(simulate::Simulate),
+    /// Run the root of a fleet, which holds the rules and the results
+    Coordinator(process::Process),
+    /// Run a gateway or a relay, as fog-node does
+    Node(process::Process),
+    Apply(apply::Apply),
+    Rules(rules::Rules),
+    Nodes(nodes::Nodes),
+    Results(results::Results),
+    Rejects(rejects::Rejects),
 }
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Test(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Simulate(command) => command.run(),
+            Self::Coordinator(process) => {
+                Ok(fogcep_coordinator::shell::main(process.arguments("fogcep coordinator")))
+            }
+            Self::Node(process) => Ok(fogcep_node::shell::main(process.arguments("fogcep node"))),
+            Self::Apply(command) => command.run(),
+            Self::Rules(command) => command.run(),
+            Self::Nodes(command) => command.run(),
+            Self::Results(command) => command.run(),
+            Self::Rejects(command) => command.run(),
         }
     }
 }

@@ -11,18 +11,25 @@ use super::{ResultRow, display};
 #[derive(Clone, Debug)]
 pub struct CsvLayout {
     columns: Vec<Name>,
+    has_cursor: bool,
 }
 
 impl CsvLayout {
     /// The layout for those rules.
     pub fn new<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Self {
+        let fields = rules.into_iter().flat_map(|rule| rule.fields.iter());
+        Self { has_cursor: false, ..Self::stored(fields.map(|field| &field.name)) }
+    }
+
+    /// The layout for stored results with those columns. It ends in `result_cursor`.
+    pub fn stored<'a>(names: impl IntoIterator<Item = &'a Name>) -> Self {
         let mut columns = Vec::new();
-        for field in rules.into_iter().flat_map(|rule| rule.fields.iter()) {
-            if !columns.contains(&field.name) {
-                columns.push(field.name.clone());
+        for name in names {
+            if !columns.contains(name) {
+                columns.push(name.clone());
             }
         }
-        Self { columns }
+        Self { columns, has_cursor: true }
     }
 
     /// Appends the header line.
@@ -32,7 +39,8 @@ impl CsvLayout {
             text_cell(out, name);
             out.push(b',');
         }
-        out.extend(b"result_id,result_status\n");
+        out.extend(b"result_id,result_status");
+        out.extend(if self.has_cursor { &b",result_cursor\n"[..] } else { b"\n" });
     }
 
     /// Appends a result's line. A null, or a column that its rule lacks, is an empty cell.
@@ -50,7 +58,11 @@ impl CsvLayout {
             }
             out.push(b',');
         }
-        display(out, format_args!("{id},{status}\n"));
+        display(out, format_args!("{id},{status}"));
+        if let Some(cursor) = result.cursor.filter(|_| self.has_cursor) {
+            display(out, format_args!(",{cursor}"));
+        }
+        out.push(b'\n');
     }
 }
 

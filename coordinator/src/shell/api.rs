@@ -1,0 +1,101 @@
+//! The bodies of the `/v1` routes, for both ends. Those of the status routes are the core's types.
+
+use std::collections::BTreeMap;
+
+use fogcep_language::Name;
+use fogcep_node::core::Emission;
+use serde::{Deserialize, Serialize};
+
+use crate::core::{Applied, Difference};
+
+/// The largest body of `POST /v1/apply`.
+pub const MAX_APPLY_BYTES: usize = 128 << 20;
+
+/// The body of `POST /v1/apply`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Apply {
+    /// Their statements are added, each in place of any of its name.
+    pub files: Vec<RuleFile>,
+    /// Whether to remove all that the files lack.
+    pub prune: bool,
+    /// New rules begin this much earlier, on what the journals still hold.
+    pub since_seconds: Option<u32>,
+    /// Whether only to say what would change.
+    pub dry_run: bool,
+}
+
+/// A `.cep` file.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuleFile {
+    /// What errors call it.
+    pub name: String,
+    /// Its statements.
+    pub text: String,
+    /// For each `TABLE … FROM 'path'` in it, the path and that file in base64.
+    #[serde(default)]
+    pub tables: BTreeMap<String, String>,
+}
+
+/// The body of `POST /v1/rollback`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// By default, the one before the current.
+    pub version: Option<u64>,
+}
+
+/// The body of `POST /v1/nodes/NAME/move`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Move {
+    /// The new parent's name or URL.
+    pub to: String,
+}
+
+/// How far a command has spread. The coordinator answers once no node is behind, or after 30 seconds.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Rollout {
+    /// Reachable nodes that do not follow it yet.
+    pub behind: Vec<Name>,
+    /// Nodes that will hear of it when they are back.
+    pub unreachable: Vec<String>,
+}
+
+/// The answer to a change of the rules.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changed {
+    /// What it did.
+    #[serde(flatten)]
+    pub applied: Applied,
+    /// How far it has spread.
+    #[serde(flatten)]
+    pub rollout: Rollout,
+}
+
+/// An entry of `GET /v1/history`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    /// Counted from 1.
+    pub version: u64,
+    /// When it was made.
+    pub time: String,
+    /// `apply`, `remove` or `rollback to N`.
+    pub cause: String,
+    /// What it did.
+    #[serde(flatten)]
+    pub difference: Difference,
+}
+
+/// The answer to `GET /v1/results?packed=true`, as versioned bytes. It keeps the columns' types, so
+/// that the command line can print results as `run` does.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ResultPage {
+    /// The first may begin at or before the cursor that was asked for.
+    pub emissions: Vec<Emission>,
+    /// That of the newest stored result, of any rule.
+    pub last_cursor: u64,
+    /// The columns of the current rules, or of the one that was asked for.
+    pub columns: Vec<Name>,
+}

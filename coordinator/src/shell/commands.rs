@@ -1,0 +1,128 @@
+//! The routes that change something.
+
+use std::fmt;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fogcep_language::{Errors, SourceFile};
+use fogcep_node::shell::{Failure, Handle, http_url};
+use miette::{GraphicalReportHandler, GraphicalTheme, ReportHandler};
+
+use super::api::{Apply, Changed, Move, Rollback, Rollout, RuleFile};
+use super::status;
+use crate::core::{Applied, Change, Coordinator, NodeState, Refused, TableFile};
+
+const ROLLOUT_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Core = State<Handle<Coordinator>>;
+type Body<T> = Result<Json<T>, JsonRejection>;
+type Answer<T> = Result<Json<T>, Failure>;
+
+pub(super) async fn apply(State(core): Core, body: Body<Apply>) -> Answer<Changed> {
+    let change = change_of(body?.0)?;
+    if change.dry_run {
+        let applied = command(&core, move |cloud| cloud.apply(&change)).await?;
+        return Ok(Json(Changed { applied, rollout: Rollout::default() }));
+    }
+    change_rules(&core, move |cloud| cloud.apply(&change)).await
+}
+
+fn change_of(Apply { files, prune, since_seconds, dry_run }: Apply) -> Result<Change, Failure> {
+    if files.is_empty() {
+        return Err(Failure::new(StatusCode::BAD_REQUEST, "`files` is missing or empty"));
+    }
+    let since =
+        since_seconds.map(|seconds| fogcep_language::Duration::from_seconds(seconds.into()));
+    let mut change = Change { prune, since, dry_run, ..Change::default() };
+    for RuleFile { name, text, tables } in files {
+        for (path, encoded) in tables {
+            let bytes = BASE64_STANDARD.decode(encoded).map_err(|error| {
+                Failure::new(StatusCode::BAD_REQUEST, format!("`{path}` is not base64: {error}"))
+            })?;
+            change.tables.push(TableFile { source: name.clone(), path, bytes });
+        }
+        change.files.push(SourceFile { name, text });
+    }
+    Ok(change)
+}
+
+pub(super) async fn remove(State(core): Core, Path(name): Path<String>) -> Answer<Changed> {
+    change_rules(&core, move |cloud| cloud.remove(&[name.into()])).await
+}
+
+pub(super) async fn rollback(State(core): Core, body: Body<Rollback>) -> Answer<Changed> {
+    let Json(Rollback { version }) = body?;
+    change_rules(&core, move |cloud| cloud.rollback(version)).await
+}
+
+pub(super) async fn pause(State(core): Core, Path(rule): Path<String>) -> Answer<Rollout> {
+    command(&core, move |cloud| cloud.pause(&rule)).await?;
+    roll_out(&core).await.map(Json)
+}
+
+pub(super) async fn resume(State(core): Core, Path(rule): Path<String>) -> Answer<Rollout> {
+    command(&core, move |cloud| cloud.resume(&rule)).await?;
+    roll_out(&core).await.map(Json)
+}
+
+pub(super) async fn retire(State(core): Core, Path(node): Path<String>) -> Answer<Rollout> {
+    command(&core, move |cloud| cloud.retire(&node)).await?;
+    roll_out(&core).await.map(Json)
+}
+
+pub(super) async fn move_node(
+    State(core): Core,
+    Path(node): Path<String>,
+    body: Body<Move>,
+) -> Answer<Rollout> {
+    let Json(Move { mut to }) = body?;
+    if to.contains("://") {
+        to = http_url(&to).map_err(|mistake| Failure::new(StatusCode::BAD_REQUEST, mistake))?;
+    }
+    command(&core, move |cloud| cloud.move_node(&node, &to)).await?;
+    roll_out(&core).await.map(Json)
+}
+
+async fn change_rules(
+    core: &Handle<Coordinator>,
+    change: impl FnOnce(&mut Coordinator) -> Result<Applied, Refused> + Send + 'static,
+) -> Answer<Changed> {
+    // New rules begin at their inputs' progress, which only the nodes know.
+    status::poll(core).await?;
+    let applied = command(core, change).await?;
+    Ok(Json(Changed { applied, rollout: roll_out(core).await? }))
+}
+
+/// Returns once the command is on disk.
+async fn command<T: Send + 'static>(
+    core: &Handle<Coordinator>,
+    command: impl FnOnce(&mut Coordinator) -> Result<T, Refused> + Send + 'static,
+) -> Result<T, Failure> {
+    let outcome = core.try_call(|cloud| match command(cloud) {
+        Ok(done) => Ok(Ok(done)),
+        Err(Refused::Store(error)) => Err(error),
+        Err(Refused::Rules(errors)) => Ok(Err(bad_rules(&errors))),
+        Err(why @ Refused::Unknown { .. }) => Ok(Err(Failure::new(StatusCode::NOT_FOUND, why))),
+        Err(why @ Refused::Impossible(_)) => Ok(Err(Failure::new(StatusCode::CONFLICT, why))),
+    });
+    outcome.await?
+}
+
+fn bad_rules(errors: &Errors) -> Failure {
+    let handler = GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_wrap_lines(false);
+    let marked = fmt::from_fn(|f| handler.debug(errors, f)).to_string();
+    Failure::new(StatusCode::UNPROCESSABLE_ENTITY, errors).with("marked", marked)
+}
+
+async fn roll_out(core: &Handle<Coordinator>) -> Result<Rollout, Failure> {
+    core.wait(ROLLOUT_TIMEOUT, |cloud| cloud.behind().is_empty()).await;
+    let rollout = core.call(|cloud| {
+        let away = cloud.nodes().into_iter().filter(|node| node.state == NodeState::Unreachable);
+        Rollout { behind: cloud.behind(), unreachable: away.map(|node| node.name).collect() }
+    });
+    Ok(rollout.await?)
+}

@@ -1,0 +1,194 @@
+//! Takes turns with the core.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use fogcep_connectors::{Arrival, Controls, Dock, Message, Parcel, Sink, dock};
+use fogcep_language::{Name, Time};
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use super::handle::{Answer, Handle, Input, Watch};
+use super::link::Links;
+use crate::core::{Action, Core, Error, Incoming, Node, Now, Outgoing};
+
+/// One turn takes at most this many inputs, so that a flood still gets its answers.
+const MAX_TURN_INPUTS: usize = 8192;
+/// Deadlines are on the steady clock, so a step of the other is noticed only by waking.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+
+pub(super) struct Clock(Instant, Time);
+
+impl Clock {
+    pub(super) fn start() -> Self {
+        Self(Instant::now(), wall())
+    }
+
+    pub(super) fn now(&self) -> Now {
+        let elapsed = self.0.elapsed().as_micros() as i64;
+        Now { steady: Time::from_micros(self.1.micros() + elapsed), wall: wall() }
+    }
+
+    fn until(&self, deadline: Time) -> Duration {
+        let micros = deadline.micros().saturating_sub(self.now().steady.micros());
+        Duration::from_micros(micros.max(0) as u64)
+    }
+}
+
+fn wall() -> Time {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Time::from_micros(since_epoch.as_micros() as i64)
+}
+
+pub(super) struct Driver<C> {
+    core: C,
+    clock: Clock,
+    handle: Handle<C>,
+    links: Links<C>,
+    inlet: Option<Controls>,
+    /// From the inlet, in order. They wait here while the node is not ready.
+    arrivals: VecDeque<Arrival>,
+    /// The core has one delivery under way for each sink.
+    sinks: BTreeMap<Name, mpsc::UnboundedSender<Vec<Outgoing>>>,
+    answers: Vec<Answer>,
+    watches: Vec<Watch<C>>,
+    is_stopping: bool,
+}
+
+impl<C: Core + 'static> Driver<C> {
+    pub(super) fn new(core: C, clock: Clock, handle: Handle<C>, keepalive: Duration) -> Self {
+        Self {
+            core,
+            clock,
+            links: Links::new(handle.clone(), keepalive),
+            handle,
+            inlet: None,
+            arrivals: VecDeque::new(),
+            sinks: BTreeMap::new(),
+            answers: Vec::new(),
+            watches: Vec::new(),
+            is_stopping: false,
+        }
+    }
+
+    /// Where the node's one inlet hands over.
+    pub(super) fn dock(&mut self) -> Dock {
+        let handle = self.handle.clone();
+        let (controls, dock) = dock(move |arrival| handle.send(Input::Arrival(arrival)));
+        self.inlet = Some(controls);
+        dock
+    }
+
+    pub(super) fn add_sink(&mut self, name: &str, sink: impl Sink) {
+        let (sender, deliveries) = mpsc::unbounded_channel();
+        self.sinks.insert(name.into(), sender);
+        let task = feed_sink(name.into(), sink, deliveries, self.handle.clone());
+        tokio::spawn(task.instrument(tracing::info_span!("sink", name)));
+    }
+
+    /// Each turn takes all that has queued up during the last, so the busier the node, the more
+    /// each sync covers.
+    pub(super) fn run(mut self, inputs: &Receiver<Input<C>>) -> Result<(), Error> {
+        let mut pause = Duration::ZERO;
+        while !self.is_stopping {
+            let first = inputs.recv_timeout(pause).ok();
+            let queued = first.into_iter().chain(inputs.try_iter()).take(MAX_TURN_INPUTS);
+            self.turn(queued.collect())?;
+            pause = match self.core.next_deadline() {
+                _ if !self.arrivals.is_empty() && self.core.node().is_ready() => Duration::ZERO,
+                Some(deadline) => self.clock.until(deadline).min(LONGEST_SLEEP),
+                None => LONGEST_SLEEP,
+            };
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self, inputs: Vec<Input<C>>) -> Result<(), Error> {
+        self.core.node().handle_time(self.clock.now());
+        inputs.into_iter().try_for_each(|input| self.handle(input))?;
+        let mut taken = 0;
+        while self.arrivals.front().is_some_and(|arrival| offer(self.core.node(), arrival)) {
+            self.arrivals.pop_front();
+            taken += 1;
+        }
+
+        self.core.work()?;
+
+        if let Some(inlet) = self.inlet.as_ref().filter(|_| taken > 0) {
+            inlet.settle(taken);
+        }
+        self.answers.drain(..).for_each(|answer| answer());
+        self.watches.retain_mut(|is_over| !is_over(&mut self.core));
+        while let Some(action) = self.core.node().poll_action() {
+            self.act(action);
+        }
+        self.links.fill(self.core.node());
+        Ok(())
+    }
+
+    fn handle(&mut self, input: Input<C>) -> Result<(), Error> {
+        let node = self.core.node();
+        match input {
+            Input::Arrival(arrival) => self.arrivals.push_back(arrival),
+            Input::Delivered(sink) => node.handle_delivered(&sink),
+            Input::Accepted(child) => self.links.accept(node.handle_accepted(), child),
+            Input::Up(link, message, _permit) => node.handle_up(link, message),
+            Input::Down(link, message, _permit) => node.handle_down(link, message),
+            Input::Closed(link, reason) => {
+                self.links.lose(link, reason);
+                node.handle_closed(link);
+            }
+            Input::Room => {}
+            Input::Call(call) => self.answers.push(call(&mut self.core)?),
+            Input::Watch(watch) => self.watches.push(watch),
+            Input::Stop => self.is_stopping = true,
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, action: Action) {
+        let inlet = || self.inlet.as_ref().expect("only a node with a broker asks for one");
+        match action {
+            Action::Dial { link, address } => self.links.dial(link, address),
+            Action::Close(link) => self.links.close(link),
+            Action::Subscribe(topics) => inlet().subscribe(topics),
+            Action::PublishMarker(marker) => inlet().publish_marker(marker),
+            Action::Deliver { sink, messages } => _ = self.sinks[&sink].send(messages),
+        }
+    }
+}
+
+/// Whether the node took it.
+fn offer(node: &mut Node, arrival: &Arrival) -> bool {
+    match *arrival {
+        Arrival::Message(Message { ref topic, ref payload, retained, packet, redelivered }) => {
+            let message = Incoming { topic, payload, retained, packet, redelivered };
+            return node.handle_message(message).is_ok();
+        }
+        Arrival::Marker(marker) => node.handle_marker(marker),
+        Arrival::Subscribed { ref topics, session_survived } => {
+            node.handle_subscribed(topics, session_survived);
+        }
+    }
+    true
+}
+
+async fn feed_sink<C>(
+    name: Name,
+    mut sink: impl Sink,
+    mut deliveries: mpsc::UnboundedReceiver<Vec<Outgoing>>,
+    handle: Handle<C>,
+) {
+    let parcel =
+        |Outgoing { id, topic, body }| Parcel { id: id.to_string(), topic, body: body.into() };
+    loop {
+        let delivery = tokio::select! {
+            delivery = deliveries.recv() => delivery,
+            () = sink.idle() => deliveries.recv().await,
+        };
+        let Some(messages) = delivery else { return };
+        sink.deliver(&Vec::from_iter(messages.into_iter().map(parcel))).await;
+        handle.send(Input::Delivered(name.clone()));
+    }
+}

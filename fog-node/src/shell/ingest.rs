@@ -1,0 +1,93 @@
+//! `POST /v1/streams/NAME`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::{Body, HttpBody, to_bytes};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::routing::{MethodRouter, post};
+use serde::Serialize;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::{Failure, Handle};
+use crate::core::{Core, NotTaken, Posted};
+
+const MAX_BODY_BYTES: usize = 8 << 20;
+/// For the bodies of all requests that are under way. A request waits for its share.
+const BUDGET_BYTES: usize = 4 * MAX_BODY_BYTES;
+const MAX_KEY_BYTES: usize = 255;
+const BUDGET_TIMEOUT: Duration = Duration::from_secs(10);
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Serialize)]
+struct Answer {
+    accepted: usize,
+    rejected: usize,
+    late: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasons: Vec<String>,
+}
+
+pub(super) fn route<C: Core + 'static>(is_on: bool) -> MethodRouter<Handle<C>> {
+    if !is_on {
+        let message = "this node takes no events over HTTP; start it with --ingest";
+        return post(async move || Failure::new(StatusCode::NOT_FOUND, message));
+    }
+    let budget = Arc::new(Semaphore::new(BUDGET_BYTES));
+    post(move |State(core), Path(stream), headers, body| take(core, budget, stream, headers, body))
+}
+
+async fn take<C: Core + 'static>(
+    core: Handle<C>,
+    budget: Arc<Semaphore>,
+    stream: String,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Answer>, Failure> {
+    let key = idempotency_key(&headers)?;
+    if headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
+    }
+    let size = body.size_hint().upper().unwrap_or(MAX_BODY_BYTES as u64);
+    if size > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    let busy = |_| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests are under way");
+    let share =
+        timeout(BUDGET_TIMEOUT, budget.acquire_many_owned(size as u32)).await.map_err(busy)?;
+    let slow = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute");
+    let body = timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await.map_err(slow)?;
+    // Any other failure to read it means that nobody waits for the answer.
+    let body = body.map_err(|_| too_large())?;
+
+    let posted = core.call(move |core| {
+        let _share = share;
+        core.node().handle_post(&stream, &body, key.as_deref())
+    });
+    match posted.await? {
+        Ok(Posted { accepted, rejected, late, reasons }) => {
+            Ok(Json(Answer { accepted, rejected, late, reasons }))
+        }
+        Err(why @ NotTaken::NotReady(_)) => Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)),
+        Err(why @ NotTaken::UnknownStream(_)) => Err(Failure::new(StatusCode::NOT_FOUND, why)),
+    }
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Failure> {
+    let Some(key) = headers.get("idempotency-key") else { return Ok(None) };
+    match key.to_str() {
+        Ok(key) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Ok(Some(key.into())),
+        _ => {
+            let message = format!("an Idempotency-Key is 1 to {MAX_KEY_BYTES} ASCII characters");
+            Err(Failure::new(StatusCode::BAD_REQUEST, message))
+        }
+    }
+}
+
+fn too_large() -> Failure {
+    let message = format!("the body is over the limit, {} MiB", MAX_BODY_BYTES >> 20);
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}

@@ -1,0 +1,161 @@
+//! The node as a process: sockets, clocks, signals and settings around a [`Core`].
+//!
+//! The core has the main thread to itself. Every connection is a tokio task that talks to it through
+//! a [`Handle`]. The coordinator runs in this same shell, by [`run`].
+
+mod arguments;
+mod driver;
+mod handle;
+mod health;
+mod http;
+mod ingest;
+mod link;
+mod options;
+mod process;
+mod server;
+
+use std::ffi::OsString;
+use std::net::TcpListener;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use axum::Router;
+use clap::Parser;
+use fogcep_connectors::Inlet;
+use fogcep_connectors::mqtt::{MqttInlet, MqttSink};
+use fogcep_language::Name;
+use fogcep_plan::CLOUD;
+use fogcep_store::{Disk, Folder};
+use tracing::{Instrument, info_span};
+
+pub use self::arguments::{AFTER_HELP, parse};
+use self::driver::{Clock, Driver};
+pub use self::handle::{Handle, Stopped};
+pub use self::http::Failure;
+pub use self::options::{Options, http_url};
+use crate::core::{Core, Node, Now, Settings, check_name};
+
+/// Where a node with `--ingest` listens unless it is told.
+const INGEST_PORT: u16 = 7401;
+/// The sink that publishes on the node's own broker.
+const MQTT_SINK: &str = "mqtt";
+
+/// Run a gateway or a relay
+#[derive(Parser)]
+#[command(name = "fog-node", version, after_help = AFTER_HELP)]
+struct Arguments {
+    /// This node's name, unique in the fleet
+    #[arg(long, env = "FOGCEP_NAME", value_parser = node_name)]
+    name: String,
+    /// The node to dial, such as http://cloud.example:7400
+    #[arg(long, env = "FOGCEP_PARENT", value_name = "URL", value_parser = http_url)]
+    parent: String,
+    /// Whom to dial when the parent is away; repeat in order of preference
+    #[arg(long, env = "FOGCEP_BACKUP", value_name = "URL", value_parser = http_url)]
+    #[arg(value_delimiter = ',')]
+    backup: Vec<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn node_name(name: &str) -> Result<String, String> {
+    if name == CLOUD {
+        return Err(format!("`{CLOUD}` is the coordinator's name"));
+    }
+    check_name(name).map(|()| name.into())
+}
+
+/// The program `fog-node`. The first argument is what it was called.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let Arguments { name, parent, backup, options } = parse(arguments);
+    let uplinks = std::iter::once(parent).chain(backup).map(Name::from).collect();
+    let default_port = options.ingest.then_some(INGEST_PORT);
+    let role = Role { name, uplinks, default_port, routes: Router::new() };
+    run(role, &options, |start| Ok(Node::open(start.settings, start.disk, start.seed, start.now)?))
+}
+
+/// What tells one kind of node from another.
+pub struct Role<C> {
+    /// Its name.
+    pub name: String,
+    /// The addresses of its parent and its backups.
+    pub uplinks: Vec<Name>,
+    /// The loopback port that it takes without `--listen`, if any.
+    pub default_port: Option<u16>,
+    /// Served beside those of every node.
+    pub routes: Router<Handle<C>>,
+}
+
+/// All that it takes to open a core.
+pub struct Start {
+    /// From the options.
+    pub settings: Settings,
+    /// The data folder, locked.
+    pub disk: Box<dyn Disk>,
+    /// Different for each start.
+    pub seed: u64,
+    /// The time.
+    pub now: Now,
+}
+
+/// Runs a core until it is told to stop or its disk fails, and says why on standard error.
+pub fn run<C: Core + 'static>(
+    role: Role<C>,
+    options: &Options,
+    open: impl FnOnce(Start) -> anyhow::Result<C>,
+) -> ExitCode {
+    if let Err(mistake) = options.check() {
+        eprintln!("error: {mistake}");
+        return ExitCode::from(2);
+    }
+    process::prepare();
+    match serve(role, options, open) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn serve<C: Core + 'static>(
+    role: Role<C>,
+    options: &Options,
+    open: impl FnOnce(Start) -> anyhow::Result<C>,
+) -> anyhow::Result<()> {
+    let Role { name, uplinks, default_port, routes } = role;
+    // The core does the work, so one thread keeps up with its connections.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let inside = runtime.enter();
+    let (handle, inputs) = Handle::new();
+    process::stop_when_asked(&handle, options.exit_with_stdin)?;
+
+    let in_folder = || format!("the data folder {}", options.data.display());
+    let disk = Box::new(Folder::open(&options.data).with_context(in_folder)?);
+    let bind = |place| TcpListener::bind(&place).context(format!("cannot listen on {place}"));
+    let listener = options.listen_address(default_port).map(bind).transpose()?;
+    let bound = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+    let settings = Settings { uplinks, ..options.settings(&name, bound) };
+    let clock = Clock::start();
+    let start = Start { settings, disk, seed: fastrand::u64(..), now: clock.now() };
+    let core = open(start).with_context(in_folder)?;
+    let mut driver = Driver::new(core, clock, handle.clone(), options.keepalive);
+
+    if let Some(broker) = &options.mqtt {
+        let file = options.data.join("subscriptions");
+        let inlet = MqttInlet::new(broker.clone(), &name, file.clone())
+            .with_context(|| format!("cannot read {}", file.display()))?;
+        tokio::spawn(inlet.run(driver.dock()).instrument(info_span!("inlet", node = name)));
+        driver.add_sink(MQTT_SINK, MqttSink::new(broker.clone(), &name));
+    }
+    if let Some(listener) = listener {
+        let routes = http::routes(routes, handle, options.ingest);
+        server::spawn(listener, routes, options.keepalive)?;
+    }
+    tracing::info!(node = name, version = env!("CARGO_PKG_VERSION"), "started");
+    let outcome = driver.run(&inputs).with_context(in_folder);
+    drop((inputs, inside));
+    process::wind_down(runtime);
+    outcome
+}

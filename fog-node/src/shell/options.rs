@@ -1,0 +1,184 @@
+//! The flags that a node and the coordinator share.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use axum::http::Uri;
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use fogcep_connectors::mqtt;
+use fogcep_language::Name;
+
+use super::MQTT_SINK;
+use crate::core::{Broker, Inlet, Settings};
+
+/// Less memory or disk than this could not hold a few of the largest messages.
+const LEAST_SIZE: ByteSize = ByteSize::mib(8);
+const MARKER_INTERVAL: fogcep_language::Duration = fogcep_language::Duration::from_seconds(1);
+
+// Not a doc comment, which clap would take for the program's description.
+#[allow(missing_docs)]
+#[derive(clap::Args)]
+pub struct Options {
+    /// The folder for the journal; created if need be
+    #[arg(long, env = "FOGCEP_DATA", value_name = "DIR")]
+    pub(super) data: PathBuf,
+    /// Serve children and HTTP here; a port alone is on loopback
+    #[arg(long, env = "FOGCEP_LISTEN", value_name = "HOST:PORT", value_parser = host_and_port)]
+    listen: Option<String>,
+    /// Where other nodes can dial this one [default: the --listen address, if it names a host]
+    #[arg(long, env = "FOGCEP_ADVERTISE", value_name = "URL", value_parser = http_url)]
+    advertise: Option<String>,
+    /// Take in events from this broker, and send results to it: mqtt://USER:PASSWORD@HOST:PORT
+    #[arg(long, env = "FOGCEP_MQTT", value_name = "URL", hide_env_values = true)]
+    pub(super) mqtt: Option<mqtt::Broker>,
+    /// Take in events at POST /v1/streams/NAME
+    #[arg(long, env = "FOGCEP_INGEST", value_parser = BoolishValueParser::new())]
+    pub(super) ingest: bool,
+    /// Take in only this stream, which lets patterns match below the cloud; repeat for more
+    #[arg(long, env = "FOGCEP_STREAM", value_name = "NAME", value_delimiter = ',')]
+    stream: Vec<String>,
+    /// For $node.K and AT EACH K; repeat for more
+    #[arg(long, env = "FOGCEP_LABEL", value_name = "K=V", value_delimiter = ',')]
+    #[arg(value_parser = label)]
+    label: Vec<(String, String)>,
+    /// The memory for rules and waiting events
+    #[arg(long, env = "FOGCEP_MEMORY", value_name = "SIZE", default_value = "1GiB")]
+    #[arg(value_parser = size)]
+    memory: u64,
+    /// The most that the journal keeps
+    #[arg(long, env = "FOGCEP_DISK", value_name = "SIZE", default_value = "1GiB")]
+    #[arg(value_parser = size)]
+    disk: u64,
+    /// What tells this node that time has passed
+    #[arg(long, env = "FOGCEP_CLOCK", default_value = "wall")]
+    clock: ClockKind,
+    /// Ping a quiet link after this long, and give it up after twice as long again
+    #[arg(long, env = "FOGCEP_KEEPALIVE", value_name = "SECONDS", default_value = "2")]
+    #[arg(value_parser = seconds)]
+    pub(super) keepalive: Duration,
+    /// A TOML file of settings
+    #[arg(long, env = "FOGCEP_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Run without TLS and tokens; required in this release
+    #[arg(long, env = "FOGCEP_INSECURE", value_parser = BoolishValueParser::new())]
+    insecure: bool,
+    /// Stop when standard input closes, so as never to outlive the process that holds it
+    #[arg(long, hide = true)]
+    pub(super) exit_with_stdin: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum ClockKind {
+    /// The time of day
+    Wall,
+    /// The greatest event time taken in, for playing recordings
+    Events,
+}
+
+impl Options {
+    /// The data folder.
+    pub fn data(&self) -> &Path {
+        &self.data
+    }
+
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        if !self.insecure {
+            Err(
+                "this release has neither TLS nor tokens, so whoever reaches a node's port can read \
+                 and change everything; pass --insecure to run it on a network that you trust",
+            )
+        } else if !self.stream.is_empty() && !self.has_inlet() {
+            Err("--stream chooses among the events of --mqtt or --ingest, and neither is given")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn has_inlet(&self) -> bool {
+        self.ingest || self.mqtt.is_some()
+    }
+
+    pub(super) fn listen_address(&self, default_port: Option<u16>) -> Option<String> {
+        self.listen.clone().or(default_port.map(on_loopback))
+    }
+
+    pub(super) fn settings(&self, name: &str, bound: Option<SocketAddr>) -> Settings {
+        let broker = Broker { marker_interval: Some(MARKER_INTERVAL), ..Broker::default() };
+        let inlet = Inlet {
+            events_clock: self.clock == ClockKind::Events,
+            streams: self.stream.iter().map(|stream| stream.as_str().into()).collect(),
+            broker: self.mqtt.is_some().then_some(broker),
+        };
+        let dialable = bound.filter(|bound| !bound.ip().is_unspecified());
+        let address = self.advertise.clone().or(dialable.map(|bound| format!("http://{bound}")));
+        let mut settings = Settings {
+            labels: self.label.iter().cloned().collect(),
+            address: address.map(Name::from),
+            inlet: self.has_inlet().then_some(inlet),
+            sinks: self.mqtt.iter().map(|_| MQTT_SINK.into()).collect(),
+            memory_bytes: self.memory.try_into().unwrap_or(usize::MAX),
+            ..Settings::new(name)
+        };
+        settings.journal.size_bytes = self.disk;
+        settings.journal.tail_bytes = settings.journal.tail_bytes.min(settings.memory_bytes / 16);
+        settings
+    }
+}
+
+fn on_loopback(port: u16) -> String {
+    format!("127.0.0.1:{port}")
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
+    let port = port.parse().map_err(|_| "write HOST:PORT, such as 0.0.0.0:7400")?;
+    Ok(if host.is_empty() { on_loopback(port) } else { text.into() })
+}
+
+/// A node's address in its one spelling, `http://HOST:PORT`.
+pub fn http_url(text: &str) -> Result<String, &'static str> {
+    let url = text.trim_end_matches('/').parse::<Uri>().ok();
+    if url.as_ref().and_then(Uri::scheme_str) == Some("https") {
+        return Err("this release has no TLS; write http://HOST:PORT");
+    }
+    let is_plain = |url: &Uri| {
+        matches!(url.scheme_str(), None | Some("http"))
+            && url.path_and_query().is_none_or(|rest| rest == "/")
+    };
+    let place = url.filter(is_plain).and_then(|url| url.into_parts().authority);
+    let is_whole = |place: &axum::http::uri::Authority| {
+        let port = place.port().map(|port| format!(":{port}")).unwrap_or_default();
+        !place.host().is_empty() && place.as_str() == format!("{}{port}", place.host())
+    };
+    place.filter(is_whole).map(|place| format!("http://{place}")).ok_or("write http://HOST:PORT")
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write K=V, with no comma in either")
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let size: ByteSize = text.parse().map_err(|_| "write a size such as 64MiB or 2GB")?;
+    if size < LEAST_SIZE { Err(format!("the least is {LEAST_SIZE}")) } else { Ok(size.as_u64()) }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim_end_matches('s').parse().ok();
+    let seconds = seconds.filter(|seconds| (0.1..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("write a number from 0.1 to 3600")
+}
+
+#[test]
+fn addresses_have_one_spelling_or_are_refused() {
+    assert_eq!(host_and_port("7400").unwrap(), "127.0.0.1:7400");
+    assert_eq!(host_and_port("[::]:7400").unwrap(), "[::]:7400");
+    assert!(host_and_port("localhost").is_err());
+    assert_eq!(http_url("http://[::1]:7400/").unwrap(), "http://[::1]:7400");
+    for bad in ["", "https://a:1", "mqtt://a:1", "http://a:1/v1", "http://a:99999", "http://u@a:1"]
+    {
+        assert!(http_url(bad).is_err(), "{bad}");
+    }
+}

@@ -1,0 +1,125 @@
+//! Talks to a coordinator.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use fogcep_coordinator::shell::DEFAULT_PORT;
+use fogcep_node::shell::http_url;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ureq::http::Response;
+use ureq::{Agent, Body};
+
+use crate::failure::{Marked, bad_usage};
+use crate::words::printable;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than any route waits.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// The fleet's coordinator
+    #[arg(long, global = true, env = "FOGCEP_COORDINATOR", value_name = "URL")]
+    #[arg(value_parser = http_url, default_value_t = format!("http://127.0.0.1:{DEFAULT_PORT}"))]
+    coordinator: String,
+}
+
+impl Target {
+    pub(crate) fn client(&self) -> Client {
+        Client::new(&self.coordinator)
+    }
+}
+
+pub(crate) struct Client {
+    agent: Agent,
+    url: String,
+}
+
+/// The coordinator gave no answer, or is stopping. Asking again may help.
+#[derive(Debug, thiserror::Error)]
+#[error("no answer from the coordinator at {url}: {cause}")]
+pub(crate) struct Unreachable {
+    url: String,
+    cause: String,
+}
+
+#[derive(serde::Deserialize)]
+struct Refusal {
+    error: String,
+    marked: Option<String>,
+}
+
+impl Client {
+    pub(crate) fn new(url: &str) -> Self {
+        // Nodes dial without a proxy too.
+        let config = Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(ANSWER_TIMEOUT));
+        Self { agent: config.build().new_agent(), url: url.into() }
+    }
+
+    pub(crate) fn get_bytes(&self, path: &str, query: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
+        self.body(self.agent.get(self.at(path)).query_pairs(query.iter().copied()).call())
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        self.parse(&self.get_bytes(path, &[])?)
+    }
+
+    pub(crate) fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> anyhow::Result<T> {
+        self.parse(&self.body(self.agent.post(self.at(path)).send_json(body))?)
+    }
+
+    /// Posts without a body.
+    pub(crate) fn order<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        self.parse(&self.body(self.agent.post(self.at(path)).send_empty())?)
+    }
+
+    pub(crate) fn delete<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        self.parse(&self.body(self.agent.delete(self.at(path)).call())?)
+    }
+
+    fn at(&self, path: &str) -> String {
+        format!("{}{path}", self.url)
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> anyhow::Result<T> {
+        serde_json::from_slice(body).with_context(|| self.stranger())
+    }
+
+    pub(crate) fn stranger(&self) -> String {
+        format!("{} does not answer as a coordinator of this release does", self.url)
+    }
+
+    fn body(&self, response: Result<Response<Body>, ureq::Error>) -> anyhow::Result<Vec<u8>> {
+        let unreachable = |cause| Unreachable { url: self.url.clone(), cause };
+        let failed = |error: ureq::Error| unreachable(error.into_io().to_string());
+        let mut response = response.map_err(failed)?;
+        let (status, body) = (response.status(), response.body_mut().with_config());
+        let body = body.limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        let Refusal { error, marked } = self.parse(&body).with_context(|| status)?;
+        Err(match (status.as_u16(), marked) {
+            (_, Some(marked)) => Marked(marked).into(),
+            (400..500, None) => bad_usage(printable(&error)),
+            (503, None) => unreachable(printable(&error)).into(),
+            _ => anyhow!(printable(&error)),
+        })
+    }
+}
+
+/// A name as one segment of a path.
+pub(crate) fn segment(name: &str) -> String {
+    utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}

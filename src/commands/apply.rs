@@ -1,0 +1,75 @@
+//! `fogcep apply`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fogcep_coordinator::shell::api::{self, MAX_APPLY_BYTES, RuleFile};
+use fogcep_language::{Duration, SourceFile, compile_sources, declarations};
+
+use crate::client::Target;
+use crate::failure::bad_usage;
+use crate::{listing, rules};
+
+/// Add or change a fleet's streams, tables and rules, as one version
+#[derive(clap::Args)]
+pub(crate) struct Apply {
+    /// Files, or folders of .cep files. They may use what the fleet already has
+    #[arg(required = true)]
+    rules: Vec<PathBuf>,
+    /// Only say what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove all that the files lack
+    #[arg(long)]
+    prune: bool,
+    /// Start new rules this much earlier, on what the journals still hold: 90s, 2h, 3d
+    #[arg(long, value_name = "DURATION", value_parser = seconds)]
+    since: Option<u32>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Apply {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        let Self { rules, dry_run, prune, since, target } = self;
+        let files = with_tables(rules::read_sources(&rules)?)?;
+        let request = api::Apply { files, prune, since_seconds: since, dry_run };
+        if serde_json::to_vec(&request)?.len() > MAX_APPLY_BYTES {
+            let limit = MAX_APPLY_BYTES >> 20;
+            return Err(bad_usage(format!("with their tables these rules are over {limit} MiB")));
+        }
+        listing::changed(&target.client().post("/v1/apply", &request)?, dry_run)
+    }
+}
+
+fn with_tables(sources: Vec<SourceFile>) -> anyhow::Result<Vec<RuleFile>> {
+    sources.iter().try_for_each(|source| declarations(source).map(drop))?;
+    let mut tables = BTreeMap::<String, BTreeMap<_, _>>::new();
+    let mut lacks_a_table = false;
+    let checked = compile_sources(&sources, &mut |source, path| {
+        let bytes = rules::read_table(source, path).inspect_err(|_| lacks_a_table = true)?;
+        let own = tables.entry(source.name.clone()).or_default();
+        own.insert(path.to_owned(), BASE64_STANDARD.encode(&bytes));
+        Ok(bytes)
+    });
+    // Any other mistake is for the coordinator to find, since only it knows the rest of the rules.
+    if lacks_a_table {
+        checked?;
+    }
+    let file = |SourceFile { name, text }| RuleFile {
+        tables: tables.remove(&name).unwrap_or_default(),
+        name,
+        text,
+    };
+    Ok(sources.into_iter().map(file).collect())
+}
+
+fn seconds(text: &str) -> Result<u32, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let number = number.trim().parse::<f64>().ok();
+    let seconds = number.zip(Duration::unit(unit)).map(|(number, unit)| number * unit.seconds());
+    let seconds = seconds.filter(|seconds| (0.0..u32::MAX.into()).contains(seconds));
+    seconds.map(|seconds| seconds.ceil() as u32).ok_or("write a duration such as 90s, 2h or 3d")
+}

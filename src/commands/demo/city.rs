@@ -1,0 +1,70 @@
+//! A generated city, the same in every run. Each street reports its traffic and its air once a minute.
+
+use fogcep_language::{Duration, Time};
+use serde_json::{Value, json};
+
+pub(super) const RULES: &str = include_str!("city.cep");
+/// Each has a gateway of its name.
+pub(super) const QUARTERS: [&str; 4] = ["harbour", "market", "mill", "park"];
+const WAYS: [&str; 5] = ["Street", "Road", "Lane", "Avenue", "Bridge"];
+const NAMES: [&str; 20] = [
+    "Anchor", "Dock", "Ferry", "Gull", "Rope", "Baker", "Coin", "Guild", "Spice", "Tower",
+    "Barley", "Canal", "Forge", "Loom", "Weir", "Aspen", "Birch", "Cedar", "Elm", "Linden",
+];
+pub(super) const STREETS: usize = NAMES.len() * WAYS.len();
+/// 06:00 on a Monday.
+const DAWN: Time = Time::from_seconds(1_748_844_000);
+/// About how many minutes pass between jams, anywhere in the city.
+const JAM_INTERVAL: usize = 14;
+
+pub(super) struct Reading {
+    /// An index into [`QUARTERS`].
+    pub(super) quarter: usize,
+    pub(super) topic: &'static str,
+    pub(super) payload: Value,
+}
+
+pub(super) struct City {
+    rng: fastrand::Rng,
+    minute: i64,
+    /// For each street, how many minutes its latest jam has lasted.
+    jams: Vec<Option<u32>>,
+}
+
+impl City {
+    pub(super) fn new() -> Self {
+        Self { rng: fastrand::Rng::with_seed(7), minute: 0, jams: vec![None; STREETS] }
+    }
+
+    /// The next minute's readings, in order of time.
+    pub(super) fn next_minute(&mut self) -> Vec<Reading> {
+        let start = DAWN + Duration::from_seconds(60 * self.minute);
+        self.minute += 1;
+        let (mut traffic, mut air) = (Vec::new(), Vec::new());
+        for (number, jam) in self.jams.iter_mut().enumerate() {
+            let begins = self.rng.usize(..JAM_INTERVAL * STREETS) == 0;
+            *jam = jam.map(|age| age + 1).filter(|&age| age < 10).or(begins.then_some(0));
+            let (vehicles, speed, no2) = match *jam {
+                Some(0..2) => (41..70, 20..35, 40..90),
+                Some(2..5) => (25..40, 3..14, 90..145),
+                Some(_) => (10..30, 15..30, 151..240),
+                // Now and then a calm street is busy, and nothing follows.
+                None if self.rng.u32(..100) == 0 => (41..55, 30..50, 15..80),
+                None => (0..35, 25..60, 15..80),
+            };
+            let street = format!("{} {}", NAMES[number / WAYS.len()], WAYS[number % WAYS.len()]);
+            let quarter = number * QUARTERS.len() / STREETS;
+            let vehicles = self.rng.u32(vehicles);
+            let [speed, no2] = [speed, no2].map(|range: std::ops::Range<u32>| {
+                f64::from(self.rng.u32(10 * range.start..10 * range.end)) / 10.0
+            });
+            let [ts, later] = [start, start + Duration::from_seconds(30)].map(|ts| ts.to_string());
+            let payload = json!({"ts": ts, "street": street, "vehicles": vehicles, "speed": speed});
+            traffic.push(Reading { quarter, topic: "city/traffic", payload });
+            let payload = json!({"ts": later, "street": street, "no2": no2});
+            air.push(Reading { quarter, topic: "city/air", payload });
+        }
+        traffic.append(&mut air);
+        traffic
+    }
+}

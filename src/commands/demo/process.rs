@@ -1,0 +1,74 @@
+//! A node as a child process.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+
+use crate::client::Client;
+
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Dropping it kills it. It also ends by itself when our end of its standard input closes, which
+/// happens however this process dies.
+pub(super) struct Process {
+    child: Child,
+    pub(super) url: String,
+}
+
+impl Process {
+    /// Runs this very program with `arguments`, and waits until it listens.
+    pub(super) fn start(folder: &Path, name: &str, arguments: &[&str]) -> anyhow::Result<Self> {
+        let log: PathBuf = folder.join(format!("{name}.log"));
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(arguments).arg("--data").arg(folder.join(name));
+        command.args(["--listen", "127.0.0.1:0", "--insecure", "--exit-with-stdin"]);
+        // The settings of a real node on this machine must not reach these.
+        let variables = std::env::vars_os().map(|(variable, _)| variable);
+        for variable in variables.filter(|name| name.as_encoded_bytes().starts_with(b"FOGCEP_")) {
+            command.env_remove(variable);
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(File::create(&log)?);
+        let child = command.spawn().with_context(|| format!("cannot start `{name}`"))?;
+        let (mut process, began) = (Self { child, url: String::new() }, Instant::now());
+        loop {
+            let has_failed = process.child.try_wait()?.is_some() || began.elapsed() > START_TIMEOUT;
+            let said = fs::read_to_string(&log)?;
+            let rest = said.split_once("listening on ").and_then(|(_, rest)| rest.split_once('\n'));
+            if let Some((url, _)) = rest {
+                process.url = url.into();
+                return Ok(process);
+            } else if has_failed {
+                bail!("`{name}` did not start: {}", said.trim());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub(super) fn client(&self) -> Client {
+        Client::new(&self.url)
+    }
+
+    /// For each of those names, the sum of its samples in the node's metrics.
+    pub(super) fn metrics<const N: usize>(&self, names: [&str; N]) -> anyhow::Result<[u64; N]> {
+        let text = String::from_utf8(self.client().get_bytes("/metrics", &[])?)?;
+        Ok(names.map(|name| {
+            let samples = text.lines().filter(|line| line.starts_with(&format!("fogcep_{name}{{")));
+            samples.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+        }))
+    }
+
+    /// With SIGKILL.
+    pub(super) fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

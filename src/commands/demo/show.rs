@@ -1,0 +1,176 @@
+//! Plays the city into the fleet, prints the matches, and checks them.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::ensure;
+use fogcep_connectors::mqtt::MqttSink;
+use fogcep_connectors::{Parcel, Sink};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::MissedTickBehavior;
+
+use super::city::{City, RULES, Reading};
+use super::fleet::{self, Fleet};
+
+pub(super) struct Show {
+    pub(super) fleet: Fleet,
+    twin: Option<Fleet>,
+    city: City,
+    /// For each quarter.
+    sensors: Vec<MqttSink>,
+    folder: PathBuf,
+    /// Every message, for the central run.
+    recording: BufWriter<File>,
+    events: u64,
+    matches: Vec<Match>,
+    cursor: u64,
+}
+
+pub(super) struct Tally {
+    pub(super) events: u64,
+    /// The matches of the central run.
+    pub(super) expected: usize,
+    pub(super) missing: usize,
+    pub(super) extra: usize,
+    pub(super) sent_bytes: u64,
+    pub(super) central_bytes: u64,
+}
+
+#[derive(Deserialize)]
+struct Match {
+    ts: String,
+    status: String,
+    data: Jam,
+    #[serde(default)]
+    cursor: u64,
+}
+
+#[derive(Deserialize)]
+struct Jam {
+    street: String,
+    vehicles: u32,
+    speed: f64,
+    no2: f64,
+}
+
+impl Match {
+    fn line(&self) -> String {
+        let Jam { street, vehicles, speed, no2 } = &self.data;
+        let time = self.ts.get(11..16).unwrap_or(&self.ts);
+        format!(
+            "{time}  {street:<14} {vehicles:>3} vehicles, then {speed:>4.1} km/h, then NO2 at {no2:.1}"
+        )
+    }
+}
+
+impl Show {
+    pub(super) fn start(folder: &Path) -> anyhow::Result<Self> {
+        let brokers = fleet::start_brokers()?;
+        let sensor = |broker: &String| Ok(MqttSink::new(broker.parse()?, "sensors"));
+        fs::write(folder.join("city.cep"), RULES)?;
+        Ok(Self {
+            fleet: Fleet::planned(folder, &brokers)?,
+            twin: Some(Fleet::central(folder, &brokers)?),
+            city: City::new(),
+            sensors: brokers.iter().map(sensor).collect::<anyhow::Result<_>>()?,
+            folder: folder.into(),
+            recording: BufWriter::new(File::create(folder.join("city.jsonl"))?),
+            events: 0,
+            matches: Vec::new(),
+            cursor: 0,
+        })
+    }
+
+    /// Plays that many of the city's minutes, each in `pace`.
+    pub(super) async fn play(&mut self, minutes: u32, pace: Duration) -> anyhow::Result<()> {
+        let mut beat = tokio::time::interval(pace);
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        for _ in 0..minutes {
+            beat.tick().await;
+            let readings = self.city.next_minute();
+            for Reading { topic, payload, .. } in &readings {
+                writeln!(self.recording, "{}", json!({"topic": topic, "payload": payload}))?;
+            }
+            self.publish(&readings).await;
+            self.print_new_matches()?;
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self, readings: &[Reading]) {
+        let parcel = |Reading { topic, payload, .. }: &Reading| Parcel {
+            id: String::new(),
+            topic: topic.to_string(),
+            body: payload.to_string().into(),
+        };
+        for (quarter, sensors) in self.sensors.iter_mut().enumerate() {
+            let own = readings.iter().filter(|reading| reading.quarter == quarter);
+            sensors.deliver(&Vec::from_iter(own.map(parcel))).await;
+        }
+        self.events += readings.len() as u64;
+    }
+
+    fn print_new_matches(&mut self) -> anyhow::Result<()> {
+        let after = [("after", &*self.cursor.to_string())];
+        for found in parse(&self.fleet.cloud.client().get_bytes("/v1/results", &after)?)? {
+            self.cursor = found.cursor;
+            if found.status == "final" {
+                writeln!(io::stdout(), "    {}", found.line())?;
+                self.matches.push(found);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the last matches arrive, and holds them against those of `fogcep run`.
+    pub(super) async fn settle(&mut self) -> anyhow::Result<Tally> {
+        self.recording.flush()?;
+        // A gateway's clock moves only with events, so the next minute's traffic ends this one.
+        let mut closing = self.city.next_minute();
+        closing.retain(|reading| reading.topic == "city/traffic");
+        self.publish(&closing).await;
+        let central = self.run_centrally()?;
+        let (twin, events) = (self.twin.take().expect("a show is settled once"), self.events);
+        fleet::wait("the gateways to take in every event", || {
+            Ok(self.fleet.totals()?[0] >= events && twin.totals()?[0] >= events)
+        })?;
+        // If some never come, the tally says so.
+        _ = fleet::wait("the last matches", || {
+            self.print_new_matches()?;
+            Ok(self.matches.len() >= central.len())
+        });
+        let ([events, sent_bytes], [_, central_bytes]) = (self.fleet.totals()?, twin.totals()?);
+
+        let mut surplus = BTreeMap::<_, isize>::new();
+        let both = self.matches.iter().map(|it| (it, 1)).chain(central.iter().map(|it| (it, -1)));
+        both.for_each(|(it, sign)| *surplus.entry((&it.ts, it.line())).or_default() += sign);
+        let count = |sign: isize| surplus.values().map(|n| (sign * n).max(0).unsigned_abs()).sum();
+        let (expected, missing, extra) = (central.len(), count(-1), count(1));
+        Ok(Tally { events, expected, missing, extra, sent_bytes, central_bytes })
+    }
+
+    fn run_centrally(&self) -> anyhow::Result<Vec<Match>> {
+        let mut run = Command::new(std::env::current_exe()?);
+        let run = run.args(["run", "city.cep", "city.jsonl"]).current_dir(&self.folder).output()?;
+        ensure!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
+        parse(&run.stdout)
+    }
+
+    /// Plays on without end, and prints nothing.
+    pub(super) async fn linger(&mut self, pace: Duration) {
+        loop {
+            tokio::time::sleep(pace).await;
+            let readings = self.city.next_minute();
+            self.publish(&readings).await;
+        }
+    }
+}
+
+fn parse(lines: &[u8]) -> anyhow::Result<Vec<Match>> {
+    Ok(serde_json::Deserializer::from_slice(lines).into_iter().collect::<Result<_, _>>()?)
+}

@@ -1,0 +1,122 @@
+//! `fogcep results`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use fogcep_coordinator::shell::api::ResultPage;
+use fogcep_formats::CsvLayout;
+use fogcep_language::Name;
+use fogcep_node::core::Emission;
+use fogcep_plan::versioned;
+
+use crate::client::{Client, Target, Unreachable};
+use crate::failure::note;
+use crate::printer::{Format, Printer};
+use crate::words::counted;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+/// Print a fleet's stored results, oldest first
+#[derive(clap::Args)]
+pub(crate) struct Results {
+    /// Only this rule's
+    #[arg(long, value_name = "NAME")]
+    rule: Option<String>,
+    /// Only those after this cursor
+    #[arg(long, value_name = "CURSOR", default_value_t = 0)]
+    after: u64,
+    /// Go on printing new ones, also across a restart of the coordinator
+    #[arg(short, long)]
+    follow: bool,
+    /// [default: a table on a terminal, and else jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Results {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        let (client, format) = (self.target.client(), self.format.unwrap_or_default());
+        let columns = if format == Format::Csv { Some(self.columns(&client)?) } else { None };
+        let mut printer = Printer::with_layout(format, CsvLayout::stored(columns.iter().flatten()));
+        let mut after = self.after;
+        let mut page = self.page(&client, after, false)?;
+        let end = if self.follow { u64::MAX } else { page.last_cursor };
+        loop {
+            for emission in &page.emissions {
+                self.check(emission, after, columns.as_deref())?;
+                let mut rows = emission.rows().filter(|row| row.cursor > Some(after));
+                rows.try_for_each(|row| printer.print(&row))?;
+                drop(rows);
+                after = emission.last_cursor();
+            }
+            let has_all = page.emissions.is_empty() || after >= page.last_cursor.min(end);
+            if has_all {
+                printer.flush()?;
+            }
+            page = match self.follow {
+                true => self.next_page(&client, after)?,
+                false if has_all => return Ok(ExitCode::SUCCESS),
+                false => self.page(&client, after, false)?,
+            };
+        }
+    }
+
+    fn page(&self, client: &Client, after: u64, waits: bool) -> anyhow::Result<ResultPage> {
+        let after = after.to_string();
+        let mut query = vec![("packed", "true"), ("after", &after)];
+        query.extend(self.rule.as_deref().map(|rule| ("rule", rule)));
+        query.extend(waits.then_some(("wait", "30")));
+        versioned::decode(&client.get_bytes("/v1/results", &query)?)
+            .with_context(|| client.stranger())
+    }
+
+    fn next_page(&self, client: &Client, after: u64) -> anyhow::Result<ResultPage> {
+        let mut has_told = false;
+        loop {
+            match self.page(client, after, true) {
+                Err(error) if error.is::<Unreachable>() => {
+                    if !std::mem::replace(&mut has_told, true) {
+                        note(format_args!("{error}; trying again"));
+                    }
+                    std::thread::sleep(RETRY_PAUSE);
+                }
+                page => {
+                    let page = page?;
+                    let last = page.last_cursor;
+                    ensure!(after <= last, "the results end at cursor {last}, before {after}");
+                    return Ok(page);
+                }
+            }
+        }
+    }
+
+    /// A CSV header must name the columns of earlier versions too, which only their results tell.
+    fn columns(&self, client: &Client) -> anyhow::Result<Vec<Name>> {
+        let mut page = self.page(client, self.after, false)?;
+        let (mut columns, end) = (std::mem::take(&mut page.columns), page.last_cursor);
+        loop {
+            for field in page.emissions.iter().flat_map(|emission| emission.events.fields.iter()) {
+                columns.extend((!columns.contains(&field.name)).then(|| field.name.clone()));
+            }
+            match page.emissions.last().map(Emission::last_cursor) {
+                Some(last) if last < end => page = self.page(client, last, false)?,
+                _ => return Ok(columns),
+            }
+        }
+    }
+
+    /// Nothing may be left out silently.
+    fn check(&self, next: &Emission, after: u64, columns: Option<&[Name]>) -> anyhow::Result<()> {
+        let dropped = next.cursor.saturating_sub(after + 1);
+        if dropped > 0 && self.rule.is_none() {
+            note(format_args!("the journal no longer holds {}", counted(dropped, "result")));
+        }
+        let fits =
+            |columns: &[Name]| next.events.fields.iter().all(|it| columns.contains(&it.name));
+        ensure!(columns.is_none_or(fits), "the columns have changed; go on with --after {after}");
+        Ok(())
+    }
+}

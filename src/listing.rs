@@ -1,0 +1,101 @@
+//! What the commands for a fleet print.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use comfy_table::{Table, presets};
+use fogcep_coordinator::core::Difference;
+use fogcep_coordinator::shell::api::{Changed, Rollout};
+use serde::Serialize;
+
+use crate::failure::note;
+use crate::words::printable;
+
+/// How many names a sentence gives.
+const NAMED: usize = 10;
+
+/// Something that is printed as a row of a table, or with `--json` as an object of an array.
+pub(crate) trait Listed: Serialize {
+    const HEADER: &[&str];
+    /// What to say if there are none.
+    const NONE: &str;
+
+    fn cells(&self) -> Vec<String>;
+
+    /// Sentences for below the table, which are about the first cell.
+    fn problems(&self) -> &[String] {
+        &[]
+    }
+}
+
+pub(crate) fn list<T: Listed>(items: &[T], as_json: bool) -> anyhow::Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    if as_json {
+        writeln!(out, "{}", serde_json::to_string_pretty(items)?)?;
+    } else if items.is_empty() {
+        note(T::NONE);
+    } else {
+        let (mut table, mut problems) = (Table::new(), String::new());
+        table.load_preset(presets::NOTHING).set_header(T::HEADER);
+        for item in items {
+            let cells: Vec<_> = item.cells().iter().map(|cell| printable(cell)).collect();
+            let sentence = |problem: &String| format!("\n{}: {}", cells[0], printable(problem));
+            problems.extend(item.problems().iter().map(sentence));
+            table.add_row(cells);
+        }
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        let gap = if problems.is_empty() { "" } else { "\n" };
+        writeln!(out, "{}{gap}{problems}", table.trim_fmt())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+pub(crate) fn lag(seconds: Option<f64>) -> String {
+    seconds.map_or("-".into(), |seconds| format!("{seconds:.1} s"))
+}
+
+/// `added rule warm`, `removed stream air`.
+pub(crate) fn differences(difference: &Difference) -> impl Iterator<Item = String> {
+    let Difference { added, changed, removed } = difference;
+    let kinds = [("added", added), ("changed", changed), ("removed", removed)];
+    kinds.into_iter().flat_map(|(verb, all)| all.iter().map(move |what| format!("{verb} {what}")))
+}
+
+pub(crate) fn changed(changed: &Changed, is_dry_run: bool) -> anyhow::Result<ExitCode> {
+    let (version, difference) = (changed.applied.version, &changed.applied.difference);
+    for line in differences(difference) {
+        writeln!(io::stdout(), "{}", printable(&line))?;
+    }
+    let outcome = match () {
+        () if difference.is_empty() => format!("nothing to change; still version {version}"),
+        () if is_dry_run => format!("a dry run; still version {version}"),
+        () => format!("now version {version}"),
+    };
+    Ok(rolled_out(&outcome, &changed.rollout))
+}
+
+/// Says what was done, and who does not know yet. It is a failure if that is a reachable node.
+pub(crate) fn rolled_out(outcome: &str, Rollout { behind, unreachable }: &Rollout) -> ExitCode {
+    note(printable(outcome));
+    if !unreachable.is_empty() {
+        note(format_args!("unreachable, and will catch up when back: {}", names(unreachable)));
+    }
+    if behind.is_empty() {
+        return ExitCode::SUCCESS;
+    }
+    let behind = names(behind);
+    note(format_args!("error: the change stands, but `fogcep nodes` shows these behind: {behind}"));
+    ExitCode::FAILURE
+}
+
+fn names(all: &[impl AsRef<str>]) -> String {
+    let named: Vec<_> = all.iter().take(NAMED).map(AsRef::as_ref).collect();
+    match all.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
