@@ -1,0 +1,82 @@
+//! A gateway's broker, and the devices that publish to it.
+
+use std::net::TcpStream;
+use std::process::{Child, Command, Stdio};
+
+use fogcep_connectors::mqtt::MqttSink;
+use fogcep_connectors::{Parcel, Sink};
+use tempfile::NamedTempFile;
+use tokio::runtime::{Builder, Runtime};
+
+use super::{embedded, eventually, free_port};
+
+#[derive(Clone, Copy)]
+pub(crate) enum BrokerKind {
+    /// It speaks 3.1.1, and does not mark what it sends again, so its gateway must not crash.
+    Embedded,
+    Mosquitto,
+}
+
+pub(crate) struct Broker {
+    pub(crate) url: String,
+    pub(crate) port: u16,
+    devices: MqttSink,
+    runtime: Runtime,
+    mosquitto: Option<Child>,
+}
+
+impl Broker {
+    pub(crate) fn start(kind: BrokerKind, host: &str) -> Self {
+        let port = free_port();
+        let mosquitto = match kind {
+            BrokerKind::Embedded => {
+                embedded::start((host.parse::<std::net::IpAddr>().unwrap(), port).into()).unwrap();
+                None
+            }
+            BrokerKind::Mosquitto => Some(mosquitto(host, port)),
+        };
+        let url = format!("mqtt://{host}:{port}");
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        Self {
+            devices: MqttSink::new(url.parse().unwrap(), "devices"),
+            url,
+            port,
+            runtime,
+            mosquitto,
+        }
+    }
+
+    /// Returns once the broker has acknowledged them all.
+    pub(crate) fn publish(
+        &mut self,
+        topic: &str,
+        payloads: impl IntoIterator<Item = impl ToString>,
+    ) {
+        let parcel =
+            |body: String| Parcel { id: String::new(), topic: topic.into(), body: body.into() };
+        let parcels: Vec<_> =
+            payloads.into_iter().map(|payload| parcel(payload.to_string())).collect();
+        self.runtime.block_on(self.devices.deliver(&parcels));
+    }
+}
+
+fn mosquitto(host: &str, port: u16) -> Child {
+    let settings = NamedTempFile::new().unwrap();
+    let text =
+        format!("listener {port} {host}\nallow_anonymous true\nmax_queued_messages 1000000\n");
+    std::fs::write(&settings, text).unwrap();
+    let mut command = Command::new("mosquitto");
+    let process = command.arg("-c").arg(settings.path()).stderr(Stdio::null()).spawn();
+    let process = process.expect("mosquitto is on the PATH");
+    eventually("mosquitto to listen", || TcpStream::connect((host, port)).ok());
+    process
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        if let Some(process) = &mut self.mosquitto {
+            _ = process.kill();
+            _ = process.wait();
+        }
+    }
+}

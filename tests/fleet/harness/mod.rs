@@ -1,0 +1,296 @@
+//! Starts, kills and questions the nodes of a test.
+
+mod brokers;
+#[path = "../../../src/commands/demo/broker.rs"]
+mod embedded;
+mod network;
+pub(crate) mod plant;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) use self::brokers::{Broker, BrokerKind};
+pub(crate) use self::network::Network;
+
+pub(crate) const FOGCEP: &str = env!("CARGO_BIN_EXE_fogcep");
+pub(crate) const FOG_NODE: &str = env!("CARGO_BIN_EXE_fog-node");
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Asks until there is an answer.
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        match ask() {
+            Some(answer) => return answer,
+            None => assert!(began.elapsed() < PATIENCE, "still waiting for {what}"),
+        }
+        std::thread::sleep(Duration::from_millis(20) + began.elapsed() / 20);
+    }
+}
+
+/// Below the ports that the system hands out, so that none is taken while its node is down.
+pub(crate) fn free_port() -> u16 {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || {
+        10_000 + (std::process::id() % 200 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000
+    };
+    let mut ports = std::iter::repeat_with(|| next() as u16);
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+pub(crate) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+pub(crate) fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// What a result says, without its id, which depends on where its events were taken in.
+pub(crate) fn essence(result: &Value) -> String {
+    format!("{} {} {}", result["rule"], result["ts"], result["data"])
+}
+
+struct Node {
+    address: String,
+    arguments: Vec<String>,
+    process: Option<Child>,
+}
+
+/// A coordinator called `cloud`, and the nodes that are added to it.
+pub(crate) struct Fleet {
+    folder: TempDir,
+    nodes: BTreeMap<&'static str, Node>,
+    pub(crate) network: Option<Network>,
+}
+
+impl Fleet {
+    pub(crate) fn new(arguments: &[&str]) -> Self {
+        Self::on(None, arguments)
+    }
+
+    pub(crate) fn on(network: Option<Network>, arguments: &[&str]) -> Self {
+        let mut fleet = Self { folder: TempDir::new().unwrap(), nodes: BTreeMap::new(), network };
+        fleet.launch("cloud", [&[FOGCEP, "coordinator"], arguments].concat());
+        fleet
+    }
+
+    /// The first of `uplinks` is its parent, and the others are its backups.
+    pub(crate) fn add(&mut self, name: &'static str, uplinks: &[&str], arguments: &[&str]) {
+        let urls: Vec<_> = uplinks.iter().map(|uplink| self.url(uplink)).collect();
+        let mut all = vec![FOG_NODE, "--name", name, "--parent", &urls[0]];
+        all.extend(urls[1..].iter().flat_map(|url| ["--backup", url]));
+        self.launch(name, [&all, arguments].concat());
+        self.await_state("nodes", name, "up");
+    }
+
+    fn launch(&mut self, name: &'static str, arguments: Vec<&str>) {
+        let host = self.network.as_ref().map_or("127.0.0.1".into(), |net| net.address(name));
+        let (address, data) = (format!("{host}:{}", free_port()), self.path(name));
+        let common = ["--insecure", "--exit-with-stdin", "--listen", &address, "--data"];
+        let mut all = self.network.as_ref().map(|net| net.inside(name)).unwrap_or_default();
+        all.extend(arguments.into_iter().chain(common).chain(data.to_str()).map(String::from));
+        self.nodes.insert(name, Node { address, arguments: all, process: None });
+        self.start(name);
+    }
+
+    /// Starts a node that is down, and waits until it answers.
+    pub(crate) fn start(&mut self, name: &str) {
+        let log = File::options().create(true).append(true).open(self.log_path(name)).unwrap();
+        let node = self.nodes.get_mut(name).unwrap();
+        let mut command = Command::new(&node.arguments[0]);
+        command.args(&node.arguments[1..]).stdin(Stdio::piped()).stderr(log);
+        assert!(node.process.replace(command.spawn().unwrap()).is_none(), "{name} is running");
+        eventually("a node to answer", || {
+            assert_eq!(self.process(name).try_wait().unwrap(), None, "{name} has ended");
+            ureq::get(format!("{}/healthz", self.url(name)))
+                .config()
+                .proxy(None)
+                .build()
+                .call()
+                .ok()
+        });
+    }
+
+    pub(crate) fn process(&mut self, name: &str) -> &mut Child {
+        self.nodes.get_mut(name).unwrap().process.as_mut().unwrap()
+    }
+
+    pub(crate) fn is_running(&self, name: &str) -> bool {
+        self.nodes[name].process.is_some()
+    }
+
+    /// With SIGKILL.
+    pub(crate) fn kill(&mut self, name: &str) {
+        let mut process = self.take(name);
+        assert_eq!(process.try_wait().unwrap(), None, "{name} ended by itself");
+        process.kill().unwrap();
+        process.wait().unwrap();
+    }
+
+    pub(crate) fn take(&mut self, name: &str) -> Child {
+        self.nodes.get_mut(name).unwrap().process.take().unwrap()
+    }
+
+    pub(crate) fn url(&self, name: &str) -> String {
+        format!("http://{}", self.nodes[name].address)
+    }
+
+    pub(crate) fn path(&self, file: &str) -> PathBuf {
+        self.folder.path().join(file)
+    }
+
+    pub(crate) fn log_path(&self, name: &str) -> PathBuf {
+        self.path(&format!("{name}.log"))
+    }
+
+    pub(crate) fn write(&self, file: &str, text: &str) {
+        fs::write(self.path(file), text).unwrap();
+    }
+
+    /// `fogcep`, in the fleet's folder and pointed at its coordinator.
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(FOGCEP);
+        command.args(arguments).current_dir(&self.folder);
+        command.env("FOGCEP_COORDINATOR", self.url("cloud")).env("NO_COLOR", "1");
+        command
+    }
+
+    pub(crate) fn attempt(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    /// The standard output of a command that must succeed.
+    #[track_caller]
+    pub(crate) fn run(&self, arguments: &[&str]) -> String {
+        let output = self.attempt(arguments);
+        assert!(output.status.success(), "{arguments:?}: {}", text(&output.stderr));
+        text(&output.stdout)
+    }
+
+    #[track_caller]
+    pub(crate) fn apply(&self, rules: &str) -> String {
+        self.write("rules.cep", rules);
+        self.run(&["apply", "rules.cep"])
+    }
+
+    /// What `fogcep rules`, `nodes` or `rejects` lists.
+    pub(crate) fn list(&self, command: &str) -> Vec<Value> {
+        serde_json::from_str(&self.run(&[command, "--json"])).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_state(&self, command: &str, name: &str, state: &str) -> Value {
+        eventually(&format!("{name} to be {state}"), || {
+            self.list(command).into_iter().find(|it| it["name"] == name && it["state"] == state)
+        })
+    }
+
+    pub(crate) fn results(&self) -> Vec<Value> {
+        json_lines(&self.run(&["results"]))
+    }
+
+    #[track_caller]
+    pub(crate) fn await_results(&self, count: usize) -> Vec<Value> {
+        eventually("results", || Some(self.results()).filter(|results| results.len() >= count))
+    }
+
+    /// Posts to a node, or gets if there is no body. Gives the status and the answer.
+    pub(crate) fn request(
+        &self,
+        node: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Option<&str>,
+    ) -> (u16, String) {
+        let request = ureq::http::Request::builder().uri(format!("{}{path}", self.url(node)));
+        let request = headers.iter().fold(request, |request, &(k, v)| request.header(k, v));
+        let request = request.method(if body.is_some() { "POST" } else { "GET" });
+        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
+        let mut answer = agent.new_agent().run(request.body(body.unwrap_or("")).unwrap()).unwrap();
+        (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+    }
+
+    /// Posts events that must all be accepted.
+    #[track_caller]
+    pub(crate) fn post(&self, node: &str, stream: &str, body: &str) {
+        let (status, answer) =
+            self.request(node, &format!("/v1/streams/{stream}"), &[], Some(body));
+        assert!(status == 200 && answer.ends_with(r#""rejected":0,"late":0}"#), "{answer}");
+    }
+
+    /// Waits until every rule has passed `until`. The final results must then be exactly those
+    /// expected, each once, and every provisional one settled. Gives how many were provisional.
+    #[track_caller]
+    pub(crate) fn assert_exact(&self, expected: &[String], until: &str) -> usize {
+        assert!(!expected.is_empty());
+        // Asking for the rules' state hurries them, so the results must come without that.
+        let began = Instant::now();
+        eventually("results", || {
+            let finals = self.results().iter().filter(|it| it["status"] == "final").count();
+            (finals >= expected.len() || began.elapsed() > PATIENCE / 2).then_some(())
+        });
+        let came_unasked = began.elapsed() <= PATIENCE / 2;
+        eventually("every rule to reach the end", || {
+            let is_done = |rule: &Value| rule["position"].as_str() > Some(until);
+            self.list("rules").iter().all(is_done).then_some(())
+        });
+
+        let (mut open, mut closed, mut provisional) = (BTreeSet::new(), BTreeSet::new(), 0);
+        let mut surplus = BTreeMap::<String, i32>::new();
+        expected.iter().for_each(|result| *surplus.entry(result.clone()).or_default() -= 1);
+        for result in self.results() {
+            let id = result["id"].to_string();
+            assert!(!closed.contains(&id), "more is said of a settled result: {result}");
+            match result["status"].as_str().unwrap() {
+                "provisional" => {
+                    assert!(open.insert(id), "provisional twice: {result}");
+                    provisional += 1;
+                }
+                "retracted" => assert!(open.remove(&id), "retracted from nothing: {result}"),
+                _ => {
+                    assert!(result["missing"].is_null(), "a final result lacks input: {result}");
+                    *surplus.entry(essence(&result)).or_default() += 1;
+                    open.remove(&id);
+                    closed.insert(id);
+                }
+            }
+        }
+        surplus.retain(|_, count| *count != 0);
+        let first: Vec<_> = surplus.iter().take(10).collect();
+        assert!(first.is_empty(), "{} results are extra or missing: {first:#?}", surplus.len());
+        assert!(open.is_empty(), "never settled: {open:?}");
+        assert!(came_unasked, "the last results came only when the rules were asked for");
+        provisional
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for command in ["rules", "nodes"] {
+                eprintln!("{}", text(&self.attempt(&[command]).stdout));
+            }
+        }
+        for (name, node) in std::mem::take(&mut self.nodes) {
+            if let Some(mut process) = node.process {
+                _ = process.kill();
+                _ = process.wait();
+            }
+            if std::thread::panicking() {
+                eprintln!("{name}:\n{}", text(&fs::read(self.log_path(name)).unwrap_or_default()));
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Whole fleets of real processes.
+//!
+//! The tests that are ignored by default need mosquitto, or root and iproute2 and nftables:
+//! `cargo test --test fleet -- --ignored`.
+
+mod aarhus;
+mod commands;
+mod demo;
+mod exact;
+mod harness;
+mod live;
+mod process;
