@@ -126,6 +126,10 @@ impl Stage {
         if let Some(slice) = self.tap.poll(cx)? {
             self.feed(slice.batch, slice.gaps, cx);
         }
+        // A copy that has just been overtaken would call provisional what is already final.
+        if self.shadow.as_ref().is_some_and(|shadow| shadow.is_behind(self.position())) {
+            self.drop_shadow(cx);
+        }
         match &mut self.shadow {
             Some(shadow) => shadow.work(&self.watch, &self.outlet, cx),
             None => Ok(()),

@@ -101,11 +101,15 @@ impl Shadow {
         self.finish_line.map(|(position, _)| position)
     }
 
+    pub(super) fn is_behind(&self, position: Time) -> bool {
+        self.marks.position < position
+    }
+
     /// Whether the real stage, at that position, is as prompt as this copy. Until it is, the copy
     /// keeps alerts timely, however long the backlog.
     pub(super) fn is_superseded(&mut self, position: Time, now: Time) -> bool {
         match self.finish_line {
-            _ if position > self.marks.position => true,
+            _ if self.is_behind(position) => true,
             Some((line, drawn)) if position >= line => {
                 self.finish_line = Some((self.marks.position, now));
                 position == self.marks.position || now <= drawn + CAUGHT_UP
