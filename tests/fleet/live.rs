@@ -127,7 +127,7 @@ fn bad_messages_are_shown(kind: BrokerKind) {
     assert_eq!(fleet.list("rejects").len(), 3);
     let shown = fleet.run(&["rejects"]);
     assert!(
-        shown.contains("`ppm`") && shown.contains("1 MiB") && !shown.contains('\u{1b}'),
+        shown.contains("is not an INT") && shown.contains("1 MiB") && !shown.contains('\u{1b}'),
         "{shown}"
     );
     let (_, metrics) = fleet.request("gate", "/metrics", &[], None);

@@ -10,7 +10,7 @@ use crate::retry::Retry;
 use crate::{Parcel, Sink};
 
 /// How many messages may await their acknowledgement if the broker names no limit.
-const DEFAULT_IN_FLIGHT: u16 = 20;
+const DEFAULT_IN_FLIGHT: u16 = 100;
 
 /// Publishes as the client `fogcep.out.NODE`. It has a connection of its own, so that an inlet that
 /// pushes back never holds up results.

@@ -80,12 +80,23 @@ fn page(
     {
         return Ok(None);
     }
+    let (mut emissions, mut after, mut count) = (Vec::new(), wanted.after, 0);
+    // So that a page with fewer results than the limit is the last.
+    while count < limit as u64
+        && let more @ [_, ..] = &cloud.results(after, rule, limit)?[..]
+    {
+        for emission in more {
+            count += emission.last_cursor() - after.max(emission.cursor - 1);
+            after = emission.last_cursor();
+        }
+        emissions.extend_from_slice(more);
+    }
     let rules =
         cloud.program().rules.iter().filter(|own| rule.is_none_or(|rule| *own.name == *rule));
     let fields = rules.flat_map(|rule| rule.fields.iter());
     Ok(Some(ResultPage {
         columns: fields.map(|field| field.name.clone()).collect(),
-        emissions: cloud.results(wanted.after, rule, limit)?,
+        emissions,
         last_cursor: cloud.node().last_cursor(),
     }))
 }

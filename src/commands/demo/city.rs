@@ -12,16 +12,18 @@ const NAMES: [&str; 20] = [
     "Barley", "Canal", "Forge", "Loom", "Weir", "Aspen", "Birch", "Cedar", "Elm", "Linden",
 ];
 pub(super) const STREETS: usize = NAMES.len() * WAYS.len();
+pub(super) const TRAFFIC: &str = "city/traffic";
 /// 06:00 on a Monday.
 const DAWN: Time = Time::from_seconds(1_748_844_000);
 /// About how many minutes pass between jams, anywhere in the city.
 const JAM_INTERVAL: usize = 14;
 
-pub(super) struct Reading {
+/// The readings of one kind and one minute, from all the streets of a quarter.
+pub(super) struct Bulletin {
     /// An index into [`QUARTERS`].
     pub(super) quarter: usize,
     pub(super) topic: &'static str,
-    pub(super) payload: Value,
+    pub(super) readings: Vec<Value>,
 }
 
 pub(super) struct City {
@@ -37,8 +39,9 @@ impl City {
     }
 
     /// The next minute's readings, in order of time.
-    pub(super) fn next_minute(&mut self) -> Vec<Reading> {
+    pub(super) fn next_minute(&mut self) -> Vec<Bulletin> {
         let start = DAWN + Duration::from_seconds(60 * self.minute);
+        let [ts, later] = [start, start + Duration::from_seconds(30)].map(|ts| ts.to_string());
         self.minute += 1;
         let (mut traffic, mut air) = (Vec::new(), Vec::new());
         for (number, jam) in self.jams.iter_mut().enumerate() {
@@ -53,18 +56,19 @@ impl City {
                 None => (0..35, 25..60, 15..80),
             };
             let street = format!("{} {}", NAMES[number / WAYS.len()], WAYS[number % WAYS.len()]);
-            let quarter = number * QUARTERS.len() / STREETS;
             let vehicles = self.rng.u32(vehicles);
             let [speed, no2] = [speed, no2].map(|range: std::ops::Range<u32>| {
                 f64::from(self.rng.u32(10 * range.start..10 * range.end)) / 10.0
             });
-            let [ts, later] = [start, start + Duration::from_seconds(30)].map(|ts| ts.to_string());
-            let payload = json!({"ts": ts, "street": street, "vehicles": vehicles, "speed": speed});
-            traffic.push(Reading { quarter, topic: "city/traffic", payload });
-            let payload = json!({"ts": later, "street": street, "no2": no2});
-            air.push(Reading { quarter, topic: "city/air", payload });
+            traffic.push(json!({"ts": ts, "street": street, "vehicles": vehicles, "speed": speed}));
+            air.push(json!({"ts": later, "street": street, "no2": no2}));
         }
-        traffic.append(&mut air);
-        traffic
+        let mut bulletins = Vec::new();
+        for (topic, all) in [(TRAFFIC, traffic), ("city/air", air)] {
+            for (quarter, readings) in all.chunks(STREETS / QUARTERS.len()).enumerate() {
+                bulletins.push(Bulletin { quarter, topic, readings: readings.into() });
+            }
+        }
+        bulletins
     }
 }

@@ -11,10 +11,10 @@ use anyhow::ensure;
 use fogcep_connectors::mqtt::MqttSink;
 use fogcep_connectors::{Parcel, Sink};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::MissedTickBehavior;
 
-use super::city::{City, RULES, Reading};
+use super::city::{Bulletin, City, RULES, TRAFFIC};
 use super::fleet::{self, Fleet};
 
 pub(super) struct Show {
@@ -92,27 +92,21 @@ impl Show {
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for _ in 0..minutes {
             beat.tick().await;
-            let readings = self.city.next_minute();
-            for Reading { topic, payload, .. } in &readings {
-                writeln!(self.recording, "{}", json!({"topic": topic, "payload": payload}))?;
+            for bulletin in self.city.next_minute() {
+                let Bulletin { topic, readings, .. } = &bulletin;
+                writeln!(self.recording, "{}", json!({"topic": topic, "payload": readings}))?;
+                self.publish(bulletin).await;
             }
-            self.publish(&readings).await;
             self.print_new_matches()?;
         }
         Ok(())
     }
 
-    async fn publish(&mut self, readings: &[Reading]) {
-        let parcel = |Reading { topic, payload, .. }: &Reading| Parcel {
-            id: String::new(),
-            topic: topic.to_string(),
-            body: payload.to_string().into(),
-        };
-        for (quarter, sensors) in self.sensors.iter_mut().enumerate() {
-            let own = readings.iter().filter(|reading| reading.quarter == quarter);
-            sensors.deliver(&Vec::from_iter(own.map(parcel))).await;
-        }
+    async fn publish(&mut self, Bulletin { quarter, topic, readings }: Bulletin) {
         self.events += readings.len() as u64;
+        let body = Value::Array(readings).to_string().into();
+        let parcel = Parcel { id: String::new(), topic: topic.into(), body };
+        self.sensors[quarter].deliver(&[parcel]).await;
     }
 
     fn print_new_matches(&mut self) -> anyhow::Result<()> {
@@ -131,9 +125,9 @@ impl Show {
     pub(super) async fn settle(&mut self) -> anyhow::Result<Tally> {
         self.recording.flush()?;
         // A gateway's clock moves only with events, so the next minute's traffic ends this one.
-        let mut closing = self.city.next_minute();
-        closing.retain(|reading| reading.topic == "city/traffic");
-        self.publish(&closing).await;
+        for bulletin in self.city.next_minute().into_iter().filter(|it| it.topic == TRAFFIC) {
+            self.publish(bulletin).await;
+        }
         let central = self.run_centrally()?;
         let (twin, events) = (self.twin.take().expect("a show is settled once"), self.events);
         fleet::wait("the gateways to take in every event", || {
@@ -165,8 +159,9 @@ impl Show {
     pub(super) async fn linger(&mut self, pace: Duration) {
         loop {
             tokio::time::sleep(pace).await;
-            let readings = self.city.next_minute();
-            self.publish(&readings).await;
+            for bulletin in self.city.next_minute() {
+                self.publish(bulletin).await;
+            }
         }
     }
 }

@@ -62,8 +62,10 @@ impl Broker {
 
 fn mosquitto(host: &str, port: u16) -> Child {
     let settings = NamedTempFile::new().unwrap();
-    let text =
-        format!("listener {port} {host}\nallow_anonymous true\nmax_queued_messages 1000000\n");
+    let text = format!(
+        "listener {port} {host}\nallow_anonymous true\nmax_queued_messages 1000000\n\
+         max_inflight_messages 1000\n"
+    );
     std::fs::write(&settings, text).unwrap();
     let mut command = Command::new("mosquitto");
     let process = command.arg("-c").arg(settings.path()).stderr(Stdio::null()).spawn();
