@@ -18,7 +18,9 @@ pub(crate) use summary::Summary;
 
 /// With this many rules, what each costs for a batch outweighs what a small batch saves in cache.
 const MANY_RULES: usize = 16;
-const LARGE_BATCH_EVENTS: usize = 16_384;
+/// A batch then holds about so many events for each rule, within those bounds.
+const BATCH_EVENTS_PER_RULE: usize = 128;
+const LARGE_BATCH_EVENTS: [usize; 2] = [16_384, 131_072];
 
 /// What to run, and how.
 pub(crate) struct Replay<'a> {
@@ -64,8 +66,12 @@ impl Replay<'_> {
         new_sink: impl Fn(bool) -> S,
     ) -> anyhow::Result<(S, Summary)> {
         let running = self.running();
-        let min_batch_events =
-            if running.rules.len() < MANY_RULES { 0 } else { LARGE_BATCH_EVENTS };
+        let min_batch_events = match running.rules.len() {
+            ..MANY_RULES => 0,
+            rules => {
+                (rules * BATCH_EVENTS_PER_RULE).clamp(LARGE_BATCH_EVENTS[0], LARGE_BATCH_EVENTS[1])
+            }
+        };
         let reading =
             recording::Options { assume_sorted, min_batch_events, ..self.reading.clone() };
         let recording = Recording::open(self.program, self.inputs, &reading)?;

@@ -1,5 +1,6 @@
 //! Where an event was taken in.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use internment::Intern;
@@ -8,10 +9,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// The name of the node, or the place on the command line, that took an event in.
 ///
 /// It is one word wide and orders by name. Each different name is kept for the life of the process.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Origin(Intern<Interned>);
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct Interned {
     name: Box<str>,
     digest: u64,
@@ -41,6 +42,20 @@ impl Default for Origin {
     fn default() -> Self {
         static NAMELESS: std::sync::LazyLock<Origin> = std::sync::LazyLock::new(|| Origin::new(""));
         *NAMELESS
+    }
+}
+
+impl Ord for Origin {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.name().cmp(other.name()) }
+    }
+}
+
+impl PartialOrd for Origin {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

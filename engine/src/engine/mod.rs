@@ -226,6 +226,11 @@ impl Engine {
         self.until
     }
 
+    #[cfg(test)]
+    pub(crate) fn patterns(&self) -> std::cell::Ref<'_, crate::pattern::Store> {
+        self.lanes[0].circuit.patterns.borrow()
+    }
+
     /// Grows whenever a rule is stopped.
     pub(crate) fn stops(&self) -> usize {
         self.lanes.iter().map(|lane| lane.circuit.stops).sum()

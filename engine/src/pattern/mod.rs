@@ -20,6 +20,8 @@ mod selection;
 mod set;
 mod sieve;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use fogcep_language::Time;
@@ -37,8 +39,7 @@ use crate::output::Output;
 pub(crate) fn build(rule: &Rule, pattern: &Pattern, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
     match Matcher::new(pattern, wiring) {
         Ok(matcher) => {
-            let selection =
-                Selection::new(rule, pattern, &matcher.model, &mut matcher.compiler(wiring));
+            let selection = Selection::new(rule, pattern, &matcher, &mut matcher.compiler(wiring));
             Box::new(PatternRule { matcher, selection })
         }
         Err(overload) => Box::new(Refused(overload)),

@@ -146,9 +146,11 @@ fn candidates(
     let found = bindings.into_iter().filter(completes_now).filter_map(|binding| {
         Some(Candidate { bound: matcher.candidate(&binding)?, alternative: binding.alternative })
     });
-    // Bindings that give every variable the same events are one candidate.
+    // An alternative's bindings that give every variable the same events are one candidate.
     let mut seen = BTreeSet::new();
-    Ok(found.filter(|candidate| seen.insert(candidate.bound.clone())).collect())
+    Ok(found
+        .filter(|candidate| seen.insert((candidate.alternative.clone(), candidate.bound.clone())))
+        .collect())
 }
 
 /// Steps 6 to 8: which of the candidates that complete together become results.
@@ -180,6 +182,9 @@ fn select(
     }
 
     candidates.sort_by_key(|c| (c.bound.iter().flatten().min().copied(), c.alternative.clone()));
+    // Two alternatives that leave out all in which they differ give one result.
+    let mut seen = BTreeSet::new();
+    candidates.retain(|candidate| seen.insert(candidate.bound.clone()));
     for candidate in candidates {
         let value = |expr| matcher.value(expr, &candidate.bound, time);
         let refused = pattern.having.iter().any(|having| value(having) != Value::Bool(true));

@@ -1,9 +1,10 @@
 //! Rows in the order of their arrival.
 
+use fogcep_language::rules;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Cell, Rows, vec_bytes};
-use crate::columns::Column;
+use super::{Cell, Projection, Rows, vec_bytes};
+use crate::columns::{Column, Events};
 
 /// How many rows a [`Ring`] had taken before this one. It stays valid while the row is held.
 pub(crate) type Position = u64;
@@ -103,19 +104,68 @@ impl<H: Copy> Ring<H> {
         headers: impl ExactSizeIterator<Item = H> + Clone,
         columns: &[Column],
     ) {
+        let indexes = self.push_headers(headers);
+        for (cell, column) in columns.iter().enumerate() {
+            self.rows.load(cell, indexes.clone().zip(0..), column);
+        }
+    }
+
+    /// Appends a row for each header, with the projection of the event in each of those rows.
+    #[inline]
+    pub(crate) fn extend_selected(
+        &mut self,
+        headers: impl ExactSizeIterator<Item = H> + Clone,
+        (events, rows): (&Events, &[u32]),
+        projection: &Projection,
+    ) {
+        let pairs = self.push_headers(headers).zip(rows.iter().map(|&row| row as usize));
+        for (cell, column) in projection.columns().iter().enumerate() {
+            match *column {
+                rules::Column::Field(field) => {
+                    self.rows.load(cell, pairs.clone(), &events.columns[field])
+                }
+                rules::Column::Time => pairs.clone().for_each(|(index, row)| {
+                    self.rows.write(index, |cells| cells[cell] = events.times[row].into());
+                }),
+            }
+        }
+    }
+
+    /// Returns where the new rows lie. The caller overwrites their cells.
+    #[inline]
+    fn push_headers<I: ExactSizeIterator<Item = H> + Clone>(
+        &mut self,
+        headers: I,
+    ) -> impl Iterator<Item = usize> + Clone + use<H, I> {
         let (first, count) = (self.end, headers.len());
-        let Some(filler) = headers.clone().next() else { return };
-        if self.len() + count > self.headers.len() {
+        if self.len() + count > self.headers.len()
+            && let Some(filler) = headers.clone().next()
+        {
             self.resize((self.len() + count).next_power_of_two().max(MIN_CAPACITY), filler);
         }
         self.end += count as Position;
-        let mask = self.headers.len() - 1;
-        let indexes = (0..count).map(|offset| (first as usize).wrapping_add(offset) & mask);
+        let mask = self.headers.len().wrapping_sub(1);
+        let indexes = (0..count).map(move |offset| (first as usize).wrapping_add(offset) & mask);
         for (index, header) in indexes.clone().zip(headers) {
             self.headers[index] = header;
         }
-        for (cell, column) in columns.iter().enumerate() {
-            self.rows.load(cell, indexes.clone(), column);
+        indexes
+    }
+
+    /// Drops the oldest rows for which `is_old` holds. It must hold for no later one.
+    #[inline]
+    pub(crate) fn pop_old(&mut self, is_old: impl Fn(&H) -> bool) {
+        let is_old = |ring: &Self, rows: u64| {
+            rows <= ring.len() as u64 && is_old(ring.header(ring.start + rows - 1))
+        };
+        let mut rows = 1;
+        while is_old(self, rows) {
+            self.start += rows;
+            rows *= 2;
+        }
+        while rows > 1 {
+            rows /= 2;
+            self.start += if is_old(self, rows) { rows } else { 0 };
         }
     }
 

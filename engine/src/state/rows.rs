@@ -61,16 +61,21 @@ impl Rows {
         self.write(row, |cells| Cell::copy_all(from, cells));
     }
 
-    /// Overwrites one cell of each of those rows, which have been written, with a column's values.
+    /// For each pair of a row that has been written and a row of the column, overwrites one cell.
     #[inline]
-    pub(super) fn load(&mut self, cell: usize, rows: impl Iterator<Item = usize>, column: &Column) {
+    pub(super) fn load(
+        &mut self,
+        cell: usize,
+        pairs: impl Iterator<Item = (usize, usize)>,
+        column: &Column,
+    ) {
         if let Data::Int(_) | Data::Float(_) = column.data {
-            let (width, cells) = (self.width, &mut self.cells[cell..]);
-            for (from, row) in rows.enumerate() {
-                cells[row * width].load(column, from);
+            let (width, cells) = (self.width, &mut self.cells[..]);
+            for (row, from) in pairs {
+                cells[row * width + cell].load(column, from);
             }
         } else {
-            for (from, row) in rows.enumerate() {
+            for (row, from) in pairs {
                 self.write(row, |cells| cells[cell].load(column, from));
             }
         }

@@ -90,6 +90,9 @@ impl Finder {
             window.reach = reach;
         }
         let found = &mut |skeleton: &mut [Position]| match filler {
+            _ if goal.opener.is_some_and(|first| cx.is_above_ceiling(first, skeleton[first])) => {
+                Ok(())
+            }
             Some(filler) => filler.fill(cx, (goal, &window), skeleton, sink, walk),
             None => {
                 let bound = |(variable, event)| match goal.skeleton.contains(variable) {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use fogcep_language::Time;
 use fogcep_language::rules::Pattern;
+use foldhash::HashSet;
 
 use self::agenda::{Item, Listener};
 use self::finder::{Finder, Running, Scratch};
@@ -117,6 +118,17 @@ impl Matcher {
         }
     }
 
+    /// Whether the candidates of one skeleton may come from several searches at one completion.
+    pub(super) fn splits_skeletons(&self) -> bool {
+        let mut pinned = HashSet::default();
+        self.finders.iter().any(|Finder { goal, filler, .. }| {
+            let stream = self.model.variables[goal.pin].stream;
+            filler.as_ref().is_some_and(Filler::guesses)
+                || !self.model.anchors.contains(goal.pin)
+                    && (goal.side == Side::First || !pinned.insert((goal.alternative, stream)))
+        })
+    }
+
     /// Tells each listener who waits for it under the current plans.
     fn connect(&mut self) {
         for listener in &mut self.listeners {
@@ -170,6 +182,8 @@ impl Matcher {
             }
             self.fall_back(store, step);
         }
+        #[cfg(test)]
+        store.work.update(|work| work + self.work - self.counted_work);
         self.count_memory(store);
         if self.memory_bytes > step.memory_limit_bytes / 2
             && self.stores
@@ -232,7 +246,10 @@ impl Matcher {
         let head = |item: &Item| {
             store.buffers[listeners[item.listener as usize].buffer.number].head(item.event)
         };
-        agenda.sort_by(|a, b| a.order(b, head));
+        // Sorting would allocate even for what is in order.
+        if !agenda.is_sorted_by(|a, b| a.order(b, head).is_le()) {
+            agenda.sort_by(|a, b| a.order(b, head));
+        }
     }
 
     /// Updates the stored joins, and works through the agenda from that item on.
@@ -265,7 +282,7 @@ impl Matcher {
             let floor = sink.floor(head(&together[0]).partition);
             let window =
                 |item| Window { floor: floor.as_ref(), ..Window::around(&cx, head(item), side) };
-            cx.renew_allowance();
+            cx.begin_event();
             for item in together.iter().filter(|_| side == Side::Last) {
                 for &(number, place) in &listener(item).arrivals {
                     if let Running::Nfa(automaton) = &mut finders[number].running {

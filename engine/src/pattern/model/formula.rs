@@ -54,10 +54,10 @@ impl Compiler<'_> {
 
     /// The expression as a term, if it reads one event and nothing else.
     pub(super) fn term(&mut self, expr: &Expr) -> Option<Arc<Term>> {
-        let [(variable, Some(pick))] = reads(expr)[..] else { return None };
+        let [(variable, Some(_))] = reads(expr)[..] else { return None };
         let plain = of_one_event(expr);
         plain.reads_only(|_| true).then(|| {
-            Arc::new(Term { variable, pick, expr: plain, formula: Arc::new(self.formula(expr)) })
+            Arc::new(Term { variable, expr: plain, formula: Arc::new(self.formula(expr)) })
         })
     }
 
@@ -139,7 +139,7 @@ pub(in crate::pattern) fn of_one_event(expr: &Expr) -> Expr {
 /// One side of a comparison, that reads one event. Indexes file events by terms.
 pub(in crate::pattern) struct Term {
     pub(in crate::pattern) variable: usize,
-    pub(in crate::pattern) pick: Pick,
+
     /// See [`of_one_event`].
     pub(in crate::pattern) expr: Expr,
     pub(in crate::pattern) formula: Arc<Formula>,

@@ -34,6 +34,8 @@ pub(in crate::pattern) struct Goal {
     /// Those of the skeleton that hold just one event.
     pub(in crate::pattern) single: Set,
     pub(in crate::pattern) negated: Set,
+    /// The single variable that has each candidate's first event, if there is one.
+    pub(in crate::pattern) opener: Option<usize>,
     /// Whether a skeleton that passes the checks is a candidate as it stands.
     pub(in crate::pattern) is_rigid: bool,
     /// Terms of the skeleton that must be equal.
@@ -87,6 +89,7 @@ impl Goal {
             skeleton,
             single,
             negated,
+            opener: model.earliest(present, single).sole().filter(|&first| single.contains(first)),
             is_rigid,
             classes,
             checks,

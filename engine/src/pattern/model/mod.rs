@@ -103,6 +103,7 @@ impl Model {
         let mut held = builder.held;
         held.sort_by_key(|buffer| buffer.number);
         held.dedup_by_key(|buffer| buffer.number);
+        held.iter().for_each(|buffer| wiring.patterns.buffers[buffer.number].add_reader());
         (Self { variables, window: pattern.within, negated, anchors, timelines }, held)
     }
 

@@ -49,12 +49,17 @@ impl Statistics {
         let (began, last) = self.span.unwrap_or((oldest, oldest));
         // A window that has not yet filled holds only what has come.
         let micros = |time: Time| (now - time).micros().max(1) as f64;
-        let scale = micros(began).min(cx.model.window.micros().max(1) as f64) / micros(last);
+        let window = micros(began).min(cx.model.window.micros().max(1) as f64);
+        let scale = window / micros(last);
         for (variable, log) in logs().enumerate().collect::<Vec<_>>() {
             let counted_to = std::mem::replace(&mut self.counted_to[variable], log.end());
             let counted =
                 if self.span.is_some() { log.end() - counted_to } else { log.len() as u64 };
-            self.events[variable] = (counted as f64 + 0.5) * scale;
+            // A stream that has just become rare still fills its window.
+            let recent = log
+                .front()
+                .map_or(0.0, |oldest| log.len() as f64 * (window / micros(oldest.time)).min(1.0));
+            self.events[variable] = ((counted as f64 + 0.5) * scale).max(recent);
         }
         self.span = Some((began, now));
         self.sample(cx);

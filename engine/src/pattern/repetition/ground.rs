@@ -272,8 +272,11 @@ impl<'a> Ground<'a> {
 
     /// Whether a candidate can end along that edge, as far as the scene tells.
     pub(super) fn admit_end(&self, from: (usize, usize), edge: &Edge, scene: &Partial<'_>) -> bool {
-        let is_open = edge.is_plain() && !edge.marks.is_empty();
-        !(is_open && self.goal.side == Side::Last)
+        let completes_as_goal = match self.goal.side {
+            Side::Last => edge.marks.is_empty() || !edge.is_plain(),
+            Side::First => !edge.marks.is_empty() || !self.filler.is_sequence,
+        };
+        completes_as_goal
             && self.ends_as_fixed(Some(from), scene)
             && self.obstacle(Some(from), edge, None, scene).is_none()
     }

@@ -7,6 +7,7 @@
 mod bounds;
 mod graph;
 mod ground;
+mod memo;
 mod partial;
 mod reach;
 mod verify;
@@ -20,6 +21,7 @@ use smallvec::SmallVec;
 
 pub(super) use self::graph::{Graph, MAX_PATHS};
 use self::ground::Ground;
+use self::memo::Memo;
 use self::partial::Fixed;
 use self::reach::Reach;
 pub(super) use self::walk::Scratch;
@@ -48,6 +50,8 @@ pub(super) struct Filler {
     required: Set,
     /// The negated variables that every candidate waits for, and that any event in the gap can veto.
     trailing: Set,
+    /// Set if each move can be judged when it is made: see [`Memo::remembered`].
+    remembered: Option<Set>,
     /// See [`Graph`]'s methods of these names.
     is_sequence: bool,
     is_straight: bool,
@@ -99,11 +103,16 @@ impl Filler {
             guesses: guesses(goal, model),
             required: (shape::required(shape) - model.negated) | goal.skeleton,
             trailing,
+            remembered: Memo::remembered(goal, &graph, model),
             is_sequence: graph.is_sequence(),
             is_straight: graph.is_straight(),
             loops_forward: graph.loops_forward(),
             graph,
         }
+    }
+
+    pub(super) fn guesses(&self) -> bool {
+        !self.guesses.is_empty()
     }
 
     fn access(&self, variable: usize) -> &Access {

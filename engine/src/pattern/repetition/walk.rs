@@ -9,6 +9,7 @@ use fogcep_language::rules::Keep;
 use super::bounds::Bounds;
 use super::graph::Edge;
 use super::ground::{Ground, Move};
+use super::memo::Memo;
 use super::partial::Past;
 use super::verify::{self, Item};
 use crate::pattern::search::{Flow, Stop};
@@ -42,6 +43,8 @@ struct Frame {
     way: usize,
     /// The next place to try on that way, once it has been begun.
     next: Option<usize>,
+    /// Its number in the memo.
+    remembered_as: usize,
 }
 
 pub(super) struct Walk<'a, 's, S> {
@@ -49,6 +52,7 @@ pub(super) struct Walk<'a, 's, S> {
     sink: &'s mut S,
     scratch: &'s mut Scratch,
     bounds: Option<Bounds<'a>>,
+    memo: Option<Memo>,
     /// Candidates with fewer events are of no interest.
     least: usize,
     /// If there is a best candidate, how many events the frames still have in common with it.
@@ -58,7 +62,8 @@ pub(super) struct Walk<'a, 's, S> {
 impl<'a, 's, S: Sink> Walk<'a, 's, S> {
     /// Offers the sink the longest candidate, or all.
     pub(super) fn run(ground: &'a Ground<'a>, sink: &'s mut S, scratch: &'s mut Scratch) -> Flow {
-        let mut walk = Self { ground, sink, scratch, bounds: None, least: 0, shared: None };
+        let mut walk =
+            Self { ground, sink, scratch, bounds: None, memo: None, least: 0, shared: None };
         let events = walk.measure_room();
         walk.restart(0);
         walk.proceed(ground.cx.work() + (PATIENCE * events + 64) as u64)?;
@@ -110,6 +115,11 @@ impl<'a, 's, S: Sink> Walk<'a, 's, S> {
         elements.resize_with(self.ground.fixed.len(), Vec::new);
         elements.iter_mut().for_each(Vec::clear);
         (self.least, self.shared) = (least, None);
+        let filler = self.ground.filler;
+        self.memo = filler
+            .remembered
+            .filter(|_| self.bounds.is_some() && !filler.is_straight)
+            .map(Memo::new);
     }
 
     /// No candidate has more events.
@@ -209,7 +219,7 @@ impl<'a, 's, S: Sink> Walk<'a, 's, S> {
                 && !(is_start && self.sink.refuses_start(ground.head((step.to, place))))
             {
                 return Ok(Some((
-                    Frame { at: Some((step.to, place)), count, way: 0, next: None },
+                    Frame { at: Some((step.to, place)), count, ..Frame::default() },
                     next,
                 )));
             }
@@ -224,9 +234,20 @@ impl<'a, 's, S: Sink> Walk<'a, 's, S> {
         self.scratch.elements[self.ground.node(node).variable].push(self.ground.range(node)[place]);
         let most =
             self.scratch.frames.len() - 2 + self.hope(node, place, frame.count, Bounds::most);
-        if most == self.least && self.loses_tie() {
+        if most == self.least && self.loses_tie() || self.is_outdone((node, place, frame.count)) {
             self.pop();
         }
+    }
+
+    /// Whether the newest frame has been reached before, by a way that is as good.
+    fn is_outdone(&mut self, element: (usize, usize, usize)) -> bool {
+        let (Some(memo), [.., parent, newest]) = (&mut self.memo, &mut self.scratch.frames[..])
+        else {
+            return false;
+        };
+        let way = memo.extend(self.ground, parent.remembered_as, element, &self.scratch.elements);
+        newest.remembered_as = way.unwrap_or_default();
+        way.is_none()
     }
 
     fn pop(&mut self) {
@@ -280,19 +301,9 @@ impl<'a, 's, S: Sink> Walk<'a, 's, S> {
         {
             return Ok(());
         }
-        items.clear();
-        let mut is_repeat = false;
-        for Frame { at, way, .. } in frames.iter() {
-            if let Some((node, place)) = *at {
-                let (variable, event) = (ground.node(node).variable, ground.range(node)[place]);
-                items.push(Item::Element { variable, event, is_repeat });
-            }
-            is_repeat = *way == 0;
-            let edge =
-                way.checked_sub(1).map(|way| &ground.filler.graph.edges(at.map(|at| at.0))[way]);
-            items.extend(edge.iter().flat_map(|edge| &edge.marks).map(|&mark| Item::Mark(mark)));
-        }
-        if !verify::is_candidate(ground, items, found.view())? {
+        if ground.filler.remembered.is_none()
+            && !verify::is_candidate(ground, spell_out(ground, frames, items), found.view())?
+        {
             return Ok(());
         }
         if ground.filler.keep == Keep::All {
@@ -302,6 +313,22 @@ impl<'a, 's, S: Sink> Walk<'a, 's, S> {
         (self.least, self.shared) = (length, Some(length));
         Ok(())
     }
+}
+
+/// The frames' elements, with the marks on the ways that they have taken.
+fn spell_out<'i>(ground: &Ground<'_>, frames: &[Frame], items: &'i mut Vec<Item>) -> &'i [Item] {
+    items.clear();
+    let mut is_repeat = false;
+    for Frame { at, way, .. } in frames {
+        if let Some((node, place)) = *at {
+            let (variable, event) = (ground.node(node).variable, ground.range(node)[place]);
+            items.push(Item::Element { variable, event, is_repeat });
+        }
+        is_repeat = *way == 0;
+        let edge = way.checked_sub(1).map(|way| &ground.filler.graph.edges(at.map(|at| at.0))[way]);
+        items.extend(edge.iter().flat_map(|edge| &edge.marks).map(|&mark| Item::Mark(mark)));
+    }
+    items
 }
 
 impl Scratch {

@@ -80,6 +80,8 @@ impl Zones {
 mod tests {
     use super::*;
 
+    type Holds = fn(&i64, &i64) -> bool;
+
     #[test]
     fn seeking_finds_what_a_scan_finds() {
         let mut random = fastrand::Rng::with_seed(1);
@@ -89,7 +91,7 @@ mod tests {
             let zones = Zones::new(
                 values.iter().map(|value| value.map_or(Cell::Null, Cell::Int)).collect(),
             );
-            let comparisons: [(_, fn(&i64, &i64) -> bool); 6] = [
+            let comparisons: [(_, Holds); 6] = [
                 (Comparison::Equal, i64::eq),
                 (Comparison::NotEqual, i64::ne),
                 (Comparison::Less, i64::lt),

@@ -64,6 +64,8 @@ pub(in crate::pattern) struct Context<'a> {
     tables: &'a Tables,
     work: std::cell::Cell<u64>,
     work_allowed: std::cell::Cell<u64>,
+    /// Candidates that begin later than this are skipped.
+    ceiling: std::cell::Cell<Option<Head>>,
 }
 
 impl<'a> Context<'a> {
@@ -71,7 +73,17 @@ impl<'a> Context<'a> {
     pub(in crate::pattern) fn new(model: &'a Model, store: &'a Store, step: &Step<'a>) -> Self {
         let Step { faults, tables, begins, memory_limit_bytes, .. } = *step;
         let (work, work_allowed) = (0.into(), work_limit(memory_limit_bytes).into());
-        Self { model, store, faults, begins, memory_limit_bytes, tables, work, work_allowed }
+        Self {
+            model,
+            store,
+            faults,
+            begins,
+            memory_limit_bytes,
+            tables,
+            work,
+            work_allowed,
+            ceiling: None.into(),
+        }
     }
 
     /// The steps that were taken through it.
@@ -82,8 +94,22 @@ impl<'a> Context<'a> {
 
     /// Starts on another event.
     #[inline]
-    pub(in crate::pattern) fn renew_allowance(&self) {
+    pub(in crate::pattern) fn begin_event(&self) {
+        self.ceiling.set(None);
         self.work_allowed.set(self.work() + work_limit(self.memory_limit_bytes));
+    }
+
+    /// Says that a candidate with that first event has been found, which skips all that begin later.
+    pub(in crate::pattern) fn lower_ceiling(&self, first: &Head) {
+        self.ceiling.set(Some(*first));
+    }
+
+    /// Whether the candidates that begin with that event are skipped by one that has been found.
+    #[inline]
+    pub(in crate::pattern) fn is_above_ceiling(&self, variable: usize, first: Position) -> bool {
+        self.ceiling
+            .get()
+            .is_some_and(|ceiling| ceiling.cmp_listed(self.head(variable, first)).is_lt())
     }
 
     /// For loops that end soon anyway.

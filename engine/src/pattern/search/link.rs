@@ -32,6 +32,8 @@ pub(in crate::pattern) struct Link {
     /// Each with the direction in which its failure is final.
     checks: Vec<(Arc<Check>, Option<Direction>)>,
     present: Set,
+    /// Whether the new variable has each candidate's first event.
+    opens: bool,
 }
 
 impl Link {
@@ -85,7 +87,15 @@ impl Link {
             (!(direction.is_some() && is_cheap), !matches!(check.test, Test::Holds(_)))
         });
         let (equalities, order, distinct) = Default::default();
-        Self { new, equalities, order, distinct, checks, present: goal.present }
+        Self {
+            new,
+            equalities,
+            order,
+            distinct,
+            checks,
+            present: goal.present,
+            opens: goal.opener.is_some() && goal.opener == new.sole(),
+        }
     }
 
     /// Leaves out the checks that must wait for the deadline.
@@ -239,6 +249,12 @@ impl Scan {
         let mut events = buffer.narrow(listed, &span).iter();
         while let Some(&event) = self.direction.next(&mut events) {
             cx.spend(1)?;
+            if self.link.opens
+                && self.direction == Direction::Forward
+                && cx.is_above_ceiling(self.variable, event)
+            {
+                break;
+            }
             binding[self.variable] = event;
             match self.link.test(cx, partition, binding, self.direction) {
                 Verdict::Pass => visit(binding)?,

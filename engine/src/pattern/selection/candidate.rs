@@ -7,7 +7,7 @@ use crate::pattern::store::Head;
 use crate::state::Position;
 
 /// The events of each variable, of which there is at least one in all.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::pattern) struct Candidate<'a> {
     /// By variable, and then in order.
     pub(super) positions: &'a [Position],

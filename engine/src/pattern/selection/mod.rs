@@ -11,7 +11,8 @@ use fogcep_language::rules::{Keep, Pattern, Rule};
 pub(super) use self::candidate::{Candidate, Draft};
 pub(super) use self::skips::SavedSkip;
 use self::skips::Skips;
-use super::model::{Compiler, Formula, Inputs, Model, Side};
+use super::matcher::Matcher;
+use super::model::{Compiler, Formula, Inputs, Side};
 use super::search::{Context, Floor, Flow, Stop};
 use super::store::{Head, Key};
 use crate::Overload;
@@ -40,8 +41,10 @@ pub(super) trait Sink {
 /// A rule's choice among its candidates.
 pub(super) struct Selection {
     skips: Option<Skips>,
-    /// Whether `KEEP LONGEST` may have to choose.
+    /// Whether `KEEP LONGEST` may still have to choose among what is offered.
     groups: bool,
+    /// Whether one binding may be offered twice, in different readings of the pattern.
+    may_repeat: bool,
     having: Option<Formula>,
     values: Vec<Compiled>,
     inputs: Inputs,
@@ -83,15 +86,16 @@ impl Selection {
     pub(super) fn new(
         rule: &Rule,
         pattern: &Pattern,
-        model: &Model,
+        matcher: &Matcher,
         compiler: &mut Compiler<'_>,
     ) -> Self {
-        let mut inputs = Inputs::default();
+        let (mut inputs, model) = (Inputs::default(), &matcher.model);
         let variable_count = model.variables.len();
         Self {
             skips: pattern.skip.map(|skip| Skips::new(skip, model.window)),
-            groups: pattern.keep == Keep::Longest
-                && (model.anchors | model.negated).len() < variable_count,
+            groups: pattern.keep == Keep::Longest && matcher.splits_skeletons(),
+            may_repeat: (model.anchors | model.negated).len() < variable_count
+                || !model.negated.is_empty(),
             having: pattern.having.as_ref().map(|having| compiler.formula(having)),
             values: rule.values.iter().map(|value| compiler.compile(value, &mut inputs)).collect(),
             inputs,
@@ -201,6 +205,7 @@ impl Sink for Selecting<'_> {
             }
             if own.is_exclusive {
                 own.clear();
+                cx.lower_ceiling(candidate.first(cx));
             }
         }
         let Pile { positions, ends, .. } = &mut own.pile;
@@ -228,10 +233,14 @@ impl Selecting<'_> {
             own.keep_longest(cx);
         }
         let pile = &own.pile;
+        if own.may_repeat {
+            own.entries.sort_unstable_by_key(|entry| (pile.get(entry), entry.alternative));
+            own.entries.dedup_by_key(|entry| pile.get(entry));
+        }
         own.entries.sort_by(|a, b| {
             in_order(cx, (a.alternative, pile.get(a)), (b.alternative, pile.get(b)))
         });
-        own.entries.dedup_by(|a, b| pile.get(a) == pile.get(b));
+
         let mut count = 0;
         for candidate in own.entries.iter().map(|entry| own.pile.get(entry)) {
             if own.skips.as_ref().is_some_and(|skips| skips.removes(candidate, cx))

@@ -30,6 +30,7 @@ pub(in crate::pattern) struct Buffer {
     /// The last step that it took in.
     pub(super) step: u64,
     pub(super) lease: Lease,
+    readers: usize,
     /// The end of the last backfill. From here on, the log is in order and follows all before.
     ordered_from: Position,
     /// Finds repeats, from the first backfill on.
@@ -50,6 +51,7 @@ impl Buffer {
             audience: wanted.audience.into(),
             step: 0,
             lease: Lease::default(),
+            readers: 0,
             ordered_from: 0,
             by_partition: None,
             memory_bytes: 0,
@@ -101,9 +103,13 @@ impl Buffer {
         self.ordered_from
     }
 
-    /// How many rules read it.
+    pub(in crate::pattern) fn add_reader(&mut self) {
+        self.readers += 1;
+    }
+
+    /// How many rules it was built for.
     pub(in crate::pattern) fn readers(&self) -> usize {
-        self.lease.holders()
+        self.readers
     }
 
     #[inline]
@@ -131,7 +137,12 @@ impl Buffer {
         span: &Span,
     ) -> &'a [Position] {
         let start = self.log.start();
-        let rows = &rows[rows.partition_point(|&p| p < start || span.from.is_past(self.head(p)))..];
+        let is_early = |&event: &Position| event < start || span.from.is_past(self.head(event));
+        let rows = if rows.first().is_some_and(is_early) {
+            &rows[rows.partition_point(is_early)..]
+        } else {
+            rows
+        };
         match rows.last() {
             Some(&last) if !span.to.is_past(self.head(last)) => {
                 &rows[..rows.partition_point(|&p| span.to.is_past(self.head(p)))]
@@ -144,8 +155,13 @@ impl Buffer {
     #[inline]
     pub(super) fn expire(&mut self, from: Time) {
         let cutoff = from - self.horizon;
-        while self.log.front().is_some_and(|head| head.time < cutoff) {
+        while self.log.start() < self.ordered_from
+            && self.log.front().is_some_and(|head| head.time < cutoff)
+        {
             self.log.pop();
+        }
+        if self.log.start() >= self.ordered_from {
+            self.log.pop_old(|head| head.time < cutoff);
         }
         self.log.shrink();
     }
@@ -153,16 +169,26 @@ impl Buffer {
     /// Appends the events of a step that starts at `from`.
     #[inline]
     pub(super) fn take(&mut self, Selected { events, rows }: Selected<'_>, from: Time) {
+        if rows.is_empty() {
+            return;
+        }
         let old = rows.iter().take_while(|&&row| events.times[row as usize] < from).count();
         if old > 0 {
             self.take_backfill(events, &rows[..old], from - self.horizon);
         }
-        let rows = rows[old..].iter().map(|&row| row as usize);
-        if let [key] = self.keys[..]
+        let fresh = &rows[old..];
+        let rows = fresh.iter().map(|&row| row as usize);
+        let stream = self.stream();
+        if self.keys.is_empty() {
+            let heads = rows.map(|row| Head::new(events.id(row), stream, Key::NONE));
+            self.log.extend_selected(heads, (events, fresh), &self.projection);
+        } else if let [key] = self.keys[..]
             && let Data::Int(ints) = &events.columns[key].data
             && events.columns[key].nulls.is_empty()
         {
-            rows.for_each(|row| self.append(events, row, Key::number(ints[row] as u64)));
+            let heads =
+                rows.map(|row| Head::new(events.id(row), stream, Key::number(ints[row] as u64)));
+            self.log.extend_selected(heads, (events, fresh), &self.projection);
         } else {
             let mut cell = Cell::Null;
             for row in rows {
@@ -214,7 +240,7 @@ impl Buffer {
     pub(super) fn file(&mut self, faults: &Faults) {
         let Self { log, indexes, ordered_from, .. } = self;
         let (start, end) = (log.start(), log.end());
-        for index in indexes.in_use() {
+        for index in indexes.in_use(end) {
             index.lists.sweep(start, end);
             for position in index.seen.max(start)..end {
                 let head = log.header(position);

@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Held, Lease, Lists};
 use crate::pattern::model::Term;
 use crate::state::Position;
+
+/// Asking whether an index is still held costs a cache miss.
+const ROWS_BETWEEN_CHECKS: u64 = 256;
 
 /// One side of each equality, with the place in a row of the event that it reads.
 pub(in crate::pattern) type Terms = Vec<(usize, Arc<Term>)>;
@@ -16,6 +21,7 @@ pub(super) struct Index {
     /// The rows before this are filed.
     pub(super) seen: Position,
     lease: Lease,
+    is_used: bool,
 }
 
 impl Index {
@@ -26,7 +32,7 @@ impl Index {
 
 /// The indexes of one log.
 #[derive(Default)]
-pub(super) struct Indexes(Vec<Index>);
+pub(super) struct Indexes(SmallVec<[Index; 1]>);
 
 impl Indexes {
     pub(super) fn hold(&mut self, terms: Terms) -> Held {
@@ -36,9 +42,16 @@ impl Indexes {
             index.terms.len() == terms.len() && index.terms.iter().zip(&terms).all(alike)
         };
         let number = self.0.iter().position(is_alike).unwrap_or_else(|| {
-            self.0.push(Index { terms, lists: Lists::new(1), seen: 0, lease: Lease::default() });
+            self.0.push(Index {
+                terms,
+                lists: Lists::new(1),
+                seen: 0,
+                lease: Lease::default(),
+                is_used: true,
+            });
             self.0.len() - 1
         });
+        self.0[number].is_used = true;
         self.0[number].lease.hold(number)
     }
 
@@ -47,17 +60,16 @@ impl Indexes {
         &self.0[index.number].lists
     }
 
-    /// Those that someone holds. The others are emptied.
+    /// Those that someone holds, for a log that ends there. The others are emptied soon.
     #[inline]
-    pub(super) fn in_use(&mut self) -> impl Iterator<Item = &mut Index> {
-        self.0.iter_mut().filter_map(|index| {
-            if index.lease.holders() > 0 {
-                return Some(index);
-            }
-            if index.seen > 0 {
+    pub(super) fn in_use(&mut self, end: Position) -> impl Iterator<Item = &mut Index> {
+        self.0.iter_mut().filter_map(move |index| {
+            let is_due = index.seen / ROWS_BETWEEN_CHECKS != end / ROWS_BETWEEN_CHECKS;
+            if index.is_used && is_due && index.lease.holders() == 0 {
+                index.is_used = false;
                 index.clear();
             }
-            None
+            index.is_used.then_some(index)
         })
     }
 

@@ -9,6 +9,7 @@ use crate::state::Position;
 /// A sweep for fewer expired rows than this, and less memory than that, would not pay.
 const SWEEP_ROWS: u64 = 32;
 const SWEEP_BYTES: usize = 4096;
+const PATIENT_TURNS: u64 = 16;
 
 type List = SmallVec<[Position; 2]>;
 
@@ -52,12 +53,14 @@ impl Lists {
     }
 
     /// Drops the dead, and the keys that have no others, if the log has turned over since the last
-    /// time. So an idle key is gone within two windows, at a constant cost for each event.
+    /// time. While the keys are few for its rows, it waits for several turns. So idle keys take no
+    /// more room than live ones could, at a constant cost for each event.
     #[inline]
     pub(in crate::pattern) fn sweep(&mut self, start: Position, end: Position) {
-        let expired = start - self.swept_to;
+        let (expired, live) = (start - self.swept_to, end - start);
         let pays = expired >= SWEEP_ROWS || expired > 0 && self.heap_bytes > SWEEP_BYTES;
-        if pays && expired >= end - start {
+        let turns = if self.table.len() as u64 <= 2 * live { PATIENT_TURNS } else { 1 };
+        if pays && expired >= turns * live {
             self.sweep_now(start);
         }
     }
@@ -65,7 +68,7 @@ impl Lists {
     fn sweep_now(&mut self, start: Position) {
         (self.swept_to, self.heap_bytes) = (start, 0);
         self.table.retain(|_, list| {
-            retain(list, self.width, |entry| entry[0] >= start);
+            drop_dead(list, self.width, start);
             if !list.is_empty() && list.len() * 8 < list.capacity() {
                 list.shrink_to_fit();
             }
@@ -83,7 +86,7 @@ impl Lists {
 
 #[inline(never)]
 fn make_room(list: &mut List, width: usize, start: Position, counted_bytes: &mut usize) {
-    retain(list, width, |entry| entry[0] >= start);
+    drop_dead(list, width, start);
     let wanted = (2 * list.len()).max(list.len() + width);
     if wanted > list.capacity() {
         *counted_bytes -= heap_bytes(list);
@@ -93,14 +96,26 @@ fn make_room(list: &mut List, width: usize, start: Position, counted_bytes: &mut
 }
 
 #[inline]
+fn drop_dead(list: &mut List, width: usize, start: Position) {
+    if width > 1 {
+        return retain(list, width, |entry| entry[0] >= start);
+    }
+    // Without a branch, which would be mispredicted once in each list.
+    let (positions, mut kept) = (&mut list[..], 0);
+    for at in 0..positions.len() {
+        positions[kept] = positions[at];
+        kept += usize::from(positions[at] >= start);
+    }
+    list.truncate(kept);
+}
+
+#[inline]
 fn retain(list: &mut List, width: usize, mut keep: impl FnMut(&[Position]) -> bool) {
     let (positions, mut kept) = (&mut list[..], 0);
     for at in (0..positions.len()).step_by(width) {
         if keep(&positions[at..at + width]) {
-            match width {
-                _ if at == kept => {}
-                1 => positions[kept] = positions[at],
-                _ => positions.copy_within(at..at + width, kept),
+            if at > kept {
+                positions.copy_within(at..at + width, kept);
             }
             kept += width;
         }

@@ -43,6 +43,9 @@ pub(crate) struct Store {
     /// The number of the current step, and where it starts.
     pub(super) step: u64,
     pub(super) from: Time,
+    /// The steps of search that all rules have taken.
+    #[cfg(test)]
+    pub(super) work: std::cell::Cell<u64>,
 }
 
 /// Which events a rule wants buffered.
@@ -62,7 +65,7 @@ impl Store {
         (self.step, self.from) = (self.step + 1, from);
         if let Some(turn) = (self.step as usize).checked_rem(self.buffers.len()) {
             let buffer = &mut self.buffers[turn];
-            if buffer.readers() == 0 && buffer.log.end() > 0 {
+            if buffer.lease.holders() == 0 && buffer.log.end() > 0 {
                 buffer.clear();
             }
             self.joins.tidy(self.step);

@@ -102,14 +102,21 @@ impl Cut {
         Self { time, place: InInstant::Beside { origin, ordinal, is_after } }
     }
 
+    #[inline]
+    fn is_past_in_instant(&self, head: &Head) -> bool {
+        match self.place {
+            InInstant::Start => false,
+            InInstant::Beside { origin, ordinal, is_after } => {
+                (head.origin, head.ordinal, false) < (origin, ordinal, is_after)
+            }
+            InInstant::End => true,
+        }
+    }
+
     /// Whether that event of its stream lies before it.
     #[inline]
     pub(in crate::pattern) fn is_past(&self, head: &Head) -> bool {
-        if head.time == self.time {
-            Self::beside(head, true) <= *self
-        } else {
-            head.time < self.time
-        }
+        if head.time == self.time { self.is_past_in_instant(head) } else { head.time < self.time }
     }
 }
 
@@ -129,12 +136,16 @@ impl Span {
 
     #[inline]
     pub(in crate::pattern) fn start_by(&mut self, cut: Cut) {
-        self.from = self.from.max(cut);
+        if cut.time >= self.from.time {
+            self.from = self.from.max(cut);
+        }
     }
 
     #[inline]
     pub(in crate::pattern) fn end_by(&mut self, cut: Cut) {
-        self.to = self.to.min(cut);
+        if cut.time <= self.to.time {
+            self.to = self.to.min(cut);
+        }
     }
 
     #[inline]

@@ -27,7 +27,8 @@ pub(super) fn fingerprint(wanted: &Wanted<'_>, program: &Program, others: &[u128
 impl Store {
     /// What steps from `position` on can need.
     pub(crate) fn save(&self, position: fogcep_language::Time) -> Vec<SavedBuffer> {
-        let read = self.buffers.iter().zip(&self.fingerprints).filter(|(b, _)| b.readers() > 0);
+        let read =
+            self.buffers.iter().zip(&self.fingerprints).filter(|(b, _)| b.lease.holders() > 0);
         let saved = read.map(|(buffer, &fingerprint)| {
             let log = &buffer.log;
             let rows = (log.start()..log.end()).map(|at| (log.header(at), log.cells(at)));

@@ -96,7 +96,7 @@ impl Tuples {
     /// Brings the indexes up to date.
     pub(in crate::pattern) fn file(&mut self, buffers: &[Buffer], faults: &Faults) {
         let std::ops::Range { start, end } = self.positions();
-        for index in self.indexes.in_use() {
+        for index in self.indexes.in_use(end) {
             index.lists.sweep(start, end);
             for tuple in index.seen.max(start)..end {
                 let row = |place: usize| {

@@ -97,7 +97,7 @@ impl Joins {
     }
 
     #[cfg(test)]
-    pub(in crate::pattern) fn len(&self) -> usize {
+    pub(in crate::pattern) fn held(&self) -> usize {
         self.all.iter().flatten().filter(|join| join.lease.holders() > 0).count()
     }
 }
@@ -210,7 +210,7 @@ impl Recipe {
             let window = Window::around(cx, last, Side::Last);
             let is_live =
                 |variable| !window.has_left(variable, cx.head(variable, binding[variable]));
-            cx.renew_allowance();
+            cx.begin_event();
             if let Some(probe) = &side.probe
                 && side.part.variables.iter().all(is_live)
                 && side.own_checks.admits(cx, last.partition, &binding)
