@@ -16,8 +16,14 @@ use crate::pattern::search::{Flow, Stop};
 use crate::pattern::selection::{Draft, Sink};
 use crate::state::Position;
 
-/// So many steps for each event in the ranges are spent before bounds are worked out.
-const PATIENCE: usize = 16;
+/// The steps that are spent on ranges of so many events before bounds are worked out.
+fn patience(events: usize) -> u64 {
+    #[cfg(test)]
+    if crate::pattern::tests::IS_IMPATIENT.get() {
+        return 0;
+    }
+    16 * events as u64 + 64
+}
 
 /// The memory of a walk, which the next one uses again.
 #[derive(Default)]
@@ -66,7 +72,7 @@ impl<'a, 's, S: Sink> Walk<'a, 's, S> {
             Self { ground, sink, scratch, bounds: None, memo: None, least: 0, shared: None };
         let events = walk.measure_room();
         walk.restart(0);
-        walk.proceed(ground.cx.work() + (PATIENCE * events + 64) as u64)?;
+        walk.proceed(ground.cx.work() + patience(events))?;
         if !walk.scratch.frames.is_empty() && ground.filler.loops_forward {
             walk.bounds = Some(Bounds::new(ground)?);
             if ground.filler.keep == Keep::Longest {

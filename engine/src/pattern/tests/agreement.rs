@@ -7,6 +7,7 @@ use super::*;
 
 #[test]
 fn every_order_gives_the_results_of_reference() {
+    IS_IMPATIENT.set(true);
     for seed in seeds(100) {
         let sample = Sample::new(if seed % 4 == 0 { Kind::Patterns } else { Kind::Pattern }, seed);
         let (program, mut random) = (sample.program(), fastrand::Rng::with_seed(seed));
@@ -57,9 +58,9 @@ fn plans_that_change_on_the_way_give_the_results_of_a_fixed_one() {
     }
 }
 
-/// Long enough for the walk to work out its bounds, and short enough for `reference`.
 #[test]
-fn long_repetitions_give_the_results_of_reference() {
+fn bounded_walks_give_the_results_of_reference() {
+    IS_IMPATIENT.set(true);
     const RULES: [&str; 12] = [
         "SEQ(A a+, B b) WHERE a.v > prev(a).v",
         "SEQ(A a{2,4}, NEXT B b) WHERE a.v <= prev(a).v AND b.v > last(a).v",

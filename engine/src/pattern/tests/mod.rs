@@ -8,6 +8,7 @@ mod limits;
 mod plans;
 mod sieve;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use fogcep_language::rules::Program;
@@ -19,6 +20,11 @@ use crate::{Engine, Mechanism, Options};
 
 const MECHANISMS: [Mechanism; 4] =
     [Mechanism::Auto, Mechanism::Nfa, Mechanism::Tree, Mechanism::Join];
+
+thread_local! {
+    /// Makes every walk use its bounds, as otherwise only long ones do.
+    pub(super) static IS_IMPATIENT: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Rules over the streams A, B and C, which have the fields `k` and `v`.
 fn program(rules: &str) -> Program {
