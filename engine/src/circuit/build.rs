@@ -52,7 +52,7 @@ impl Circuit {
                         stream: stream(&rule.name),
                         begins,
                         health: Health::Well(operator::build(rule, &mut wiring)),
-                        output: Output::new(rule, options.rule_memory_bytes),
+                        output: Output::in_program(rule, program, options.rule_memory_bytes),
                         batch: 0,
                         faults: Default::default(),
                         results: 0,

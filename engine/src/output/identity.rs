@@ -18,6 +18,8 @@ use crate::state::Cell;
 /// | of a window that closes | nothing |
 /// | of an alarm | `word` of 0, 1 or 2 for raised, reminder or cleared; then, if an event gave it at once, `event(branch, id)` |
 ///
+/// A rule that reads other rules names its results by their content instead: see `content.rs`.
+///
 /// It is two independent lanes of folded multiplications: a few cycles a word, and no defence
 /// against someone who chooses events to make ids collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,14 +3,16 @@
 //! Results leave ordered by time and then by partition key, and otherwise as they were pushed.
 //! `ON CHANGE` and `SUPPRESS` see them in that order, and those that pass are numbered.
 
+mod content;
 mod gate;
 mod identity;
 mod order;
 
-use fogcep_language::rules::{Rule, Version};
+use fogcep_language::rules::{Program, Rule, Version};
 use fogcep_language::{Time, Value};
 use serde::{Deserialize, Serialize};
 
+use self::content::ByContent;
 use self::gate::Gate;
 pub(crate) use self::identity::Identity;
 use self::order::Order;
@@ -33,6 +35,7 @@ pub(crate) struct Output {
     limit_bytes: usize,
     gates: Vec<Gate>,
     order: Order,
+    by_content: Option<ByContent>,
 }
 
 /// What an [`Output`] keeps between steps.
@@ -52,7 +55,13 @@ impl Output {
             limit_bytes,
             gates: Gate::all_of(rule),
             order: Order::default(),
+            by_content: None,
         }
+    }
+
+    /// The output of one of the program's rules.
+    pub(crate) fn in_program(rule: &Rule, program: &Program, limit_bytes: usize) -> Self {
+        Self { by_content: ByContent::of(rule, program), ..Self::new(rule, limit_bytes) }
     }
 
     /// Adds a result at `env.time`, with one expression for each of the rule's columns.
@@ -180,6 +189,7 @@ impl Output {
             }
         }
         released.events.number();
+        self.by_content.iter_mut().for_each(|ids| ids.name(released, self.version));
     }
 
     #[inline]
