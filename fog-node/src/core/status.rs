@@ -97,7 +97,7 @@ impl Node {
     pub fn poll_below(&mut self, round: u64) {
         if std::mem::replace(&mut self.status.round, round) != round {
             self.status.owes_report = self.served.is_some();
-            self.stages.iter_mut().for_each(Stage::freshen);
+            self.stages.iter_mut().for_each(|stage| stage.freshen(&self.cx));
             self.cx.children.broadcast(Poll { round }.into());
         }
     }

@@ -75,7 +75,7 @@ impl Estimator {
                 continue;
             };
             let readings = self.sensors.0.entry(stream.clone()).or_default();
-            let followers = followers(readings, sensor, meters, absent);
+            let (mut known, mut following) = (0, BTreeMap::new());
             let averaged = averaged_fields(events, sensor, program);
             let mut guesses = events.empty_like();
             let mut start = 0;
@@ -83,10 +83,13 @@ impl Estimator {
                 let rows = start..start + instant.len();
                 start = rows.end;
                 rows.clone().for_each(|row| note(readings, sensor, events, row));
+                if std::mem::replace(&mut known, readings.len()) != known {
+                    following = followers(readings, sensor, meters, absent);
+                }
                 let reporting: BTreeSet<Value> =
                     rows.map(|row| events.value(row, sensor.id)).collect();
                 for (id, neighbours) in
-                    reporting.iter().filter_map(|id| followers.get(id)).flatten()
+                    reporting.iter().filter_map(|id| following.get(id)).flatten()
                 {
                     let (origin, last) = &readings[id];
                     let values = guess(last, neighbours, readings, &averaged, &events.fields);

@@ -29,6 +29,9 @@ use super::ledger::StageId;
 /// With nothing to do, a stage still moves this often, so that it never falls out of a ring.
 const IDLE_STEP: Duration = Duration::from_seconds(3600);
 
+/// How far an origin's clock may trail this node's for its progress to count as fresh.
+const CLOCK_SKEW: Duration = Duration::from_millis(100);
+
 pub(super) struct Stage {
     outlet: Outlet,
     state: State,
@@ -38,8 +41,8 @@ pub(super) struct Stage {
     doubtful: Vec<Gap>,
     shadow: Option<Shadow>,
     reviewed: Option<u64>,
-    /// Whether somebody is about to look at its position.
-    wants_any_progress: bool,
+    /// A position to ask for once, because somebody is about to look at its lag.
+    glance: Option<Time>,
 }
 
 impl Stage {
@@ -64,7 +67,7 @@ impl Stage {
             doubtful: Vec::new(),
             shadow: None,
             reviewed: None,
-            wants_any_progress: false,
+            glance: None,
         })
     }
 
@@ -131,7 +134,7 @@ impl Stage {
             self.drop_shadow(cx);
         }
         match &mut self.shadow {
-            Some(shadow) => shadow.work(&self.watch, &self.outlet, cx),
+            Some(shadow) => shadow.work(&self.state.engine, &self.watch, &self.outlet, cx),
             None => Ok(()),
         }
     }
@@ -199,7 +202,7 @@ impl Stage {
         admit(&mut batch, stage, marks);
         self.state.feed(&batch, &stage.program, cx);
         self.outlet.publish(&mut self.state.engine, from, &self.doubtful, cx);
-        self.wants_any_progress = false;
+        self.glance.take_if(|glance| *glance <= batch.until);
     }
 
     /// Asks for the progress that it, or a reader of its results, waits for.
@@ -211,9 +214,10 @@ impl Stage {
             .iter()
             .map(|rule| cx.ledger.unsettled().of(&id, &rule.name).1.map(Time::next));
         let finish_line = self.shadow.as_ref().and_then(Shadow::finish_line);
-        let glance = self.wants_any_progress.then(|| step_after(position));
         let own = earliest(
-            unsettled.chain([finish_line, glance]).map(|time| time.filter(|&time| time > position)),
+            unsettled
+                .chain([finish_line, self.glance])
+                .map(|time| time.filter(|&time| time > position)),
         );
         self.tap.set_wanted(wanted(&self.state.engine, position, &self.outlet, own, cx));
         self.tap.want(cx);
@@ -222,8 +226,14 @@ impl Stage {
         }
     }
 
-    pub(super) fn freshen(&mut self) {
-        self.wants_any_progress = true;
+    /// An idle stage trails by up to [`IDLE_STEP`], which is no lag that anybody should be shown.
+    pub(super) fn freshen(&mut self, cx: &Context) {
+        let streams = self.program().streams.iter().filter_map(|stream| stream.intake());
+        let late = streams.map(|intake| intake.late).max().unwrap_or_default();
+        // One that trails by more is behind, or follows a clock of events: any progress will do.
+        let is_near = |present: &Time| *present < self.position() + IDLE_STEP + IDLE_STEP;
+        let present = cx.time().map(|time| time - late - CLOCK_SKEW).filter(is_near);
+        self.glance = Some(present.unwrap_or(step_after(self.position())));
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {

@@ -24,15 +24,16 @@ impl Outlet {
         stage.program.rules.iter().map(|rule| (&**rule, scoped(&rule.name, stage.scope.as_ref())))
     }
 
-    /// Those of the results that lie beyond what is already final.
+    /// Those of the results from `from` on that lie beyond what is already final.
     pub(super) fn prepare(
         &self,
         results: Results,
+        from: Time,
         cx: &Context,
     ) -> Option<(&Rule, Name, Emission)> {
         let Results { mut events, mut ids } = results;
         let (rule, stream) = self.streams().find(|(rule, _)| rule.name == events.stream)?;
-        let progress = cx.journal.progress(&stream);
+        let progress = cx.journal.progress(&stream).max(from);
         if events.count_before(progress) > 0 {
             ids.drain(..events.take_before(progress).len());
         }
@@ -58,7 +59,9 @@ impl Outlet {
         cx: &mut Context,
     ) {
         for results in Vec::from_iter(engine.drain_batches()) {
-            let Some((_, stream, mut emission)) = self.prepare(results, cx) else { continue };
+            let Some((_, stream, mut emission)) = self.prepare(results, Time::MIN, cx) else {
+                continue;
+            };
             if doubtful.is_empty() {
                 cx.ledger.emit(&mut cx.journal, &emission);
             } else {

@@ -120,6 +120,7 @@ impl Shadow {
 
     pub(super) fn work(
         &mut self,
+        real: &Engine,
         watch: &Watch,
         outlet: &Outlet,
         cx: &mut Context,
@@ -133,7 +134,11 @@ impl Shadow {
         (self.marks.position, self.marks.lacks_history) = (batch.until, false);
 
         for results in Vec::from_iter(self.engine.drain_batches()) {
-            let Some((rule, stream, emission)) = outlet.prepare(results, cx) else { continue };
+            // What the real stage has just decided is not in the journal yet.
+            let decided = real.results_until(&results.events.stream);
+            let Some((rule, stream, emission)) = outlet.prepare(results, decided, cx) else {
+                continue;
+            };
             let judged = emission.judged(|row| {
                 let keys: Vec<_> =
                     (0..rule.key_count()).map(|key| emission.events.value(row, key)).collect();
