@@ -1,4 +1,5 @@
 //! Whole fleets in virtual time.
 
+mod failures;
 mod scenarios;
 mod scripts;
