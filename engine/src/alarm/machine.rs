@@ -78,11 +78,11 @@ impl Machine<'_> {
     }
 
     /// Starts the partition's hold afresh. With no end it stops the hold, and forgets a partition
-    /// that is not raised.
+    /// that is not raised, unless a row of the `EXPECT` table may yet need its latest event.
     #[inline]
     fn hold(&mut self, slot: Slot, start: Time, end: Time) {
         if !self.watches.raised[slot as usize] {
-            if end == Time::MAX {
+            if end == Time::MAX && !self.plan.expects {
                 return self.watches.close(slot);
             }
             self.watches.since[slot as usize] = start;

@@ -59,6 +59,7 @@ pub(super) struct Plan {
     /// With none, the opposite of `raise` clears at once.
     pub(super) clear: Option<Trigger>,
     pub(super) remind: Option<Duration>,
+    pub(super) expects: bool,
     /// The cells of a partition's latest event that are needed after it.
     pub(super) kept: Kept,
     values: Vec<Compiled>,
@@ -87,6 +88,7 @@ impl Plan {
             raise: Trigger::new(&alarm.raise, layout),
             clear: alarm.clear.as_ref().map(|clear| Trigger::new(clear, layout)),
             remind: alarm.remind,
+            expects: alarm.expect.is_some(),
             words: ["raised", "reminder", "cleared"].map(|word| Cell::from(&Value::from(word))),
         }
     }

@@ -88,6 +88,18 @@ fn an_added_row_restarts_a_watch_whose_length_it_or_the_latest_event_gives() {
     }
 }
 
+#[test]
+fn a_key_that_spoke_before_its_row_gave_it_a_wait_keeps_its_latest_event() {
+    let rules = "
+        STREAM beat (k INT, level INT);  STREAM added (k INT, wait INT);
+        TABLE due (k INT KEY, wait INT);
+        RULE add SELECT k, wait FROM added UPSERT INTO due;
+        RULE gone ALARM ON beat PARTITION BY k EXPECT due RAISE WHEN SILENT FOR due[k].wait;";
+    let events = [("beat", 0, &[1, 7][..]), ("added", 5, &[1, 10])];
+    let results = Bench::with(compile(rules).unwrap(), Options::default()).feed(&events, 50);
+    assert_eq!(results[1..], ["gone 15 1 raised 5 7"]);
+}
+
 const SPLIT: &str = "
     STREAM a (k INT, v INT);  STREAM q (k INT);
     TABLE t (k INT KEY, v INT);

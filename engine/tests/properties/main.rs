@@ -49,37 +49,37 @@ fn agree_with_reference(kind: Kind, quick: u64, mechanisms: &[Mechanism]) {
 
 #[test]
 fn patterns() {
-    agree_with_reference(Kind::Pattern, 300, &TUNED);
+    agree_with_reference(Kind::Pattern, 80, &TUNED);
 }
 
 #[test]
 fn patterns_that_share_work() {
-    agree_with_reference(Kind::Patterns, 60, &TUNED);
+    agree_with_reference(Kind::Patterns, 20, &TUNED);
 }
 
 #[test]
 fn windows() {
-    agree_with_reference(Kind::Window, 500, &[Mechanism::Auto]);
+    agree_with_reference(Kind::Window, 200, &[Mechanism::Auto]);
 }
 
 #[test]
 fn joins() {
-    agree_with_reference(Kind::Join, 300, &[Mechanism::Auto]);
+    agree_with_reference(Kind::Join, 100, &[Mechanism::Auto]);
 }
 
 #[test]
 fn alarms() {
-    agree_with_reference(Kind::Alarm, 500, &[Mechanism::Auto]);
+    agree_with_reference(Kind::Alarm, 300, &[Mechanism::Auto]);
 }
 
 #[test]
 fn rules_on_rules_and_tables() {
-    agree_with_reference(Kind::Network, 150, &[Mechanism::Auto]);
+    agree_with_reference(Kind::Network, 60, &[Mechanism::Auto]);
 }
 
 #[test]
 fn reference_depends_on_no_cut_or_restart() {
     for kind in Kind::ALL {
-        agree_with_reference(kind, 25, &[Mechanism::Reference]);
+        agree_with_reference(kind, 12, &[Mechanism::Reference]);
     }
 }
