@@ -17,8 +17,10 @@ fn agree(a: &Value, b: &Value) -> bool {
     }
 }
 
+/// A rule on other rules makes its ids from its values, so a float's last digit reaches them.
 fn same(a: &Row, b: &Row) -> bool {
-    (a.id, a.time) == (b.id, b.time) && a.values.iter().zip(&b.values).all(|(a, b)| agree(a, b))
+    let ids_agree = a.id == b.id || a.values != b.values;
+    ids_agree && a.time == b.time && a.values.iter().zip(&b.values).all(|(a, b)| agree(a, b))
 }
 
 /// The results of the first rule that differs, from just before where it does.
