@@ -13,6 +13,13 @@ use crate::run::{Ending, Feeding, Outcome, Row, run};
 fn agree(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Float(a), Value::Float(b)) => (a - b).abs() <= 1e-9 * a.abs().max(1.0),
+        (Value::List(a), Value::List(b)) => {
+            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| agree(a, b))
+        }
+        (Value::Record(a), Value::Record(b)) => {
+            a.len() == b.len()
+                && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && agree(&a.1, &b.1))
+        }
         _ => a == b,
     }
 }
