@@ -139,8 +139,10 @@ fn the_network_is_partitioned() {
         plant.fleet.results().into_iter().find(|result| result["status"] == "provisional")
     });
     net(&plant).heal();
-    plant.fleet.await_state("rules", "wear", "exact");
     await_parent(&plant, "east", "relay");
+    // Under a clock of events, only more events let it catch up with the other gateway.
+    plant.play(200);
+    plant.fleet.await_state("rules", "wear", "exact");
 
     // The relay lives but has lost the cloud, so its gateways leave it.
     net(&plant).cut("relay", &["cloud"]);
@@ -163,4 +165,24 @@ fn the_network_is_partitioned() {
     plant.fleet.await_state("rules", "wear", "blind");
     net(&plant).heal();
     eprintln!("{} provisional results", plant.finish());
+}
+
+#[test]
+#[ignore = "needs mosquitto, iproute2 and root"]
+fn a_backlog_on_a_slow_link_is_not_taken_for_a_dead_one() {
+    let Some(network) = Network::enter() else { return };
+    let mut plant = Plant::new(tree(Mosquitto, Some(network), &["relay"]), 6, 20_000);
+    plant.fleet.kill("relay");
+    plant.play(20_000);
+    plant.fleet.network.as_ref().unwrap().throttle("relay", "128kbit");
+    plant.fleet.start("relay");
+    let log = std::fs::File::open(plant.fleet.log_path("relay")).unwrap();
+    eventually("the backlog to drain", || {
+        let is_final =
+            |it: &&serde_json::Value| it["rule"] == "heat_totals" && it["status"] == "final";
+        (plant.fleet.results().iter().filter(is_final).count() > 60).then_some(())
+    });
+    let log = std::io::read_to_string(log).unwrap();
+    assert!(!log.contains("lost the parent"), "{log}");
+    plant.finish();
 }

@@ -38,9 +38,8 @@ impl Listener {
 }
 
 fn absence_reaches_the_sink(kind: BrokerKind) {
-    let (mut devices, central) =
-        (Broker::start(kind, "127.0.0.1"), Broker::start(kind, "127.0.0.1"));
-    let mut fleet = Fleet::new(&["--mqtt", &central.url]);
+    let mut devices = Broker::start(kind, "127.0.0.1");
+    let mut fleet = Fleet::new(&["--mqtt", &devices.url, "--stream", "none"]);
     fleet.add("gate", &["cloud"], &["--mqtt", &devices.url]);
     fleet.apply(
         "STREAM door (id TEXT FROM $topic[1], open BOOL) MQTT 'door/+';
@@ -48,7 +47,7 @@ fn absence_reaches_the_sink(kind: BrokerKind) {
          WHERE a.open AND NOT b.open WITHIN 2 SECONDS RETURN a.open AS open
          SEND TO mqtt TOPIC 'alerts/{{id}}';",
     );
-    let mut listener = Listener::new(&central, "alerts/#");
+    let mut listener = Listener::new(&devices, "alerts/#");
     devices.publish("door/back", [json!({"open": true}), json!({"open": false})]);
     devices.publish("door/front", [json!({"open": true})]);
 

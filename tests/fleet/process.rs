@@ -5,6 +5,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::harness::{FOG_NODE, Fleet, eventually, text};
 
 /// Starts a node that must fail, and gives its exit code and its words.
@@ -41,6 +43,36 @@ fn a_node_says_why_it_cannot_start() {
     fs::write(log, bytes).unwrap();
     let (code, said) = refusal(&fleet, "gate", &["--insecure"]);
     assert!(code == Some(1) && said.contains("is damaged at byte"), "{code:?}, {said}");
+}
+
+#[test]
+fn a_node_that_cannot_write_stops_and_keeps_all_that_it_acknowledged() {
+    let mut fleet = Fleet::new(&[]);
+    fleet.add("gate", &["cloud"], &["--ingest"]);
+    fleet.apply("STREAM air (ppm INT); RULE all SELECT ppm FROM air;");
+    fleet.kill("gate");
+    // A limit on the size of files stands in for a full disk, which would need root.
+    fleet.start_under("gate", &["sh", "-c", r#"trap '' XFSZ; ulimit -f 16; exec "$@""#, "sh"]);
+    let url = format!("{}/v1/streams/air", fleet.url("gate"));
+    let post =
+        |ppm: &i32| ureq::post(&url).config().proxy(None).build().send_json(json!({"ppm": ppm}));
+    let mut stored: Vec<_> = (0..1000).take_while(|ppm| post(ppm).is_ok()).collect();
+    assert!((1..1000).contains(&stored.len()));
+    assert_eq!(fleet.take("gate").wait().unwrap().code(), Some(1));
+    let said = fs::read_to_string(fleet.log_path("gate")).unwrap();
+    assert!(said.contains("error: the data folder") && said.contains("File too large"), "{said}");
+
+    fleet.start("gate");
+    fleet.post("gate", "air", r#"{"ppm": -1}"#);
+    // The write that failed may have been a later one than that of the unanswered request.
+    let unanswered = stored.len() as i32;
+    stored.push(-1);
+    let results = eventually("the last result", || {
+        let values = fleet.results().into_iter().map(|mut it| it["data"]["ppm"].take());
+        let values: Vec<_> = values.filter(|ppm| *ppm != unanswered).collect();
+        values.contains(&json!(-1)).then_some(values)
+    });
+    assert_eq!(results, stored);
 }
 
 #[test]

@@ -11,6 +11,8 @@ use axum::{Json, Router};
 use super::{Handle, Stopped, health, ingest, link};
 use crate::core::Core;
 
+const NO_ROUTE: &str = "no such route; only the coordinator has those for rules, nodes and results";
+
 pub(super) fn routes<C: Core + 'static>(
     own: Router<Handle<C>>,
     handle: Handle<C>,
@@ -19,7 +21,7 @@ pub(super) fn routes<C: Core + 'static>(
     own.route("/healthz", get(health::healthz))
         .route("/metrics", get(health::metrics))
         .route("/v1/streams/{name}", ingest::route(takes_posts))
-        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "this node has no such route"))
+        .fallback(async || Failure::new(StatusCode::NOT_FOUND, NO_ROUTE))
         .layer(middleware::from_fn(refuse_other_sites))
         .with_state(handle.clone())
         .merge(link::routes(handle))

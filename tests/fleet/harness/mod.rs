@@ -107,10 +107,16 @@ impl Fleet {
 
     /// Starts a node that is down, and waits until it answers.
     pub(crate) fn start(&mut self, name: &str) {
+        self.start_under(name, &[]);
+    }
+
+    /// The same, with `wrapper` before its command.
+    pub(crate) fn start_under(&mut self, name: &str, wrapper: &[&str]) {
         let log = File::options().create(true).append(true).open(self.log_path(name)).unwrap();
         let node = self.nodes.get_mut(name).unwrap();
-        let mut command = Command::new(&node.arguments[0]);
-        command.args(&node.arguments[1..]).stdin(Stdio::piped()).stderr(log);
+        let mut words = wrapper.iter().copied().chain(node.arguments.iter().map(String::as_str));
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).stdin(Stdio::piped()).stderr(log);
         assert!(node.process.replace(command.spawn().unwrap()).is_none(), "{name} is running");
         eventually("a node to answer", || {
             assert_eq!(self.process(name).try_wait().unwrap(), None, "{name} has ended");

@@ -80,6 +80,12 @@ impl Network {
         peers.iter().for_each(|peer| self.deafen(peer, &[host]));
     }
 
+    /// Limits what `host` sends, behind a queue of a second.
+    pub(crate) fn throttle(&self, host: &str, rate: &str) {
+        let own = self.namespace(host);
+        run(&format!("tc -n {own} qdisc add dev eth0 root tbf rate {rate} burst 4kb latency 1s"));
+    }
+
     pub(crate) fn heal(&self) {
         for host in HOSTS {
             run(&format!("{} nft flush ruleset", self.inside(host).join(" ")));
