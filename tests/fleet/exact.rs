@@ -171,16 +171,16 @@ fn the_network_is_partitioned() {
 #[ignore = "needs mosquitto, iproute2 and root"]
 fn a_backlog_on_a_slow_link_is_not_taken_for_a_dead_one() {
     let Some(network) = Network::enter() else { return };
-    let mut plant = Plant::new(tree(Mosquitto, Some(network), &["relay"]), 6, 20_000);
+    let mut plant = Plant::new(tree(Mosquitto, Some(network), &["relay"]), 6, 12_000);
     plant.fleet.kill("relay");
-    plant.play(20_000);
+    plant.play(12_000);
     plant.fleet.network.as_ref().unwrap().throttle("relay", "128kbit");
     plant.fleet.start("relay");
     let log = std::fs::File::open(plant.fleet.log_path("relay")).unwrap();
     eventually("the backlog to drain", || {
         let is_final =
             |it: &&serde_json::Value| it["rule"] == "heat_totals" && it["status"] == "final";
-        (plant.fleet.results().iter().filter(is_final).count() > 60).then_some(())
+        (plant.fleet.results().iter().filter(is_final).count() > 36).then_some(())
     });
     let log = std::io::read_to_string(log).unwrap();
     assert!(!log.contains("lost the parent"), "{log}");

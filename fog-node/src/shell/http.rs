@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 
-use super::{Handle, Stopped, health, ingest, link};
+use super::{Handle, Options, Stopped, health, ingest, link};
 use crate::core::Core;
 
 const NO_ROUTE: &str = "no such route; only the coordinator has those for rules, nodes and results";
@@ -16,15 +16,15 @@ const NO_ROUTE: &str = "no such route; only the coordinator has those for rules,
 pub(super) fn routes<C: Core + 'static>(
     own: Router<Handle<C>>,
     handle: Handle<C>,
-    takes_posts: bool,
+    options: &Options,
 ) -> Router {
     own.route("/healthz", get(health::healthz))
         .route("/metrics", get(health::metrics))
-        .route("/v1/streams/{name}", ingest::route(takes_posts))
+        .route("/v1/streams/{name}", ingest::route(options.ingest))
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, NO_ROUTE))
         .layer(middleware::from_fn(refuse_other_sites))
         .with_state(handle.clone())
-        .merge(link::routes(handle))
+        .merge(link::routes(handle, options.keepalive))
 }
 
 /// Without this, any page in a browser on the same machine could post to a loopback port.

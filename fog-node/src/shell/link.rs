@@ -1,4 +1,8 @@
 //! Links as gRPC streams, from both ends.
+//!
+//! An end that hears nothing for two keepalive intervals sends an HTTP/2 ping, and gives up after a
+//! third. On a slow link a child's ping would wait behind its own backlog, so a parent that has
+//! nothing to say sends an empty message each interval, and a living parent is never pinged.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
@@ -12,6 +16,7 @@ use fogcep_proto::fleet_server::{Fleet, FleetServer};
 use fogcep_proto::{Down, MAX_MESSAGE_BYTES, Up, down};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::AbortHandle;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::{Stream, StreamExt};
 use tonic::service::Routes;
 use tonic::transport::Endpoint;
@@ -64,8 +69,8 @@ impl<C: 'static> Links<C> {
         let reader = self.spawn_reader(id, async move {
             let endpoint = Endpoint::from_shared(url)?
                 .connect_timeout(2 * keepalive)
-                .http2_keep_alive_interval(keepalive)
-                .keep_alive_timeout(2 * keepalive)
+                .http2_keep_alive_interval(2 * keepalive)
+                .keep_alive_timeout(keepalive)
                 .keep_alive_while_idle(true);
             let client = FleetClient::new(endpoint.connect().await?);
             let answer = client.max_decoding_message_size(MAX_MESSAGE_BYTES).link(queued).await?;
@@ -174,12 +179,16 @@ impl<M, C> Stream for Outbox<M, C> {
 }
 
 /// The gRPC service that children dial.
-pub(super) fn routes<C: 'static>(handle: Handle<C>) -> axum::Router {
-    let service = FleetServer::new(Parent(handle)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+pub(super) fn routes<C: 'static>(handle: Handle<C>, keepalive: Duration) -> axum::Router {
+    let service =
+        FleetServer::new(Parent { handle, keepalive }).max_decoding_message_size(MAX_MESSAGE_BYTES);
     Routes::new(service).into_axum_router().reset_fallback()
 }
 
-struct Parent<C>(Handle<C>);
+struct Parent<C> {
+    handle: Handle<C>,
+    keepalive: Duration,
+}
 
 #[tonic::async_trait]
 impl<C: 'static> Fleet for Parent<C> {
@@ -189,8 +198,11 @@ impl<C: 'static> Fleet for Parent<C> {
         &self,
         request: Request<Streaming<Up>>,
     ) -> Result<Response<Self::LinkStream>, Status> {
-        let (outbox, queued) = Outbox::new(self.0.clone());
-        self.0.send(Input::Accepted(Child { inbox: Box::new(request.into_inner()), outbox }));
-        Ok(Response::new(Box::pin(queued.map(Ok))))
+        let (outbox, queued) = Outbox::new(self.handle.clone());
+        self.handle.send(Input::Accepted(Child { inbox: Box::new(request.into_inner()), outbox }));
+        let mut beat = interval_at(Instant::now() + self.keepalive, self.keepalive);
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let messages = queued.timeout_repeating(beat).map(|down| Ok(down.unwrap_or_default()));
+        Ok(Response::new(Box::pin(messages)))
     }
 }

@@ -150,7 +150,7 @@ fn serve<C: Core + 'static>(
         driver.add_sink(MQTT_SINK, MqttSink::new(broker.clone(), &name));
     }
     if let Some(listener) = listener {
-        let routes = http::routes(routes, handle, options.ingest);
+        let routes = http::routes(routes, handle, options);
         server::spawn(listener, routes, options.keepalive)?;
     }
     tracing::info!(node = name, version = env!("CARGO_PKG_VERSION"), "started");

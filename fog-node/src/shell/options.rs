@@ -54,7 +54,7 @@ pub struct Options {
     /// What tells this node that time has passed
     #[arg(long, env = "FOGCEP_CLOCK", default_value = "wall")]
     clock: ClockKind,
-    /// Ping a quiet link after this long, and give it up after twice as long again
+    /// Send a sign of life this often, and give up a link that is silent for three times as long
     #[arg(long, env = "FOGCEP_KEEPALIVE", value_name = "SECONDS", default_value = "2")]
     #[arg(value_parser = seconds)]
     pub(super) keepalive: Duration,

@@ -61,7 +61,7 @@ async fn serve(
     builder
         .http2()
         .timer(TokioTimer::new())
-        .keep_alive_interval(keepalive)
-        .keep_alive_timeout(2 * keepalive);
+        .keep_alive_interval(2 * keepalive)
+        .keep_alive_timeout(keepalive);
     builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes)).await
 }
