@@ -194,7 +194,7 @@ mod tests {
     }
 
     fn ends() -> (Encoder, Decoder) {
-        let flow = Flow::Source(source());
+        let flow = Flow::Source(source().into());
         (Encoder::new(1, &flow, Time::MIN), Decoder::new(&flow, Time::MIN))
     }
 
