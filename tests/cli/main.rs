@@ -5,3 +5,4 @@ mod check;
 mod manual;
 mod run;
 mod sandbox;
+mod simulate;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use fogcep_engine::columns::{Batch, Events, Origin, Results};
 use fogcep_engine::{Engine, Mechanism, Options};
@@ -26,57 +25,64 @@ impl Central<'_> {
     /// The results of a copy have its scope as their origin.
     pub(super) fn run(&self, events: &[Events]) -> Vec<Results> {
         let mut all: Vec<Results> = Vec::new();
-        // A rule reads only rules of its own `AT` and of those before it in this order.
-        let places: BTreeSet<&At> = self.program.rules.iter().flat_map(|rule| &rule.at).collect();
-        for at in places {
-            let part = self.part(Some(at));
-            let of_nodes = |results: &&Results| {
-                self.program
-                    .rule(&results.events.stream)
-                    .is_some_and(|r| r.at == Some(At::EachNode))
+        for part in self.parts() {
+            let inputs = events.iter().chain(all.iter().map(|results| &results.events));
+            let inputs = inputs.filter(|events| part.stream(&events.stream).is_some());
+            let mut fresh = match &part.rules[0].at {
+                Some(at) => self.evaluate_copies(&part, at, inputs),
+                None => self.evaluate(&part, inputs.cloned()),
             };
-            let mut fresh = Vec::new();
-            for (scope, members) in scopes(at, self.nodes) {
-                let inputs = events.iter().chain(all.iter().filter(of_nodes).map(|r| &r.events));
-                let inputs = inputs.map(|events| {
-                    let is_member = |&row: &usize| members.contains(&events.origins[row]);
-                    events.select((0..events.len()).filter(is_member))
-                });
-                let rules = self.placed(&part, &members);
-                for mut results in self.evaluate(&part.part(&rules).in_scope(&scope), inputs) {
-                    results.events.origins.fill(Origin::new(&scope));
-                    fresh.push(results);
-                }
-            }
             all.append(&mut fresh);
         }
-        let inputs = events.iter().chain(all.iter().map(|results| &results.events)).cloned();
-        let mut last = self.evaluate(&self.part(None), inputs);
-        all.append(&mut last);
         all
     }
 
-    fn part(&self, at: Option<&At>) -> Program {
-        let rules = self.program.rules.iter().filter(|rule| rule.at.as_ref() == at);
-        self.program.part(&Vec::from_iter(rules.map(|rule| rule.name.clone())))
+    /// Each rule alone, or with those of its cycle; each after all that it depends on.
+    fn parts(&self) -> Vec<Program> {
+        let mut alike = BTreeMap::<_, Vec<Name>>::new();
+        for rule in &self.program.rules {
+            let mut closure = upstream(rule, self.program);
+            closure.insert(rule.name.clone());
+            alike.entry((closure.len(), closure)).or_default().push(rule.name.clone());
+        }
+        alike.values().map(|rules| self.program.part(rules)).collect()
     }
 
-    /// The rules that have a copy in a scope of those nodes: those on which its events bear, and
-    /// those on schedules alone.
-    fn placed(&self, part: &Program, members: &BTreeSet<Origin>) -> Vec<Name> {
-        let nodes = self.nodes.iter().filter(|node| members.contains(&Origin::new(&node.name)));
-        let taken: BTreeSet<&Name> = nodes.flat_map(|node| &node.streams).collect();
-        let is_placed = |rule: &&Arc<Rule>| {
-            let mut roots = upstream(rule, self.program);
-            roots.retain(|name| self.program.stream(name).is_some_and(|s| s.intake().is_some()));
-            !taken.is_empty() && (roots.is_empty() || roots.iter().any(|root| taken.contains(root)))
-        };
-        part.rules.iter().filter(is_placed).map(|rule| rule.name.clone()).collect()
+    /// A scope has a copy if it takes in a stream behind the rule, or if only schedules are.
+    fn evaluate_copies<'a>(
+        &self,
+        part: &Program,
+        at: &At,
+        inputs: impl Iterator<Item = &'a Events> + Clone,
+    ) -> Vec<Results> {
+        let mut roots = upstream(&part.rules[0], self.program);
+        roots.retain(|name| self.program.stream(name).is_some_and(|s| s.intake().is_some()));
+        let mut all = Vec::new();
+        for (scope, members) in scopes(at, self.nodes) {
+            let nodes = self.nodes.iter().filter(|node| members.contains(&Origin::new(&node.name)));
+            let mut taken = nodes.flat_map(|node| &node.streams);
+            if !taken.any(|stream| roots.is_empty() || roots.contains(stream)) {
+                continue;
+            }
+            let own = Origin::new(&scope);
+            let inputs = inputs.clone().map(|events| {
+                let is_peer =
+                    self.program.rule(&events.stream).is_some_and(|r| r.at.as_ref() == Some(at));
+                let counts =
+                    |origin| if is_peer { origin == own } else { members.contains(&origin) };
+                events.select((0..events.len()).filter(|&row| counts(events.origins[row])))
+            });
+            for mut results in self.evaluate(&part.in_scope(&scope), inputs) {
+                results.events.origins.fill(own);
+                all.push(results);
+            }
+        }
+        all
     }
 
     fn evaluate(&self, program: &Program, inputs: impl Iterator<Item = Events>) -> Vec<Results> {
         let mut input = Batch::empty(Time::MAX);
-        inputs.filter(|events| program.stream(&events.stream).is_some()).for_each(|e| input.add(e));
+        inputs.for_each(|events| input.add(events));
         input.sort();
         let options = Options {
             mechanism: self.mechanism,

@@ -32,7 +32,7 @@ impl Comparable {
         for rule in &program.rules {
             let (from, why) = match applied(rule, fleet) {
                 _ if has_newcomers && hangs_on_start(rule, &program) => {
-                    (Time::MAX, "a node joined late, and with it a copy that runs by the clock")
+                    (Time::MAX, "it runs by the clock, and a node joined late")
                 }
                 Some(at) => {
                     let reach = full_reach(rule, &program).filter(|_| at < Time::MAX);
@@ -100,14 +100,15 @@ fn full_reach(rule: &Rule, program: &Program) -> Option<Duration> {
     Some(own + upstream.try_fold(Duration::ZERO, longest)?)
 }
 
-/// Whether the rule, or one that it depends on, has copies that give results without any event.
+/// Whether the rule, or one that it depends on, gives results without any event. It, or a copy of
+/// it, may begin only when a node joins.
 fn hangs_on_start(rule: &Rule, program: &Program) -> bool {
     let is_schedule = |name: &Name| {
         program.stream(name).is_some_and(|stream| matches!(stream.source, Source::Schedule { .. }))
     };
     let runs_by_clock = |rule: &Rule| {
         let expects = matches!(&rule.body, Body::Alarm(alarm) if alarm.expect.is_some());
-        rule.at.is_some() && (expects || rule.streams().iter().any(is_schedule))
+        expects || rule.streams().iter().any(is_schedule)
     };
     let names = upstream(rule, program);
     runs_by_clock(rule)

@@ -3,3 +3,4 @@
 mod failures;
 mod scenarios;
 mod scripts;
+mod search;

@@ -1,0 +1,158 @@
+//! A seeded search for a history in which a fleet breaks its promise.
+//!
+//! `FOGCEP_SEEDS=10000` tries more seeds than usual, and `FOGCEP_SEED=7` replays one.
+
+mod faults;
+mod rules;
+mod teeth;
+mod world;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Mutex;
+
+use fogcep_engine::Mechanism;
+use fogcep_language::rules::{At, Body};
+use fogcep_plan::{Flow, versioned};
+use fogcep_proto::{Down, down};
+use fogcep_simulations::{Fleet, Report, Transit};
+
+use self::world::World;
+
+/// Far more than any seed needs, unless its nodes never come to rest.
+const MAX_TURNS: u64 = 2_000_000;
+
+/// How a seed went wrong.
+#[derive(Debug)]
+enum Finding {
+    /// The results are not the central ones.
+    Difference(String),
+    /// The fleet failed, or did not come to rest.
+    Breakdown(String),
+}
+
+fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Report), Finding> {
+    let run = || {
+        let mut fleet = world.scenario.fleet(world.options.clone());
+        fleet.limit_turns(MAX_TURNS);
+        prepare(&mut fleet);
+        let played = world.scenario.play(&mut fleet, |_| {});
+        played.map_err(|failure| Finding::Breakdown(failure.to_string()))?;
+        let report = fleet.report(fleet.compare(Mechanism::Reference));
+        let lost_nothing = report.gaps.is_empty() && report.events.late == 0;
+        if !report.central.holds() || !(world.may_lose || lost_nothing) {
+            let Report { central, gaps, problems, events, .. } = report;
+            return Err(Finding::Difference(format!(
+                "{central:#?}\n{gaps:#?}\n{problems:#?}\n{events:?}"
+            )));
+        }
+        match fleet.is_settled() || world.may_lose {
+            true => Ok((fleet, report)),
+            false => Err(Finding::Breakdown(format!("it did not converge: {:?}", report.problems))),
+        }
+    };
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or(Err(Finding::Breakdown("it panicked".into())))
+}
+
+/// The flows whose definitions the message holds.
+fn defined(message: &Transit) -> Vec<Flow> {
+    match message {
+        Transit::Down(Down { body: Some(down::Body::Define(define)) }) => {
+            vec![versioned::decode(&define.flow).unwrap()]
+        }
+        Transit::Down(Down { body: Some(down::Body::Fallbacks(staged)) }) => {
+            versioned::decode(&staged.flows).unwrap()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn has_match(flow: &Flow) -> bool {
+    matches!(flow, Flow::Match(_)) || flow.inputs().iter().any(has_match)
+}
+
+/// What one seed exercised.
+fn explore(seed: u64) -> Result<BTreeSet<String>, Finding> {
+    let world = World::new(seed);
+    let flows = Rc::new(RefCell::new(Vec::new()));
+    let seen = flows.clone();
+    let watch = move |message: &mut Transit| {
+        if let Transit::Down(Down { body: Some(down::Body::Define(_)) }) = message {
+            seen.borrow_mut().extend(defined(message));
+        }
+    };
+    let (fleet, report) = play(&world, |fleet| fleet.intercept(watch))?;
+
+    let (flows, program) = (flows.take(), fleet.program());
+    let rules = || program.rules.iter();
+    let reads_rule = |name: &fogcep_language::Name| program.rule(name).is_some();
+    let marks = [
+        ("plan: partial match", flows.iter().any(has_match)),
+        (
+            "plan: filter at the origin",
+            flows.iter().flat_map(Flow::sources).any(|s| s.filter.is_some()),
+        ),
+        ("plan: staged fallback used", report.changes.iter().any(|change| change.fallback)),
+        ("rule: pattern", rules().any(|rule| matches!(rule.body, Body::Pattern(_)))),
+        ("rule: query", rules().any(|rule| matches!(rule.body, Body::Query(_)))),
+        ("rule: alarm", rules().any(|rule| matches!(rule.body, Body::Alarm(_)))),
+        ("rule: reads a rule", rules().any(|rule| rule.streams().iter().any(reads_rule))),
+        ("rule: reads a written table", rules().any(|rule| rule.reads_written_table)),
+        ("rule: AT EACH NODE", rules().any(|rule| rule.at == Some(At::EachNode))),
+        ("rule: AT EACH label", rules().any(|rule| matches!(rule.at, Some(At::EachLabel(_))))),
+        ("result: compared", report.central.results > 0),
+        ("result: some left out", !report.central.left_out.is_empty()),
+        ("result: provisional", report.results.provisional > 0),
+        ("result: retracted", report.results.retracted > 0),
+        ("result: estimated", fleet.results().any(|row| !row.estimated.is_empty())),
+        ("result: gap recorded", !report.gaps.is_empty()),
+        ("result: changed by a gap", report.central.missing + report.central.extra > 0),
+    ];
+    let faults = report.changes.iter().map(|change| format!("fault: {}", change.kind));
+    Ok(marks.iter().filter(|mark| mark.1).map(|mark| mark.0.into()).chain(faults).collect())
+}
+
+#[test]
+fn no_seed_breaks_the_promise() {
+    const USUAL_SEEDS: u64 = 300;
+    /// The marks of `explore`, and the kinds of `Change` that faults use.
+    const EXERCISES: usize = 17 + 15;
+
+    let seeds = fogcep_testkit::seeds(USUAL_SEEDS);
+    let (queue, outcomes) = (Mutex::new(seeds.clone()), Mutex::new(BTreeMap::new()));
+    let next = || queue.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                while let Some(seed) = next() {
+                    let outcome = explore(seed);
+                    outcomes.lock().unwrap().insert(seed, outcome);
+                }
+            });
+        }
+    });
+
+    let (mut exercised, mut findings) = (BTreeMap::<String, u64>::new(), Vec::new());
+    for (seed, outcome) in outcomes.into_inner().unwrap() {
+        match outcome {
+            Ok(marks) => {
+                marks.into_iter().for_each(|mark| *exercised.entry(mark).or_default() += 1)
+            }
+            Err(Finding::Difference(what) | Finding::Breakdown(what)) => {
+                findings.push((seed, what))
+            }
+        }
+    }
+    println!("seeds {seeds:?}, and how many of them exercised what:");
+    exercised.iter().for_each(|(mark, count)| println!("{count:>8}  {mark}"));
+    if let Some((seed, what)) = findings.first() {
+        let all: Vec<_> = findings.iter().map(|finding| finding.0).collect();
+        let world = World::new(*seed);
+        panic!("{world}\n{what}\nreplay it with FOGCEP_SEED={seed}; these seeds fail: {all:?}");
+    }
+    if seeds.end - seeds.start >= USUAL_SEEDS {
+        assert_eq!(exercised.len(), EXERCISES, "something was never exercised");
+    }
+}

@@ -1,0 +1,139 @@
+//! A random fleet with random rules, events and faults.
+
+use std::fmt;
+
+use fastrand::Rng;
+use fogcep_engine::Mechanism;
+use fogcep_engine::columns::{Batch, EventId, Events, Origin};
+use fogcep_language::rules::Program;
+use fogcep_language::{Duration, Point, Time, Value};
+use fogcep_planner::Strategy;
+use fogcep_simulations::{Change, NodeSpec, Options, Scenario, Step};
+use fogcep_testkit::{STREAMS, Sample};
+
+use super::{faults, rules};
+
+pub(super) struct World {
+    pub(super) scenario: Scenario,
+    pub(super) options: Options,
+    /// Whether its faults and its rules allow input to be lost for good.
+    pub(super) may_lose: bool,
+    text: String,
+}
+
+pub(super) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+pub(super) fn percent(rng: &mut Rng, chance: u8) -> bool {
+    rng.u8(..100) < chance
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let may_lose = percent(rng, 30);
+        let (sample, text) = rules::generate(seed, may_lose, rng);
+        let mut nodes = tree(rng);
+        let events = events(&sample, &rules::compiled(&text).unwrap(), &mut nodes, rng);
+        let times: Vec<Time> = sample.events.iter().map(|event| event.time).collect();
+        let steps = faults::generate(&mut nodes, &times, may_lose, rng);
+        let options = Options {
+            seed,
+            strategy: match rng.u8(..10) {
+                0 => Strategy::Filter,
+                1 => Strategy::Central,
+                _ => Strategy::Auto,
+            },
+            mechanism: pick(
+                rng,
+                &[Mechanism::Auto, Mechanism::Nfa, Mechanism::Tree, Mechanism::Join],
+            ),
+            fallbacks: percent(rng, 85),
+            recording: None,
+        };
+        let rules = rules::with_table(&text);
+        let scenario = Scenario { rules, nodes, events, steps, remarks: Vec::new() };
+        Self { scenario, options, may_lose, text }
+    }
+}
+
+/// Relays under earlier relays, and then gateways. A backup may be any relay, even one below.
+fn tree(rng: &mut Rng) -> Vec<NodeSpec> {
+    let relays = (1..=rng.usize(0..=3)).map(|number| format!("relay-{number}"));
+    let relays: Vec<String> = ["cloud".into()].into_iter().chain(relays).collect();
+    let gateways = (1..=pick(rng, &[1, 2, 3, 3, 4, 4])).map(|number| format!("gateway-{number}"));
+    let mut nodes = vec![NodeSpec::new("cloud", &[])];
+    for (number, name) in relays.iter().cloned().chain(gateways).enumerate().skip(1) {
+        // Later relays are preferred, or few gateways would share one.
+        let above = number.min(relays.len());
+        let mut uplinks = vec![&*relays[rng.usize(..above).max(rng.usize(..above))]];
+        for _ in 0..rng.u8(..=2) {
+            let backup = &*relays[rng.usize(..relays.len())];
+            uplinks.extend((backup != name && !uplinks.contains(&backup)).then_some(backup));
+        }
+        let mut node = NodeSpec::new(&name, &uplinks);
+        node.latency = Duration::from_millis(pick(rng, &[0, 1, 10, 10, 40, 300]));
+        node.bits_per_second = pick(rng, &[20_000, 256_000, 100_000_000]);
+        if number >= relays.len() && percent(rng, 90) {
+            let site = if rng.bool() { uplinks[0] } else { pick(rng, &["north", "south"]) };
+            node = node.labelled("site", site);
+        }
+        nodes.push(node);
+    }
+    nodes
+}
+
+/// Gives each stream a few origins. With few, a node low in the tree sees all of a pattern.
+fn events(
+    sample: &Sample,
+    program: &Program,
+    nodes: &mut [NodeSpec],
+    rng: &mut Rng,
+) -> Vec<Events> {
+    let gateways = nodes.iter().filter(|node| node.name.starts_with("gateway")).count();
+    let first = if percent(rng, 15) { 0 } else { nodes.len() - gateways };
+    let most = pick(rng, &[1, 1, 2, 3, 3]);
+    let mut batch = Batch::empty(Time::MAX);
+    for stream in STREAMS {
+        let origins: Vec<usize> = (0..most).map(|_| rng.usize(first..nodes.len())).collect();
+        for &origin in &origins {
+            let streams = &mut nodes[origin].streams;
+            streams.extend((!streams.contains(&stream.into())).then(|| stream.into()));
+        }
+        let mut events = Events::new(stream.into(), program.fields(stream).unwrap().clone());
+        for event in sample.events.iter().filter(|event| event.stream == stream) {
+            let origin = Origin::new(&nodes[origins[event.origin % most]].name);
+            let place = Point::new(0.0, event.origin as f64 * 0.001).map(Value::Point);
+            let values = event.values.iter().cloned().chain(place).take(events.fields.len());
+            events.push(EventId { time: event.time, origin, ordinal: 0 }, &Vec::from_iter(values));
+        }
+        batch.add(events);
+    }
+    batch.sort();
+    batch.streams
+}
+
+impl fmt::Display for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:?}\n{}", self.options, self.text)?;
+        for NodeSpec { name, uplinks, latency, labels, streams, .. } in &self.scenario.nodes {
+            writeln!(f, "{name} dials {uplinks:?} ({latency}), takes {streams:?}, {labels:?}")?;
+        }
+        let mut lines = Vec::new();
+        for Step { at, node, change } in &self.scenario.steps {
+            let shown =
+                if let Change::Apply(_) = change { &"Apply" as &dyn fmt::Debug } else { change };
+            lines.push((*at, format!("{node}: {shown:?}")));
+        }
+        for events in &self.scenario.events {
+            lines.extend((0..events.len()).map(|row| {
+                let values: Vec<_> = events.values(row).iter().map(Value::to_string).collect();
+                let origin = events.origins[row].name();
+                (events.times[row], format!("  {origin} {}({})", events.stream, values.join(", ")))
+            }));
+        }
+        lines.sort_by_key(|line| line.0);
+        lines.iter().try_for_each(|(at, line)| writeln!(f, "{at} {line}"))
+    }
+}
