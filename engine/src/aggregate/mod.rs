@@ -207,13 +207,13 @@ fn rise(accepted: &mut Cell, value: &Cell) -> Result<Cell, Fault> {
             if 10 * i128::from(new) > 9 * i128::from(old) {
                 return Ok(Cell::Int(0));
             }
-            Ok(Cell::Int(new))
+            Ok(Cell::Int(new.max(0)))
         }
         (&Cell::Float(old), &Cell::Float(new)) if new < old => {
             if new > 0.9 * old {
                 return Ok(Cell::Float(0.0));
             }
-            Ok(Cell::Float(new))
+            Ok(Cell::Float(new.max(0.0)))
         }
         (&Cell::Int(old), &Cell::Int(new)) => kernel::subtract_int(new, old).map(Cell::Int),
         (&Cell::Float(old), &Cell::Float(new)) => kernel::subtract_float(new, old).map(Cell::Float),

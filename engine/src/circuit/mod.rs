@@ -148,18 +148,47 @@ impl Circuit {
         }
     }
 
-    /// Stops the rules that `chosen` accepts.
+    /// Stops the rules that `chosen` accepts, and then their readers, which would take the lack of
+    /// results for silence.
     #[cold]
     pub(crate) fn stop_rules(&mut self, overload: &Overload, chosen: impl Fn(&Rule) -> bool) {
+        let mut stopped = self.stop_only(overload, chosen);
+        while let Some(name) = stopped.pop() {
+            let written = self.nodes.iter().filter_map(|node| match node {
+                Node::Table(writes) => Some(&writes.definition),
+                Node::Rule(_) => None,
+            });
+            let written =
+                written.filter(|table| table.writers.iter().any(|writer| writer.rule == name));
+            let tables: Vec<Name> = written.map(|table| table.name.clone()).collect();
+            let reads_it = |rule: &Rule| {
+                rule.streams().contains(&name) || rule.tables().iter().any(|t| tables.contains(t))
+            };
+            let cause =
+                Overload::new(self.position, format!("it reads `{name}`, which is overloaded"));
+            stopped.extend(self.stop_only(&cause, reads_it));
+        }
+    }
+
+    /// Gives the names of those that were running.
+    fn stop_only(&mut self, overload: &Overload, chosen: impl Fn(&Rule) -> bool) -> Vec<Name> {
+        let mut stopped = Vec::new();
         for (number, node) in self.nodes.iter_mut().enumerate() {
             if let Node::Rule(running) = node
+                && matches!(running.health, Health::Well(_))
                 && chosen(&running.rule)
             {
                 running.stop(overload.clone(), self.agenda.counts[number]);
                 self.timers.cancel(number as Slot);
                 self.stops += 1;
+                stopped.push(running.rule.name.clone());
             }
         }
+        stopped
+    }
+
+    pub(crate) fn has_schedules(&self) -> bool {
+        !self.schedules.is_empty()
     }
 
     fn run_agenda(&mut self, input: &[Events], bounds: Bounds, deliver: &mut Deliver<'_>) {
@@ -217,9 +246,8 @@ impl Circuit {
             self.filters.run(stream, self.streams.events(stream, input), &mut self.agenda);
         }
         if let Err(overload) = outcome {
-            running.stop(overload, self.agenda.counts[node]);
-            self.timers.cancel(node as Slot);
-            self.stops += 1;
+            let name = running.rule.name.clone();
+            self.stop_rules(&overload, |rule| rule.name == name);
         }
     }
 

@@ -34,7 +34,8 @@ impl Circuit {
 
     pub(crate) fn save_tables(&self) -> postcard::Result<Vec<SavedTable>> {
         let written = self.nodes.iter().filter_map(|node| match node {
-            Node::Table(writes) if !writes.is_dropped => Some(writes),
+            // One that still awaits its history must await it after a restore too.
+            Node::Table(writes) if !writes.is_dropped && !writes.catches_up => Some(writes),
             _ => None,
         });
         let saved = written.map(|writes| {

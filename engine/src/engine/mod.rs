@@ -8,7 +8,7 @@ mod split;
 use std::sync::Arc;
 
 use fogcep_language::rules::Program;
-use fogcep_language::{Field, Name, Time};
+use fogcep_language::{Duration, Field, Name, Time};
 use foldhash::HashMap;
 
 use self::backlog::Backlog;
@@ -18,6 +18,9 @@ use self::split::Part;
 use crate::circuit::{Bounds, Circuit};
 use crate::columns::{Batch, Events, Results};
 use crate::{Mechanism, Options, Overload, RuleStatus};
+
+/// A schedule ticks at most once a minute, so this is well within the ticks that a batch may span.
+const LONGEST_TICKING_BATCH: Duration = Duration::from_seconds(180 * 86_400);
 
 /// Runs a program's rules over batches of events.
 ///
@@ -107,6 +110,23 @@ impl Engine {
     /// If the batch has an event that is not before its `until`, or two entries for one stream.
     pub fn feed(&mut self, batch: &Batch) {
         assert!(batch.last_time().is_none_or(|last| last < batch.until), "an event is too new");
+        // A sparse recording is one batch, and its ticks are no jump in time.
+        let too_long = |batch: &Batch| {
+            let end = batch.first_time()? + LONGEST_TICKING_BATCH;
+            (batch.last_time()? >= end).then_some(end)
+        };
+        if too_long(batch).is_none() || !self.lanes.iter().any(|lane| lane.circuit.has_schedules())
+        {
+            return self.feed_whole(batch);
+        }
+        let mut rest = batch.clone();
+        while let Some(end) = too_long(&rest) {
+            self.feed_whole(&rest.take_before(end));
+        }
+        self.feed_whole(&rest);
+    }
+
+    fn feed_whole(&mut self, batch: &Batch) {
         if !self.has_begun
             && let Some(first) = batch.first_time()
         {

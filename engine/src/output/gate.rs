@@ -84,7 +84,11 @@ impl Gate {
 fn differs(new: &Cell, old: &Cell, by: Option<f64>) -> bool {
     match (new, old, by) {
         (Cell::Int(new), Cell::Int(old), Some(by)) => new.abs_diff(*old) as f64 >= by,
-        (Cell::Float(new), Cell::Float(old), Some(by)) => (new - old).abs() >= by,
+        (Cell::Float(new), Cell::Float(old), Some(by)) => {
+            // 20.2 - 20.1 is a hair under 0.1 in binary, and is meant to be a step of 0.1.
+            let rounding = 2.0 * f64::EPSILON * new.abs().max(old.abs());
+            new != old && (new - old).abs() >= by - rounding
+        }
         _ => new != old,
     }
 }

@@ -73,7 +73,7 @@ pub(super) fn rise(accepted: &Value, reading: &Value) -> (Value, Value) {
         (Value::Null, _) => (zero, reading.clone()),
         _ if reading >= accepted => (less(reading, accepted), reading.clone()),
         _ if 10.0 * number(reading) > 9.0 * number(accepted) => (zero, accepted.clone()),
-        _ => (reading.clone(), reading.clone()),
+        _ => (reading.clone().max(zero), reading.clone()),
     }
 }
 
