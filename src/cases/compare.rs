@@ -69,10 +69,13 @@ fn fits(wanted: &Json, got: &Json) -> bool {
             wanted.len() == got.len()
                 && wanted.iter().zip(got).all(|(wanted, got)| fits(wanted, got))
         }
-        (Json::Number(a), Json::Number(b)) if a.is_f64() || b.is_f64() => a
-            .as_f64()
-            .zip(b.as_f64())
-            .is_some_and(|(a, b)| (a - b).abs() <= (1e-9 * a.abs().max(b.abs())).max(1e-12)),
+        (Json::Number(a), Json::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| {
+                // Nine digits would not tell one epoch second from the next.
+                let are_whole = a.fract() == 0.0 && b.fract() == 0.0 && a.abs() < 1e15;
+                a == b || !are_whole && (a - b).abs() <= (1e-9 * a.abs().max(b.abs())).max(1e-12)
+            })
+        }
         _ => match (wanted, printed_time(got)) {
             (_, None) => wanted == got,
             (Json::String(text), time) => Time::parse(text, Zone::utc()).ok() == time,

@@ -103,47 +103,55 @@ impl Case {
             toml::Value::String(text) => Time::parse(&text, Zone::utc()),
             other => Time::parse(&other.to_string(), Zone::utc()),
         });
+        let mut labels = written.labels;
+        let name = labels.remove("name").map_or("local".into(), Into::into);
         let input = Input {
             stream: None,
             place: Place::Memory { name: "input".into(), content: written.input.as_bytes().into() },
             origin: Origin::default(),
-            node: NodeInfo { name: "local".into(), labels: written.labels },
+            node: NodeInfo { name, labels },
         };
         let until = until.transpose().context("`until`")?;
         Ok(Self { name: written.name, sources, files: written.files, input, until, answer })
     }
 
-    /// How the case fails; None if it passes.
-    pub(crate) fn failure(
+    /// Remarks on its input if it passes, and else how it fails.
+    pub(crate) fn verdict(
         &self,
         engine: &fogcep_engine::Options,
         threads: usize,
-    ) -> Option<String> {
+    ) -> Result<Vec<String>, String> {
         match (self.results(engine, threads), &self.answer) {
             (Ok((got, summary)), Answer::Results(wanted)) => {
-                let mut lines = compare::difference(wanted, &got);
-                (!lines.is_empty()).then(|| {
-                    lines.extend(summary.remarks());
-                    lines.join("\n")
-                })
+                match compare::difference(wanted, &got) {
+                    lines if lines.is_empty() => Ok(summary.remarks()),
+                    lines => Err([lines, summary.remarks()].concat().join("\n")),
+                }
             }
-            (Err(error), Answer::Results(_)) => Some(describe(&error)),
+            (Err(error), Answer::Results(_)) => Err(describe(&error)),
             (Ok(_), Answer::Error(word)) => {
-                Some(format!("wanted an error with \"{word}\", but the run succeeded"))
+                Err(format!("wanted an error with \"{word}\", but the run succeeded"))
+            }
+            (Err(error), Answer::Error(word))
+                if self.message(&error).contains(&word.to_lowercase()) =>
+            {
+                Ok(Vec::new())
             }
             (Err(error), Answer::Error(word)) => {
-                // The marked text is left out, or any word of the rules would do.
-                let help = error
-                    .downcast_ref::<fogcep_language::Errors>()
-                    .and_then(miette::Diagnostic::help);
-                let message =
-                    format!("{error:#} {}", help.map(|help| help.to_string()).unwrap_or_default());
-                let has_word = message.to_lowercase().contains(&word.to_lowercase());
-                (!has_word).then(|| {
-                    format!("wanted an error with \"{word}\", but got\n{}", describe(&error))
-                })
+                Err(format!("wanted an error with \"{word}\", but got\n{}", describe(&error)))
             }
         }
+    }
+
+    /// In lower case, and without the file's name or the marked text, or any word of those would do.
+    fn message(&self, error: &anyhow::Error) -> String {
+        let help =
+            error.downcast_ref::<fogcep_language::Errors>().and_then(miette::Diagnostic::help);
+        let message =
+            format!("{error:#} {}", help.map(|help| help.to_string()).unwrap_or_default());
+        let nameless =
+            |message: String, file: &SourceFile| message.replace(&format!("{}:", file.name), "");
+        self.sources.iter().fold(message, nameless).to_lowercase()
     }
 
     fn results(

@@ -53,7 +53,8 @@ impl Results {
                 after = emission.last_cursor();
             }
             let has_all = page.emissions.is_empty() || after >= page.last_cursor.min(end);
-            if has_all {
+            // The next page may be long in coming, even if other rules have later results.
+            if has_all || self.follow {
                 printer.flush()?;
             }
             page = match self.follow {

@@ -43,10 +43,16 @@ impl Test {
         let options = Options { mechanism: self.mechanism, ..Options::default() };
         let mut failed = 0;
         for (path, case) in &all {
-            if let Some(failure) = case.failure(&options, self.threads.into()) {
-                failed += 1;
-                let failure = failure.trim_end().replace('\n', "\n  ");
-                say(format!("FAILED {}: {}\n  {failure}\n", path.display(), case.name));
+            match case.verdict(&options, self.threads.into()) {
+                // A case that must not fire proves nothing if its key row was rejected.
+                Ok(remarks) => {
+                    remarks.iter().for_each(|remark| eprintln!("note on {}: {remark}", case.name))
+                }
+                Err(failure) => {
+                    failed += 1;
+                    let failure = failure.trim_end().replace('\n', "\n  ");
+                    say(format!("FAILED {}: {}\n  {failure}\n", path.display(), case.name));
+                }
             }
         }
         say(format!("{} passed, {} failed", grouped(all.len() as u64 - failed), grouped(failed)));

@@ -55,8 +55,10 @@ impl Summary {
             ))
         });
         let nothing_read = self.report.events == 0 && self.report.rejected > 0;
-        let reasons: Vec<_> =
-            overloaded.chain(nothing_read.then(|| "every row was rejected".into())).collect();
+        let nothing_heard = self.report.events == 0 && self.report.unsubscribed > 0;
+        let unheard = "every row is a message that no stream subscribes to; if `topic` and `payload` are plain fields, name the stream: STREAM=FILE";
+        let reasons = overloaded.chain(nothing_read.then(|| "every row was rejected".into()));
+        let reasons: Vec<_> = reasons.chain(nothing_heard.then(|| unheard.into())).collect();
         (!reasons.is_empty()).then(|| reasons.join("\n"))
     }
 }

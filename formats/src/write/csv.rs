@@ -36,6 +36,9 @@ impl CsvLayout {
     pub fn write_header(&self, out: &mut Vec<u8>) {
         out.extend(b"rule,ts,");
         for name in &self.columns {
+            let is_taken =
+                ["rule", "ts", "result_id", "result_status", "result_cursor"].contains(&&**name);
+            out.extend(if is_taken { &b"data."[..] } else { b"" });
             text_cell(out, name);
             out.push(b',');
         }

@@ -43,15 +43,17 @@ impl Demo {
             let [interrupt, terminate] =
                 [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
             let (mut interrupt, mut terminate) = (interrupt?, terminate?);
+            // With --keep a signal is how it ends. Without, its check was not made.
+            let stopped = if self.keep { ExitCode::SUCCESS } else { ExitCode::FAILURE };
             let outcome = tokio::select! {
                 outcome = self.tell(folder.path()) => outcome,
-                _ = interrupt.recv() => return Ok(ExitCode::SUCCESS),
-                _ = terminate.recv() => return Ok(ExitCode::SUCCESS),
+                _ = interrupt.recv() => return Ok(stopped),
+                _ = terminate.recv() => return Ok(stopped),
             };
             // Ctrl-C reaches the nodes too, and their end may be noticed first.
             let pause = Duration::from_millis(if outcome.is_err() { 100 } else { 0 });
             let interrupted = tokio::time::timeout(pause, interrupt.recv()).await.is_ok();
-            if interrupted { Ok(ExitCode::SUCCESS) } else { outcome }
+            if interrupted { Ok(stopped) } else { outcome }
         })
     }
 
