@@ -19,7 +19,7 @@ pub enum Flow {
     Source(Arc<Source>),
     /// What a child computes.
     Remote(Arc<Remote>),
-    /// Several flows in order, as far as the slowest has come. A merge of none never moves.
+    /// Several flows in order, as far as the slowest has come.
     Merge(Vec<Flow>),
     /// A flow, less the events of a pattern's streams that take part in no partial match.
     Match(Arc<PartialMatch>),
@@ -97,6 +97,9 @@ impl PartialMatch {
 }
 
 impl Flow {
+    /// The flow that never moves.
+    pub const NOTHING: Self = Self::Merge(Vec::new());
+
     /// What the child of that name computes.
     pub fn remote(node: Name, flow: Self) -> Self {
         Self::Remote(Arc::new(Remote { node, id: flow.id(), flow }))

@@ -53,7 +53,7 @@ impl Placed {
 
     /// Whether anything can ever move it.
     pub fn has_input(&self) -> bool {
-        self.stage.input != Flow::Merge(Vec::new())
+        self.stage.input != Flow::NOTHING
     }
 }
 

@@ -61,6 +61,17 @@ impl Coordinator {
         if let Some(name) = names.iter().find(|name| !self.rulebook.has(name)) {
             return Err(unknown("rule", name));
         }
+        let program = &self.rulebook.program;
+        for rule in program.rules.iter().filter(|rule| !names.contains(&rule.name)) {
+            if let Some(name) =
+                rule.streams().into_iter().chain(rule.tables()).find(|read| names.contains(read))
+            {
+                return Err(Refused::Impossible(format!(
+                    "`{}` reads `{name}`; remove or change it first",
+                    rule.name
+                )));
+            }
+        }
         self.adopt(self.rulebook.without(names)?, "remove".into(), None)
     }
 

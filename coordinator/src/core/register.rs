@@ -19,6 +19,8 @@ pub(super) struct Register {
     stages: BTreeMap<Name, Record>,
     /// For a label's value: its home, and the nodes that carried it when last planned.
     homes: BTreeMap<(Name, Name), (Home, BTreeSet<Name>)>,
+    /// Stages of rules whose `AT` clause changed, with the start of those that took over.
+    superseded: BTreeMap<Name, (Name, Time)>,
     pub(super) last_incarnation: u64,
 }
 
@@ -26,6 +28,8 @@ type Home = (Name, DiskId);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Record {
+    /// Its first rule, and where that runs.
+    rule: (Name, Option<At>),
     incarnation: u64,
     start: Time,
     home: Home,
@@ -86,18 +90,32 @@ impl Register {
         self.stages.clear();
         for placed in &plan.stages {
             let (home, has_had_input) = (home(&placed.stage.home), placed.has_input());
+            let rule = (placed.stage.program.rules[0].name.clone(), placed.at().cloned());
             let record = match before.stages.get(&placed.stage.name) {
-                Some(old) if old.home == home && (old.has_had_input || !has_had_input) => {
+                Some(old)
+                    if old.home == home
+                        && old.rule.1 == rule.1
+                        && (old.has_had_input || !has_had_input) =>
+                {
                     old.clone()
                 }
                 old => {
                     self.last_incarnation += 1;
                     let start = if has_had_input { start(placed) } else { Time::MIN };
-                    let had_begun = old.filter(|old| {
+                    let elsewhere = before
+                        .stages
+                        .iter()
+                        .filter(|(_, old)| old.rule.0 == rule.0 && old.rule.1 != rule.1);
+                    let elsewhere: Vec<_> = elsewhere.collect();
+                    self.superseded.extend(
+                        elsewhere.iter().map(|&(name, _)| (name.clone(), (rule.0.clone(), start))),
+                    );
+                    let had_begun = old.or(elsewhere.first().map(|&(_, old)| old)).filter(|old| {
                         old.has_had_input && (old.start < start || old.predecessor.is_some())
                     });
                     let predecessor = had_begun.map(|old| old.home.0.clone());
                     Record {
+                        rule,
                         incarnation: self.last_incarnation,
                         start,
                         home,
@@ -108,6 +126,9 @@ impl Register {
             };
             self.stages.insert(placed.stage.name.clone(), record);
         }
+        let rules: BTreeSet<_> = self.stages.values().map(|record| &record.rule.0).collect();
+        self.superseded
+            .retain(|name, (rule, _)| rules.contains(rule) && !self.stages.contains_key(name));
         if *self != before {
             journal.set_note(NOTE, self);
         }
@@ -158,11 +179,13 @@ impl Register {
             .stages
             .iter()
             .filter(|(_, record)| &*record.home.0 != CLOUD || record.predecessor.is_some());
+        let running =
+            stages.clone().map(|(name, record)| (name.clone(), (record.incarnation, record.start)));
+        let ended = self.superseded.iter().map(|(name, &(_, end))| (name.clone(), (0, end)));
         Elsewhere {
             homes: homes.map(|(name, entry)| (name.clone(), entry.disk)).collect(),
-            stages: stages
-                .map(|(name, record)| (name.clone(), (record.incarnation, record.start)))
-                .collect(),
+            stages: running.chain(ended).collect(),
+            home_of: stages.map(|(name, record)| (name.clone(), record.home.0.clone())).collect(),
         }
     }
 }

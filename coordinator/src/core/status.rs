@@ -181,9 +181,10 @@ impl Coordinator {
         let (report, ready) =
             (self.report_of(name).unwrap_or_default(), self.is_ready(name, entry));
         let (state, problem) = match self.node.member(name) {
-            Some(_) if entry.is_retired => {
-                (NodeState::Retired, Some("it still runs; restart it to join as a new origin"))
-            }
+            Some(_) if entry.is_retired => (
+                NodeState::Retired,
+                Some("it still runs, and takes in nothing; restart it to join the fleet again"),
+            ),
             None if entry.is_retired => (NodeState::Retired, None),
             None if entry.takes == Takes::NOTHING => (NodeState::Unreachable, None),
             None => (
@@ -292,7 +293,9 @@ impl Coordinator {
         let whom = Vec::from_iter(waiting_for.iter().copied()).join(", ");
 
         let needs_events = copies.iter().all(|copy| !copy.placed.roots.is_empty());
-        let stopped = upstream.iter().find(|other| other.state == RuleState::Paused);
+        let stopped = upstream
+            .iter()
+            .find(|other| matches!(other.state, RuleState::Paused | RuleState::Overloaded));
         let (state, mut problems) = if self.rulebook.paused.contains(&rule.name) {
             (RuleState::Paused, vec!["it is paused, and will catch up when it is resumed".into()])
         } else if let Some(cause) = reported().find_map(|report| report.overloaded.as_ref()) {
@@ -320,7 +323,10 @@ impl Coordinator {
         } else if !waiting_for.is_empty() {
             (RuleState::Waiting, vec![format!("it waits for {whom}")])
         } else if let Some(other) = stopped {
-            (RuleState::Waiting, vec![format!("it waits for the paused rule `{}`", other.name)])
+            (
+                RuleState::Waiting,
+                vec![format!("it waits for the {} rule `{}`", other.state, other.name)],
+            )
         } else {
             (RuleState::Exact, Vec::new())
         };

@@ -16,6 +16,8 @@ pub(super) struct Holes(BTreeMap<Name, StreamHoles>);
 #[derive(Default, Serialize, Deserialize)]
 struct StreamHoles {
     gaps: Vec<Gap>,
+    /// For a stream of results: the spans in which its stage's gaps may have changed them.
+    doubtful: Vec<Gap>,
     /// Fields that the stream gained, each with the end of the events decoded without it.
     gained: Vec<(Field, Time)>,
 }
@@ -30,10 +32,9 @@ impl Holes {
         journal.set_note(NOTE, self);
     }
 
-    /// For a stream of results: the spans in which its stage's gaps may have changed them.
-    pub(super) fn replace(&mut self, journal: &mut Journal, stream: &Name, gaps: Vec<Gap>) {
-        if self.0.get(stream).map_or(&[][..], |holes| &holes.gaps) != gaps {
-            self.0.entry(stream.clone()).or_default().gaps = gaps;
+    pub(super) fn set_doubtful(&mut self, journal: &mut Journal, stream: &Name, gaps: Vec<Gap>) {
+        if self.0.get(stream).map_or(&[][..], |holes| &holes.doubtful) != gaps {
+            self.0.entry(stream.clone()).or_default().doubtful = gaps;
             journal.set_note(NOTE, self);
         }
     }
@@ -69,7 +70,7 @@ impl Holes {
             until,
         });
         lacking
-            .chain(holes.gaps.iter().cloned())
+            .chain(holes.gaps.iter().chain(&holes.doubtful).cloned())
             .filter_map(|gap| gap.clipped(from, until))
             .collect()
     }

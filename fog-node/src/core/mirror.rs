@@ -16,8 +16,11 @@ use super::ledger::{self, Emission};
 pub struct Elsewhere {
     /// The nodes that run, or once ran, a stage.
     pub homes: BTreeMap<Name, DiskId>,
-    /// Each of those stages by name, with its incarnation and its start.
+    /// Each of those stages by name, with its incarnation and its start. One that has given way to
+    /// stages of other names has incarnation 0, and their start.
     pub stages: BTreeMap<Name, (u64, Time)>,
+    /// The home of each that still runs.
+    pub home_of: BTreeMap<Name, Name>,
 }
 
 impl Elsewhere {
@@ -55,10 +58,10 @@ impl Mirrors {
             .for_each(|(_, gone)| gone.tap.close(cx));
         for (node, &disk) in &elsewhere.homes {
             if !self.mirrors.contains_key(node) {
-                let position =
-                    cx.journal.note(&note(node, disk))?.pop().unwrap_or(ledger::position(1));
-                let tap = Tap::open(&Flow::Merge(Vec::new()), position, Opening::at(position), cx);
-                self.mirrors.insert(node.clone(), Mirror { disk, position, tap, lost_results: 0 });
+                let (position, lost_results) =
+                    cx.journal.note(&note(node, disk))?.pop().unwrap_or((ledger::position(1), 0));
+                let tap = Tap::idle(position, cx);
+                self.mirrors.insert(node.clone(), Mirror { disk, position, tap, lost_results });
             }
         }
         (self.elsewhere, self.revision) = (elsewhere, None);
@@ -89,8 +92,15 @@ impl Mirrors {
                     }
                 }
             }
+            if !slice.gaps.is_empty() {
+                // What would have settled them may be among the lost.
+                let is_its = |stage: &ledger::StageId, _: &Name| {
+                    self.elsewhere.home_of.get(&stage.0) == Some(node)
+                };
+                cx.ledger.retract_orphans(&mut cx.journal, is_its);
+            }
             mirror.position = slice.batch.until;
-            cx.journal.set_note(&note(node, mirror.disk), &mirror.position);
+            cx.journal.set_note(&note(node, mirror.disk), &(mirror.position, mirror.lost_results));
         }
         Ok(())
     }

@@ -175,8 +175,12 @@ impl Node {
     }
 
     fn retract_orphans(&mut self) {
-        let own: BTreeMap<_, _> =
-            self.stages.iter().map(|stage| (stage.id(), stage.program())).collect();
+        let own: BTreeMap<_, _> = self
+            .stages
+            .iter()
+            .filter(|stage| stage.has_input())
+            .map(|stage| (stage.id(), stage.program()))
+            .collect();
         self.cx.ledger.retract_orphans(&mut self.cx.journal, |stage, rule| match own.get(stage) {
             Some(program) => program.rule(rule).is_none(),
             None => !self.mirrors.elsewhere.runs(stage),

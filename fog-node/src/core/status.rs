@@ -131,16 +131,21 @@ impl Node {
                 sink.backlog(&cx.journal)
             ));
         }
-        let sends = self
+        // A recording delivers nothing.
+        let rules = self
             .stages
             .iter()
-            .flat_map(|stage| &stage.program().rules)
-            .flat_map(|rule| &rule.sends);
+            .filter(|_| cx.settings.recording.is_none())
+            .flat_map(|stage| &stage.program().rules);
+        let sends = rules.flat_map(|rule| rule.sends.iter().map(|send| (&rule.name, &send.sink)));
         let lacking: BTreeSet<_> =
-            sends.map(|send| &send.sink).filter(|sink| !cx.settings.sinks.contains(sink)).collect();
-        report.problems.extend(
-            lacking.iter().map(|sink| format!("a rule sends to `{sink}`, and it has no such sink")),
-        );
+            sends.filter(|(_, sink)| !cx.settings.sinks.contains(sink)).collect();
+        let problem = |(rule, sink)| {
+            format!(
+                "`{rule}` sends to `{sink}`, and it has no such sink; --mqtt URL gives it `mqtt`"
+            )
+        };
+        report.problems.extend(lacking.into_iter().map(problem));
         report
     }
 

@@ -203,7 +203,13 @@ impl Journal {
         if log_is_mostly_dead {
             self.rewrite_log()?;
         }
-        self.segments.trim(&mut *self.disk, self.limits, self.log.size_bytes(), now)
+        let log_bytes = self.counted_log_bytes();
+        self.segments.trim(&mut *self.disk, self.limits, log_bytes, now)
+    }
+
+    /// The log holds the rules' state, which must not crowd all events and results out of the ring.
+    fn counted_log_bytes(&self) -> u64 {
+        self.log.size_bytes().min(self.limits.size_bytes / 2)
     }
 
     fn write_staged(&mut self) -> Result<(), Error> {
@@ -279,7 +285,11 @@ impl Journal {
         let size_bytes = self.limits.size_bytes / 8 * u64::from(eighths);
         let age =
             self.limits.age.map(|age| Duration::from_micros(age.micros() / 8 * i64::from(eighths)));
-        self.segments.beyond(Limits { size_bytes, age, ..self.limits }, self.log.size_bytes(), now)
+        self.segments.beyond(
+            Limits { size_bytes, age, ..self.limits },
+            self.counted_log_bytes(),
+            now,
+        )
     }
 
     /// The parts of a note, in the order in which they were added.

@@ -165,14 +165,14 @@ fn a_flipped_byte_in_a_segment_loses_only_a_reported_span() {
 
 #[test]
 fn the_ring_drops_its_oldest_events_by_size_and_by_age_and_says_so() {
-    let by_size = Limits { size_bytes: 1_400, ..SMALL };
+    let by_size = Limits { size_bytes: 1_000, ..SMALL };
     let by_age = Limits { age: Some(Duration::from_seconds(60)), ..SMALL };
     for limits in [by_size, by_age] {
         let mut journal = filled(&MemoryDisk::default(), limits);
         let (rows, lost) = contents(&mut journal, Time::MIN);
         assert_eq!(lost, [(Time::MIN, at(rows[0].0))]);
         assert_eq!(rows.len() as i64, 200 - rows[0].0);
-        assert!(journal.size_bytes() <= limits.size_bytes);
+        assert!(journal.segments.size_bytes() < limits.size_bytes);
     }
 }
 

@@ -9,7 +9,7 @@ mod source;
 mod tap;
 
 use fogcep_language::{Name, Time};
-use fogcep_plan::Flow;
+use fogcep_plan::{Flow, Source};
 use fogcep_proto::Slice;
 use fogcep_store::Error;
 
@@ -27,7 +27,7 @@ pub(super) const BUFFER_ROWS: usize = 4096;
 #[derive(Clone, Copy)]
 pub(super) struct Opening<'a> {
     pub(super) from: Time,
-    /// Streams in this node's journal that are read from their very beginning instead.
+    /// Streams that are read from their very beginning instead.
     pub(super) whole: &'a [Name],
     /// Whether provisional results of this node's stages are read where there are no final ones.
     pub(super) previews: bool,
@@ -51,7 +51,14 @@ impl Reader {
     fn open(flow: &Flow, opening: Opening, cx: &mut Context) -> Self {
         match flow {
             Flow::Source(source) => Self::Source(SourceReader::open(source, opening).into()),
-            Flow::Remote(remote) => Self::Remote(cx.children.subscribe(remote, opening.from)),
+            Flow::Remote(remote) => {
+                let is_whole = |source: &&Source| opening.whole.contains(&source.stream);
+                let from_start = !opening.whole.is_empty() && flow.sources().iter().any(is_whole);
+                Self::Remote(
+                    cx.children
+                        .subscribe(remote, if from_start { Time::MIN } else { opening.from }),
+                )
+            }
             Flow::Merge(inputs) => Self::Merge(Merge::open(inputs, opening.from, opening, cx)),
             Flow::Match(partial) => Self::Partial(Partial::open(partial, opening, cx).into()),
             Flow::Clock => Self::Clock(opening.from),

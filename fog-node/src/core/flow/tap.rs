@@ -37,6 +37,11 @@ impl Tap {
         Self { id: flow.id(), merge, held: Batch::empty(position).into(), wanted: None }
     }
 
+    /// One that reads nothing, until it is given a flow.
+    pub(in crate::core) fn idle(position: Time, cx: &mut Context) -> Self {
+        Self::open(&Flow::NOTHING, position, Opening::at(position), cx)
+    }
+
     /// Goes on with that flow, if it is another, from `position`, where its last slice ended.
     pub(in crate::core) fn replace(
         &mut self,

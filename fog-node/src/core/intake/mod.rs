@@ -84,14 +84,23 @@ impl Intake {
         if self.is_admitted {
             self.record_what_was_missed(orders, cx);
         }
+        // No more events will come to release those of a stream that is gone.
+        for old in &self.streams {
+            if !orders.streams.iter().any(|new| new.stream.name == old.name) {
+                let end = cx.journal.end(&old.name);
+                cx.journal.advance(&old.name, end, clauses(old).distinct);
+                self.progress.raise_floor(&old.name, end);
+            }
+        }
         self.streams = orders.streams.iter().map(|declared| declared.stream.clone()).collect();
         for stream in &self.streams {
             self.ends.entry(stream.name.clone()).or_insert_with(|| cx.journal.end(&stream.name));
         }
         self.decoder = decoder(&self.streams, cx);
         self.is_admitted = orders.admission.is_some();
-        self.progress.floors =
-            orders.admission.iter().flat_map(|admission| admission.floors.clone()).collect();
+        for (stream, &floor) in orders.admission.iter().flat_map(|admission| &admission.floors) {
+            self.progress.raise_floor(stream, floor);
+        }
 
         let mut topics: Vec<Name> =
             self.taken().flat_map(|stream| clauses(stream).topics.clone()).collect();
@@ -154,7 +163,6 @@ impl Intake {
     }
 
     fn can_release(&self, stream: &Stream, cx: &Context) -> bool {
-        // Under a clock of events, only more events make room.
         self.progress.inlet.events_clock
             || cx
                 .journal
@@ -170,16 +178,28 @@ impl Intake {
         let arrival = self.arrival(cx)?;
         let Incoming { topic, payload, retained, packet, redelivered } = message;
         let receipt = digest([&packet.to_le_bytes(), topic.as_bytes(), payload]);
-        if redelivered && self.messages.get(receipt).is_some() {
+        if redelivered
+            && self.messages.get(receipt).is_some_and(|[minute, ..]| self.is_in_doubt(minute, cx))
+        {
             return Ok(());
         }
         let timely = |stream: &Stream| self.progress.timely(stream, cx);
         let outcome = self.decoder.message(&Message { topic, payload, arrival, retained }, timely);
         if packet != 0 && outcome.accepted > 0 {
-            self.messages.add(receipt, [0; 3]);
+            self.messages.add(receipt, [minute_of(arrival), 0, 0]);
         }
         self.count(&outcome, topic, arrival);
         Ok(())
+    }
+
+    /// Whether the broker may have missed the acknowledgement of a message stored in that minute.
+    /// Once a later marker is back it has not, and an equal message with that packet id is new.
+    fn is_in_doubt(&self, minute: u32, cx: &Context) -> bool {
+        let brokered = self.taken().filter(|stream| self.progress.waits_for_markers(stream));
+        let heard = brokered
+            .map(|stream| cx.journal.progress(&stream.name))
+            .fold(self.progress.marker, Time::max);
+        self.progress.inlet.events_clock || minute_of(heard) <= minute + 1
     }
 
     pub(super) fn handle_post(
@@ -352,6 +372,10 @@ fn decoder(streams: &[Arc<Stream>], cx: &Context) -> Decoder {
     let program = Program { streams: streams.into(), ..Program::default() };
     let node = NodeInfo { name: cx.settings.name.clone(), labels: cx.settings.labels.clone() };
     Decoder::new(&program, node, Origin::new(&cx.settings.name))
+}
+
+fn minute_of(time: Time) -> u32 {
+    (time.micros() / 60_000_000).clamp(0, i32::MAX.into()) as u32
 }
 
 fn digest<const N: usize>(parts: [&[u8]; N]) -> u64 {

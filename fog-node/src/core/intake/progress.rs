@@ -19,7 +19,7 @@ const MARKER_TIMEOUT: Duration = Duration::from_seconds(5);
 /// that came back, so that a dead link or an undrained backlog is never taken for silence.
 pub(super) struct Progress {
     pub(super) inlet: Inlet,
-    pub(super) floors: BTreeMap<Name, Time>,
+    floors: BTreeMap<Name, Time>,
     /// The greatest event time taken in since the node started.
     pub(super) newest: Time,
     pub(super) marker: Time,
@@ -50,25 +50,36 @@ impl Progress {
         self.inlet.broker.as_ref().is_some_and(|broker| broker.carries_all_streams || has_topics)
     }
 
-    fn waits_for_markers(&self, stream: &Stream) -> bool {
+    pub(super) fn waits_for_markers(&self, stream: &Stream) -> bool {
         self.is_brokered(stream) && !self.inlet.events_clock
     }
 
     /// Events before this are late.
     pub(super) fn bound(&self, stream: &Stream, cx: &Context) -> Time {
         let time = cx.time().unwrap_or(Time::MIN);
-        let clock = match () {
-            () if cx.input_ended => Time::MAX,
-            () if self.inlet.events_clock => self.newest,
-            // A backlog too large to hold is taken to be in order, within `LATE`.
-            () if self.is_brokered(stream) && is_crowded(cx) => {
-                time.min(self.marker.max(self.newest))
-            }
-            () if self.is_brokered(stream) => time.min(self.marker),
-            () => time,
+        let late = clauses(stream).late;
+        let by_clock = if cx.input_ended {
+            Time::MAX
+        } else if self.inlet.events_clock {
+            // Only events move this clock, so room must be made before any more can come.
+            if is_crowded(cx) { self.newest } else { self.newest - late }
+        } else if !self.is_brokered(stream) {
+            time - late
+        } else if is_crowded(cx) {
+            // Markers are stuck behind what does not fit, so the backlog is taken to be in order.
+            let first = cx.journal.first_waiting(&stream.name).map_or(Time::MIN, Time::next);
+            (time - late).min(first.max(self.marker.max(self.newest) - late))
+        } else {
+            time.min(self.marker) - late
         };
         let floor = self.floors.get(&stream.name).copied().unwrap_or(Time::MIN);
-        (clock - clauses(stream).late).max(floor).max(cx.journal.progress(&stream.name))
+        by_clock.max(floor).max(cx.journal.progress(&stream.name))
+    }
+
+    /// Nothing earlier is taken from now on, although the journal may not have committed that yet.
+    pub(super) fn raise_floor(&mut self, stream: &Name, time: Time) {
+        let floor = self.floors.entry(stream.clone()).or_insert(time);
+        *floor = time.max(*floor);
     }
 
     /// The times that an event may have now.
@@ -105,6 +116,7 @@ impl Progress {
                 fresh.contains(&stream.name) || self.inlet.events_clock && !fresh.is_empty();
             if rides_along || Self::need(stream, cx).is_some_and(|need| need <= bound) {
                 cx.journal.advance(&stream.name, bound, clauses(stream).distinct);
+                self.raise_floor(&stream.name, bound);
                 self.last_advance = now;
             }
         }
@@ -115,7 +127,7 @@ impl Progress {
         let need = Self::need(stream, cx)?;
         if need <= self.bound(stream, cx) {
             Some(self.last_advance + MIN_INTERVAL)
-        } else if self.waits_for_markers(stream) {
+        } else if self.waits_for_markers(stream) && !is_crowded(cx) {
             self.marker_due(stream, cx)
         } else {
             cx.clock.deadline(need + clauses(stream).late).filter(|_| !self.inlet.events_clock)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fogcep_store::{Error, Journal};
 
-/// The accepted, rejected and late events of a message or a request.
+/// A request's accepted, rejected and late events; or the minute in which a message came.
 pub(super) type Counts = [u32; 3];
 
 /// The latest receipts of one kind, each committed together with the events that it stands for.
@@ -37,7 +37,8 @@ impl Receipts {
     }
 
     pub(super) fn add(&mut self, digest: u64, counts: Counts) {
-        self.counts.entry(digest).or_insert((counts, 0)).1 += 1;
+        let (newest, copies) = self.counts.entry(digest).or_default();
+        (*newest, *copies) = (counts, *copies + 1);
         self.oldest_first.push_back((digest, counts));
         self.unsaved += 1;
         if self.oldest_first.len() > self.capacity

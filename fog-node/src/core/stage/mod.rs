@@ -58,7 +58,7 @@ impl Stage {
             State::begin(&outlet.assignment, start, cx)
         });
         let position = state.marks.position;
-        let tap = Tap::open(&Flow::Merge(Vec::new()), position, Opening::at(position), cx);
+        let tap = Tap::idle(position, cx);
         Ok(Self {
             outlet,
             state,
@@ -79,6 +79,11 @@ impl Stage {
         &self.outlet.assignment.stage.program
     }
 
+    /// Whether anything can ever move it.
+    pub(super) fn has_input(&self) -> bool {
+        self.outlet.assignment.stage.input != Flow::NOTHING
+    }
+
     pub(super) fn position(&self) -> Time {
         self.state.marks.position
     }
@@ -90,6 +95,7 @@ impl Stage {
             Vec::from_iter(program.rules.iter().map(|r| (r.name.clone(), r.version)))
         };
         if versions(old) != versions(new) {
+            self.outlet.hand_over(&self.state.engine, new, self.position(), cx);
             self.state.change(new, cx)?;
             self.stop_reading(cx);
         }
@@ -99,10 +105,10 @@ impl Stage {
 
     fn stop_reading(&mut self, cx: &mut Context) {
         let position = self.position();
-        let idle = Tap::open(&Flow::Merge(Vec::new()), position, Opening::at(position), cx);
+        let idle = Tap::idle(position, cx);
         std::mem::replace(&mut self.tap, idle).close(cx);
         self.drop_shadow(cx);
-        self.set_stalled(false, cx);
+        self.set_stalled(None, cx);
     }
 
     /// Ends it for good. Its results stay.
@@ -153,7 +159,7 @@ impl Stage {
             true => stage
                 .input
                 .without(&|source| self.watch.is_given_up(source))
-                .unwrap_or(Flow::Merge(Vec::new())),
+                .unwrap_or(Flow::NOTHING),
             false => stage.input.clone(),
         };
         let whole = written_streams(stage, marks);
@@ -169,12 +175,15 @@ impl Stage {
         if let Some(shadow) = &mut self.shadow {
             shadow.review(is_held_up, &self.watch, &self.outlet, cx);
         }
-        self.set_stalled(is_held_up, cx);
+        self.set_stalled(Some(is_held_up), cx);
         Ok(())
     }
 
-    fn set_stalled(&self, is_stalled: bool, cx: &mut Context) {
-        for (_, stream) in self.outlet.streams() {
+    /// `is_held_up` is none for a stage that does not run, whose readers simply wait.
+    fn set_stalled(&self, is_held_up: Option<bool>, cx: &mut Context) {
+        for ((_, stream), status) in self.outlet.streams().zip(self.state.engine.status()) {
+            let is_stalled =
+                is_held_up.is_some_and(|is_held_up| is_held_up || status.overloaded.is_some());
             let changed =
                 if is_stalled { cx.stalled.insert(stream) } else { cx.stalled.remove(&stream) };
             cx.local_revision += u64::from(changed);
@@ -190,10 +199,10 @@ impl Stage {
     fn feed(&mut self, mut batch: Batch, gaps: Vec<Gap>, cx: &mut Context) {
         let (stage, marks) = (&self.outlet.assignment.stage, &self.state.marks);
         let from = marks.position;
-        let is_history = |gap: &Gap| written_streams(stage, marks).contains(&gap.stream);
-        let matters = |gap: &Gap| {
-            gap.clipped(if is_history(gap) { Time::MIN } else { marks.began }, Time::MAX)
-        };
+        // A table remembers what its writers missed, however long ago.
+        let earliest =
+            if written_streams(stage, marks).is_empty() { marks.began } else { Time::MIN };
+        let matters = |gap: &Gap| gap.clipped(earliest, Time::MAX);
         let gaps: Vec<Gap> = gaps.iter().filter_map(matters).collect();
         if !gaps.is_empty() {
             self.watch.add_gaps(gaps, cx);
@@ -202,6 +211,9 @@ impl Stage {
         admit(&mut batch, stage, marks);
         self.state.feed(&batch, &stage.program, cx);
         self.outlet.publish(&mut self.state.engine, from, &self.doubtful, cx);
+        if self.state.engine.status().iter().any(|rule| rule.overloaded.is_some()) {
+            self.reviewed = None;
+        }
         self.glance.take_if(|glance| *glance <= batch.until);
     }
 
@@ -262,7 +274,7 @@ impl Stage {
             unsettled: cx.ledger.unsettled().of(&self.id(), &status.rule).0 as u64,
             absent: self.watch.awaited_nodes().iter().map(ToString::to_string).collect(),
             provisional: self.shadow.is_some(),
-            blind: self.watch.is_blind() || stage.input == Flow::Merge(Vec::new()),
+            blind: self.watch.is_blind() || !self.has_input(),
             overloaded: status.overloaded.map(|overload| overload.to_string()),
             gaps: self.gaps().iter().map(ToString::to_string).collect(),
         })

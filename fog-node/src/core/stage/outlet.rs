@@ -1,8 +1,10 @@
 //! Writes a stage's results: to its rules' streams, and to the ledger.
 
+use std::collections::BTreeMap;
+
 use fogcep_engine::Engine;
 use fogcep_engine::columns::{Origin, Results};
-use fogcep_language::rules::Rule;
+use fogcep_language::rules::{Program, Rule};
 use fogcep_language::{Duration, Name, Time};
 use fogcep_plan::{Assignment, Gap, scoped};
 
@@ -58,6 +60,7 @@ impl Outlet {
         doubtful: &[Gap],
         cx: &mut Context,
     ) {
+        let mut ends = BTreeMap::new();
         for results in Vec::from_iter(engine.drain_batches()) {
             let Some((_, stream, mut emission)) = self.prepare(results, Time::MIN, cx) else {
                 continue;
@@ -74,13 +77,41 @@ impl Outlet {
                     .iter()
                     .for_each(|part| cx.ledger.emit(&mut cx.journal, part));
             }
+            ends.extend(emission.events.times.last().map(|last| (stream.clone(), last.next())));
             emission.events.stream = stream;
             cx.journal.append(emission.events);
         }
-        for (rule, stream) in self.streams() {
+        for ((rule, stream), status) in self.streams().zip(engine.status()) {
             let until = engine.results_until(&rule.name);
-            cx.journal.advance(&stream, until, false);
+            // To its readers a stopped rule must look absent, and not silent.
+            if status.overloaded.is_none() {
+                cx.journal.advance(&stream, until, false);
+            } else if let Some(last) = ends.get(&stream) {
+                cx.journal.advance(&stream, *last, false);
+            }
             cx.ledger.retract_before(&mut cx.journal, &self.stage_id(), &rule.name, until);
+        }
+    }
+
+    /// New versions of its rules take over at `position`. Their readers must learn what the streams
+    /// lack: the columns that are new, and all since a rule was stopped.
+    pub(super) fn hand_over(
+        &self,
+        engine: &Engine,
+        new: &Program,
+        position: Time,
+        cx: &mut Context,
+    ) {
+        for ((old, stream), status) in self.streams().zip(engine.status()) {
+            let fields = new.rule(&old.name).into_iter().flat_map(|rule| rule.fields.iter());
+            for field in fields.filter(|field| !old.fields.contains(field)) {
+                cx.holes.add_field(&mut cx.journal, &stream, field, position);
+            }
+            if status.overloaded.is_some() {
+                let (node, from) = (cx.settings.name.clone(), cx.journal.progress(&stream));
+                let gap = Gap { node, stream: stream.clone(), from, until: position };
+                cx.holes.add(&mut cx.journal, &stream, gap);
+            }
         }
     }
 
@@ -94,7 +125,7 @@ impl Outlet {
         gaps.iter_mut()
             .for_each(|gap| gap.until = reach.map_or(Time::MAX, |reach| gap.until + reach));
         self.streams()
-            .for_each(|(_, stream)| cx.holes.replace(&mut cx.journal, &stream, gaps.clone()));
+            .for_each(|(_, stream)| cx.holes.set_doubtful(&mut cx.journal, &stream, gaps.clone()));
         gaps
     }
 }

@@ -47,12 +47,7 @@ impl Shadow {
         cx.local_revision += 1;
         Ok(Self {
             engine: state.copy_engine(&stage.program, cx)?,
-            tap: Tap::open(
-                &Flow::Merge(Vec::new()),
-                marks.position,
-                Opening::at(marks.position),
-                cx,
-            ),
+            tap: Tap::idle(marks.position, cx),
             estimator: Estimator::new(std::mem::take(&mut marks.sensors)),
             marks,
             missing: BTreeSet::new(),
@@ -70,10 +65,7 @@ impl Shadow {
     ) {
         let stage = &outlet.assignment.stage;
         let flow = cx.fitted(
-            stage
-                .input
-                .without(&|source| watch.is_skipped(source))
-                .unwrap_or(Flow::Merge(Vec::new())),
+            stage.input.without(&|source| watch.is_skipped(source)).unwrap_or(Flow::NOTHING),
         );
         let whole = written_streams(stage, &self.marks);
         let opening = Opening { previews: true, ..opening(stage, &self.marks, &whole) };

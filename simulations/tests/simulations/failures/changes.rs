@@ -182,7 +182,7 @@ fn a_refused_change_and_a_dry_run_change_nothing() {
         matches!(cloud.apply(&edit("STREAM A (k INT);")), Err(Refused::Rules(_))),
         "`r` needs `v`"
     );
-    assert!(matches!(cloud.remove(&["r".into()]), Err(Refused::Rules(_))), "`s` needs `r`");
+    assert!(cloud.remove(&["r".into()]).unwrap_err().to_string().starts_with("`s` reads `r`"));
     assert!(
         cloud
             .apply(&edit("RULE t SELECT v FROM A SEND TO mqtt;"))
@@ -220,4 +220,73 @@ fn one_rules_results_are_found_by_cursor_also_after_the_index_is_lost() {
         assert_eq!([cursors(0), cursors(1), cursors(5002)], [vec![1, 5002], vec![5002], vec![]]);
         fleet.then("cloud", Change::Crash).then("cloud", Change::Restart).at(10);
     }
+}
+
+#[test]
+fn a_table_that_an_edit_brings_in_survives_a_crash() {
+    let rules = |limit: &str| {
+        format!(
+            "{STREAMS} TABLE limits (k INT KEY, v INT); RULE set SELECT k, v FROM B UPSERT INTO limits;
+             RULE r SELECT v FROM A WHERE v > {limit};"
+        )
+    };
+    let mut fleet = History::with_streams(two_gateways(), &rules("100"));
+    fleet
+        .at(1)
+        .event("one", "B", 7, 5)
+        .at(2)
+        .event("one", "A", 7, 200)
+        .at(10)
+        .reapply(&rules("limits[k].v"));
+    fleet
+        .at(20)
+        .event("one", "A", 7, 6)
+        .at(30)
+        .then("cloud", Change::Crash)
+        .then("cloud", Change::Restart);
+    fleet.at(60).event("one", "A", 7, 7).at(61);
+    assert_eq!(fleet.lines()[2..], ["final r 20: 6", "final r 60: 7"]);
+}
+
+#[test]
+fn a_new_rule_sees_what_gateways_wrote_to_its_table() {
+    let writer = "TABLE limits (k INT KEY, v INT); RULE set SELECT k, v FROM B UPSERT INTO limits AT EACH NODE;";
+    let mut fleet = History::of(two_gateways(), writer);
+    fleet.at(1).event("one", "B", 7, 5).at(100);
+    fleet
+        .coordinator()
+        .unwrap()
+        .apply(&edit("RULE r SELECT v FROM A WHERE v > limits[k].v;"))
+        .unwrap();
+    assert_eq!(fleet.at(200).event("two", "A", 7, 6).at(201).lines()[1..], ["final r 200: 6"]);
+}
+
+#[test]
+fn a_rule_that_leaves_its_gateways_counts_nothing_twice_and_says_what_it_lost() {
+    let rule = |at: &str| format!("{STREAMS} RULE r SELECT v FROM A PATIENCE 1 HOUR {at};");
+    let mut fleet = History::with_streams(two_gateways(), &rule("AT EACH NODE"));
+    fleet.then("one", Change::Cut).at(10).event("one", "A", 0, 1).at(20).reapply(&rule(""));
+    fleet.at(30).event("one", "A", 0, 2).at(40).then("one", Change::Heal).at(70);
+    assert_eq!(fleet.sorted_lines(), ["final r 10: 1 one", "final r 30: 2"]);
+    fleet.assert_state("r", RuleState::Exact, "it is missing");
+}
+
+#[test]
+fn a_column_that_a_cut_gateway_did_not_compute_is_a_gap() {
+    let rules = |columns: &str, filter: &str| {
+        format!(
+            "{STREAMS} RULE u SELECT {columns} FROM A AT EACH NODE;
+             RULE d SELECT count(*) AS n FROM u WHERE {filter} WINDOW TUMBLING 1 MINUTE PATIENCE 1 HOUR;"
+        )
+    };
+    let mut fleet = History::with_streams(two_gateways(), &rules("k", "k > 0"));
+    fleet.then("one", Change::Cut).at(10).reapply(&rules("k, v", "v > 0"));
+    fleet
+        .at(20)
+        .event("one", "A", 1, 1)
+        .event("two", "A", 1, 1)
+        .at(70)
+        .then("one", Change::Heal)
+        .at(100);
+    assert_eq!(fleet.sorted_lines()[0], "final d 60: 1 without one");
 }

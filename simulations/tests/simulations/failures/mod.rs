@@ -5,6 +5,7 @@
 mod changes;
 mod clocks;
 mod crashes;
+mod limits;
 mod matching;
 mod outages;
 
