@@ -171,7 +171,8 @@ impl Lane {
         let new =
             || self.pending.iter().zip(old_lengths).map(|(events, &old)| &events.times[old..]);
         let steps_back = new().any(|times| times.first().is_some_and(|&first| first < self.until));
-        self.jitters |= steps_back || self.pending.iter().any(|events| !events.times.is_sorted());
+        // Without jitter, what was pending before is sorted and ends at `until`.
+        self.jitters |= steps_back || new().any(|times| !times.is_sorted());
         if !self.jitters {
             return new().filter_map(<[Time]>::last).max().copied().unwrap_or(Time::MIN);
         }
