@@ -63,14 +63,17 @@ def skew(fogcep: Fogcep, rows: int) -> None:
 
 def drift(fogcep: Fogcep, rows: int) -> None:
     """The rare stream changes halfway: `auto` against each order that never changes."""
-    rules, file = STREAMS + sequence(RISING, 20), data.drifting(rows)
-    runs = {"auto": fogcep.measure(rules, file)}
-    for order in map(",".join, permutations("abc")):
-        runs[order] = fogcep.measure(rules, file, f"--order={order}")
-    measure.require_agreement("drift", runs)
-    print_header("C rare, then A: order", "M events/s", "auto is")
-    for name, run in runs.items():
-        print_row(name, run.rate(rows), f"{run.seconds / runs['auto'].seconds:.2f}x")
+    rules = STREAMS + sequence(RISING, 20)
+    # From A to B the best order changes. From C to A it does not, and `auto` can at most tie.
+    for first, second in (("A", "B"), ("C", "A")):
+        file = data.drifting(rows, first, second)
+        runs = {"auto": fogcep.measure(rules, file)}
+        for order in map(",".join, permutations("abc")):
+            runs[order] = fogcep.measure(rules, file, f"--order={order}")
+        measure.require_agreement(f"drift from {first} to {second}", runs)
+        print_header(f"{first} rare, then {second}: order", "M events/s", "auto is")
+        for name, run in runs.items():
+            print_row(name, run.rate(rows), f"{run.seconds / runs['auto'].seconds:.2f}x")
 
 
 def many_rules(fogcep: Fogcep, rows: int) -> None:

@@ -23,10 +23,11 @@ def skewed(rows: int, one_in: int = 1_000) -> Path:
     return _cached(f"skewed-{one_in}-{rows}", lambda: _rows(rows, lambda _: types))
 
 
-def drifting(rows: int) -> Path:
-    """C is rare in the first half, and A in the second."""
-    halves = _with_rare("C", 1_000), _with_rare("A", 1_000)
-    return _cached(f"drifting-{rows}", lambda: _rows(rows, lambda row: halves[2 * row // rows]))
+def drifting(rows: int, first: str, second: str) -> Path:
+    """One stream is rare in the first half, and another in the second."""
+    halves = _with_rare(first, 1_000), _with_rare(second, 1_000)
+    name = f"drifting-{first}{second}-{rows}"
+    return _cached(name, lambda: _rows(rows, lambda row: halves[2 * row // rows]))
 
 
 def keyed(rows: int, keys: int) -> Path:
