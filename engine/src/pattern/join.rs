@@ -30,6 +30,11 @@ impl Join {
         Self { scans: order.iter().map(scan).collect() }
     }
 
+    /// The variable that it binds first, if it looks for that by partition alone.
+    pub(super) fn first_by_partition(&self) -> Option<usize> {
+        self.scans.first()?.by_partition()
+    }
+
     /// Visits each way to extend the binding.
     #[inline]
     pub(super) fn run(

@@ -26,7 +26,12 @@ pub(crate) struct Ring<H> {
 impl<H: Copy> Ring<H> {
     /// For rows of `width` cells.
     pub(crate) fn new(width: usize) -> Self {
-        Self { headers: Vec::new(), rows: Rows::new(width), start: 0, end: 0 }
+        Self::starting_at(width, 0)
+    }
+
+    /// Its first row will get that position.
+    pub(crate) fn starting_at(width: usize, start: Position) -> Self {
+        Self { headers: Vec::new(), rows: Rows::new(width), start, end: start }
     }
 
     /// The position of the oldest row.
@@ -155,18 +160,30 @@ impl<H: Copy> Ring<H> {
     /// Drops the oldest rows for which `is_old` holds. It must hold for no later one.
     #[inline]
     pub(crate) fn pop_old(&mut self, is_old: impl Fn(&H) -> bool) {
-        let is_old = |ring: &Self, rows: u64| {
-            rows <= ring.len() as u64 && is_old(ring.header(ring.start + rows - 1))
-        };
-        let mut rows = 1;
-        while is_old(self, rows) {
-            self.start += rows;
+        self.start = self.end_of_old(is_old);
+    }
+
+    /// Where [`Ring::pop_old`] would make it start.
+    #[inline]
+    pub(crate) fn end_of_old(&self, is_old: impl Fn(&H) -> bool) -> Position {
+        let is_old_before = |end: Position| end <= self.end && is_old(self.header(end - 1));
+        let (mut end, mut rows) = (self.start, 1);
+        while is_old_before(end + rows) {
+            end += rows;
             rows *= 2;
         }
         while rows > 1 {
             rows /= 2;
-            self.start += if is_old(self, rows) { rows } else { 0 };
+            end += if is_old_before(end + rows) { rows } else { 0 };
         }
+        end
+    }
+
+    /// Drops the rows before that position, which is not beyond the end.
+    #[inline]
+    pub(crate) fn pop_to(&mut self, position: Position) {
+        debug_assert!(position <= self.end);
+        self.start = self.start.max(position);
     }
 
     /// Drops the oldest row.
@@ -222,7 +239,7 @@ impl<'de, H: Copy + Deserialize<'de>> Deserialize<'de> for Ring<H> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (width, start, rows) =
             <(usize, Position, Vec<(H, Vec<Cell>)>)>::deserialize(deserializer)?;
-        let mut ring = Self { start, end: start, ..Self::new(width) };
+        let mut ring = Self::starting_at(width, start);
         for (header, mut cells) in rows {
             ring.push(header, |row| row.swap_with_slice(&mut cells));
         }

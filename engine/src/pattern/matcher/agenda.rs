@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::operator::Step;
 use crate::pattern::model::Side;
-use crate::pattern::store::{Buffer, Head, Held};
+use crate::pattern::store::{Buffer, Head, Held, Lookup};
 use crate::state::Position;
 
 /// One of a rule's buffers, and who waits for its events.
@@ -19,6 +19,8 @@ pub(super) struct Listener {
     pub(super) firsts: SmallVec<[usize; 2]>,
     /// The goals whose automata take them, each with the place in its chain.
     pub(super) arrivals: Vec<(usize, usize)>,
+    /// The buffer in which all who wait look first, by partition alone, if there is such a one.
+    pub(super) partner: Option<usize>,
     /// The events whose deadlines are still to come, by deadline. They follow from the buffer.
     pending: VecDeque<(Time, Position)>,
     /// The end of the log after the last step.
@@ -37,7 +39,7 @@ pub(super) struct Item {
 impl Listener {
     pub(super) fn new(buffer: Held) -> Self {
         let (lasts, firsts, arrivals, pending) = Default::default();
-        Self { buffer, lasts, firsts, arrivals, pending, seen: 0 }
+        Self { buffer, lasts, firsts, arrivals, partner: None, pending, seen: 0 }
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
@@ -52,16 +54,23 @@ impl Listener {
     #[inline]
     pub(super) fn gather(
         &mut self,
-        (listener, buffer): (u32, &Buffer),
+        (listener, buffers): (u32, &[Buffer]),
         (step, window): (&Step<'_>, Duration),
         replays: bool,
         items: &mut Vec<Item>,
     ) {
-        let log = buffer.log();
+        let log = buffers[self.buffer.number].log();
         let new = std::mem::replace(&mut self.seen, log.end()).max(log.start())..log.end();
         let item = |event| Item { time: log.header(event).time, event, listener, side: Side::Last };
         if replays && !self.arrivals.is_empty() {
             items.extend((log.start()..log.end()).map(item));
+        } else if let Some(partner) = self.partner.map(|number| &buffers[number]) {
+            let may_join = |&event: &Position| {
+                partner.may_have(&Lookup::Partition, log.header(event).partition)
+            };
+            items.extend(
+                new.clone().filter(may_join).map(item).filter(|item| item.time >= step.from),
+            );
         } else if !self.lasts.is_empty() || !self.arrivals.is_empty() {
             items.extend(new.clone().map(item).filter(|item| item.time >= step.from));
         }

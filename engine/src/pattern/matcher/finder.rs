@@ -110,6 +110,12 @@ impl Finder {
         }
     }
 
+    /// The buffer in which a pin's partition must have an event for the search to go any further.
+    pub(super) fn first_searched(&self, model: &Model) -> Option<usize> {
+        let Running::Join(join) = &self.running else { return None };
+        Some(model.variables[join.first_by_partition()?].buffer)
+    }
+
     /// What its runs or tuples take.
     pub(super) fn stored_bytes(&self, store: &Store) -> usize {
         match &self.running {

@@ -146,6 +146,10 @@ impl Matcher {
                     listener.arrivals.extend(inputs.map(|(_, place)| (number, place)));
                 }
             }
+            listener.partner = match (&listener.lasts[..], listener.arrivals.is_empty()) {
+                (&[sole], true) => self.finders[sole].first_searched(&self.model),
+                _ => None,
+            };
         }
         self.stores = self.finders.iter().any(|finder| finder.plan.stores());
     }
@@ -240,8 +244,7 @@ impl Matcher {
         let Self { listeners, agenda, .. } = self;
         agenda.clear();
         for (number, listener) in (0..).zip(listeners.iter_mut()) {
-            let buffer = &store.buffers[listener.buffer.number];
-            listener.gather((number, buffer), (step, self.model.window), is_stale, agenda);
+            listener.gather((number, &store.buffers), (step, self.model.window), is_stale, agenda);
         }
         let head = |item: &Item| {
             store.buffers[listeners[item.listener as usize].buffer.number].head(item.event)

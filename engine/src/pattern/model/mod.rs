@@ -15,7 +15,7 @@ pub(super) use self::formula::{Compiler, Formula, Inputs, Read, Term, of_one_eve
 pub(super) use self::goal::{Goal, Side};
 use self::shape::Standing;
 use super::set::Set;
-use super::store::{Held, Store, Wanted};
+use super::store::{Held, Lookup, Store, Wanted};
 use crate::operator::Wiring;
 
 /// All that is known about a pattern's variables.
@@ -47,7 +47,7 @@ pub(super) struct Variable {
 /// A buffer and its index by partition.
 pub(super) struct Source {
     pub(super) buffer: usize,
-    pub(super) index: Held,
+    pub(super) index: Lookup,
 }
 
 /// The events that end a repetition: those of the source of which the formula, if any, is true.

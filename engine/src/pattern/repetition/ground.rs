@@ -83,7 +83,7 @@ impl<'a> Ground<'a> {
         match &self.fixed[variable].first {
             Err(Missing::Unbound) => return &[],
             Ok(event) if !own.is_repeated => {
-                return cx.buffer(variable).narrow(std::slice::from_ref(event), &span);
+                return span.narrow(std::slice::from_ref(event), cx.buffer(variable).log());
             }
             _ => {}
         }

@@ -9,7 +9,7 @@ use fogcep_language::Time;
 
 use super::{Context, Missing, Scene, Seen, Trial};
 use crate::pattern::model::{Formula, Model, Term};
-use crate::pattern::store::{Buffer, Cut, Head, Held, Key, Span};
+use crate::pattern::store::{Buffer, Cut, Found, Head, Key, Lookup, Span};
 use crate::state::Position;
 
 /// What a part of a candidate can tell.
@@ -22,7 +22,7 @@ pub(in crate::pattern) enum Truth {
 
 /// The way to those events of a variable's buffer that meet some equalities.
 pub(in crate::pattern) struct Access {
-    index: Held,
+    index: Lookup,
     probes: Vec<Arc<Formula>>,
 }
 
@@ -73,17 +73,23 @@ pub(in crate::pattern) struct Gaps<'a, S> {
     pub(in crate::pattern) scene: &'a S,
 }
 
-impl<'a, S: Scene> Gaps<'a, S> {
-    /// The variable's events in a span that could qualify.
+impl<S: Scene> Gaps<'_, S> {
+    /// Whether `test` holds for one of the variable's events in a span that could qualify.
     #[inline]
-    pub(in crate::pattern) fn rows(
+    fn any(
         &self,
         variable: usize,
         access: &Access,
         span: &Span,
-    ) -> &'a [Position] {
-        let key = access.key(self.cx, self.partition, self.scene);
-        key.map_or(&[], |key| access.rows(self.cx.buffer(variable), key, span))
+        test: impl FnMut(&Position) -> bool,
+    ) -> bool {
+        access.key(self.cx, self.partition, self.scene).is_some_and(|key| {
+            self.cx
+                .buffer(variable)
+                .find(&access.index, key, span, &mut Found::new())
+                .iter()
+                .any(test)
+        })
     }
 
     /// Whether an event of the variable's buffer qualifies, with `previous` as the element before.
@@ -133,7 +139,7 @@ impl<'a, S: Scene> Gaps<'a, S> {
         previous: Seen<Position>,
     ) -> bool {
         let buffer = self.cx.buffer(variable);
-        self.rows(variable, access, &between(from, step, buffer.stream())).iter().any(|&event| {
+        self.any(variable, access, &between(from, step, buffer.stream()), |&event| {
             self.qualifies(variable, event, previous) == Truth::Yes
                 && self.is_taken(variable, buffer.head(event)) == Truth::No
         })
@@ -217,7 +223,7 @@ impl<'a, S: Scene> Gaps<'a, S> {
                 _ => return false,
             }
         }
-        self.rows(variable, access, &span).iter().any(|&event| {
+        self.any(variable, access, &span, |&event| {
             self.qualifies(variable, event, Err(Missing::Unbound)) == Truth::Yes
                 && is_inside(buffer.head(event)) == Truth::No
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Check, Context, Direction, Flow, Gaps, Skeleton, Test, Window};
 use crate::pattern::model::{Goal, Model, Term};
 use crate::pattern::set::Set;
-use crate::pattern::store::{Buffer, Cut, Held, Key, Terms};
+use crate::pattern::store::{Buffer, Cut, Found, Key, Lookup, Terms};
 use crate::state::Position;
 
 /// Is given each binding that a search finds, and may use its other variables as it likes.
@@ -214,7 +214,7 @@ pub(in crate::pattern) struct Scan {
     variable: usize,
     link: Link,
     direction: Direction,
-    index: Held,
+    index: Lookup,
 }
 
 impl Scan {
@@ -223,6 +223,12 @@ impl Scan {
         let variable = link.new.sole().expect("a scan binds one variable");
         let index = buffers[model.variables[variable].buffer].hold_index(link.terms());
         Self { variable, direction: link.direction(), link, index }
+    }
+
+    /// Its variable, if it looks for nothing but the partition.
+    #[inline]
+    pub(in crate::pattern) fn by_partition(&self) -> Option<usize> {
+        matches!(self.index, Lookup::Partition).then_some(self.variable)
     }
 
     /// Visits the binding with each event in the window that joins it.
@@ -235,9 +241,10 @@ impl Scan {
     ) -> Flow {
         cx.spend(1)?;
         let (buffer, partition) = (cx.buffer(self.variable), window.partition());
-        let listed =
-            self.link.wanted(cx, partition, binding).map(|key| buffer.listed(&self.index, key));
-        let Some(listed @ [_, ..]) = listed else { return Ok(()) };
+        let wanted = self.link.wanted(cx, partition, binding);
+        let Some(key) = wanted.filter(|&key| buffer.may_have(&self.index, key)) else {
+            return Ok(());
+        };
         let mut span = window.span(self.variable, buffer.stream(), false);
         for &(earlier, later) in &self.link.order {
             if later == self.variable {
@@ -246,7 +253,8 @@ impl Scan {
                 span.end_by(Cut::before(cx.head(later, binding[later]), buffer.stream()));
             }
         }
-        let mut events = buffer.narrow(listed, &span).iter();
+        let mut found = Found::new();
+        let mut events = buffer.find(&self.index, key, &span, &mut found).iter();
         while let Some(&event) = self.direction.next(&mut events) {
             cx.spend(1)?;
             if self.link.opens

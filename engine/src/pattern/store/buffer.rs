@@ -4,11 +4,12 @@ use fogcep_language::rules::Column;
 use fogcep_language::{Duration, Time};
 
 use super::index::Indexes;
-use super::{Head, Held, Key, Lease, Span, Terms, Wanted};
+use super::partitions::Partitions;
+use super::{Found, Head, Held, Key, Lease, Span, Terms, Wanted};
 use crate::columns::{Data, Events};
 use crate::expr::Faults;
 use crate::filter::Subscription;
-use crate::operator::Selected;
+use crate::operator::{Selected, Step};
 use crate::state::{Cell, Position, Projection, Ring};
 
 /// A log of events in their order of arrival, and indexes that list them in the language's order.
@@ -24,18 +25,29 @@ pub(in crate::pattern) struct Buffer {
     /// How long before a step its readers may still look.
     pub(super) horizon: Duration,
     pub(super) log: Ring<Head>,
+    /// None until someone searches by partition alone.
+    partitions: Option<Partitions>,
     pub(super) indexes: Indexes,
     /// For the ticks of a partitioned rule, the buffers that tell which partitions there are.
     pub(super) audience: Vec<usize>,
-    /// The last step that it took in.
-    pub(super) step: u64,
+    /// The last step whose events it took, and the last in which a reader had it filed.
+    pub(super) taken_in: u64,
+    pub(super) filed_in: u64,
+    /// The likely cutoff of the next step, and where the log will then start.
+    next_expiry: Option<(Time, Position)>,
     pub(super) lease: Lease,
     readers: usize,
     /// The end of the last backfill. From here on, the log is in order and follows all before.
     ordered_from: Position,
-    /// Finds repeats, from the first backfill on.
-    by_partition: Option<Held>,
     memory_bytes: usize,
+}
+
+/// One way to search a buffer.
+#[derive(Clone)]
+pub(in crate::pattern) enum Lookup {
+    Partition,
+    /// By partition, and by one side of some equalities.
+    Index(Held),
 }
 
 impl Buffer {
@@ -47,13 +59,15 @@ impl Buffer {
             projection: Projection::default(),
             horizon: Duration::ZERO,
             log: Ring::new(0),
+            partitions: None,
             indexes: Indexes::default(),
             audience: wanted.audience.into(),
-            step: 0,
+            taken_in: 0,
+            filed_in: 0,
+            next_expiry: None,
             lease: Lease::default(),
             readers: 0,
             ordered_from: 0,
-            by_partition: None,
             memory_bytes: 0,
         }
     }
@@ -74,8 +88,12 @@ impl Buffer {
         self.horizon = self.horizon.max(horizon);
     }
 
-    pub(in crate::pattern) fn hold_index(&mut self, terms: Terms) -> Held {
-        self.indexes.hold(terms)
+    pub(in crate::pattern) fn hold_index(&mut self, terms: Terms) -> Lookup {
+        if !terms.is_empty() {
+            return Lookup::Index(self.indexes.hold(terms));
+        }
+        self.partitions.get_or_insert_default();
+        Lookup::Partition
     }
 
     #[inline]
@@ -117,38 +135,43 @@ impl Buffer {
         self.memory_bytes
     }
 
+    /// False only if the key has no event. It is much cheaper than a search.
+    #[inline]
+    pub(in crate::pattern) fn may_have(&self, lookup: &Lookup, key: Key) -> bool {
+        match lookup {
+            Lookup::Partition => self.partitions().may_have(key, &self.log),
+            Lookup::Index(_) => true,
+        }
+    }
+
     /// The key's events in a span, in order. The span must not begin before the horizon.
     #[inline]
-    pub(in crate::pattern) fn rows(&self, index: &Held, key: Key, span: &Span) -> &[Position] {
-        self.narrow(self.listed(index, key), span)
-    }
-
-    /// The key's events in order, of which the first may have expired.
-    #[inline]
-    pub(in crate::pattern) fn listed(&self, index: &Held, key: Key) -> &[Position] {
-        self.indexes.lists(index).get(key)
-    }
-
-    /// Those of the listed events that lie in a span.
-    #[inline]
-    pub(in crate::pattern) fn narrow<'a>(
-        &self,
-        rows: &'a [Position],
+    pub(in crate::pattern) fn find<'a>(
+        &'a self,
+        lookup: &Lookup,
+        key: Key,
         span: &Span,
+        found: &'a mut Found,
     ) -> &'a [Position] {
-        let start = self.log.start();
-        let is_early = |&event: &Position| event < start || span.from.is_past(self.head(event));
-        let rows = if rows.first().is_some_and(is_early) {
-            &rows[rows.partition_point(is_early)..]
-        } else {
-            rows
-        };
-        match rows.last() {
-            Some(&last) if !span.to.is_past(self.head(last)) => {
-                &rows[..rows.partition_point(|&p| span.to.is_past(self.head(p)))]
-            }
-            _ => rows,
+        match lookup {
+            Lookup::Partition => self.partitions().find((key, span), &self.log, found),
+            Lookup::Index(_) => self.rows(lookup, key, span),
         }
+    }
+
+    /// As [`Buffer::find`], for a reader that holds on to them. The buffer then keeps lists.
+    #[inline]
+    pub(in crate::pattern) fn rows(&self, lookup: &Lookup, key: Key, span: &Span) -> &[Position] {
+        let lists = match lookup {
+            Lookup::Partition => self.partitions().lists(&self.log),
+            Lookup::Index(index) => self.indexes.lists(index),
+        };
+        span.narrow(lists.get(key), &self.log)
+    }
+
+    #[inline]
+    fn partitions(&self) -> &Partitions {
+        self.partitions.as_ref().expect("they came with the lookup")
     }
 
     /// Drops what no step from that time on can need.
@@ -160,15 +183,29 @@ impl Buffer {
         {
             self.log.pop();
         }
-        if self.log.start() >= self.ordered_from {
-            self.log.pop_old(|head| head.time < cutoff);
+        match self.next_expiry.take() {
+            _ if self.log.start() < self.ordered_from => {}
+            Some((expected, start)) if expected == cutoff => self.log.pop_to(start),
+            _ => self.log.pop_old(|head| head.time < cutoff),
         }
         self.log.shrink();
     }
 
+    /// Takes the step's events, and does what can be done while they are in the cache.
+    #[inline]
+    pub(super) fn take_step(&mut self, step: &Step<'_>, from: Time) {
+        self.expire(from);
+        // Its readers may have begun at different times, so each passes by what came before.
+        self.take(step.selected_from(Time::MIN, self.subscription), from);
+        self.file_partitions();
+        let cutoff = step.until - self.horizon;
+        self.next_expiry = (self.log.start() >= self.ordered_from)
+            .then(|| (cutoff, self.log.end_of_old(|head| head.time < cutoff)));
+    }
+
     /// Appends the events of a step that starts at `from`.
     #[inline]
-    pub(super) fn take(&mut self, Selected { events, rows }: Selected<'_>, from: Time) {
+    fn take(&mut self, Selected { events, rows }: Selected<'_>, from: Time) {
         if rows.is_empty() {
             return;
         }
@@ -201,7 +238,7 @@ impl Buffer {
 
     #[cold]
     fn take_backfill(&mut self, events: &Events, rows: &[u32], cutoff: Time) {
-        let index = self.by_partition.take().unwrap_or_else(|| self.indexes.hold(Vec::new()));
+        let index = self.hold_index(Vec::new());
         self.file(&Faults::default());
         let (end, mut cell) = (self.log.end(), Cell::Null);
         for repeats in rows.chunk_by(|&a, &b| events.id(a as usize) == events.id(b as usize)) {
@@ -218,7 +255,6 @@ impl Buffer {
         if self.log.end() > end {
             self.ordered_from = self.log.end();
         }
-        self.by_partition = Some(index);
     }
 
     #[inline]
@@ -238,32 +274,38 @@ impl Buffer {
     /// Brings the indexes up to date.
     #[inline]
     pub(super) fn file(&mut self, faults: &Faults) {
-        let Self { log, indexes, ordered_from, .. } = self;
+        self.file_partitions();
+        let Self { log, partitions, indexes, ordered_from, .. } = self;
         let (start, end) = (log.start(), log.end());
         for index in indexes.in_use(end) {
             index.lists.sweep(start, end);
             for position in index.seen.max(start)..end {
-                let head = log.header(position);
-                let key = index.terms.iter().try_fold(head.partition, |key, (_, term)| {
+                let partition = log.header(position).partition;
+                let key = index.terms.iter().try_fold(partition, |key, (_, term)| {
                     term.extend(key, log.cells(position), faults)
                 });
-                let Some(key) = key else { continue };
-                let list = index.lists.with_room(key, start);
-                if position >= *ordered_from {
-                    list.push(position);
-                } else {
-                    let is_earlier =
-                        |&own: &Position| own < start || log.header(own).precedes(head);
-                    list.insert(list.iter().rposition(is_earlier).map_or(0, |at| at + 1), position);
+                if let Some(key) = key {
+                    index.lists.file(key, position, log, *ordered_from);
                 }
             }
             index.seen = end;
         }
-        self.memory_bytes = self.log.memory_bytes() + self.indexes.memory_bytes();
+        self.memory_bytes = log.memory_bytes()
+            + indexes.memory_bytes()
+            + partitions.as_ref().map_or(0, Partitions::memory_bytes);
+    }
+
+    #[inline]
+    fn file_partitions(&mut self) {
+        if let Some(partitions) = &mut self.partitions {
+            partitions.file(&self.log, self.ordered_from);
+        }
     }
 
     pub(super) fn clear(&mut self) {
         self.log = Ring::new(self.projection.width());
+        self.partitions = self.partitions.take().map(|_| Partitions::default());
+        self.next_expiry = None;
         self.indexes.clear();
     }
 }

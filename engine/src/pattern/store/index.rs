@@ -1,8 +1,6 @@
-//! The rows of a log by partition, and by the values that equalities look for.
+//! The rows of a log by partition and by the values that equalities look for.
 
 use std::sync::Arc;
-
-use smallvec::SmallVec;
 
 use super::{Held, Lease, Lists};
 use crate::pattern::model::Term;
@@ -32,7 +30,7 @@ impl Index {
 
 /// The indexes of one log.
 #[derive(Default)]
-pub(super) struct Indexes(SmallVec<[Index; 1]>);
+pub(super) struct Indexes(Vec<Index>);
 
 impl Indexes {
     pub(super) fn hold(&mut self, terms: Terms) -> Held {

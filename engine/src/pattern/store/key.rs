@@ -38,6 +38,12 @@ impl Key {
         Some(if self == Self::NONE { next } else { self.then(next) })
     }
 
+    /// A hash whose high bits are good. It is quick, and no defence against chosen keys.
+    #[inline]
+    pub(super) fn scattered(self) -> u64 {
+        (self.0 ^ self.1.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
     fn of_other(value: &Value) -> Self {
         match value {
             Value::Point(Point { latitude, longitude }) => {

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::Key;
-use crate::state::Position;
+use super::{Head, Key};
+use crate::state::{Position, Ring};
 
 /// A sweep for fewer expired rows than this, and less memory than that, would not pay.
 const SWEEP_ROWS: u64 = 32;
@@ -42,6 +42,25 @@ impl Lists {
             make_room(list, self.width, start, &mut self.heap_bytes);
         }
         list
+    }
+
+    /// Lists a row of a log, whose rows before `ordered_from` may be out of order.
+    #[inline]
+    pub(super) fn file(
+        &mut self,
+        key: Key,
+        row: Position,
+        log: &Ring<Head>,
+        ordered_from: Position,
+    ) {
+        let list = self.with_room(key, log.start());
+        if row >= ordered_from {
+            list.push(row);
+        } else {
+            let is_earlier =
+                |&own: &Position| own < log.start() || log.header(own).precedes(log.header(row));
+            list.insert(list.iter().rposition(is_earlier).map_or(0, |at| at + 1), row);
+        }
     }
 
     /// Keeps those of the key's entries that `keep` accepts.

@@ -5,10 +5,12 @@
 //! more is emptied.
 
 mod buffer;
+mod chains;
 mod index;
 mod key;
 mod lists;
 mod order;
+mod partitions;
 mod saved;
 mod ticks;
 mod tuples;
@@ -19,15 +21,17 @@ use fogcep_language::rules::Expr;
 use fogcep_language::{Duration, Name, Time};
 use foldhash::HashMap;
 
-pub(super) use self::buffer::Buffer;
+pub(super) use self::buffer::{Buffer, Lookup};
 pub(super) use self::index::Terms;
 pub(super) use self::key::Key;
 pub(super) use self::lists::Lists;
 pub(super) use self::order::{Cut, Head, Span};
+pub(super) use self::partitions::Found;
 pub(crate) use self::saved::SavedBuffer;
 pub(super) use self::tuples::Tuples;
 use super::tree::Joins;
 use crate::Overload;
+use crate::filter::Subscription;
 use crate::operator::{Step, Wiring};
 
 /// The shared state of a circuit's pattern rules.
@@ -40,12 +44,21 @@ pub(crate) struct Store {
     /// For each buffer, what names it in a checkpoint.
     fingerprints: Vec<u128>,
     numbers: HashMap<u128, usize>,
+    /// For each stream, the buffers that take its events as they are.
+    takers: Vec<Takers>,
     /// The number of the current step, and where it starts.
     pub(super) step: u64,
     pub(super) from: Time,
     /// The steps of search that all rules have taken.
     #[cfg(test)]
     pub(super) work: std::cell::Cell<u64>,
+}
+
+#[derive(Default)]
+struct Takers {
+    buffers: Vec<usize>,
+    /// The last step that they took together.
+    step: u64,
 }
 
 /// Which events a rule wants buffered.
@@ -78,8 +91,12 @@ impl Store {
         let subscription = wiring.subscribe(wanted.stream, &conditions);
         let fingerprint = saved::fingerprint(wanted, wiring.program, &wiring.patterns.fingerprints);
         let field_count = wiring.program.fields(wanted.stream).map_or(0, |fields| fields.len());
-        let Self { buffers, windows, fingerprints, numbers, .. } = wiring.patterns;
+        let Self { buffers, windows, fingerprints, numbers, takers, .. } = wiring.patterns;
         let number = *numbers.entry(fingerprint).or_insert_with(|| {
+            takers.resize_with(takers.len().max(subscription.stream() + 1), Takers::default);
+            if wanted.audience.is_empty() {
+                takers[subscription.stream()].buffers.push(buffers.len());
+            }
             buffers.push(Buffer::new(subscription, field_count, wanted));
             windows.push(wanted.window);
             fingerprints.push(fingerprint);
@@ -92,18 +109,41 @@ impl Store {
     #[inline]
     pub(super) fn fill(&mut self, number: usize, step: &Step<'_>) -> Result<(), Overload> {
         let buffer = &mut self.buffers[number];
-        if std::mem::replace(&mut buffer.step, self.step) == self.step {
+        if std::mem::replace(&mut buffer.filed_in, self.step) == self.step {
             return Ok(());
         }
-        buffer.expire(self.from);
-        if buffer.audience.is_empty() {
-            // Its readers may have begun at different times, so each passes by what came before.
-            buffer.take(step.selected_from(Time::MIN, buffer.subscription), self.from);
-        } else {
+        if !buffer.audience.is_empty() {
+            buffer.expire(self.from);
             self.spread_ticks(number, step)?;
+        } else if std::mem::replace(&mut buffer.taken_in, self.step) != self.step {
+            buffer.take_step(step, self.from);
+            let subscription = buffer.subscription;
+            self.take_together(subscription, step);
         }
         self.file(number, step);
         Ok(())
+    }
+
+    /// Lets the other buffers of a stream take their events while its columns are in the cache.
+    /// With fewer events than buffers it would not pay to go through them.
+    #[inline]
+    fn take_together(&mut self, first: Subscription, step: &Step<'_>) {
+        let takers = &mut self.takers[first.stream()];
+        if step.selected_from(Time::MIN, first).events.len() < takers.buffers.len()
+            || std::mem::replace(&mut takers.step, self.step) == self.step
+        {
+            return;
+        }
+        for &number in &takers.buffers {
+            let buffer = &mut self.buffers[number];
+            if buffer.taken_in != self.step
+                && buffer.lease.holders() > 0
+                && !step.selected_from(Time::MIN, buffer.subscription).rows.is_empty()
+            {
+                buffer.taken_in = self.step;
+                buffer.take_step(step, self.from);
+            }
+        }
     }
 
     /// Builds the indexes of the buffer that were asked for since it was filled.

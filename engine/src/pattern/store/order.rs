@@ -9,6 +9,7 @@ use fogcep_language::Time;
 
 use super::Key;
 use crate::columns::{EventId, Origin};
+use crate::state::{Position, Ring};
 
 /// Which event a row is.
 #[derive(Clone, Copy, Debug)]
@@ -151,5 +152,26 @@ impl Span {
     #[inline]
     pub(in crate::pattern) fn contains(&self, head: &Head) -> bool {
         !self.from.is_past(head) && self.to.is_past(head)
+    }
+
+    /// Those that it contains of some rows in order, of which the first may have expired.
+    #[inline]
+    pub(in crate::pattern) fn narrow<'a>(
+        &self,
+        rows: &'a [Position],
+        log: &Ring<Head>,
+    ) -> &'a [Position] {
+        let is_early = |&row: &Position| row < log.start() || self.from.is_past(log.header(row));
+        let rows = if rows.first().is_some_and(is_early) {
+            &rows[rows.partition_point(is_early)..]
+        } else {
+            rows
+        };
+        let is_in_time = |&row: &Position| self.to.is_past(log.header(row));
+        if rows.last().is_none_or(is_in_time) {
+            rows
+        } else {
+            &rows[..rows.partition_point(is_in_time)]
+        }
     }
 }
