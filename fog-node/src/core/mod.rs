@@ -18,6 +18,7 @@ mod settings;
 mod sink;
 mod stage;
 mod status;
+mod view;
 
 pub use action::{Action, Incoming, LinkId, NotTaken, Outgoing, Posted};
 pub use clock::Now;

@@ -23,8 +23,8 @@ use super::clock::TOLERANCE;
 use super::context::{Context, earliest};
 use super::{Action, Incoming, Inlet, NotTaken, Posted};
 
-/// More messages than any broker keeps in flight for us, and fewer than packet ids take to wrap.
-const MESSAGE_RECEIPTS: usize = 4096;
+/// As many messages as a crash can bring back.
+const MESSAGE_RECEIPTS: usize = fogcep_connectors::mqtt::MAX_IN_DOUBT as usize;
 /// How many of the latest `Idempotency-Key`s are remembered.
 const REQUEST_RECEIPTS: usize = 10_000;
 /// How many reasons an answer to a request gives.
