@@ -57,6 +57,14 @@ impl Comparable {
                 }
             }
         }
+        // A stage that reaches none of its inputs gives up nothing, and says that it is blind.
+        let rules = nodes.iter().filter_map(|node| fleet.status(&node.name)).flat_map(|s| s.rules);
+        for copy in rules.filter(|r| r.blind && !r.absent.is_empty() && !r.scope.is_empty()) {
+            let (rule, scope) = (&*copy.rule, &copy.scope);
+            if this.stranded.insert((rule.into(), Origin::new(scope))) {
+                this.left_out.push(format!("`{rule}` for {scope}: it is blind at the end"));
+            }
+        }
         let earlier = fleet.programs().iter().flat_map(|(_, program)| &program.rules);
         let removed: BTreeSet<_> =
             earlier.filter(|r| program.rule(&r.name).is_none()).map(|r| &r.name).collect();

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fogcep_engine::Mechanism;
 use fogcep_engine::columns::ResultId;
 use fogcep_formats::{ResultRow, Status};
-use fogcep_language::{Name, Value};
+use fogcep_language::Name;
 use serde::Serialize;
 
 use self::central::Central;
@@ -97,7 +97,7 @@ impl Fleet {
             if row.status != Status::Final || !comparable.contains(&row) {
                 continue;
             }
-            if expected.get(&row.id).is_some_and(|twin| is_same(twin, &row, mechanism)) {
+            if expected.get(&row.id).is_some_and(|twin| is_same(twin, &row)) {
                 expected.remove(&row.id);
             } else {
                 comparison.extra += 1;
@@ -120,24 +120,7 @@ impl Fleet {
     }
 }
 
-/// The `reference` mechanism rounds a standard deviation in its own way.
-fn is_same(one: &ResultRow, other: &ResultRow, mechanism: Mechanism) -> bool {
-    let tolerance = if mechanism == Mechanism::Reference { 1e-12 } else { 0.0 };
-    let [ones, others] = [one, other].map(|own| Value::List(own.events.values(own.row).into()));
-    one.events.times[one.row] == other.events.times[other.row]
-        && is_close(&ones, &others, tolerance)
-}
-
-fn is_close(one: &Value, other: &Value, tolerance: f64) -> bool {
-    let is_close = |one, other| is_close(one, other, tolerance);
-    match (one, other) {
-        (Value::Float(one), Value::Float(other)) => (one - other).abs() <= tolerance * one.abs(),
-        (Value::List(ones), Value::List(others)) if ones.len() == others.len() => {
-            ones.iter().zip(&**others).all(|(one, other)| is_close(one, other))
-        }
-        (Value::Record(ones), Value::Record(others)) if ones.len() == others.len() => {
-            ones.iter().zip(&**others).all(|(one, other)| is_close(&one.1, &other.1))
-        }
-        _ => one == other,
-    }
+fn is_same(one: &ResultRow, other: &ResultRow) -> bool {
+    let content = |own: &ResultRow| (own.events.times[own.row], own.events.values(own.row));
+    content(one) == content(other)
 }

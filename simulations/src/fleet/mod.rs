@@ -16,6 +16,7 @@ use fogcep_language::rules::Program;
 use fogcep_language::{Duration, Name, Time, Value};
 use fogcep_node::core::{Emission, Error, Node, Outgoing};
 use fogcep_plan::CLOUD;
+use fogcep_proto::RuleReport;
 use fogcep_store::{Disk, MemoryDisk};
 
 use self::agenda::Agenda;
@@ -230,8 +231,12 @@ impl Fleet {
                 || cloud.copied_from(name) == node.last_cursor()
         };
         let active = self.hosts.iter().filter(|host| !host.is_retired).filter_map(Host::node);
-        let mut positions = active.flat_map(|node| node.positions());
-        self.commands.is_empty() && positions.all(|(_, at)| at == Time::MAX) && below.all(is_copied)
+        // A rule that no node feeds never moves.
+        let is_done = |rule: RuleReport| {
+            rule.position == Time::MAX.micros() || rule.blind && rule.absent.is_empty()
+        };
+        let mut rules = active.flat_map(|node| node.report().rules);
+        self.commands.is_empty() && rules.all(is_done) && below.all(is_copied)
     }
 
     fn number(&self, node: &str) -> usize {

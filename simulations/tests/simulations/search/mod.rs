@@ -13,7 +13,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use fogcep_engine::Mechanism;
 use fogcep_language::rules::{At, Body};
 use fogcep_plan::{Flow, versioned};
 use fogcep_proto::{Down, down};
@@ -40,7 +39,7 @@ fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Repor
         prepare(&mut fleet);
         let played = world.scenario.play(&mut fleet, |_| {});
         played.map_err(|failure| Finding::Breakdown(failure.to_string()))?;
-        let report = fleet.report(fleet.compare(Mechanism::Reference));
+        let report = fleet.report(fleet.compare(world.judge()));
         let lost_nothing = report.gaps.is_empty() && report.events.late == 0;
         if !report.central.holds() || !(world.may_lose || lost_nothing) {
             let Report { central, gaps, problems, events, .. } = report;

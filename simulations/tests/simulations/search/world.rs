@@ -30,6 +30,12 @@ pub(super) fn percent(rng: &mut Rng, chance: u8) -> bool {
 }
 
 impl World {
+    /// The mechanism of the central run. `reference` may differ in the last digit of a standard
+    /// deviation, and ids are made from that.
+    pub(super) fn judge(&self) -> Mechanism {
+        if self.text.contains("stddev") { Mechanism::Auto } else { Mechanism::Reference }
+    }
+
     pub(super) fn new(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let may_lose = percent(rng, 30);
