@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use fogcep_language::rules::{
     Body, Branch, Column, Expr, ExprKind, Function, Gap, Input, JoinKind, Pattern, Program, Rule,
-    Stream,
+    Source, Stream, Variable,
 };
-use fogcep_language::{Type, Value};
+use fogcep_language::{Name, Type, Value};
 
 /// A filter and a projection under which a stage's results stay the same.
 #[derive(Default)]
@@ -32,6 +32,9 @@ impl Demand {
         }
         let mut demand = Self::default();
         for rule in &program.rules {
+            if has_keyed_ticks(rule, program) && rule.streams().contains(&stream.name) {
+                demand.alternatives.push(Vec::new());
+            }
             match &rule.body {
                 Body::Pattern(pattern) => demand.add_pattern(rule, pattern, stream),
                 Body::Alarm(alarm) => demand.add_input(rule, &alarm.input, &alarm.filter, stream),
@@ -92,6 +95,19 @@ impl Demand {
 /// Whether some gap admits no event at all, so that one which fails every condition still matters.
 pub(crate) fn is_strict(pattern: &Pattern) -> bool {
     pattern.variables.iter().any(|v| v.gap == Gap::Strict || v.between == Gap::Strict)
+}
+
+/// Whether it has ticks that reach each key that has had an event, whatever the conditions.
+pub(crate) fn has_keyed_ticks(rule: &Rule, program: &Program) -> bool {
+    let ticks = |name: &Name| {
+        program.stream(name).is_some_and(|s| matches!(s.source, Source::Schedule { .. }))
+    };
+    let is_keyed = |variable: &Variable| !variable.keys.is_empty();
+    let has_keys = match &rule.body {
+        Body::Pattern(pattern) => pattern.variables.iter().any(is_keyed),
+        _ => rule.key_count() > 0,
+    };
+    has_keys && rule.streams().iter().any(ticks)
 }
 
 /// Whether the rule remembers values of events that its `WHERE` drops.

@@ -13,7 +13,7 @@ use fogcep_language::rules::{
     Body, Expr, ExprKind, Gap, Keep, Pattern, Program, Shape, Times, Variable,
 };
 
-use crate::demand::is_strict;
+use crate::demand::{has_keyed_ticks, is_strict};
 
 /// A stage's pattern, and which of its streams a partial match may thin out.
 #[derive(Debug)]
@@ -33,6 +33,7 @@ impl Divisible {
             streams.filter(|stream| obstacle(pattern, stream).is_none()).cloned().collect();
         let divisible = Self { pattern: pattern.clone(), streams };
         let possible = !is_strict(pattern)
+            && !has_keyed_ticks(rule, stage)
             && rule.estimates.is_empty()
             && divisible.steps(&divisible.streams).len() >= 2;
         possible.then_some(divisible)

@@ -210,3 +210,14 @@ fn the_drawing_keeps_names_as_text() {
         &[r#""c" [label="c\na\\b: filter C"];"#, r#""c" -> "south" [label="a\\b: C"];"#],
     );
 }
+
+#[test]
+fn an_event_that_only_lets_ticks_reach_its_key_is_not_dropped() {
+    let rule = |keys| {
+        format!(
+            "STREAM t SCHEDULE '* * * * *'; RULE r PATTERN SEQ(A a, B b, t x) {keys} WHERE a.v > 1 WITHIN 1 HOUR RETURN 1 AS one;"
+        )
+    };
+    assert_says(&explain(&rule("PARTITION BY k")), &["from A: ts, k, v", "└─ north merge ↑ A, B"]);
+    assert_says(&explain(&rule("")), &["from A: ts, v where v > 1"]);
+}

@@ -7,7 +7,7 @@ use fogcep_language::rules::{Body, Pattern, Rule};
 use fogcep_plan::CLOUD;
 
 use super::{listed, matched};
-use crate::demand::{is_strict, looks_back};
+use crate::demand::{has_keyed_ticks, is_strict, looks_back};
 use crate::partial::obstacle;
 use crate::{Placed, Plan, Strategy};
 
@@ -32,6 +32,9 @@ fn of_rule(rule: &Rule, placed: &Placed, plan: &Plan) -> Vec<String> {
     let reason = match &rule.body {
         _ if !rule.estimates.is_empty() => {
             "ESTIMATE needs every sensor's last reading, so no event is dropped below."
+        }
+        _ if has_keyed_ticks(rule, &placed.stage.program) => {
+            "A tick reaches every key that has had an event, so none is dropped below."
         }
         Body::Pattern(pattern) if is_strict(pattern) => {
             "STRICT and CONSECUTIVE depend on every event, so none is dropped below."
