@@ -43,6 +43,8 @@ pub struct Declared {
 pub struct Admission {
     /// How far stages had read each stream without this origin. Its earlier events are late.
     pub floors: BTreeMap<Name, Time>,
+    /// When it was given.
+    pub time: Time,
 }
 
 /// The streams that a node takes in.

@@ -175,11 +175,14 @@ impl Coordinator {
                     home.position.map(Time::from_micros)
                 }
             };
+            // A stage that this origin brought about has only its start.
+            let position =
+                position.unwrap_or(Time::MIN).max(self.register.start(&placed.stage.name));
             for stream in &placed.roots {
                 let floor = floors.entry(stream.clone()).or_insert(Time::MIN);
-                *floor = position.unwrap_or(Time::MIN).max(*floor);
+                *floor = position.max(*floor);
             }
         }
-        Some(Admission { floors })
+        Some(Admission { floors, time: self.time() })
     }
 }

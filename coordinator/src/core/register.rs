@@ -134,6 +134,11 @@ impl Register {
         }
     }
 
+    /// Where a stage of the current plan began.
+    pub(super) fn start(&self, stage: &str) -> Time {
+        self.stages[stage].start
+    }
+
     /// The stage as its home is told to run it, reading `input`.
     pub(super) fn assignment(
         &self,

@@ -42,19 +42,20 @@ impl Tap {
         Self::open(&Flow::NOTHING, position, Opening::at(position), cx)
     }
 
-    /// Goes on with that flow, if it is another, from `position`, where its last slice ended.
+    /// Goes on with that flow from `position`, where its last slice ended. Tells if it is another.
     pub(in crate::core) fn replace(
         &mut self,
         flow: &Flow,
         position: Time,
         opening: Opening,
         cx: &mut Context,
-    ) {
-        let id = flow.id();
-        if std::mem::replace(&mut self.id, id) != id {
+    ) -> bool {
+        let is_another = std::mem::replace(&mut self.id, flow.id()) != self.id;
+        if is_another {
             self.merge.replace(inputs(flow), position, opening, cx);
             self.held.batch.until = position;
         }
+        is_another
     }
 
     pub(in crate::core) fn poll(&mut self, cx: &mut Context) -> Result<Option<Slice>, Error> {

@@ -2,6 +2,7 @@
 
 mod progress;
 mod receipts;
+mod session;
 mod tally;
 
 use std::collections::BTreeMap;
@@ -11,7 +12,7 @@ use fogcep_engine::columns::{Batch, Events, Origin};
 use fogcep_formats::{Decoder, Message, NodeInfo, Outcome, Reject};
 use fogcep_language::rules::{Program, Stream};
 use fogcep_language::{Duration, Name, Time};
-use fogcep_plan::{Gap, Orders};
+use fogcep_plan::{Declared, Gap, Orders};
 use fogcep_proto::Report;
 use fogcep_store::Error;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -49,6 +50,8 @@ pub(super) struct Intake {
     topics: Vec<Name>,
     subscription: Subscription,
     had_session: bool,
+    /// For each stream, since when the fleet has counted on this node for it.
+    expected: BTreeMap<Name, Time>,
 }
 
 #[derive(PartialEq)]
@@ -73,6 +76,7 @@ impl Intake {
             tally: Tally::default(),
             topics: Vec::new(),
             subscription: Subscription::Current,
+            expected: BTreeMap::new(),
             had_session: !cx.journal.note::<()>(SESSION_NOTE)?.is_empty(),
         };
         intake.follow(orders, cx);
@@ -98,6 +102,9 @@ impl Intake {
         }
         self.decoder = decoder(&self.streams, cx);
         self.is_admitted = orders.admission.is_some();
+        let admitted = orders.admission.as_ref().map_or(Time::MAX, |admission| admission.time);
+        let expected = |new: &Declared| (new.stream.name.clone(), new.since.max(admitted));
+        self.expected = orders.streams.iter().map(expected).collect();
         for (stream, &floor) in orders.admission.iter().flat_map(|admission| &admission.floors) {
             self.progress.raise_floor(stream, floor);
         }
@@ -282,38 +289,6 @@ impl Intake {
         // A persistent session may still hold a marker from when the clock was wrong.
         if cx.clock.time().is_some_and(|now| marker <= now + TOLERANCE) {
             self.progress.marker = self.progress.marker.max(marker);
-        }
-    }
-
-    pub(super) fn handle_subscribed(
-        &mut self,
-        topics: &[Name],
-        session_survived: bool,
-        cx: &mut Context,
-    ) {
-        if topics == self.topics {
-            self.subscription = Subscription::Current;
-        }
-        if !std::mem::replace(&mut self.had_session, true) {
-            cx.journal.set_note(SESSION_NOTE, &());
-        } else if !session_survived {
-            tracing::warn!("the broker lost this node's session, and whatever it held for it");
-            for stream in self.taken().filter(|stream| self.progress.is_brokered(stream)) {
-                let from = self.progress.bound(stream, cx);
-                let until = match cx.clock.time() {
-                    Some(now) if !self.progress.inlet.events_clock => now,
-                    _ => from + clauses(stream).late + TOLERANCE,
-                };
-                let gap = Gap {
-                    node: cx.settings.name.clone(),
-                    stream: stream.name.clone(),
-                    from,
-                    until,
-                };
-                if let Some(gap) = gap.clipped(from, until) {
-                    cx.holes.add(&mut cx.journal, &stream.name, gap);
-                }
-            }
         }
     }
 

@@ -41,7 +41,7 @@ pub(super) struct Stage {
     doubtful: Vec<Gap>,
     shadow: Option<Shadow>,
     reviewed: Option<u64>,
-    /// A position to ask for once, because somebody is about to look at its lag.
+    /// A position to ask for once, ahead of need.
     glance: Option<Time>,
 }
 
@@ -163,7 +163,10 @@ impl Stage {
             false => stage.input.clone(),
         };
         let whole = written_streams(stage, marks);
-        self.tap.replace(&cx.fitted(flow), marks.position, opening(stage, marks, &whole), cx);
+        // Events that the change held up would otherwise wait a further round trip for progress.
+        if self.tap.replace(&cx.fitted(flow), marks.position, opening(stage, marks, &whole), cx) {
+            self.glance = self.present(cx).or(self.glance);
+        }
 
         let is_previewed = |source: &&plan::Source| {
             source.node == stage.home && cx.previews.contains_key(&source.stored_name())
@@ -240,12 +243,15 @@ impl Stage {
 
     /// An idle stage trails by up to [`IDLE_STEP`], which is no lag that anybody should be shown.
     pub(super) fn freshen(&mut self, cx: &Context) {
+        self.glance = Some(self.present(cx).unwrap_or(step_after(self.position())));
+    }
+
+    /// How far its inputs should have come. Unknown if it is far behind, or on a clock of events.
+    fn present(&self, cx: &Context) -> Option<Time> {
         let streams = self.program().streams.iter().filter_map(|stream| stream.intake());
         let late = streams.map(|intake| intake.late).max().unwrap_or_default();
-        // One that trails by more is behind, or follows a clock of events: any progress will do.
         let is_near = |present: &Time| *present < self.position() + IDLE_STEP + IDLE_STEP;
-        let present = cx.time().map(|time| time - late - CLOCK_SKEW).filter(is_near);
-        self.glance = Some(present.unwrap_or(step_after(self.position())));
+        cx.time().map(|time| time - late - CLOCK_SKEW).filter(is_near)
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
