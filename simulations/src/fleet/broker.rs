@@ -86,6 +86,14 @@ impl Broker {
         }
     }
 
+    /// The numbers in the log of the events that it holds.
+    pub(super) fn held(&self) -> impl Iterator<Item = usize> {
+        self.queue.iter().filter_map(|packet| match packet.content {
+            Content::Events(_, logged) => Some(logged),
+            _ => None,
+        })
+    }
+
     pub(super) fn lose_session(&mut self) {
         self.queue.clear();
         self.last_taken.clear();

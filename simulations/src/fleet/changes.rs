@@ -57,7 +57,13 @@ impl Fleet {
             Change::Retire | Change::Move(_) | Change::Apply(_) => self.command(&name, change),
             Change::HoldBroker => host.broker.is_held = true,
             Change::ReleaseBroker => host.broker.is_held = false,
-            Change::LoseSession => host.broker.lose_session(),
+            Change::LoseSession => {
+                // A node that was never admitted is no origin yet, so nobody can miss its events.
+                for packet in host.broker.held().filter(|_| !host.was_ready) {
+                    self.log.set_late(packet, true);
+                }
+                host.broker.lose_session();
+            }
             Change::SkewClock(skew) => host.skew = skew,
             Change::CrashAfterWrites(_) | Change::Join => {}
         }
