@@ -13,6 +13,7 @@ pub mod versioned;
 pub use flow::{DiskId, Flow, FlowId, PartialMatch, Remote, Source, scoped};
 pub use gap::Gap;
 pub use orders::{Admission, Declared, Orders, Takes};
+pub use route::MAX_DEPTH;
 pub use stage::{Assignment, Stage};
 
 /// The name of the coordinator's own node, the root of every tree.

@@ -53,7 +53,7 @@ impl Flow {
 }
 
 /// A tree deeper than this is taken to hold a cycle.
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
 /// The nodes from the source's up to a child of `home`.
 fn route<'a>(home: &str, source: &Source, parent: &impl Fn(&str) -> Option<&'a str>) -> Vec<Name> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fogcep_language::Name;
 use fogcep_node::core::Node;
-use fogcep_plan::{CLOUD, Flow, Orders, versioned};
+use fogcep_plan::{CLOUD, Flow, MAX_DEPTH, Orders, versioned};
 use fogcep_proto::{self as proto, Fallbacks, Member};
 
 #[derive(Default)]
@@ -91,7 +91,6 @@ impl Dispatch {
 
 /// A message is lost only with a link on its way, and then one of these changes.
 fn links_to(member: &Member, node: &Node) -> Links {
-    const MAX_DEPTH: usize = 64;
     let upward = std::iter::successors(Some(member), |member| node.member(&member.parent));
     upward.take(MAX_DEPTH).map(|member| (member.disk, member.boot, member.attachment)).collect()
 }
