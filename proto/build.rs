@@ -1,12 +1,16 @@
-//! Compiles the protocol with protox, so that nobody needs `protoc`.
+//! Compiles the schemas with protox, so that nobody needs `protoc`.
+
+use std::fs;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let descriptors = protox::compile(["fleet.proto", "trust.proto"], ["proto"])?;
-    // Ordered maps, so that equal messages are equal bytes.
-    tonic_prost_build::configure()
-        .btree_map(".")
-        .build_transport(false)
-        .compile_fds(descriptors)?;
-    Ok(())
+    let files = fs::read_dir("proto")?.map(|entry| Ok(entry?.path()));
+    let mut files: Vec<_> = files.collect::<std::io::Result<_>>()?;
+    files.sort();
+    let descriptors = protox::compile(files, ["proto"])?;
+    // Maps are ordered, so that equal messages are equal bytes.
+    Ok(prost_build::Config::new()
+        .btree_map(["."])
+        .include_file("packages.rs")
+        .compile_fds(descriptors)?)
 }

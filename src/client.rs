@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use fogcep_coordinator::shell::{ADMIN_TOKEN_FILE, DEFAULT_PORT};
-use fogcep_node::shell::{TokenOptions, http_url};
+use fogcep_node::{TokenOptions, http_url};
 use fogcep_plan::CLOUD;
 use fogcep_trust::{Token, tls};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};

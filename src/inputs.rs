@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use fogcep_engine::columns::Origin;
 use fogcep_formats::NodeInfo;
 use fogcep_formats::recording::{Input, Place, Report};
-use fogcep_language::Name;
+use fogcep_model::Name;
+use fogcep_model::columns::Origin;
 
 use crate::words::{counted, printable};
 

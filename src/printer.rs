@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Seek, Write};
 
 use comfy_table::{Table, presets};
 use fogcep_formats::{CsvLayout, ResultRow, Status};
-use fogcep_language::rules::Rule;
-use fogcep_language::{Name, Value};
+use fogcep_model::rules::Rule;
+use fogcep_model::{Name, Value};
 use tempfile::SpooledTempFile;
 
 use crate::progress;

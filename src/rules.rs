@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use fogcep_formats::NodeInfo;
-use fogcep_language::rules::{At, Program};
 use fogcep_language::{compile_sources, files};
+use fogcep_model::rules::{At, Program};
 
 use crate::failure::bad_usage;
 

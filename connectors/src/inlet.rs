@@ -1,9 +1,8 @@
 //! What passes between an inlet and its node.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
-use fogcep_language::{Name, Time};
+use fogcep_formats::LogRecord;
+use fogcep_model::{Name, Time};
 use tokio::sync::watch;
 
 /// A source of messages that holds each one until it is acknowledged.
@@ -19,7 +18,7 @@ pub enum Arrival {
     /// A device's message.
     Message(Message),
     /// A record of a log.
-    Record(Record),
+    Record(LogRecord),
     /// Records of this topic will never arrive.
     Dropped(Name),
     /// All that the source held at this time has arrived.
@@ -47,22 +46,6 @@ pub struct Message {
     /// Whether the source may have sent it before.
     pub redelivered: bool,
 }
-
-/// A step through one partition of a log, in which the node keeps its own place.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Record {
-    /// The log.
-    pub topic: Name,
-    /// Which part of it.
-    pub partition: i32,
-    /// The offset at which to go on.
-    pub next: i64,
-    /// None if the step passes no message.
-    pub value: Option<Vec<u8>>,
-}
-
-/// For each topic and partition, the offset at which to go on.
-pub type Cursors = BTreeMap<(Name, i32), i64>;
 
 /// An inlet's side of its node.
 pub struct Dock {

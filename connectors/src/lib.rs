@@ -14,7 +14,7 @@ mod socket;
 mod tls;
 mod url;
 
-pub use inlet::{Arrival, Controls, Cursors, Dock, Inlet, Message, Record, dock};
+pub use inlet::{Arrival, Controls, Dock, Inlet, Message, dock};
 use secret::Secret;
 pub use sink::{Courier, Home, News};
 use sink::{Outage, Outcome, Sink};

@@ -1,6 +1,6 @@
 //! Between instants and local times.
 
-use fogcep_language::{Name, Time, Zone};
+use fogcep_model::{Name, Time, Zone};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};

@@ -43,22 +43,21 @@ mod state;
 mod status;
 mod table;
 
-#[doc(inline)]
-pub use columns::ResultId;
 pub use engine::RestoreError;
-pub use fogcep_language::rules::Program;
-pub use fogcep_language::{Duration, Errors, Field, Name, Point, Time, Type, Value, compile};
+pub use fogcep_language::{Errors, compile};
+#[doc(inline)]
+pub use fogcep_model::columns::ResultId;
+pub use fogcep_model::rules::Program;
+pub use fogcep_model::{Duration, Field, Name, Point, Time, Type, Value};
 pub use options::{Mechanism, Options, UnknownMechanism};
 pub use runtime::{Outcome, Overloaded, PushError, Runtime};
 pub use status::{Overload, RuleStatus};
 
 // For fogcep's own crates.
 #[doc(hidden)]
-pub mod columns;
-#[doc(hidden)]
 pub use {
     engine::Engine,
     filter::Filter,
-    pattern::Sieve,
+    pattern::Prefilter,
     slices::{Having, Slicer},
 };

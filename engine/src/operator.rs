@@ -5,11 +5,10 @@
 
 use std::cell::RefCell;
 
-use fogcep_language::rules::{Body, Expr, Program, Rule, Slicing};
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::{Body, Expr, Program, Rule, Slicing};
+use fogcep_model::{Name, Time};
 
 use crate::circuit::Streams;
-use crate::columns::Events;
 use crate::expr::{Env, Faults};
 use crate::filter::{Filters, Subscription};
 use crate::output::Output;
@@ -17,6 +16,7 @@ use crate::pattern::Store;
 use crate::state::Cell;
 use crate::table::Tables;
 use crate::{Mechanism, Options, Overload};
+use fogcep_model::columns::Events;
 
 /// Runs one rule.
 pub(crate) trait Operator: Send {

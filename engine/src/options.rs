@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use fogcep_language::{Name, Time};
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// How a [`Runtime`](crate::Runtime) runs its rules. Start from the default, as more may be added.
@@ -16,7 +16,7 @@ pub struct Options {
     pub rule_memory_bytes: usize,
     /// When the rules begin; by default at the first event. Earlier events only write tables.
     pub start: Option<Time>,
-    /// Whether each rule that has a [`Slicing`](fogcep_language::rules::Slicing) also takes slice
+    /// Whether each rule that has a [`Slicing`](fogcep_model::rules::Slicing) also takes slice
     /// rows. It then runs alike under every mechanism. A restored engine does as the saved one did.
     #[doc(hidden)]
     pub takes_slices: bool,

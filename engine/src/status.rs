@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fogcep_language::{Name, Time};
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// The most results that one event may give in one rule.

@@ -6,12 +6,12 @@
 
 use std::collections::VecDeque;
 
-use fogcep_language::rules::{self, Write, Writer};
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::{self, Write, Writer};
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::Events;
 use crate::state::{Cell, Keys, Position, Ring, Rows, Slot, vec_bytes};
+use fogcep_model::columns::Events;
 
 /// In the order of the program's tables.
 pub(crate) type Tables = [Table];

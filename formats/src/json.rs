@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use fogcep_language::rules::PathStep;
+use fogcep_model::rules::PathStep;
 use wide::u8x16;
 
 pub(crate) const MAX_DEPTH: usize = 64;

@@ -3,6 +3,7 @@
 //! A [`Decoder`] reads live messages, and a [`recording::Recording`] reads files. A [`ResultRow`]
 //! writes a result as JSON or as CSV, and a [`Parcel`] through templates.
 
+mod broker;
 mod cells;
 mod infer;
 mod json;
@@ -17,6 +18,7 @@ mod topic;
 mod unpack;
 mod write;
 
+pub use broker::{Cursors, LogRecord, MAX_IN_DOUBT};
 pub use infer::Inference;
 pub use message::{Decoder, MAX_MESSAGE_BYTES, Message, Outcome, Reject};
 pub use refusal::Untimely;

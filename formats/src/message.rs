@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use fogcep_engine::columns::{EventId, Events, Origin};
-use fogcep_language::rules::{Program, Stream};
-use fogcep_language::{Name, Time};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::rules::{Program, Stream};
+use fogcep_model::{Name, Time};
 
 use crate::record::Delivery;
 use crate::refusal::{Cause, Refusal, Untimely};

@@ -1,7 +1,7 @@
-//! Numbers as programs write them, which need no [`Value`](fogcep_language::Value) on their way to a
+//! Numbers as programs write them, which need no [`Value`](fogcep_model::Value) on their way to a
 //! column. What these refuse may still be a number to the general parser.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 /// Digits, with or without a minus.
 #[inline]

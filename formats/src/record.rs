@@ -1,8 +1,8 @@
 //! The raw material of one event.
 
-use fogcep_language::eval::Misfit;
-use fogcep_language::rules::Raw;
-use fogcep_language::{Point, Time, Type, Value, Zone};
+use fogcep_model::eval::Misfit;
+use fogcep_model::rules::Raw;
+use fogcep_model::{Point, Time, Type, Value, Zone};
 
 use crate::json::{Json, Kind};
 

@@ -1,7 +1,7 @@
 //! Why a record gives no event.
 
-use fogcep_language::Time;
-use fogcep_language::eval::Misfit;
+use fogcep_model::Time;
+use fogcep_model::eval::Misfit;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fogcep_engine::columns::{self, Data, Events};
-use fogcep_language::eval::{Fault, Misfit, Scope, compile_regex};
-use fogcep_language::rules::{
+use fogcep_model::columns::{self, Data, Events};
+use fogcep_model::eval::{Fault, Misfit, Scope, compile_regex};
+use fogcep_model::rules::{
     Column, Expr, ExprKind, Format, Function, Intake, PathStep, Raw, Stream,
 };
-use fogcep_language::{Name, Time, Type, Value, Zone};
+use fogcep_model::{Name, Time, Type, Value, Zone};
 use regex::Regex;
 
 use crate::record::{Delivery, Record};

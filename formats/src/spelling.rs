@@ -1,7 +1,7 @@
 //! Numbers as spreadsheets save them: with decimal commas and grouped digits.
 
-use fogcep_language::eval::Misfit;
-use fogcep_language::{Type, Value, Zone};
+use fogcep_model::eval::Misfit;
+use fogcep_model::{Type, Value, Zone};
 
 /// What a file shows about the marks in its numbers.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,9 +1,10 @@
 //! Any file gives ordered events or an error, and a declaration that compiles.
 
-use fogcep_engine::columns::Origin;
 use fogcep_formats::recording::{Input, Options, Place, Recording, Report, Rows};
 use fogcep_formats::{Inference, NodeInfo};
-use fogcep_language::{Time, compile};
+use fogcep_language::compile;
+use fogcep_model::Time;
+use fogcep_model::columns::Origin;
 
 use crate::messages::{PAYLOADS, PROGRAMS};
 

@@ -5,8 +5,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use fogcep_engine::columns::{EventId, Events, Origin};
-use fogcep_language::{Field, Time, Type, Value};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::{Field, Time, Type, Value};
 use fogcep_plan::DiskId;
 use fogcep_store::{Disk, Journal, Limits, MemoryDisk};
 

@@ -31,7 +31,7 @@ pub const TARGETS: [Target; 6] = [
 ];
 
 /// Reads every value, as a rule might.
-fn inspect(events: &fogcep_engine::columns::Events) {
+fn inspect(events: &fogcep_model::columns::Events) {
     let mut json = Vec::new();
     (0..events.len()).for_each(|row| fogcep_formats::write_event(&mut json, events, row));
 }

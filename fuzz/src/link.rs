@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
-use fogcep_engine::columns::{Batch, EventId, Events, Origin};
-use fogcep_language::{Field, Point, Time, Type, Value};
-use fogcep_plan::{Flow, Gap, Orders, versioned};
-use fogcep_proto::{Data, Decoder, Down, Encoder, Layout, Message, Slice, Up, Want, down, up};
+use fogcep_model::columns::{Batch, EventId, Events, Origin};
+use fogcep_model::{Field, Point, Time, Type, Value};
+use fogcep_node_core::codec::{Data, Decoder, Encoder, FlowBatch, Layout, Want};
+use fogcep_plan::{Flow, Gap, Orders};
+use fogcep_proto::Wire;
+use fogcep_proto::{Down, Message, Up, down, up};
 
 const START: Time = Time::from_seconds(1_737_360_000);
 
@@ -43,7 +45,7 @@ pub(crate) fn run(mut input: &[u8]) -> bool {
 fn data(bytes: &[u8], decoder: &mut Option<Decoder>) -> bool {
     let (Some(own), Ok(data)) = (decoder.as_mut(), Data::parse(bytes)) else { return false };
     let Ok(slice) = own.decode(data) else { return decoder.take().is_none() };
-    for Slice { batch, .. } in slice.iter() {
+    for FlowBatch { batch, .. } in slice.iter() {
         batch.streams.iter().for_each(crate::inspect);
         assert!(batch.last_time() < Some(batch.until));
     }
@@ -55,14 +57,14 @@ fn definition(message: down::Body, encoder: &mut Encoder) -> bool {
         down::Body::Want(bytes) => {
             Want::parse(&bytes).is_ok_and(|own| encoder.wanted(&own).is_ok())
         }
-        down::Body::Orders(own) => versioned::decode::<Orders>(&own.orders).is_ok(),
-        down::Body::Define(own) => versioned::decode::<Flow>(&own.flow).is_ok(),
-        down::Body::Fallbacks(own) => versioned::decode::<Vec<Flow>>(&own.flows).is_ok(),
+        down::Body::Orders(own) => Orders::from_wire(own.orders).is_ok(),
+        down::Body::Define(own) => Flow::from_wire(own.flow).is_ok(),
+        down::Body::Fallbacks(own) => Vec::<Flow>::from_wire(own.flows).is_ok(),
         _ => false,
     }
 }
 
-fn slice(second: i64, rows: i64) -> Slice {
+fn slice(second: i64, rows: i64) -> FlowBatch {
     let at = |micros| Time::from_micros(START.micros() + second * 1_000_000 + micros);
     let filled = |stream| {
         let mut events = no_events(stream);
@@ -86,20 +88,20 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let talks = [
         vec![slice(0, 1), slice(1, 0), slice(2, 2)],
         vec![slice(0, 200), slice(1, 1)],
-        vec![Slice { gaps: vec![gap], ..slice(0, 3) }],
+        vec![FlowBatch { gaps: vec![gap], ..slice(0, 3) }],
     ];
-    let encode = |slices: Vec<Slice>| {
+    let encode = |slices: Vec<FlowBatch>| {
         let mut encoder = Encoder::new(1, &layout(), START);
         let parts = Vec::from_iter(slices.iter().flat_map(|slice| encoder.encode(slice)));
         parts.into_iter().flat_map(|part| Up::from(part).encode_length_delimited_to_vec()).collect()
     };
     let want = Decoder::new(1, &layout(), START).want(START.next());
-    let declare = |program: &fogcep_language::rules::Program| fogcep_plan::Declared {
+    let declare = |program: &fogcep_model::rules::Program| fogcep_plan::Declared {
         stream: program.streams[0].clone(),
         since: START,
     };
     let streams = crate::messages::PROGRAMS[..2].iter().map(declare).collect();
-    let orders = versioned::encode(&Orders { streams, ..Orders::default() });
+    let orders = Orders { streams, ..Orders::default() }.to_wire();
     let downs = [Down::from(want), fogcep_proto::Orders { orders, ..Default::default() }.into()];
     let downs = downs.map(|down| down.encode_length_delimited_to_vec());
     talks.map(encode).into_iter().chain(downs).collect()

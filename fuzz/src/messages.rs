@@ -4,10 +4,11 @@
 
 use std::sync::LazyLock;
 
-use fogcep_engine::columns::Origin;
 use fogcep_formats::{Decoder, Message, NodeInfo, Outcome};
-use fogcep_language::rules::{Program, Stream};
-use fogcep_language::{Time, compile};
+use fogcep_language::compile;
+use fogcep_model::Time;
+use fogcep_model::columns::Origin;
+use fogcep_model::rules::{Program, Stream};
 
 const NEXT: u8 = 0xfe;
 const NOW: Time = Time::from_seconds(1_737_360_000);

@@ -1,11 +1,11 @@
 //! Any text either compiles to a program that a node can load, or gets errors that can be shown.
 
 use fogcep_engine::Engine;
-use fogcep_engine::columns::Origin;
 use fogcep_formats::{Decoder, NodeInfo};
-use fogcep_language::rules::Program;
 use fogcep_language::{SourceFile, compile_sources, declarations};
-use fogcep_plan::versioned;
+use fogcep_model::columns::Origin;
+use fogcep_model::rules::Program;
+use fogcep_proto::Stored;
 use fogcep_testkit::{Kind, Sample, TABLE_FILE};
 
 pub(crate) fn run(input: &[u8]) -> bool {
@@ -14,7 +14,7 @@ pub(crate) fn run(input: &[u8]) -> bool {
     match compile_sources(&[file], &mut |_, _| Ok(TABLE_FILE.1.into())) {
         Ok(program) => {
             assert!(statements.is_ok(), "what compiles has no syntax error");
-            let program: Program = versioned::decode(&versioned::encode(&program)).unwrap();
+            assert_eq!(Program::from_bytes(&program.to_bytes()).as_ref(), Ok(&program));
             Decoder::new(&program, NodeInfo::default(), Origin::new("n"));
             Engine::new(&program, Default::default());
             true

@@ -5,9 +5,10 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rules::Program;
 use crate::syntax::ast::Tree;
-use crate::{Errors, Name, check, files, syntax};
+use crate::{Errors, check, files, syntax};
+use fogcep_model::Name;
+use fogcep_model::rules::Program;
 
 /// The text of one `.cep` file.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -33,6 +33,6 @@ pub(crate) const OVERLAPPING_WINDOWS: i64 = 100_000;
 /// The length of a window, a hold or any other duration in a clause.
 pub(crate) const DURATION_DAYS: i64 = 36_600;
 /// A rule's `DELAY`.
-pub(crate) const DELAY: crate::Duration = crate::Duration::from_seconds(3_600);
+pub(crate) const DELAY: fogcep_model::Duration = fogcep_model::Duration::from_seconds(3_600);
 /// The errors reported at once.
 pub(crate) const ERRORS: usize = 20;

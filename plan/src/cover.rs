@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;

@@ -2,20 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::versioned;
+use fogcep_model::Canonical;
 
-/// The hash of a value's encoding.
+/// The hash of a value's canonical form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 16]);
 
 impl Digest {
     /// That of this value.
-    pub fn of(value: &impl Serialize) -> Self {
-        Self(xxhash_rust::xxh3::xxh3_128(&versioned::encode(value)).to_le_bytes())
+    pub fn of(value: &impl Canonical) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_128(&value.canonical()).to_le_bytes())
     }
 
     /// Half of it, where a collision would cost no exactness.
     pub fn short(self) -> u64 {
         u128::from_le_bytes(self.0) as u64
+    }
+}
+
+impl Canonical for Digest {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend(self.0);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Expr, Pattern, Stream};
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::{Expr, Pattern, Stream};
+use fogcep_model::{Duration, Name, Time};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Cover, Digest, Gather, Grid, Source};
@@ -87,8 +87,8 @@ pub enum Cause {
     /// Two origins hold one key, so what each decided alone does not count. Both must send it all.
     ///
     /// An origin holds a key from an event that it sent until the end of the next period.
-    Contest {
-        /// That of the [`Beacon`](crate::Beacon) which makes the origins say so.
+    Conflict {
+        /// That of the [`Heartbeat`](crate::Heartbeat) which makes the origins say so.
         period: Grid,
         /// How far back another origin's event can make an event matter.
         before: Duration,
@@ -100,16 +100,7 @@ pub enum Cause {
 impl Flow {
     /// The flow that ends in that step.
     pub fn new(op: Op) -> Self {
-        let inputs = Vec::from_iter(op.inputs().map(Self::id));
-        let id = match &op {
-            Op::Gather(gather) => Digest::of(&("gather", gather)),
-            Op::Merge(_) => Digest::of(&("merge", inputs)),
-            Op::Match(part, _) => Digest::of(&("match", part, inputs)),
-            Op::Pull(pull, _) => Digest::of(&("pull", &pull.cause, &pull.keys, inputs)),
-            Op::At(node, _) => Digest::of(&("at", node, inputs)),
-            Op::Shared(source, _) => Digest::of(&("shared", source, inputs)),
-            Op::Clock => Digest::of(&"clock"),
-        };
+        let id = Digest::of(&op);
         let mut streams = match &op {
             Op::Gather(gather) => vec![gather.source.stream.clone()],
             _ => op.inputs().flat_map(Self::streams).cloned().collect(),
@@ -168,7 +159,7 @@ impl Flow {
     /// Whether it may hold back an event and give it late.
     pub fn holds_back(&self) -> bool {
         match self.op() {
-            Op::Gather(gather) => gather.thinning.is_some(),
+            Op::Gather(gather) => gather.edge_filter.is_some(),
             Op::Match(..) | Op::Pull(..) => true,
             op => op.inputs().any(Self::holds_back),
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fogcep_language::{Name, Time};
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// A span of an origin's stream that a stage will never evaluate.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Column, Expr, ExprKind, Program, Slicing};
-use fogcep_language::{Duration, Field, Name, Time};
+use fogcep_model::rules::{Column, Expr, ExprKind, Program, Slicing};
+use fogcep_model::{Duration, Field, Name, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{Flow, PartialMatch};
@@ -51,7 +51,7 @@ pub struct Gather {
     /// Turns them into partial aggregates. Unless those are thinned or pulled, relays merge them.
     pub slicing: Option<Slicing>,
     /// Drops those that do not matter after all.
-    pub thinning: Option<Thinning>,
+    pub edge_filter: Option<EdgeFilter>,
     /// Unasked, events go up together at these times.
     pub pace: Option<Grid>,
 }
@@ -60,7 +60,7 @@ impl Gather {
     /// One that only filters and projects.
     pub fn of(source: Source) -> Self {
         let asked_by = Vec::new();
-        Self { supply: None, source, asked_by, slicing: None, thinning: None, pace: None }
+        Self { supply: None, source, asked_by, slicing: None, edge_filter: None, pace: None }
     }
 
     /// The fields and the columns of what it gives.
@@ -76,42 +76,42 @@ impl Gather {
 
 /// The reasons for which an origin sends an event. One is enough.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Thinning {
+pub struct EdgeFilter {
     /// Some reader needs every event of which this is true.
     pub always: Option<Expr>,
     /// Some reader needs it, if this origin is alone with its key.
     pub locals: Vec<Local>,
     /// It shows that its key is alive here.
-    pub beacons: Vec<Beacon>,
+    pub heartbeats: Vec<Heartbeat>,
 }
 
-impl Thinning {
+impl EdgeFilter {
     /// How far before a position it must start, to hold all that it would had it never stopped.
     pub fn horizon(&self) -> Duration {
         let windows = self.locals.iter().filter_map(|local| match local {
             Local::Match(part) => Some(part.pattern.within),
-            Local::Calm(_) | Local::Having(_) => None,
+            Local::NoChange(_) | Local::Having(_) => None,
         });
-        let periods = self.beacons.iter().filter(|beacon| beacon.is_read);
-        windows.chain(periods.map(|beacon| beacon.period.0)).max().unwrap_or_default()
+        let periods = self.heartbeats.iter().filter(|heartbeat| heartbeat.is_read);
+        windows.chain(periods.map(|heartbeat| heartbeat.period.0)).max().unwrap_or_default()
     }
 }
 
 /// A judgement that an origin makes as if it saw all events of its keys. Where it does not, a
-/// [contest](crate::Cause::Contest) fetches what it has dropped.
+/// [contest](crate::Cause::Conflict) fetches what it has dropped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Local {
     /// The event takes part in a match.
     Match(PartialMatch),
     /// The event may change an alarm.
-    Calm(Calm),
+    NoChange(NoChange),
     /// The slice is a whole window, and passes the `HAVING` of this program's only rule.
     Having(Arc<Program>),
 }
 
 /// What tells that an event leaves a condition alarm as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Calm {
+pub struct NoChange {
     /// The columns of the alarm's partition.
     pub keys: Vec<usize>,
     /// Its `WHERE`.
@@ -131,7 +131,7 @@ pub struct Calm {
 /// Sends enough events of each key that no event is more than two periods after one that was sent:
 /// the first after a pause at once, and the last of each period when that ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Beacon {
+pub struct Heartbeat {
     /// The columns of the key.
     pub keys: Vec<usize>,
     /// Which events count.

@@ -3,6 +3,7 @@
 //! The planner writes these and nodes run them. A node gets checked rules inside them, and never
 //! parses.
 
+mod canonical;
 mod cover;
 mod digest;
 mod flow;
@@ -17,7 +18,7 @@ pub use cover::{Cover, DiskId, Supplier, Suppliers, scoped};
 pub use digest::Digest;
 pub use flow::{Cause, Flow, Op, PartialMatch, Pull};
 pub use gap::Gap;
-pub use gather::{Beacon, Calm, Gather, Grid, Local, Source, Thinning};
+pub use gather::{EdgeFilter, Gather, Grid, Heartbeat, Local, NoChange, Source};
 pub use orders::{Admission, Declared, Orders, Takes};
 pub use stage::{Assignment, Stage};
 pub use survey::{KeySketch, Sample, Survey};

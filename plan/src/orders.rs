@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::rules::Stream;
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{Assignment, Digest};
@@ -25,9 +25,7 @@ pub struct Orders {
 impl Orders {
     /// What a node answers with, to say that it follows these orders.
     pub fn digest(&self) -> u64 {
-        let Self { streams, admission, stages, parent } = self;
-        let stages = Vec::from_iter(stages.iter().map(Assignment::digest));
-        Digest::of(&(streams, admission, stages, parent)).short()
+        Digest::of(self).short()
     }
 }
 

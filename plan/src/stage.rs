@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cover, Digest, Flow, Gap, Op};
+use crate::{Cover, Flow, Gap, Op};
 
 /// Rules that read a flow and write their results to a node's journal, at one position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,14 +50,4 @@ pub struct Assignment {
     pub paused: bool,
     /// Inputs that were retired or wiped. Whatever it has not read of these spans is lost.
     pub departed: Vec<Gap>,
-}
-
-impl Assignment {
-    /// As that of its encoding, but without going through flows and covers that many stages share.
-    pub(crate) fn digest(&self) -> Digest {
-        let Self { stage, incarnation, start, paused, departed } = self;
-        let Stage { name, home, scope, program, input, cover, look_back } = stage;
-        let stage = (name, home, scope, program, input.id(), cover.digest(), look_back);
-        Digest::of(&(stage, incarnation, start, paused, departed))
-    }
 }

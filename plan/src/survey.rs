@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::Expr;
-use fogcep_language::{Duration, Field, Name};
+use fogcep_model::rules::Expr;
+use fogcep_model::{Duration, Field, Name};
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;

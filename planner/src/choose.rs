@@ -1,13 +1,13 @@
 //! Picks a way for each stage of a group.
 //!
 //! The choices depend on each other: one rule's events cost nothing if another needs them anyway,
-//! and thinning a stream pays only if all its readers do. So the search starts twice, from the ways
+//! and edge_filter a stream pays only if all its readers do. So the search starts twice, from the ways
 //! in use and from each stage's best way alone, and changes one stage at a time while that gains.
 
 use std::collections::BTreeMap;
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name};
 
 use crate::cost::{Load, Model};
 use crate::group::Choice;

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::rules::{
-    Body, Branch, Column, Comparison, Expr, ExprKind, Function, Gap, Input, JoinKind, Pattern,
-    Program, Rule, Source, Stream, Variable,
+use fogcep_model::rules::{
+    Body, Branch, Column, Comparison, Contiguity, Expr, ExprKind, Function, Input, JoinKind,
+    Pattern, Program, Rule, Source, Stream, Variable,
 };
-use fogcep_language::{Name, Type, Value};
+use fogcep_model::{Name, Type, Value};
 use fogcep_plan::{self as plan, Digest};
 
 /// A filter and a projection under which a stage's results stay the same.
@@ -183,7 +183,7 @@ pub(crate) fn family(condition: &Expr) -> u64 {
 
 /// Whether some gap admits no event at all, so that one which fails every condition still matters.
 pub(crate) fn is_strict(pattern: &Pattern) -> bool {
-    pattern.variables.iter().any(|v| v.gap == Gap::Strict || v.between == Gap::Strict)
+    pattern.variables.iter().any(|v| v.gap == Contiguity::Strict || v.between == Contiguity::Strict)
 }
 
 /// Whether it has ticks that reach each key that has had an event, whatever the conditions.

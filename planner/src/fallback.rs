@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use fogcep_language::{Duration, Name};
+use fogcep_model::{Duration, Name};
 use fogcep_plan::{CLOUD, Flow};
 
 use crate::choose::{self, Search};

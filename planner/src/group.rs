@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name};
 use fogcep_plan::{Grid, Suppliers};
 
 use crate::cost::{Load, Profile};

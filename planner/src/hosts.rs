@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 use fogcep_plan::Supplier;
 
 use crate::cost::Model;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::rules::{At, Program};
-use fogcep_language::{Duration, Name};
+use fogcep_model::rules::{At, Program};
+use fogcep_model::{Duration, Name};
 use fogcep_plan::{CLOUD, Stage, Suppliers};
 
 use crate::choose::{self, Search};

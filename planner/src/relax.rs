@@ -6,8 +6,9 @@
 //! on only the events that take part therefore changes no candidate, and the stage can finish the
 //! match with all of the pattern's meaning: no candidate has to travel.
 
-use fogcep_language::rules::{
-    Column, Comparison, Expr, ExprKind, Function, Gap, Keep, Pattern, Pick, Shape, Times, Variable,
+use fogcep_model::rules::{
+    Column, Comparison, Contiguity, Expr, ExprKind, Function, Keep, Pattern, Pick, Shape, Times,
+    Variable,
 };
 
 /// The relaxation of a pattern to those steps, which are two or more and have no [`obstacle`].
@@ -25,7 +26,7 @@ pub(crate) fn relaxation(pattern: &Pattern, steps: &[usize]) -> Pattern {
 /// An event that `NEXT` would have taken need not satisfy another step's conditions; for a plain
 /// step there is no such event.
 pub(crate) fn is_plain(variable: &Variable) -> bool {
-    !variable.repeated && variable.gap == Gap::Any
+    !variable.repeated && variable.gap == Contiguity::Any
 }
 
 fn relax(pattern: &Pattern, step: usize, steps: &[usize]) -> Variable {
@@ -45,7 +46,13 @@ fn relax(pattern: &Pattern, step: usize, steps: &[usize]) -> Variable {
     };
     let variable = &pattern.variables[step];
     let conditions = variable.conditions.iter().filter(holds_for_all).map(renumber).collect();
-    Variable { repeated: false, gap: Gap::Any, between: Gap::Next, conditions, ..variable.clone() }
+    Variable {
+        repeated: false,
+        gap: Contiguity::Any,
+        between: Contiguity::Next,
+        conditions,
+        ..variable.clone()
+    }
 }
 
 /// Why the stage must see events of that step that take part in no match, if it must.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::Name;
-use fogcep_language::rules::{At, Program, Stream};
+use fogcep_model::Name;
+use fogcep_model::rules::{At, Program, Stream};
 use fogcep_plan::{CLOUD, Cover, Flow, Op, Stage, Supplier, Suppliers, Takes, scoped};
 use petgraph::graphmap::DiGraphMap;
 

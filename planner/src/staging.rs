@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::Name;
-use fogcep_plan::{CLOUD, Digest, Flow, Op, versioned};
+use fogcep_model::Name;
+use fogcep_plan::{CLOUD, Digest, Flow, Op};
+use fogcep_proto::Stored;
 
 use crate::flows::Builder;
 use crate::group::Group;
@@ -105,7 +106,7 @@ impl Shelves {
     fn add(&mut self, node: &Name, flow: &Flow) {
         let (flows, used_bytes) = self.0.entry(node.clone()).or_default();
         if *used_bytes <= STAGED_BYTES && !flows.contains_key(&flow.id()) {
-            *used_bytes += versioned::encode(flow).len();
+            *used_bytes += flow.to_bytes().len();
             flows.extend((*used_bytes <= STAGED_BYTES).then(|| (flow.id(), flow.clone())));
         }
     }

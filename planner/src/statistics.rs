@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::Name;
-use fogcep_language::rules::{Expr, Program, Stream};
+use fogcep_model::Name;
+use fogcep_model::rules::{Expr, Program, Stream};
 use fogcep_plan::{Digest, Sample, Survey};
 
 use crate::demand::Demand;
@@ -124,7 +124,7 @@ fn note(part: &Part, needs: &mut BTreeMap<Name, Needs>) {
         Part::Take(take) => {
             let (more, keys) = match &take.reduction {
                 None => (Vec::new(), None),
-                Some(Reduction::Calm { calm, keys }) => (ways::unrest(calm).into(), Some(keys)),
+                Some(Reduction::NoChange { calm, keys }) => (ways::unrest(calm).into(), Some(keys)),
                 Some(Reduction::Match { keys, .. } | Reduction::Silence { keys, .. }) => {
                     (Vec::new(), Some(keys))
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::{Duration, Name};
+use fogcep_model::{Duration, Name};
 use fogcep_plan::{CLOUD, DiskId, Takes};
 use petgraph::stable_graph::{NodeIndex, StableDiGraph};
 use petgraph::visit::{Dfs, Walker};

@@ -1,28 +1,34 @@
-//! Internal to fogcep: what nodes say to each other. The files in `proto/` describe each message.
+//! Internal to fogcep: the schemas of all that is sent or stored.
+//!
+//! The files in `proto/` describe each message, and each of their packages is a module here. The link's
+//! messages stand at the top. [`Wire`] converts between messages and the types that do the work.
 
-mod codec;
-mod slice;
-mod terms;
+mod convert;
+mod wire;
 
-#[allow(missing_docs, clippy::all, reason = "generated from the documented .proto file")]
+#[allow(
+    missing_docs,
+    unreachable_pub,
+    clippy::all,
+    reason = "generated from the documented .proto file"
+)]
 mod generated {
-    tonic::include_proto!("fogcep.v1");
+    include!(concat!(env!("OUT_DIR"), "/packages.rs"));
 }
 
-pub use codec::{BadData, Data, Decoder, Encoder, Layout, MAX_BATCH_BYTES, Want};
-use codec::{read_time, write_time};
-pub use generated::*;
+pub use fogcep_model::Malformed;
+pub use generated::fogcep::v1::*;
+pub use generated::fogcep::*;
 pub use prost::Message;
-pub use slice::Slice;
-pub use terms::{Ask, Key, Span, Terms};
+pub use wire::{Plain, Stored, Wire};
 
 /// The protocol that this release speaks, as [`Hello`] names it.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// The largest message that a link takes. Only definitions come near it; data is cut into parts.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
-/// How much [`Data`] a child may send for a subscription before it is given more [`Credit`].
+/// How much data a child may send for a subscription before it is given more [`Credit`].
 pub const CREDIT_BYTES: u64 = 256 << 10;
 
 /// How many flows a link has numbers for. Beyond that a number is given to another.
@@ -38,9 +44,9 @@ macro_rules! envelope {
     )*};
 }
 
-envelope!(Up, up: Hello, Members, Fetch, Report, AskTime, SinkAnswer, Glimpse);
+envelope!(Up, up: Hello, Members, Fetch, Report, AskTime, SinkAnswer, JournalPage);
 envelope!(Down, down: Credit, Subscribe, Unsubscribe, Define);
-envelope!(Down, down: SinkRequest, Peek);
+envelope!(Down, down: SinkRequest, JournalQuery);
 envelope!(Down, down: Path, Orders, Fallbacks, Poll, Refusal, TellTime);
 envelope!(Up, up: Samples, Expiry);
 envelope!(Down, down: Surveys);

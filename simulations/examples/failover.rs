@@ -4,7 +4,8 @@
 
 use std::error::Error;
 
-use fogcep_language::{Duration, Time, compile};
+use fogcep_language::compile;
+use fogcep_model::{Duration, Time};
 use fogcep_simulations::{Change, Failure, Fleet, NodeSpec, Options};
 
 /// One way, on every link.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fogcep_formats::Status;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use serde::Serialize;
 
 use crate::{Bytes, Comparison, Fleet};

@@ -1,8 +1,9 @@
 //! Rules as an operator hands them to the coordinator.
 
 use fogcep_coordinator::core::{self as coordinator, Coordinator, Refused, TableFile};
-use fogcep_language::rules::Program;
-use fogcep_language::{Errors, SourceFile, Time, table_files};
+use fogcep_language::{Errors, SourceFile, table_files};
+use fogcep_model::Time;
+use fogcep_model::rules::Program;
 use fogcep_store::{MemoryDisk, MemoryIndex};
 
 /// What errors call rules that came from no file.

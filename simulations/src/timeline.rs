@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use fogcep_coordinator::core::Share;
 use fogcep_formats::Status;
-use fogcep_language::{Name, Time};
-use fogcep_node::core::Emission;
+use fogcep_model::{Name, Time};
+use fogcep_node_core::ResultBatch;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -110,10 +110,10 @@ impl Span {
 
 impl Timeline {
     /// Delays count only for results up to `last_event`, as in the report.
-    pub(crate) fn add_results(&mut self, emissions: &[(Time, Emission)], last_event: Time) {
+    pub(crate) fn add_results(&mut self, emissions: &[(Time, ResultBatch)], last_event: Time) {
         let (span, points) = (self.span, self.span.frames + 1);
         let (mut due, mut delays) = (vec![0; points], vec![Vec::new(); points]);
-        for (at, Emission { events, verdict, .. }) in emissions {
+        for (at, ResultBatch { events, verdict, .. }) in emissions {
             for &time in &events.times {
                 due[span.point(time)] += usize::from(verdict.status == Status::Final);
                 if !verdict.settles && time <= last_event {
@@ -141,7 +141,7 @@ impl Timeline {
     }
 
     /// By their ids, so that a provisional result is kept together with what settles it.
-    fn keep_some(&mut self, emissions: &[(Time, Emission)]) {
+    fn keep_some(&mut self, emissions: &[(Time, ResultBatch)]) {
         let count: usize = emissions.iter().map(|(_, emission)| emission.ids.len()).sum();
         let one_in = count.div_ceil(MAX_RESULTS).max(1);
         if one_in > 1 {

@@ -1,6 +1,6 @@
 //! The difference between the results that a case expects and those that it gets.
 
-use fogcep_language::{Time, Zone};
+use fogcep_model::{Time, Zone};
 use serde_json::Value as Json;
 
 /// How many missing results are shown, and how many extra ones.

@@ -7,11 +7,12 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use fogcep_engine::columns::{Origin, Results};
 use fogcep_formats::recording::{Input, Place};
 use fogcep_formats::{NodeInfo, ResultRow};
-use fogcep_language::rules::Program;
-use fogcep_language::{SourceFile, Time, Zone, compile_sources, files};
+use fogcep_language::{SourceFile, compile_sources, files};
+use fogcep_model::columns::{Origin, Results};
+use fogcep_model::rules::Program;
+use fogcep_model::{Time, Zone};
 use serde::Deserialize;
 use serde_json::Value as Json;
 

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fogcep_coordinator::shell::api::{self, MAX_APPLY_BYTES, RuleFile};
-use fogcep_language::{Duration, Errors, SourceFile, files, table_files};
-use fogcep_node::shell::duration;
+use fogcep_language::{Errors, SourceFile, files, table_files};
+use fogcep_model::Duration;
+use fogcep_node::duration;
 
 use crate::client::Target;
 use crate::failure::bad_usage;

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use fogcep_coordinator::shell::backup;
-use fogcep_language::Duration;
-use fogcep_node::shell::duration;
+use fogcep_model::Duration;
+use fogcep_node::duration;
 use tempfile::NamedTempFile;
 
 use crate::failure::{bad_usage, note};

@@ -18,7 +18,7 @@ pub(crate) struct Completions {
 
 impl Completions {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let node = fogcep_node::shell::command();
+        let node = fogcep_node::command();
         let mut command = if self.fog_node {
             node
         } else {

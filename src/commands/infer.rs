@@ -10,7 +10,7 @@ use anyhow::{Context, bail};
 use fogcep_connectors::mqtt::{Broker, Subscriber};
 use fogcep_formats::recording::{self, Report, Row, Rows};
 use fogcep_formats::{Inference, NodeInfo, topic_matches};
-use fogcep_node::shell::unquoted;
+use fogcep_node::unquoted;
 use tokio::time::{Instant, timeout_at};
 
 use crate::failure::note;

@@ -62,7 +62,7 @@ impl Command {
             Self::Coordinator(process) => {
                 Ok(fogcep_coordinator::shell::main(process.arguments("fogcep coordinator")))
             }
-            Self::Node(process) => Ok(fogcep_node::shell::main(process.arguments("fogcep node"))),
+            Self::Node(process) => Ok(fogcep_node::main(process.arguments("fogcep node"))),
             Self::Token(command) => command.run(),
             Self::Apply(command) => command.run(),
             Self::Replay(command) => command.run(),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fogcep_coordinator::core::{NodeState, NodeStatus};
 use fogcep_coordinator::shell::api::{Move, Rollout};
-use fogcep_node::shell::http_url;
+use fogcep_node::http_url;
 
 use crate::client::{Client, Target, segment};
 use crate::failure::note;

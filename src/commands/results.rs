@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use fogcep_coordinator::shell::api::ResultPage;
 use fogcep_formats::CsvLayout;
-use fogcep_language::Name;
-use fogcep_node::core::Emission;
+use fogcep_model::Name;
+use fogcep_node_core::ResultBatch;
 use fogcep_plan::versioned;
 
 use crate::client::{Client, Target, Unreachable};
@@ -102,7 +102,7 @@ impl Results {
             for field in page.emissions.iter().flat_map(|emission| emission.events.fields.iter()) {
                 columns.extend((!columns.contains(&field.name)).then(|| field.name.clone()));
             }
-            match page.emissions.last().map(Emission::last_cursor) {
+            match page.emissions.last().map(ResultBatch::last_cursor) {
                 Some(last) if last < end => page = self.page(client, last, false)?,
                 _ => return Ok(columns),
             }
@@ -110,7 +110,12 @@ impl Results {
     }
 
     /// Nothing may be left out silently.
-    fn check(&self, next: &Emission, after: u64, columns: Option<&[Name]>) -> anyhow::Result<()> {
+    fn check(
+        &self,
+        next: &ResultBatch,
+        after: u64,
+        columns: Option<&[Name]>,
+    ) -> anyhow::Result<()> {
         let dropped = next.cursor.saturating_sub(after + 1);
         if dropped > 0 && self.rule.is_none() {
             note(format_args!("the journal no longer holds {}", counted(dropped, "result")));

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use fogcep_coordinator::shell::api::{MadeToken, NewToken, TokenStatus};
-use fogcep_language::Duration;
-use fogcep_node::shell::{duration, http_url};
+use fogcep_model::Duration;
+use fogcep_node::{duration, http_url};
 use fogcep_trust::{Role, write_secret};
 
 use crate::client::{Client, Target, segment};

@@ -7,11 +7,11 @@ mod threads;
 
 use std::io;
 
-use fogcep_engine::columns::Results;
 use fogcep_engine::{Engine, RuleStatus};
 use fogcep_formats::recording::{self, Input, Recording};
-use fogcep_language::rules::Program;
-use fogcep_language::{Name, Time};
+use fogcep_model::columns::Results;
+use fogcep_model::rules::Program;
+use fogcep_model::{Name, Time};
 
 use steps::Steps;
 pub(crate) use summary::Summary;

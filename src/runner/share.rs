@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use fogcep_engine::columns::{Batch, Data, Events};
-use fogcep_language::rules::{
-    Body, Column, Expr, ExprKind, FillWith, Input, JoinKind, Program, Rule,
-};
-use fogcep_language::{Name, Type};
+use fogcep_model::columns::{Batch, Data, Events};
+use fogcep_model::rules::{Body, Column, Expr, ExprKind, FillWith, Input, JoinKind, Program, Rule};
+use fogcep_model::{Name, Type};
 
 /// One engine's work: some rules, for all keys or for some.
 pub(super) struct Share {

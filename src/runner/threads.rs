@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
-use fogcep_engine::columns::Results;
 use fogcep_engine::{Engine, Options, RuleStatus};
-use fogcep_language::rules::Program;
+use fogcep_model::columns::Results;
+use fogcep_model::rules::Program;
 
 use super::Sink;
 use super::share::{self, Share};

@@ -1,6 +1,6 @@
 //! Random events.
 
-use fogcep_language::{Time, Value};
+use fogcep_model::{Time, Value};
 
 use crate::dice::Dice;
 use crate::{Event, Kind, ORIGINS, STREAMS};

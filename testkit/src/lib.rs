@@ -23,8 +23,9 @@ use std::fmt;
 use std::ops::Range;
 
 use dice::Dice;
-use fogcep_language::rules::Program;
-use fogcep_language::{SourceFile, Time, Value, compile_sources};
+use fogcep_language::{SourceFile, compile_sources};
+use fogcep_model::rules::Program;
+use fogcep_model::{Time, Value};
 
 /// The declared streams that take events.
 pub const STREAMS: [&str; 3] = ["A", "B", "C"];

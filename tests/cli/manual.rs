@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fogcep_language::rules::Function;
+use fogcep_model::rules::Function;
 use toml::{Table, Value};
 
 use crate::sandbox::Sandbox;

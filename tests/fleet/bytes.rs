@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_simulations::{self as simulations, NodeSpec, Options};
 use serde_json::{Value, json};
 

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use fogcep_store::Folder;
 use serde_json::{Value, json};
 

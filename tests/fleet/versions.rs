@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use fogcep_language::Time;
-use fogcep_node::core::{Node, Settings};
+use fogcep_model::Time;
+use fogcep_node_core::{Node, Settings};
 use fogcep_proto::{Hello, PROTOCOL, down};
 use fogcep_store::{Folder, MemoryDisk};
 

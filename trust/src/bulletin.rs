@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use fogcep_plan::{CLOUD, versioned};
 use serde::{Deserialize, Serialize};
 

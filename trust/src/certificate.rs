@@ -1,6 +1,6 @@
 //! Nodes' certificates, and the authority's that they lead to.
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_plan::versioned;
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;

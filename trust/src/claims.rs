@@ -73,7 +73,7 @@ impl Claims {
             Some(up::Body::Samples(samples)) => self.believed.contains(&samples.node),
             Some(up::Body::Expiry(expiry)) => self.believed.contains(&expiry.node),
             Some(up::Body::SinkAnswer(answer)) => self.believed.contains(&answer.node),
-            Some(up::Body::Glimpse(glimpse)) => self.believed.contains(&glimpse.node),
+            Some(up::Body::JournalPage(glimpse)) => self.believed.contains(&glimpse.node),
             // The core takes data only for what it asked of this child, and from those origins.
             Some(up::Body::Data(_) | up::Body::Fetch(_) | up::Body::AskTime(_)) | None => true,
             Some(up::Body::Members(members)) => return Ok(Some(self.update(members)?.into())),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 /// A failure of this node's own files, or a refusal.
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use fogcep_plan::versioned;
 use fogcep_proto::{Application, Grant};
 use rustls::sign::CertifiedKey;

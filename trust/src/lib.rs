@@ -29,7 +29,7 @@ pub use identity::Identity;
 pub use token::{Role, Token};
 
 /// The time of day on this machine.
-pub fn now() -> fogcep_language::Time {
+pub fn now() -> fogcep_model::Time {
     let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    fogcep_language::Time::from_seconds(since_epoch.as_secs() as i64)
+    fogcep_model::Time::from_seconds(since_epoch.as_secs() as i64)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_proto::{Application, Hello, Member, Members, Report, Up, up};
 use tempfile::TempDir;
 

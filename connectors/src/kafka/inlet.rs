@@ -7,7 +7,8 @@ use std::collections::{BTreeSet, BinaryHeap};
 use std::io;
 use std::time::{Duration, Instant};
 
-use fogcep_language::Name;
+use fogcep_formats::Cursors;
+use fogcep_model::Name;
 use futures_util::future::try_join_all;
 use rskafka::client::Client;
 use rskafka::client::partition::OffsetAt;
@@ -15,7 +16,7 @@ use rskafka::client::partition::OffsetAt;
 use super::cluster::{Cluster, topics};
 use super::partition::Partition;
 use crate::retry::Retry;
-use crate::{Arrival, Cursors, Dock, Inlet};
+use crate::{Arrival, Dock, Inlet};
 
 /// The pause after a round without records, unless a marker is asked for.
 const IDLE_PAUSE: Duration = Duration::from_millis(100);

@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::io;
 
-use fogcep_language::Name;
+use fogcep_formats::LogRecord;
+use fogcep_model::Name;
 use rskafka::client::Client;
 use rskafka::client::error::{Error, ProtocolError};
 use rskafka::client::partition::{OffsetAt, PartitionClient, UnknownTopicHandling};
 use rskafka::record::RecordAndOffset;
 
 use super::cluster::{answer, failure};
-use crate::{Arrival, Record};
+use crate::Arrival;
 
 /// A fetch is made only for records that are known to be there.
 const FETCH_WAIT_MS: i32 = 100;
@@ -59,8 +60,8 @@ impl Partition {
         self.news.push(Arrival::Record(self.record(next, None)));
     }
 
-    fn record(&self, next: i64, value: Option<Vec<u8>>) -> Record {
-        Record { topic: self.topic.clone(), partition: self.number(), next, value }
+    fn record(&self, next: i64, value: Option<Vec<u8>>) -> LogRecord {
+        LogRecord { topic: self.topic.clone(), partition: self.number(), next, value }
     }
 
     /// Learns where the log ends now, and fetches the first records before that.
@@ -115,7 +116,7 @@ impl Partition {
         Some(next.record.timestamp.timestamp_millis())
     }
 
-    pub(super) fn pop(&mut self) -> Option<Record> {
+    pub(super) fn pop(&mut self) -> Option<LogRecord> {
         let RecordAndOffset { record, offset } = self.fetched.pop_front()?;
         Some(self.record(offset + 1, record.value))
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use bytes::Bytes;
-use fogcep_language::{Name, Time};
+use fogcep_model::{Name, Time};
 
 use super::Broker;
 use super::connection::Connection;

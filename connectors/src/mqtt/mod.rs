@@ -20,4 +20,3 @@ pub use inlet::MqttInlet;
 pub use publisher::{Publication, Publisher};
 pub(crate) use sink::MqttSink;
 pub use subscriber::Subscriber;
-pub use window::MAX_IN_DOUBT;

@@ -8,8 +8,7 @@
 
 use std::collections::VecDeque;
 
-/// No more than this many arrivals are ever in doubt.
-pub const MAX_IN_DOUBT: u64 = 4096;
+use fogcep_formats::MAX_IN_DOUBT;
 /// An echo follows this many acknowledgements.
 const ECHO_INTERVAL: u64 = MAX_IN_DOUBT / 8;
 /// The most that the node is given to hold in memory, but for one message.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fogcep_connectors::mqtt::{Broker, MqttInlet, Publication, Publisher};
 use fogcep_connectors::{Arrival, Controls, Inlet, Message, dock};
-use fogcep_language::Time;
+use fogcep_model::Time;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;

@@ -4,10 +4,11 @@ mod broker;
 
 use std::time::Duration;
 
-use fogcep_connectors::mqtt::{MAX_IN_DOUBT, Publisher};
+use fogcep_connectors::mqtt::Publisher;
 use fogcep_connectors::{Arrival, Message};
+use fogcep_formats::MAX_IN_DOUBT;
 use fogcep_formats::MAX_MESSAGE_BYTES;
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use crate::broker::{Mosquitto, publication};
 

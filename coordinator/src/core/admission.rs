@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::rules::At;
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::At;
+use fogcep_model::{Name, Time};
 use fogcep_plan::{Admission, CLOUD};
 use fogcep_planner::Placed;
 

@@ -5,12 +5,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::ResultId;
 use fogcep_formats::{ResultRow, Status};
-use fogcep_language::rules::ExprKind::AlarmChange;
-use fogcep_language::rules::{Program, Rule};
-use fogcep_language::{Name, Time, Value};
-use fogcep_node::core::{Emission, StageId};
+use fogcep_model::columns::ResultId;
+use fogcep_model::rules::ExprKind::AlarmChange;
+use fogcep_model::rules::{Program, Rule};
+use fogcep_model::{Name, Time, Value};
+use fogcep_node_core::{ResultBatch, StageId};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -85,7 +85,7 @@ fn alarm<'a>(program: &'a Program, name: &str) -> Option<(&'a Rule, &'a Name)> {
 }
 
 impl OpenAlarms {
-    fn read(&mut self, emission: &Emission, program: &Program) {
+    fn read(&mut self, emission: &ResultBatch, program: &Program) {
         let events = &emission.events;
         let Some((rule, change)) = alarm(program, &events.stream) else { return };
         let Some(change) = events.fields.iter().position(|field| field.name == *change) else {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Declaration, DeclarationKind, Errors, Name, SourceFile, declarations};
-use fogcep_node::core::Settings;
+use fogcep_language::{Declaration, DeclarationKind, Errors, SourceFile, declarations};
+use fogcep_model::Name;
+use fogcep_model::rules::Program;
+use fogcep_node_core::Settings;
 use serde::Serialize;
 use utoipa::ToSchema;
 

@@ -1,6 +1,7 @@
 //! Rules as an operator hands them in.
 
-use fogcep_language::{Duration, SourceFile};
+use fogcep_language::SourceFile;
+use fogcep_model::Duration;
 
 /// What `apply` is asked to do.
 #[derive(Clone, Debug, Default)]

@@ -1,8 +1,9 @@
 //! What an operator can ask of the coordinator. A refused command changes nothing, and an accepted
 //! one is on disk, whole, after the next `work`.
 
-use fogcep_language::{Duration, Errors, Name};
-use fogcep_node::core::{Settings, how_to_add_sink};
+use fogcep_language::Errors;
+use fogcep_model::{Duration, Name};
+use fogcep_node_core::{Settings, how_to_add_sink};
 use fogcep_plan::CLOUD;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

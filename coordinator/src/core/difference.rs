@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
-use fogcep_language::rules::Program;
+use fogcep_model::Name;
+use fogcep_model::rules::Program;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

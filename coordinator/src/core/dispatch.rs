@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
-use fogcep_node::core::Node;
-use fogcep_plan::{CLOUD, Flow, MAX_DEPTH, Orders, versioned};
+use fogcep_model::Name;
+use fogcep_node_core::Node;
+use fogcep_plan::{CLOUD, Flow, MAX_DEPTH, Orders};
 use fogcep_proto::{self as proto, Fallbacks, Member};
+use fogcep_proto::{Message, Stored, Wire};
 
 pub(super) struct Dispatch {
     nodes: BTreeMap<Name, Parcel>,
@@ -19,11 +20,12 @@ type Links = Vec<(u64, u32, u32)>;
 
 #[derive(Default)]
 struct Parcel {
+    /// Encoded, which takes far less memory.
     orders: Vec<u8>,
     digest: u64,
     /// The digest last sent, and the links that it went over.
     orders_sent: Option<(u64, Links)>,
-    fallbacks: Vec<u8>,
+    fallbacks: Vec<Flow>,
     /// To which disk and boot of the node. Losing them on the way costs only a round trip.
     fallbacks_sent: Option<(u64, u32)>,
 }
@@ -38,14 +40,13 @@ impl Dispatch {
         let is_news = std::mem::replace(&mut parcel.digest, orders.digest()) != parcel.digest;
         // The cloud's own are never sent.
         if is_news && &**node != CLOUD {
-            parcel.orders = versioned::encode(orders);
+            parcel.orders = orders.to_bytes();
         }
     }
 
     pub(super) fn set_fallbacks(&mut self, mut staged: BTreeMap<Name, Vec<Flow>>) {
         for (node, parcel) in &mut self.nodes {
-            let fallbacks =
-                staged.remove(node).map(|flows| versioned::encode(&flows)).unwrap_or_default();
+            let fallbacks = staged.remove(node).unwrap_or_default();
             if fallbacks != parcel.fallbacks {
                 (parcel.fallbacks, parcel.fallbacks_sent) = (fallbacks, None);
             }
@@ -71,7 +72,8 @@ impl Dispatch {
             if member.orders != parcel.digest && parcel.orders_sent != sending() {
                 parcel.orders_sent = sending();
                 self.serial += 1;
-                let (serial, orders) = (boot << 40 | self.serial, parcel.orders.clone());
+                let (serial, orders) =
+                    (boot << 40 | self.serial, Message::decode(&parcel.orders[..]).ok());
                 messages.push((
                     name,
                     proto::Orders {
@@ -90,7 +92,7 @@ impl Dispatch {
             {
                 messages.push((
                     name,
-                    Fallbacks { node: name.to_string(), flows: parcel.fallbacks.clone() }.into(),
+                    Fallbacks { node: name.to_string(), flows: parcel.fallbacks.to_wire() }.into(),
                 ));
             }
         }

@@ -1,6 +1,6 @@
 //! Follows the nodes as they join, move and leave.
 
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 
 use super::roster::{Moment, News};
 use super::{Coordinator, Error, Switch};

@@ -30,9 +30,9 @@ mod surveys;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fogcep_language::Time;
-use fogcep_language::rules::Program;
-use fogcep_node::core::{self as node, Core, Emission, Node, Now};
+use fogcep_model::Time;
+use fogcep_model::rules::Program;
+use fogcep_node_core::{self as node, Core, Node, Now, ResultBatch};
 use fogcep_plan::CLOUD;
 use fogcep_planner::{Explanation, Plan, Strategy};
 use fogcep_proto::Report;
@@ -172,7 +172,7 @@ impl Coordinator {
         after: u64,
         rule: Option<&str>,
         max_results: usize,
-    ) -> Result<Vec<Emission>, Error> {
+    ) -> Result<Vec<ResultBatch>, Error> {
         match rule {
             Some(rule) => self.results.of_rule(&mut self.node, rule, after, max_results),
             None => self.node.emissions(after, max_results),

@@ -1,6 +1,6 @@
 //! Which nodes take in a stream.
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 
 use super::Coordinator;
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::Name;
-use fogcep_language::rules::At;
+use fogcep_model::Name;
+use fogcep_model::rules::At;
 use fogcep_planner::{Node, Placed};
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_planner::{Placed, Plan, Strategy};
 
 use super::routing::Routing;

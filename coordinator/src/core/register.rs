@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::rules::At;
-use fogcep_language::{Name, Time};
-use fogcep_node::core::{Elsewhere, StageId};
+use fogcep_model::rules::At;
+use fogcep_model::{Name, Time};
+use fogcep_node_core::{Elsewhere, StageId};
 use fogcep_plan::{Assignment, CLOUD, DiskId, Flow, Gap};
 use fogcep_planner::{Homes, Placed, Plan, Topology};
 use fogcep_store::{Error, Journal};

@@ -4,7 +4,7 @@
 //! orders with later serials, stages have had later incarnations, and origins may have joined that
 //! the restored roster does not know to wait for.
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_plan::CLOUD;
 use fogcep_store::{Error, Journal};
 use serde::{Deserialize, Serialize};

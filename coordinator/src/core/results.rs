@@ -2,7 +2,7 @@
 
 use std::io;
 
-use fogcep_node::core::{Emission, Node};
+use fogcep_node_core::{Node, ResultBatch};
 use fogcep_store::{Error, Index};
 
 /// The index is brought up to date in steps of about this many results.
@@ -49,8 +49,8 @@ impl Results {
 
     pub(super) fn index_step(&mut self, node: &mut Node) -> Result<(), Error> {
         let emissions = node.emissions(self.indexed, STEP)?;
-        self.indexed = emissions.last().map_or(node.last_cursor(), Emission::last_cursor);
-        let entry = |emission: &Emission| {
+        self.indexed = emissions.last().map_or(node.last_cursor(), ResultBatch::last_cursor);
+        let entry = |emission: &ResultBatch| {
             (key(&emission.events.stream, emission.last_cursor()), Some(Vec::new()))
         };
         let mark = [node.disk().0.to_be_bytes(), self.indexed.to_be_bytes()].concat();
@@ -87,11 +87,11 @@ impl Results {
         rule: &str,
         mut after: u64,
         max_results: usize,
-    ) -> Result<Vec<Emission>, Error> {
+    ) -> Result<Vec<ResultBatch>, Error> {
         while self.indexed < node.last_cursor() {
             self.index_step(node)?;
         }
-        let (prefix, mut found) = ([rule.as_bytes(), &[0]].concat(), Vec::<Emission>::new());
+        let (prefix, mut found) = ([rule.as_bytes(), &[0]].concat(), Vec::<ResultBatch>::new());
         while found.iter().map(|emission| emission.ids.len()).sum::<usize>() < max_results
             && let Some((next, _)) =
                 self.index.seek(&key(rule, after.saturating_add(1))).map_err(failed)?
@@ -103,7 +103,7 @@ impl Results {
                 self.index.write(vec![(next, None)]).map_err(failed)?;
                 continue;
             }
-            after = emissions.last().map_or(last, Emission::last_cursor);
+            after = emissions.last().map_or(last, ResultBatch::last_cursor);
             found.extend(emissions.into_iter().filter(|emission| &*emission.events.stream == rule));
         }
         Ok(found)

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{Admission, CLOUD, DiskId, Takes};
 use fogcep_planner::{Node, Topology, TopologyError};
 use fogcep_proto::Member;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::{Name, Time};
-use fogcep_node::core::Node;
+use fogcep_model::{Name, Time};
+use fogcep_node_core::Node;
 use fogcep_plan::{CLOUD, Flow};
 use fogcep_planner::{Fallback, Placed, Plan};
 

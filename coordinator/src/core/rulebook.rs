@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use fogcep_language::rules::Program;
 use fogcep_language::{
-    Declaration, DeclarationKind, Errors, Name, SourceFile, Time, compile_sources, declarations,
+    Declaration, DeclarationKind, Errors, SourceFile, compile_sources, declarations,
 };
+use fogcep_model::rules::Program;
+use fogcep_model::{Name, Time};
 use fogcep_store::{Error, Journal};
 use serde::{Deserialize, Serialize};
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use fogcep_language::Name;
-use fogcep_plan::{CLOUD, Sample, versioned};
+use fogcep_model::Name;
+use fogcep_plan::{CLOUD, Sample};
 use fogcep_planner::{Statistics, Strategy};
 use fogcep_proto::Samples;
+use fogcep_proto::{Stored, Wire};
 
 use super::Coordinator;
 
@@ -38,7 +39,7 @@ impl Coordinator {
     /// A plan needs samples from most origins of all its streams, so it would wait for the quietest.
     fn ask_the_others_if_it_pays(&mut self) {
         let Surveys { statistics, asked, .. } = &self.surveys;
-        let sizes = statistics.surveys().map(|own| (&own.stream, versioned::encode(own).len()));
+        let sizes = statistics.surveys().map(|own| (&own.stream, own.to_bytes().len()));
         let sizes = Vec::from_iter(sizes);
         let (mut others, mut price_bytes) = (Vec::new(), 0);
         for (name, entry) in self.roster.active().filter(|(name, _)| !asked.contains(*name)) {
@@ -58,9 +59,9 @@ impl Coordinator {
     fn send_surveys(&mut self, origin: &Name) {
         let Some(entry) = self.roster.nodes.get(origin) else { return };
         let own = self.surveys.statistics.surveys().filter(|own| entry.takes.contains(&own.stream));
-        let surveys = versioned::encode(&Vec::from_iter(own));
+        let surveys = own.map(Wire::to_wire).collect();
         if &**origin == CLOUD {
-            self.node.handle_surveys(&surveys).expect("they were just encoded");
+            self.node.handle_surveys(surveys).expect("they were just encoded");
         } else {
             let message = fogcep_proto::Surveys { node: origin.to_string(), surveys };
             self.node.send_below(origin, message.into());
@@ -76,7 +77,7 @@ impl Coordinator {
             let Some((origin, _)) = self.roster.nodes.get_key_value(node.as_str()) else {
                 continue;
             };
-            let (origin, samples) = (origin.clone(), versioned::decode::<Vec<Sample>>(&samples));
+            let (origin, samples) = (origin.clone(), Vec::<Sample>::from_wire(samples));
             let mut is_current = false;
             for sample in samples.into_iter().flatten() {
                 is_current |= self.surveys.statistics.record(&origin, sample);

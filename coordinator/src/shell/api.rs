@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
-use fogcep_node::core::Emission;
+use fogcep_model::Name;
+use fogcep_node_core::ResultBatch;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -96,7 +96,7 @@ pub struct HistoryEntry {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ResultPage {
     /// The first may begin at or before the cursor that was asked for.
-    pub emissions: Vec<Emission>,
+    pub emissions: Vec<ResultBatch>,
     /// That of the newest stored result, of any rule.
     pub last_cursor: u64,
     /// The columns of the current rules, or of the one that was asked for.

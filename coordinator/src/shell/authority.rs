@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use fogcep_language::Time;
-use fogcep_node::shell::{Failure, Options, Registrar, Stopped};
+use fogcep_model::Time;
+use fogcep_node::{Failure, Options, Registrar, Stopped};
 use fogcep_proto::{Application, Grant};
 use fogcep_trust::authority::{Authority, Terms, check_host};
 use fogcep_trust::{Error, Identity, Role, now, write_secret};

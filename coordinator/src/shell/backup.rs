@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, bail, ensure};
-use fogcep_language::{Duration, Time};
-use fogcep_node::core::last_cursor;
+use fogcep_model::{Duration, Time};
+use fogcep_node_core::last_cursor;
 use fogcep_plan::DiskId;
 use fogcep_store::{Folder, Journal, Limits};
 use tar::{Archive, Builder, Header};

@@ -9,8 +9,8 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fogcep_language::{Errors, SourceFile};
-use fogcep_node::shell::Access::Admin;
-use fogcep_node::shell::{Failure, Handle, Route, http_url, node_name};
+use fogcep_node::Access::Admin;
+use fogcep_node::{Failure, Handle, Route, http_url, node_name};
 use miette::{GraphicalReportHandler, GraphicalTheme, ReportHandler};
 use serde::Deserialize;
 
@@ -75,8 +75,7 @@ pub(super) fn change_of(
     if files.is_empty() {
         return Err(Failure::new(StatusCode::BAD_REQUEST, "`files` is missing or empty"));
     }
-    let since =
-        since_seconds.map(|seconds| fogcep_language::Duration::from_seconds(seconds.into()));
+    let since = since_seconds.map(|seconds| fogcep_model::Duration::from_seconds(seconds.into()));
     let mut change = Change { prune, since, dry_run, ..Change::default() };
     for RuleFile { name, text, tables } in files {
         for (path, encoded) in tables {

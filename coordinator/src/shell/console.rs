@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use fogcep_node::shell::Access::Open;
-use fogcep_node::shell::{Failure, Route};
+use fogcep_node::Access::Open;
+use fogcep_node::{Failure, Route};
 
 use crate::core::Coordinator;
 

@@ -4,11 +4,11 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use fogcep_engine::columns::Events;
 use fogcep_formats::write_event;
-use fogcep_language::Name;
-use fogcep_node::shell::{Access, Failure, Handle, Route, duration};
-use fogcep_proto::Peek;
+use fogcep_model::Name;
+use fogcep_model::columns::Events;
+use fogcep_node::{Access, Failure, Handle, Route, duration};
+use fogcep_proto::JournalQuery;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -79,8 +79,13 @@ async fn events(
     // Any one node may hold all of the newest.
     let newest = last.filter(|_| after.is_none());
     let limit = newest.unwrap_or(limit.div_ceil(nodes.len().max(1) as u32));
-    let peek =
-        Peek { stream, since: since.map(|since| since.micros()), last, limit, ..Peek::default() };
+    let peek = JournalQuery {
+        stream,
+        since: since.map(|since| since.micros()),
+        last,
+        limit,
+        ..JournalQuery::default()
+    };
     let reading = journals::read(&core, nodes, peek, cursor).await?;
     let mut rows: Vec<_> = (reading.events.iter())
         .flat_map(|(node, events)| (0..events.len()).map(move |row| (node, events, row)))

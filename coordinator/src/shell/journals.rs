@@ -5,12 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::Name;
-use fogcep_node::core::Core;
-use fogcep_node::shell::{Handle, Stopped};
-use fogcep_plan::versioned;
-use fogcep_proto::{Glimpse, Peek};
+use fogcep_model::Name;
+use fogcep_model::columns::Events;
+use fogcep_node::{Handle, Stopped};
+use fogcep_node_core::Core;
+use fogcep_proto::Wire;
+use fogcep_proto::{JournalPage, JournalQuery};
 
 use crate::core::Coordinator;
 
@@ -39,7 +39,7 @@ pub(super) struct Reading {
 pub(super) async fn read(
     core: &Handle<Coordinator>,
     nodes: Vec<Name>,
-    peek: Peek,
+    peek: JournalQuery,
     cursor: Cursor,
 ) -> Result<Reading, Stopped> {
     let mut reading = Reading { cursor, ..Reading::default() };
@@ -52,7 +52,7 @@ pub(super) async fn read(
         let peek_at = |(node, limit): &(Name, u32)| {
             let place = reading.cursor.0.get(node);
             let (from, skip) = place.map_or((peek.from, 0), |&(from, skip)| (Some(from), skip));
-            Peek { node: node.to_string(), limit: *limit, from, skip, ..peek.clone() }
+            JournalQuery { node: node.to_string(), limit: *limit, from, skip, ..peek.clone() }
         };
         let answers = ask(core, wanted.iter().map(peek_at).collect()).await?;
         for ((node, limit), answer) in std::mem::take(&mut wanted).into_iter().zip(answers) {
@@ -69,11 +69,11 @@ pub(super) async fn read(
 
 impl Reading {
     /// Tells how many events the glimpse gave, and whether its node holds more.
-    fn add(&mut self, node: &Name, glimpse: Glimpse) -> Result<(u32, bool), String> {
+    fn add(&mut self, node: &Name, glimpse: JournalPage) -> Result<(u32, bool), String> {
         if let Some(failure) = glimpse.failure {
             return Err(format!("cannot read its journal: {failure}"));
         }
-        let parts: Vec<Events> = versioned::decode(&glimpse.events)
+        let parts: Vec<Events> = Wire::from_wire(glimpse.events)
             .map_err(|error| format!("gave an answer that cannot be read: {error}"))?;
         let count = parts.iter().map(|events| events.len() as u32).sum();
         self.events.extend(parts.into_iter().map(|events| (node.clone(), events)));
@@ -87,9 +87,9 @@ impl Reading {
 
 async fn ask(
     core: &Handle<Coordinator>,
-    peeks: Vec<Peek>,
-) -> Result<Vec<Result<Glimpse, String>>, Stopped> {
-    let send = |cloud: &mut Coordinator, peek: Peek| {
+    peeks: Vec<JournalQuery>,
+) -> Result<Vec<Result<JournalPage, String>>, Stopped> {
+    let send = |cloud: &mut Coordinator, peek: JournalQuery| {
         cloud.node().member(&peek.node).ok_or("is unreachable")?;
         cloud.node().peek(peek).ok_or("has yet to answer earlier requests")
     };

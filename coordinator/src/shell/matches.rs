@@ -9,12 +9,12 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use fogcep_engine::columns::{Batch, EventId, Events, ResultId, Results};
 use fogcep_formats::{Status, write_value};
-use fogcep_language::rules::{Body, Expr, ExprKind, Keep, Pattern, Program, Rule, Source, Stream};
-use fogcep_language::{Field, Time, Type, Value};
-use fogcep_node::shell::{Access, Failure, Handle, Route};
-use fogcep_proto::Peek;
+use fogcep_model::columns::{Batch, EventId, Events, ResultId, Results};
+use fogcep_model::rules::{Body, Expr, ExprKind, Keep, Pattern, Program, Rule, Source, Stream};
+use fogcep_model::{Field, Time, Type, Value};
+use fogcep_node::{Access, Failure, Handle, Route};
+use fogcep_proto::JournalQuery;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -173,7 +173,12 @@ async fn taken_in(
         }
         let (from, limit) =
             (Some(window.start().micros()), ROUND_EVENTS.div_ceil(nodes.len()) as u32);
-        let peek = Peek { stream: stream.name.to_string(), from, limit, ..Peek::default() };
+        let peek = JournalQuery {
+            stream: stream.name.to_string(),
+            from,
+            limit,
+            ..JournalQuery::default()
+        };
         let reading = journals::read(core, std::mem::take(&mut nodes), peek, cursor).await?;
         for (node, mut events) in reading.events {
             let within = events.take_before(window.end().next());

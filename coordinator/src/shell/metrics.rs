@@ -1,7 +1,7 @@
 //! `GET /metrics/fleet`, since Prometheus cannot dial a gateway that has no open port.
 
 use axum::extract::State;
-use fogcep_node::shell::{Access, Content, Failure, Handle, Metrics, Route};
+use fogcep_node::{Access, Content, Failure, Handle, Metrics, Route};
 
 use super::status;
 use crate::core::{Coordinator, NodeStatus, RuleStatus};

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use fogcep_node::shell::{self, Options, Role, Route, Standing, Start};
+use fogcep_node::{self as shell, Options, Role, Route, Standing, Start};
 use fogcep_plan::CLOUD;
 use fogcep_planner::Strategy;
 use fogcep_store::SledIndex;

@@ -2,7 +2,7 @@
 
 use axum::body::Bytes;
 use axum::http::header;
-use fogcep_node::shell::{Access, Content, Route};
+use fogcep_node::{Access, Content, Route};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 

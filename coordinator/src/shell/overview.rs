@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use fogcep_node::shell::Access::Read;
-use fogcep_node::shell::{Failure, Handle, Route};
+use fogcep_node::Access::Read;
+use fogcep_node::{Failure, Handle, Route};
 
 use super::openapi::json;
 use super::status::poll;

@@ -6,8 +6,8 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use fogcep_node::core::{Core, Emission};
-use fogcep_node::shell::{Access, Content, Failure, Handle, Route};
+use fogcep_node::{Access, Content, Failure, Handle, Route};
+use fogcep_node_core::{Core, ResultBatch};
 use fogcep_plan::versioned;
 use fogcep_store::Error;
 use serde::Deserialize;
@@ -72,7 +72,7 @@ async fn results(
             versioned::encode(&page),
         ));
     }
-    let (rows, mut lines) = (page.emissions.iter().flat_map(Emission::rows), Vec::new());
+    let (rows, mut lines) = (page.emissions.iter().flat_map(ResultBatch::rows), Vec::new());
     for row in rows.filter(|row| row.cursor > Some(wanted.after)).take(limit) {
         row.write_json(&mut lines);
         lines.push(b'\n');

@@ -8,11 +8,11 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use fogcep_formats::ResultRow;
-use fogcep_language::rules::Program;
-use fogcep_language::{Time, Value, Zone};
-use fogcep_node::core::{Core as _, Emission};
-use fogcep_node::shell::Access::Read;
-use fogcep_node::shell::{Failure, Handle, Route};
+use fogcep_model::rules::Program;
+use fogcep_model::{Time, Value, Zone};
+use fogcep_node::Access::Read;
+use fogcep_node::{Failure, Handle, Route};
+use fogcep_node_core::{Core as _, ResultBatch};
 use fogcep_store::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -142,7 +142,7 @@ pub(super) async fn backwards(
             span = *SPAN.end();
             continue;
         };
-        let rows: Vec<_> = emissions.iter().flat_map(Emission::rows).collect();
+        let rows: Vec<_> = emissions.iter().flat_map(ResultBatch::rows).collect();
         let rows =
             rows.into_iter().filter(|row| (Some(first)..=Some(newest)).contains(&row.cursor));
         let mut count = 0;
@@ -164,7 +164,7 @@ fn window(
     cloud: &mut Coordinator,
     rule: Option<&str>,
     cursors: RangeInclusive<u64>,
-) -> Result<Option<Vec<Emission>>, Error> {
+) -> Result<Option<Vec<ResultBatch>>, Error> {
     let (mut emissions, mut after, mut count) = (Vec::new(), cursors.start() - 1, 0);
     while after < *cursors.end()
         && let more = cloud.results(after, rule, *SPAN.start() as usize)?

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use fogcep_node::shell::Access::Read;
-use fogcep_node::shell::{Content, Failure, Handle, Route, Stopped};
+use fogcep_node::Access::Read;
+use fogcep_node::{Content, Failure, Handle, Route, Stopped};
 
 use super::api::HistoryEntry;
 use super::openapi::list;

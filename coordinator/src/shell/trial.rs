@@ -3,19 +3,18 @@
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use fogcep_engine::columns::{Batch, Results};
 use fogcep_engine::{Engine, Options};
-use fogcep_language::Time;
-use fogcep_language::rules::Program;
-use fogcep_node::shell::Failure;
+use fogcep_model::Time;
+use fogcep_model::columns::{Batch, Results};
+use fogcep_model::rules::Program;
+use fogcep_node::Failure;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MAX_TIME: Duration = Duration::from_secs(10);
 const RULE_MEMORY_BYTES: usize = 32 << 20;
 const ALL_MEMORY_BYTES: usize = 256 << 20;
 /// The clock is read after this many events of a stream, or after this long of timers.
-const STRIDE: (usize, fogcep_language::Duration) =
-    (256, fogcep_language::Duration::from_seconds(3600));
+const STRIDE: (usize, fogcep_model::Duration) = (256, fogcep_model::Duration::from_seconds(3600));
 
 /// One at a time, so that trials never take more than a core from the fleet's own rules.
 static TURN: Semaphore = Semaphore::const_new(1);

@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Accumulator, Aggregator};
-use crate::columns::{Column, Data};
 use crate::state::{Cell, Slot, make_room, vec_bytes};
+use fogcep_model::columns::{Column, Data};
 
 /// For each slot, one accumulator for each of a query's aggregates.
 ///

@@ -10,9 +10,9 @@ mod exact;
 mod groups;
 mod moments;
 
-use fogcep_language::eval::{Fault, kernel};
-use fogcep_language::rules::Aggregate;
-use fogcep_language::{Time, Type, Value};
+use fogcep_model::eval::{Fault, kernel};
+use fogcep_model::rules::Aggregate;
+use fogcep_model::{Time, Type, Value};
 
 pub(crate) use self::accumulator::{Accumulator, Side};
 use self::bag::Bag;

@@ -1,6 +1,6 @@
 //! The aggregates that are formulas over exact sums.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use serde::{Deserialize, Serialize};
 
 use super::exact::{ExactSum, scale};

@@ -5,7 +5,7 @@
 //! A silence is a hold that every event restarts. Of one instant, events come first, then holds,
 //! then reminders.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use super::plan::{Change, Plan, Trigger};
 use super::watches::Watches;

@@ -7,8 +7,8 @@ mod machine;
 mod plan;
 mod watches;
 
-use fogcep_language::Time;
-use fogcep_language::rules::{self, Rule};
+use fogcep_model::Time;
+use fogcep_model::rules::{self, Rule};
 
 use self::machine::Machine;
 use self::plan::Plan;

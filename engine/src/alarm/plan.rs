@@ -1,7 +1,7 @@
 //! An alarm's expressions, compiled.
 
-use fogcep_language::rules::{self, Column, Expr, ExprKind, Rule};
-use fogcep_language::{Duration, Field, Time, Type, Value};
+use fogcep_model::rules::{self, Column, Expr, ExprKind, Rule};
+use fogcep_model::{Duration, Field, Time, Type, Value};
 
 use crate::Overload;
 use crate::expr::{Compiled, Env, Place};

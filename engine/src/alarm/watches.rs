@@ -1,10 +1,10 @@
 //! The partitions that an alarm has something to remember of.
 
-use fogcep_language::{Field, Time, Type};
+use fogcep_model::{Field, Time, Type};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::EventId;
 use crate::state::{Cell, Keys, Rows, Slot, Timers, entry, vec_bytes};
+use fogcep_model::columns::EventId;
 
 /// A partition is held while its alarm is raised or a hold is running. Any other is as good as
 /// new, and costs nothing. State lies in vectors by slot, and those of unused clauses stay empty.

@@ -1,7 +1,7 @@
 //! From a program to a circuit.
 
-use fogcep_language::rules::{Body, Program, Source};
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::{Body, Program, Source};
+use fogcep_model::{Duration, Name, Time};
 
 use super::agenda::Agenda;
 use super::running::{Health, Running};

@@ -14,8 +14,8 @@ mod writes;
 
 use std::cell::RefCell;
 
-use fogcep_language::rules::Rule;
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::Rule;
+use fogcep_model::{Name, Time};
 
 use self::agenda::Agenda;
 pub(crate) use self::running::SavedRule;
@@ -24,13 +24,13 @@ pub(crate) use self::saved::SavedTable;
 use self::schedule::Schedule;
 pub(crate) use self::streams::Streams;
 use self::writes::Writes;
-use crate::columns::{Events, Results};
 use crate::filter::Filters;
 use crate::operator::Step;
 use crate::pattern::Store;
 use crate::state::{Slot, Timers};
 use crate::table::Table;
 use crate::{Overload, RuleStatus};
+use fogcep_model::columns::{Events, Results};
 
 pub(crate) struct Circuit {
     nodes: Vec<Node>,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Body, Rule};
+use fogcep_model::Time;
+use fogcep_model::rules::{Body, Rule};
 use serde::{Deserialize, Serialize};
 
 use super::agenda::FilterCounts;

@@ -1,7 +1,7 @@
 //! A circuit's part of a checkpoint.
 
-use fogcep_language::rules::{self, Rule, Version};
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::{self, Rule, Version};
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 

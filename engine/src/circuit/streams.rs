@@ -1,10 +1,10 @@
 //! Where each stream's events lie in a step.
 
-use fogcep_language::Name;
-use fogcep_language::rules::{Program, Source};
+use fogcep_model::Name;
+use fogcep_model::rules::{Program, Source};
 use foldhash::HashMap;
 
-use crate::columns::{Events, Results};
+use fogcep_model::columns::{Events, Results};
 
 /// A circuit's streams, its rules' own included, numbered in the order of their names.
 pub(crate) struct Streams {

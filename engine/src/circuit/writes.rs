@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules;
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules;
+use fogcep_model::{Duration, Time};
 
 use super::Streams;
-use crate::columns::Events;
 use crate::table::Table;
+use fogcep_model::columns::Events;
 
 /// A table that rules write and that the circuit reads.
 pub(super) struct Writes {

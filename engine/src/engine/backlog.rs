@@ -1,9 +1,9 @@
 //! The input of a circuit that does not take each batch as it comes.
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Program, Source};
+use fogcep_model::Time;
+use fogcep_model::rules::{Program, Source};
 
-use crate::columns::Events;
+use fogcep_model::columns::Events;
 
 /// Events that wait for a circuit, by stream.
 pub(super) struct Backlog {

@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Program, Version};
-use fogcep_language::{Field, Name, Time, Value};
+use fogcep_model::rules::{Program, Version};
+use fogcep_model::{Field, Name, Time, Value};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,9 +15,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Engine, Lane};
 use crate::Options;
 use crate::circuit::{SavedRule, SavedTable};
-use crate::columns::{EventId, Events};
 use crate::pattern::SavedBuffer;
 use crate::state::make_room;
+use fogcep_model::columns::{EventId, Events};
 
 /// Goes up with every change to what any operator stores.
 const FORMAT_VERSION: u8 = 1;

@@ -7,8 +7,8 @@ mod split;
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Program, Rule, Slicing, Source, Stream};
-use fogcep_language::{Duration, Field, Name, Time};
+use fogcep_model::rules::{Program, Rule, Slicing, Source, Stream};
+use fogcep_model::{Duration, Field, Name, Time};
 use foldhash::HashMap;
 
 use self::backlog::Backlog;
@@ -16,8 +16,8 @@ pub use self::checkpoint::RestoreError;
 use self::outbox::Outbox;
 use self::split::Part;
 use crate::circuit::{Bounds, Circuit};
-use crate::columns::{Batch, Events, Results};
 use crate::{Mechanism, Options, Overload, RuleStatus};
+use fogcep_model::columns::{Batch, Events, Results};
 
 /// A schedule ticks at most once a minute, so this is well within the ticks that a batch may span.
 const LONGEST_TICKING_BATCH: Duration = Duration::from_seconds(180 * 86_400);

@@ -1,8 +1,8 @@
 //! Results that wait to be drained.
 
-use fogcep_language::rules::Program;
+use fogcep_model::rules::Program;
 
-use crate::columns::Results;
+use fogcep_model::columns::Results;
 
 pub(super) struct Outbox {
     /// By the rule's number in the program.

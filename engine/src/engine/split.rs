@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::Name;
-use fogcep_language::rules::{Body, FillWith, Program, Rule};
+use fogcep_model::Name;
+use fogcep_model::rules::{Body, FillWith, Program, Rule};
 use foldhash::HashMap;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};

@@ -1,9 +1,9 @@
 //! Operators and functions as closures: typed ones for what is common, and the language's own
 //! evaluation over values for the rest.
 
-use fogcep_language::eval::{Fault, kernel, like};
-use fogcep_language::rules::{Comparison, Expr, ExprKind, Function};
-use fogcep_language::{Type, Value};
+use fogcep_model::eval::{Fault, kernel, like};
+use fogcep_model::rules::{Comparison, Expr, ExprKind, Function};
+use fogcep_model::{Type, Value};
 use smallvec::SmallVec;
 
 use super::{Compiled, Env};

@@ -1,11 +1,11 @@
 //! An expression for many events at once.
 
-use fogcep_language::rules::{self, Expr, ExprKind, Program};
+use fogcep_model::rules::{self, Expr, ExprKind, Program};
 
 use super::{Compiled, Env, Faults, Place};
-use crate::columns::{Column, Data, Events, as_range};
 use crate::operator::Step;
 use crate::state::{Cell, Projection};
+use fogcep_model::columns::{Column, Data, Events, as_range};
 
 /// Computes a column from those of some events. A field or a whole number takes one plain loop.
 pub(crate) enum Formula {

@@ -6,9 +6,9 @@
 mod calls;
 mod formula;
 
-use fogcep_language::eval::Fault;
-use fogcep_language::rules::{Expr, ExprKind, Program};
-use fogcep_language::{Time, Type, Value};
+use fogcep_model::eval::Fault;
+use fogcep_model::rules::{Expr, ExprKind, Program};
+use fogcep_model::{Time, Type, Value};
 use smallvec::SmallVec;
 
 pub(crate) use self::formula::Formula;

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{self, Expr, ExprKind, Program};
-use fogcep_language::{Time, Type};
+use fogcep_model::rules::{self, Expr, ExprKind, Program};
+use fogcep_model::{Time, Type};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::intervals::Intervals;
 use super::test::{Set, rank};
-use crate::columns::{Column, Data, Events};
 use crate::expr::{Compiled, Env, Faults, Place};
 use crate::state::{Cell, Projection};
+use fogcep_model::columns::{Column, Data, Events};
 
 /// Up to this many ranges, a loop over the column for each beats an index.
 const FEW_RANGES: usize = 4;

@@ -10,15 +10,15 @@ mod intervals;
 mod single;
 mod test;
 
-use fogcep_language::rules::Expr;
+use fogcep_model::rules::Expr;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use self::fork::{Fork, Scratch, Taken};
 pub use self::single::Filter;
 use self::test::{Set, Test};
-use crate::columns::Events;
 use crate::expr::Faults;
+use fogcep_model::columns::Events;
 
 /// Names the events of one stream that meet some conditions. Equal ones select the same events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

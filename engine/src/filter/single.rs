@@ -1,12 +1,12 @@
 //! One condition on its own.
 
-use fogcep_language::Field;
-use fogcep_language::rules::{Column, Expr, ExprKind};
+use fogcep_model::Field;
+use fogcep_model::rules::{Column, Expr, ExprKind};
 
 use super::test::Test;
 use super::{Filters, Subscribers, Subscription};
-use crate::columns::Events;
 use crate::expr::Faults;
+use fogcep_model::columns::Events;
 
 /// A condition on single events, compiled to loops over columns.
 pub struct Filter {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Comparison, Expr, ExprKind, Function};
-use fogcep_language::{Type, Value};
+use fogcep_model::rules::{Comparison, Expr, ExprKind, Function};
+use fogcep_model::{Type, Value};
 use foldhash::HashMap;
 
 /// "The subject is in this set." Any condition is at least a BOOL subject that must be true.

@@ -3,7 +3,7 @@
 use super::layout::{Layout, Recall};
 use crate::operator::Step;
 use crate::state::{Cell, Partitions};
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 /// Remembers each partition's last x that was not null, for as long as the rule runs.
 pub(crate) struct History {

@@ -1,6 +1,6 @@
 //! Where each part of an event lies in its row.
 
-use fogcep_language::rules::{Column, Expr, ExprKind, Pick, Program};
+use fogcep_model::rules::{Column, Expr, ExprKind, Pick, Program};
 
 use crate::expr::{Compiled, Place};
 use crate::state::Cell;

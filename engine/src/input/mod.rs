@@ -6,17 +6,17 @@
 mod history;
 mod layout;
 
-use fogcep_language::rules::{Branch, Column, Expr, ExprKind, Input};
-use fogcep_language::{Time, Value};
+use fogcep_model::rules::{Branch, Column, Expr, ExprKind, Input};
+use fogcep_model::{Time, Value};
 use smallvec::SmallVec;
 
 pub(crate) use self::history::History;
 pub(crate) use self::layout::{Kept, Layout};
-use crate::columns::Events;
 use crate::filter::Subscription;
 use crate::operator::{Selected, Step, Wiring};
 use crate::output::Identity;
 use crate::state::{Cell, Keys, Slot};
+use fogcep_model::columns::Events;
 
 /// Merges a rule's streams.
 pub(crate) struct Reader {

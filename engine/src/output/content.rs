@@ -4,11 +4,11 @@
 //! between a provisional run and the final one, so an id made from it could confirm one device's
 //! alert with another's. Such a result is named by what it says instead.
 
-use fogcep_language::rules::{Body, ExprKind, Program, Rule, Source, Version, Window};
+use fogcep_model::rules::{Body, ExprKind, Program, Rule, Source, Version, Window};
 use foldhash::HashMap;
 
 use super::Identity;
-use crate::columns::{ResultId, Results};
+use fogcep_model::columns::{ResultId, Results};
 
 /// Names results by their time, some of their columns, and how many equal ones came before.
 pub(super) struct ByContent {

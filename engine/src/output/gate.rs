@@ -4,12 +4,12 @@
 //! that do not differ from it. `OR EVERY d` makes it forget that result after d. `SUPPRESS d` is
 //! the same gate with no column to differ in.
 
-use fogcep_language::rules::Rule;
-use fogcep_language::{Duration, Time, Type};
+use fogcep_model::rules::Rule;
+use fogcep_model::{Duration, Time, Type};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::Events;
 use crate::state::{Cell, Keys, Rows, Timers};
+use fogcep_model::columns::Events;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Gate {

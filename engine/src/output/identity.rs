@@ -1,12 +1,12 @@
 //! What tells a result from the others of its rule.
 
-use fogcep_language::rules::Version;
-use fogcep_language::{Time, Value};
+use fogcep_model::rules::Version;
+use fogcep_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::columns::{EventId, ResultId};
 use crate::state::Cell;
+use fogcep_model::columns::{EventId, ResultId};
 
 /// A running hash of what lies behind a result. The output adds the rule's version, the result's
 /// time and its keys. Ids are stored and sent, so neither the hash nor these recipes may change:
@@ -101,7 +101,7 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
-    use crate::columns::Origin;
+    use fogcep_model::columns::Origin;
 
     #[test]
     fn neighbouring_results_differ_in_both_halves() {

@@ -8,8 +8,8 @@ mod gate;
 mod identity;
 mod order;
 
-use fogcep_language::rules::{Program, Rule, Version};
-use fogcep_language::{Time, Value};
+use fogcep_model::rules::{Program, Rule, Version};
+use fogcep_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 
 use self::content::ByContent;
@@ -17,9 +17,9 @@ use self::gate::Gate;
 pub(crate) use self::identity::Identity;
 use self::order::Order;
 use crate::Overload;
-use crate::columns::{Column, Origin, ResultId, Results};
 use crate::expr::{Compiled, Env};
 use crate::state::Cell;
+use fogcep_model::columns::{Column, Origin, ResultId, Results};
 
 /// A result's id, time, origin and ordinal.
 const ROW_OVERHEAD_BYTES: usize = 36;

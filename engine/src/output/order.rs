@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
-use crate::columns::{Column, Data, Events};
+use fogcep_model::columns::{Column, Data, Events};
 
 /// Sorts results, in memory that it keeps.
 #[derive(Default)]

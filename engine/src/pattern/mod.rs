@@ -14,22 +14,22 @@ mod matcher;
 mod model;
 mod nfa;
 mod planning;
+mod prefilter;
 mod repetition;
 mod search;
 mod selection;
 mod set;
-mod sieve;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Pattern, Rule};
+use fogcep_model::Time;
+use fogcep_model::rules::{Pattern, Rule};
 
 use self::matcher::Matcher;
+pub use self::prefilter::Prefilter;
 use self::selection::{Selecting, Selection};
-pub use self::sieve::Sieve;
 pub(crate) use self::store::{SavedBuffer, Store};
 use crate::Overload;
 use crate::operator::{Operator, Step, Wiring};

@@ -7,17 +7,17 @@
 
 use std::ops::Range;
 
-use fogcep_language::rules::{self, Aggregate, Expr, ExprKind, Pick, Program, Query, Rule};
-use fogcep_language::{Field, Time};
+use fogcep_model::rules::{self, Aggregate, Expr, ExprKind, Pick, Program, Query, Rule};
+use fogcep_model::{Field, Time};
 
 use super::select::{Select, Sink};
 use super::window::Window;
-use crate::columns::{Column, Events, as_range};
 use crate::expr::Formula;
 use crate::operator::Selected;
 use crate::output::Identity;
 use crate::state::Slot;
 use crate::{Filter, Overload};
+use fogcep_model::columns::{Column, Events, as_range};
 
 /// Below this many events, setting up the columns costs more than it saves.
 pub(super) const FEWEST_EVENTS: usize = 32;

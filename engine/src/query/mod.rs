@@ -10,8 +10,8 @@ mod select;
 pub(crate) mod sliced;
 mod window;
 
-use fogcep_language::rules::{self, ExprKind, Fill, FillWith, JoinKind, Period, Rule};
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::{self, ExprKind, Fill, FillWith, JoinKind, Period, Rule};
+use fogcep_model::{Duration, Time};
 
 use self::bulk::Bulk;
 use self::join::Joins;

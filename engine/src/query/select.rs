@@ -1,7 +1,7 @@
 //! `SELECT` and `HAVING`: from events to the inputs of aggregates, and from windows to results.
 
-use fogcep_language::rules::{Aggregate, Expr, ExprKind, Query, Rule};
-use fogcep_language::{Time, Type, Value};
+use fogcep_model::rules::{Aggregate, Expr, ExprKind, Query, Rule};
+use fogcep_model::{Time, Type, Value};
 
 use crate::Overload;
 use crate::aggregate::{Aggregator, Groups, Leaving};

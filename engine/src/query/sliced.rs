@@ -4,8 +4,8 @@
 //! first meet in [`Slices`] that run from one window's boundary to the next. Each of those goes into
 //! the window just before the first window that holds it closes, when nothing more can come for it.
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Column, Query, Rule, Slicing};
+use fogcep_model::Time;
+use fogcep_model::rules::{Column, Query, Rule, Slicing};
 
 use super::select::{Select, Sink};
 use super::window::{Event, Gridded, Hopping, Tumbling};
@@ -23,7 +23,7 @@ pub(crate) fn build(
     slicing: &Slicing,
     wiring: &mut Wiring<'_>,
 ) -> Box<dyn Operator> {
-    use fogcep_language::rules::Window;
+    use fogcep_model::rules::Window;
     let mut layout = Layout::new(wiring.program, &query.keys);
     let select = Select::new(rule, query, Tumbling::TRAITS, &mut layout);
     match &query.window {

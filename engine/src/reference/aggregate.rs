@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use fogcep_language::rules::Aggregate;
-use fogcep_language::{Duration, Time, Type, Value};
+use fogcep_model::rules::Aggregate;
+use fogcep_model::{Duration, Time, Type, Value};
 
 /// The aggregate of values in their order. `ty` is that of the result. For `increase` the values
 /// are the rises.

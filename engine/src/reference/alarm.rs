@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::rules::{Alarm, Body, Expr, ExprKind, Trigger};
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::rules::{Alarm, Body, Expr, ExprKind, Trigger};
+use fogcep_model::{Duration, Time, Value};
 use serde::{Deserialize, Serialize};
 
 use super::row::{Memory, Row};
 use super::{Event, Key, Machine, World};
 use crate::Overload;
-use crate::columns::EventId;
 use crate::output::{Identity, Output};
+use fogcep_model::columns::EventId;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Watches {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use fogcep_language::rules::{Shape, Times};
+use fogcep_model::rules::{Shape, Times};
 
 use super::candidate::Matcher;
 

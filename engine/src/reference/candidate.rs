@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Expr, ExprKind, Gap, Pattern, Pick};
-use fogcep_language::{Time, Type, Value};
+use fogcep_model::rules::{Contiguity, Expr, ExprKind, Pattern, Pick};
+use fogcep_model::{Time, Type, Value};
 
 use super::binding::{Binding, Placed};
 use super::{Event, World, aggregate};
@@ -77,7 +77,7 @@ impl Matcher<'_> {
     /// Whether an event may lie in the gap before a variable's element at `place`.
     fn may_pass(
         &self,
-        policy: Gap,
+        policy: Contiguity,
         variable: usize,
         place: usize,
         event: usize,
@@ -85,9 +85,9 @@ impl Matcher<'_> {
     ) -> bool {
         match policy {
             _ if bound.iter().any(|events| events.contains(&event)) => true,
-            Gap::Any => true,
-            Gap::Next => !self.qualifies(variable, place, event, bound),
-            Gap::Strict => false,
+            Contiguity::Any => true,
+            Contiguity::Next => !self.qualifies(variable, place, event, bound),
+            Contiguity::Strict => false,
         }
     }
 
@@ -101,7 +101,7 @@ impl Matcher<'_> {
             .filter(|event| own().all(|own| own != *event))
             .filter(|event| step.before.iter().all(|earlier| !self.precedes(*event, *earlier)))
             .filter(|event| step.after.iter().all(|later| !self.precedes(*later, *event)));
-        let strict = self.pattern.variables[step.variable].gap == Gap::Strict
+        let strict = self.pattern.variables[step.variable].gap == Contiguity::Strict
             && !step.gap_opens_after.is_empty();
         gap.take(if strict { 1 } else { usize::MAX })
             .filter(fits_window)
@@ -233,7 +233,7 @@ impl Matcher<'_> {
                 }
             });
         }
-        if run.len() < 2 || !self_contained && step.between == Gap::Next {
+        if run.len() < 2 || !self_contained && step.between == Contiguity::Next {
             return true;
         }
         let mut bound = vec![Vec::new(); self.pattern.variables.len()];

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use fogcep_language::rules::{Aggregate, Expr, ExprKind, FillWith, Query, Window};
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::rules::{Aggregate, Expr, ExprKind, FillWith, Query, Window};
+use fogcep_model::{Duration, Time, Value};
 use serde::{Deserialize, Serialize};
 
 use super::row::{Memory, Row};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Comparison, Expr, ExprKind, Function, Join, JoinKind, Query};
-use fogcep_language::{Time, Value};
+use fogcep_model::rules::{Comparison, Expr, ExprKind, Function, Join, JoinKind, Query};
+use fogcep_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 
 use super::row::Row;

@@ -18,17 +18,17 @@ mod window;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use fogcep_language::rules::{Body, Column, Expr, ExprKind, Program, Rule};
-use fogcep_language::{Name, Time, Value, eval};
+use fogcep_model::rules::{Body, Column, Expr, ExprKind, Program, Rule};
+use fogcep_model::{Name, Time, Value, eval};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Overload;
-use crate::columns::EventId;
 use crate::filter::Subscription;
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::Output;
 use crate::state::Cell;
+use fogcep_model::columns::EventId;
 
 /// The values of a partition's keys.
 type Key = Vec<Value>;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use fogcep_language::rules::{Body, Keep, Pattern, Shape, Skip, Times};
-use fogcep_language::{Time, Value};
+use fogcep_model::rules::{Body, Keep, Pattern, Shape, Skip, Times};
+use fogcep_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 
 use super::binding::{Binder, Binding, TooMany};

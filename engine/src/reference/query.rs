@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Body, Expr, Query};
+use fogcep_model::Time;
+use fogcep_model::rules::{Body, Expr, Query};
 use serde::{Deserialize, Serialize};
 
 use super::group::{Context, Group};

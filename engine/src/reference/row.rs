@@ -1,7 +1,7 @@
 //! What the expressions of queries and alarms see: one event, its partners, and earlier values.
 
-use fogcep_language::rules::{Column, Expr, ExprKind, Input};
-use fogcep_language::{Time, Value};
+use fogcep_model::rules::{Column, Expr, ExprKind, Input};
+use fogcep_model::{Time, Value};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Key, World};

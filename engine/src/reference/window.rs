@@ -1,7 +1,7 @@
 //! Where tumbling and hopping windows begin and end.
 
-use fogcep_language::rules::{Period, Window};
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::{Period, Window};
+use fogcep_model::{Duration, Time};
 use jiff::Span;
 use jiff::civil::date;
 

@@ -1,6 +1,6 @@
 //! What can go wrong in a [`Runtime`](super::Runtime).
 
-use fogcep_language::{Name, Time, Type, Value};
+use fogcep_model::{Name, Time, Type, Value};
 
 use super::MAX_PENDING_BYTES;
 use crate::Overload;

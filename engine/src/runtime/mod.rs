@@ -4,14 +4,15 @@ mod error;
 mod inlet;
 mod outcome;
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Errors, Name, Time, Value};
+use fogcep_language::Errors;
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name, Time, Value};
 
 pub use self::error::{Overloaded, PushError};
 use self::inlet::Inlet;
 pub use self::outcome::Outcome;
-use crate::columns::Batch;
 use crate::{Engine, Options, RestoreError, RuleStatus};
+use fogcep_model::columns::Batch;
 
 /// The most that pushed events may take while they wait for time to advance.
 const MAX_PENDING_BYTES: usize = 256 << 20;

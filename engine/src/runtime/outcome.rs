@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fogcep_language::{Field, Name, Time, Value};
+use fogcep_model::{Field, Name, Time, Value};
 
-use crate::columns::{ResultId, Results};
+use fogcep_model::columns::{ResultId, Results};
 
 /// One result of a rule.
 #[derive(Clone, Debug, PartialEq)]

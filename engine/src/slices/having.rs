@@ -1,13 +1,13 @@
 //! `HAVING`, on slice rows that are whole windows.
 
-use fogcep_language::Duration;
-use fogcep_language::rules::{Body, Expr, ExprKind, Program, Rule, Slicing};
+use fogcep_model::Duration;
+use fogcep_model::rules::{Body, Expr, ExprKind, Program, Rule, Slicing};
 
 use super::{Recipe, Totals, next_on_grid};
 use crate::aggregate::{Aggregator, Leaving};
-use crate::columns::Events;
 use crate::expr::{Compiled, Env, Faults, Place};
 use crate::state::{Cell, Projection};
+use fogcep_model::columns::Events;
 
 /// The rows that the condition reads.
 const NEWEST: usize = 0;

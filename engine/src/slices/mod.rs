@@ -10,16 +10,16 @@ mod totals;
 
 use std::collections::BTreeMap;
 
-use fogcep_language::rules::{Partial, Program, Slicing};
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::{Partial, Program, Slicing};
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
 pub use self::having::Having;
 use self::state::States;
 pub(crate) use self::totals::Totals;
-use crate::columns::{Column, EventId, Events};
 use crate::expr::{Faults, Formula};
 use crate::state::{Cell, Keys, Rows, Slot, make_room, vec_bytes};
+use fogcep_model::columns::{Column, EventId, Events};
 
 /// Turns events into the rows of a [`Slicing`].
 pub struct Slicer {

@@ -1,12 +1,12 @@
 //! The states of one partial, and its columns in a slice row.
 
-use fogcep_language::rules::{Measure, Partial};
-use fogcep_language::{Duration, Type, Value};
+use fogcep_model::rules::{Measure, Partial};
+use fogcep_model::{Duration, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::aggregate::{ExactSum, Side};
-use crate::columns::{Column, EventId, Origin};
 use crate::state::{Cell, make_room, vec_bytes};
+use fogcep_model::columns::{Column, EventId, Origin};
 
 /// One for each group, in a vector of their own kind, so that none is wider than it need be.
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! From partials to aggregates.
 
-use fogcep_language::rules::{Expr, Partial, Slicing};
+use fogcep_model::rules::{Expr, Partial, Slicing};
 
 use super::state::States;
 use crate::aggregate::{Accumulator, Moments, Side};

@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use fogcep_language::{Duration, Time, Type, Value};
+use fogcep_model::{Duration, Time, Type, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Column, Data, value_bytes};
+use fogcep_model::columns::{Column, Data, value_bytes};
 
 const SHORT_TEXT_BYTES: usize = 14;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Cell, Rows, vec_bytes};
-use crate::columns::{Column, Data};
+use fogcep_model::columns::{Column, Data};
 
 /// The number of a key while it is held: an index into its owner's vectors of state.
 pub(crate) type Slot = u32;

@@ -1,9 +1,9 @@
 //! Which parts of an event are copied into a row.
 
-use fogcep_language::rules::Column;
+use fogcep_model::rules::Column;
 
 use super::Cell;
-use crate::columns::Events;
+use fogcep_model::columns::Events;
 
 /// The columns that a row holds, so that no buffered event pins its batch or keeps what no
 /// expression reads.

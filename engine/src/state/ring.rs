@@ -1,10 +1,10 @@
 //! Rows in the order of their arrival.
 
-use fogcep_language::rules;
+use fogcep_model::rules;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Cell, Projection, Rows, vec_bytes};
-use crate::columns::{Column, Events};
+use fogcep_model::columns::{Column, Events};
 
 /// How many rows a [`Ring`] had taken before this one. It stays valid while the row is held.
 pub(crate) type Position = u64;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, make_room, vec_bytes};
-use crate::columns::{Column, Data};
+use fogcep_model::columns::{Column, Data};
 
 /// Equally wide rows in one vector, which knows how much memory they hold.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

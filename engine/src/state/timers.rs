@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Slot, vec_bytes};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::{EventId, Events, Origin};
 use fogcep_engine::{Filter, Options, Runtime, Value, compile};
-use fogcep_language::eval::{Fault, Scope};
-use fogcep_language::rules::{Body, Column, Expr, ExprKind};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::eval::{Fault, Scope};
+use fogcep_model::rules::{Body, Column, Expr, ExprKind};
 
 use crate::{Bench, second};
 

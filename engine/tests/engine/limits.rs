@@ -1,7 +1,7 @@
 //! Nothing loops or grows without bound, and a rule that would is stopped alone.
 
-use fogcep_engine::columns::Batch;
 use fogcep_engine::{Options, Time, compile};
+use fogcep_model::columns::Batch;
 
 use crate::{Bench, Event, second};
 

@@ -10,9 +10,9 @@ mod memory;
 mod restoring;
 mod tables;
 
-use fogcep_engine::columns::{Batch, EventId, Events, Origin};
 use fogcep_engine::{Engine, Options, Time, Value, compile};
-use fogcep_language::rules::Program;
+use fogcep_model::columns::{Batch, EventId, Events, Origin};
+use fogcep_model::rules::Program;
 
 /// An event: its stream, its second, and its fields, which are INTs.
 type Event<'a> = (&'a str, i64, &'a [i64]);

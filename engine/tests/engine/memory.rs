@@ -1,8 +1,8 @@
 //! What the engine allocates and holds.
 
-use fogcep_engine::columns::{Batch, EventId, Events, Origin};
 use fogcep_engine::{Engine, Options, Time, Value, compile};
-use fogcep_language::rules::Program;
+use fogcep_model::columns::{Batch, EventId, Events, Origin};
+use fogcep_model::rules::Program;
 
 const STREAM: &str = "STREAM a (id TEXT, k INT, v FLOAT);";
 

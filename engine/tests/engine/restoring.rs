@@ -6,7 +6,7 @@ use crate::{Bench, NOTHING};
 
 const STREAM: &str = "STREAM a (k INT, v INT);";
 
-fn program(rules: &str) -> fogcep_language::rules::Program {
+fn program(rules: &str) -> fogcep_model::rules::Program {
     compile(&format!("{STREAM} {rules}")).unwrap()
 }
 

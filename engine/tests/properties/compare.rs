@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fogcep_engine::Mechanism;
-use fogcep_language::Value;
-use fogcep_language::rules::Program;
+use fogcep_model::Value;
+use fogcep_model::rules::Program;
 use fogcep_testkit::{Event, Sample};
 
 use crate::run::{Ending, Feeding, Outcome, Row, run};

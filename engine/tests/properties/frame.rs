@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fogcep_engine::Mechanism;
-use fogcep_language::rules::{OnChange, Program, Write};
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::rules::{OnChange, Program, Write};
+use fogcep_model::{Duration, Time, Value};
 use fogcep_testkit::{Kind, Sample, seeds};
 use jiff::tz::TimeZone;
 

@@ -13,7 +13,7 @@ mod slices;
 use std::collections::HashSet;
 
 use fogcep_engine::Mechanism;
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 use fogcep_testkit::{Kind, Sample, seeds};
 use run::{Ending, Feeding, run};
 

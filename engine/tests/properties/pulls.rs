@@ -1,10 +1,10 @@
 //! A pattern gives the same results if only the events of one step come in time, and each of those
 //! pulls the other events of its partition that lie within a window of it.
 
-use fogcep_engine::columns::{Batch, Events};
 use fogcep_engine::{Filter, Mechanism, Options};
-use fogcep_language::rules::{Body, Pattern, Shape, Variable};
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::columns::{Batch, Events};
+use fogcep_model::rules::{Body, Pattern, Shape, Variable};
+use fogcep_model::{Duration, Time, Value};
 use fogcep_testkit::{Kind, Sample, seeds};
 
 use crate::compare::difference;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::{Batch, EventId, Events, Origin, ResultId};
 use fogcep_engine::{Engine, Mechanism, Options};
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name, Time, Value};
+use fogcep_model::columns::{Batch, EventId, Events, Origin, ResultId};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name, Time, Value};
 use fogcep_testkit::Event;
 
 #[derive(Clone, Debug)]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::Batch;
 use fogcep_engine::{Mechanism, Options};
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Time};
+use fogcep_model::columns::Batch;
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Time};
 use fogcep_testkit::{Kind, Sample, seeds};
 
 use crate::compare::difference;

@@ -1,9 +1,9 @@
 //! A query gives the same bits and ids whichever of its events come as slice rows.
 
-use fogcep_engine::columns::{Batch, Events};
 use fogcep_engine::{Filter, Having, Mechanism, Options, Slicer};
-use fogcep_language::rules::{Body, Period, Program, Rule, Slicing, Window};
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::columns::{Batch, Events};
+use fogcep_model::rules::{Body, Period, Program, Rule, Slicing, Window};
+use fogcep_model::{Duration, Time, Value};
 use fogcep_testkit::{Kind, Sample, seeds};
 
 use crate::run::{Outcome, batch, cut, cuts, deliver, feed};

@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use fogcep_language::eval::layouts;
-use fogcep_language::rules::PathStep;
-use fogcep_language::{Time, Type, Value, Zone};
+use fogcep_model::eval::layouts;
+use fogcep_model::rules::PathStep;
+use fogcep_model::{Time, Type, Value, Zone};
 
 /// From the narrowest. TEXT takes whatever these do not.
 const TYPES: [Type; 5] = [Type::Int, Type::Float, Type::Bool, Type::Point, Type::Time];

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use fogcep_language::Type;
-use fogcep_language::rules::PathStep;
+use fogcep_model::Type;
+use fogcep_model::rules::PathStep;
 
 use super::column::Column;
 use super::survey::{Found, Kind, Survey, key};

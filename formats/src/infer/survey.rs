@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_engine::columns::Events;
-use fogcep_language::rules::PathStep;
-use fogcep_language::{Time, Value, compile};
+use fogcep_language::compile;
+use fogcep_model::columns::Events;
+use fogcep_model::rules::PathStep;
+use fogcep_model::{Time, Value};
 
 use super::column::Column;
 use super::words::is_quotable;
@@ -275,7 +276,7 @@ impl Found {
 
     fn cells(&mut self, text: &str, separator: u8) {
         for (number, cell) in (1..).zip(csv::split(text, separator).unwrap_or_default()) {
-            let plain = csv::marks(separator).respell(&cell, &fogcep_language::Type::Float);
+            let plain = csv::marks(separator).respell(&cell, &fogcep_model::Type::Float);
             let text = plain.ok().flatten().unwrap_or(cell);
             self.add(&[member(&format!("c{number}"))], &text);
         }

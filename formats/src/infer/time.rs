@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fogcep_language::{Time, Type, Zone};
+use fogcep_model::{Time, Type, Zone};
 
 use super::column::Column;
 use super::words;

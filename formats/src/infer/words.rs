@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fogcep_language::compile;
-use fogcep_language::rules::PathStep;
+use fogcep_model::rules::PathStep;
 
 const MAX_NAME_BYTES: usize = 255;
 /// A name that is made up is cut to this length.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use fogcep_language::eval::Misfit;
+use fogcep_model::eval::Misfit;
 
 use crate::record::utf8;
 

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 
-use fogcep_engine::columns::{EventId, Events, Origin};
-use fogcep_language::rules::Stream;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Duration, Name, Time};
 
 use super::charset::Charset;
 use super::csv::CsvReader;

@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fogcep_engine::columns::Origin;
-use fogcep_language::Name;
-use fogcep_language::rules::Stream;
+use fogcep_model::Name;
+use fogcep_model::columns::Origin;
+use fogcep_model::rules::Stream;
 
 use super::Error;
 use crate::NodeInfo;
@@ -105,8 +105,7 @@ pub(super) fn find_stream(streams: &[Arc<Stream>], name: &str) -> Option<usize> 
 
 pub(super) fn no_such_stream(streams: &[Arc<Stream>], name: &str) -> String {
     let known = listing(streams.iter().map(|stream| &*stream.name));
-    fogcep_language::eval::Misfit::new(name, &format!("is not among the streams: {known}"))
-        .to_string()
+    fogcep_model::eval::Misfit::new(name, &format!("is not among the streams: {known}")).to_string()
 }
 
 /// The first names, for a message.

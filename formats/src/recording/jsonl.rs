@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use fogcep_language::{Time, Type, Value, Zone};
+use fogcep_model::{Time, Type, Value, Zone};
 
 use super::file::{Output, RowSink, Targets};
 use super::input::{find_stream, no_such_stream};

@@ -1,6 +1,6 @@
 //! Tells from a file's first lines what its rows are.
 
-use fogcep_language::rules::Format;
+use fogcep_model::rules::Format;
 
 use super::jsonl::RecordedMessage;
 use super::window::Window;

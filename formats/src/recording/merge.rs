@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::Time;
-use fogcep_language::rules::Stream;
+use fogcep_model::Time;
+use fogcep_model::columns::Events;
+use fogcep_model::rules::Stream;
 
 use super::file::FileReader;
 use super::spill::SpilledRun;

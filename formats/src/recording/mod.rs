@@ -21,9 +21,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use fogcep_engine::columns::{Batch, Events};
-use fogcep_language::Time;
-use fogcep_language::rules::{Program, Stream};
+use fogcep_model::Time;
+use fogcep_model::columns::{Batch, Events};
+use fogcep_model::rules::{Program, Stream};
 
 use file::FileReader;
 pub use input::{Input, Place};

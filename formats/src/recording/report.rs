@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fogcep_language::{Name, Time};
+use fogcep_model::{Name, Time};
 
 /// How many rejected rows are kept with their reasons.
 const MAX_KEPT_REJECTS: usize = 5;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use fogcep_language::eval::Misfit;
-use fogcep_language::{Duration, Time, Zone};
+use fogcep_model::eval::Misfit;
+use fogcep_model::{Duration, Time, Zone};
 
 use super::Row;
 use crate::json::{Json, Kind, Parser, alike};

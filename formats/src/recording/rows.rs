@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fogcep_language::{Name, Time, Zone};
+use fogcep_model::{Name, Time, Zone};
 
 use super::csv::ObjectReader;
 use super::file::{advance, failure, row_text};

@@ -5,8 +5,8 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use fogcep_engine::columns::{Data, Events, Origin};
-use fogcep_language::{Time, Value};
+use fogcep_model::columns::{Data, Events, Origin};
+use fogcep_model::{Time, Value};
 
 use super::merge::Block;
 

@@ -1,8 +1,8 @@
 //! The body of a request.
 
-use fogcep_engine::columns::Events;
-use fogcep_language::Time;
-use fogcep_language::rules::Format;
+use fogcep_model::Time;
+use fogcep_model::columns::Events;
+use fogcep_model::rules::Format;
 
 use super::emitter::REJECT_BYTES;
 use super::{Emitter, Sink, Unpacker, gunzipped, is_decoded, parsed};

@@ -1,6 +1,6 @@
 //! `FORMAT csv`: lines without a header.
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 
 use super::fields::Fields;
 use super::{Emitter, Sink, Step};

@@ -1,7 +1,7 @@
 //! Events that are already decoded, as [`write_event`](crate::write_event) writes them.
 
-use fogcep_engine::columns::Events;
-use fogcep_language::Time;
+use fogcep_model::Time;
+use fogcep_model::columns::Events;
 
 use crate::json::Json;
 use crate::record::{json_value, row_time};

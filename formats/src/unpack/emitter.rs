@@ -1,8 +1,8 @@
 //! The records of one message to events, within the room that a message has.
 
-use fogcep_engine::columns::{EventId, Events};
-use fogcep_language::rules::{PathStep, Raw};
-use fogcep_language::{Time, Type, Value};
+use fogcep_model::columns::{EventId, Events};
+use fogcep_model::rules::{PathStep, Raw};
+use fogcep_model::{Time, Type, Value};
 
 use super::decoded;
 use super::fields::{Fields, FlatRecord};

@@ -3,9 +3,9 @@
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
-use fogcep_language::eval::Misfit;
-use fogcep_language::rules::{PathStep, Raw};
-use fogcep_language::{Time, Type, Value, Zone};
+use fogcep_model::eval::Misfit;
+use fogcep_model::rules::{PathStep, Raw};
+use fogcep_model::{Time, Type, Value, Zone};
 
 use crate::json::alike;
 use crate::record::{Delivery, Record};

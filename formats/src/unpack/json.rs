@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use fogcep_language::eval::Misfit;
-use fogcep_language::rules::{PathStep, Raw};
-use fogcep_language::{Time, Type, Value, Zone};
+use fogcep_model::eval::Misfit;
+use fogcep_model::rules::{PathStep, Raw};
+use fogcep_model::{Time, Type, Value, Zone};
 
 use super::{Emitter, Sink, Step};
 use crate::json::{Json, Kind, Parser};

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use fogcep_language::Time;
-use fogcep_language::eval::Misfit;
+use fogcep_model::Time;
+use fogcep_model::eval::Misfit;
 
 use super::fields::Fields;
 use crate::json::MAX_MEMBERS;

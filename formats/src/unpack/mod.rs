@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
-use fogcep_language::rules::Format;
+use fogcep_model::rules::Format;
 
 use crate::MAX_MESSAGE_BYTES;
 use crate::json::{Json, Parser};

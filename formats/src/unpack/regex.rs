@@ -1,6 +1,6 @@
 //! `FORMAT regex`.
 
-use fogcep_language::eval::Misfit;
+use fogcep_model::eval::Misfit;
 
 use super::fields::{Fields, FlatRecord};
 use super::{Emitter, Sink, Step};

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use encoding_rs::{Encoding, UTF_8};
-use fogcep_language::eval::Misfit;
-use fogcep_language::rules::{PathStep, Raw};
-use fogcep_language::{Type, Value, Zone};
+use fogcep_model::eval::Misfit;
+use fogcep_model::rules::{PathStep, Raw};
+use fogcep_model::{Type, Value, Zone};
 use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};

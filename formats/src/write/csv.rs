@@ -1,7 +1,7 @@
 //! Results as CSV that is safe to open in a spreadsheet.
 
-use fogcep_language::rules::Rule;
-use fogcep_language::{Field, Name, Value};
+use fogcep_model::rules::Rule;
+use fogcep_model::{Field, Name, Value};
 
 use super::json::as_text;
 use super::{ResultRow, display};

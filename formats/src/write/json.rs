@@ -1,7 +1,7 @@
 //! Results and events as JSON.
 
-use fogcep_engine::columns::{Data, Events};
-use fogcep_language::Value;
+use fogcep_model::Value;
+use fogcep_model::columns::{Data, Events};
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -9,8 +9,8 @@ mod template;
 
 use std::fmt;
 
-use fogcep_engine::columns::{Events, ResultId, Results};
-use fogcep_language::Name;
+use fogcep_model::Name;
+use fogcep_model::columns::{Events, ResultId, Results};
 use serde::{Deserialize, Serialize};
 
 pub use body::Syntax;

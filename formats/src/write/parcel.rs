@@ -1,8 +1,8 @@
 //! A result on its way to a sink.
 
-use fogcep_engine::columns::{Events, ResultId};
-use fogcep_language::rules::{Send, TemplatePart};
-use fogcep_language::{Name, Value};
+use fogcep_model::columns::{Events, ResultId};
+use fogcep_model::rules::{Send, TemplatePart};
+use fogcep_model::{Name, Value};
 use serde::{Deserialize, Serialize};
 
 use super::json::as_text;

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use fogcep_language::{Name, Value};
+use fogcep_model::{Name, Value};
 use serde::Deserialize;
 
 use super::json::as_text;

@@ -2,7 +2,7 @@
 
 use fogcep_formats::Inference;
 use fogcep_formats::recording::{Report, Row, Rows};
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use crate::recordings::{input, read};
 

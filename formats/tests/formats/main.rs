@@ -11,8 +11,8 @@ mod templates;
 
 use std::io::Write;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::rules::Program;
+use fogcep_model::columns::Events;
+use fogcep_model::rules::Program;
 
 fn program(text: &str) -> Program {
     fogcep_language::compile(text).unwrap_or_else(|errors| panic!("{errors}"))

@@ -1,9 +1,9 @@
 use std::ops::RangeInclusive;
 
-use fogcep_engine::columns::Origin;
 use fogcep_formats::{Decoder, MAX_MESSAGE_BYTES, Message, NodeInfo, Outcome, Untimely};
-use fogcep_language::Time;
-use fogcep_language::rules::Stream;
+use fogcep_model::Time;
+use fogcep_model::columns::Origin;
+use fogcep_model::rules::Stream;
 
 use crate::{lines, program};
 

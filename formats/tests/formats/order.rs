@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use fogcep_formats::recording::{Error, Input, Options, Place, Recording};
-use fogcep_language::{Time, Value};
+use fogcep_model::{Time, Value};
 
 use crate::program;
 use crate::recordings::input;

@@ -1,6 +1,6 @@
-use fogcep_engine::columns::Origin;
 use fogcep_formats::recording::{Error, Input, Options, Place, Recording, Report};
 use fogcep_formats::{NodeInfo, write_event};
+use fogcep_model::columns::Origin;
 
 use crate::{gzip, lines, program};
 

@@ -1,7 +1,7 @@
-use fogcep_engine::columns::{EventId, Events, Origin, ResultId, Results};
 use fogcep_formats::{CsvLayout, ResultRow, Status};
-use fogcep_language::Time;
-use fogcep_language::rules::Rule;
+use fogcep_model::Time;
+use fogcep_model::columns::{EventId, Events, Origin, ResultId, Results};
+use fogcep_model::rules::Rule;
 use serde_json::json;
 
 use crate::program;

@@ -1,8 +1,8 @@
 //! No value breaks out of its place, whatever a device calls itself.
 
-use fogcep_engine::columns::{EventId, Events, Origin, ResultId, Results};
 use fogcep_formats::{Filled, Parcel, ResultRow, Status, Syntax, Template};
-use fogcep_language::Time;
+use fogcep_model::Time;
+use fogcep_model::columns::{EventId, Events, Origin, ResultId, Results};
 use quick_xml::events::Event;
 use serde_json::json;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Checker;
 use super::expr::{Scope, Typed};
 use crate::errors::Result;
-use crate::rules::{Aggregate, Expr, ExprKind};
 use crate::syntax::ast::{self, Form, Word};
-use crate::{Type, Value};
+use fogcep_model::rules::{Aggregate, Expr, ExprKind};
+use fogcep_model::{Type, Value};
 
 pub(super) const AGGREGATES: [(&str, Aggregate); 14] = [
     ("count", Aggregate::Count),

@@ -5,9 +5,9 @@ use super::columns::Columns;
 use super::expr::Typed;
 use super::rows::{Place, Row};
 use crate::errors::{Result, Span};
-use crate::rules::{Alarm, Body, Expr, ExprKind, Function, Trigger};
 use crate::syntax::ast::{self, Word};
-use crate::{Duration, Name, Type, Value};
+use fogcep_model::rules::{Alarm, Body, Expr, ExprKind, Function, Trigger};
+use fogcep_model::{Duration, Name, Type, Value};
 
 impl Checker {
     pub(super) fn alarm(&self, rule: &ast::Rule, columns: &mut Columns) -> Result<Body> {

@@ -4,11 +4,11 @@ use super::Checker;
 use super::aggregate::{self, AGGREGATES};
 use super::expr::{Scope, Typed};
 use crate::errors::{Problem, Result, Span};
-use crate::eval::{self, Fault};
-use crate::rules::function::Math;
-use crate::rules::{Expr, ExprKind, Function};
 use crate::syntax::ast::{self, Word};
-use crate::{Type, Value, Zone};
+use fogcep_model::eval::{self, Fault};
+use fogcep_model::rules::function::Math;
+use fogcep_model::rules::{Expr, ExprKind, Function};
+use fogcep_model::{Type, Value, Zone};
 
 impl Checker {
     /// The scalar function of that name. Scopes have taken the aggregates that they allow.

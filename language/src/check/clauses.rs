@@ -3,9 +3,9 @@
 use super::columns::Columns;
 use super::{Checker, field_of, names, position};
 use crate::errors::Result;
-use crate::rules::{OnChange, Send, Template, TemplatePart};
 use crate::syntax::ast::{self, Word};
-use crate::{Type, Value};
+use fogcep_model::rules::{OnChange, Send, Template, TemplatePart};
+use fogcep_model::{Type, Value};
 
 const ABOUT_RESULT: [(&str, TemplatePart); 4] = [
     ("rule", TemplatePart::Rule),

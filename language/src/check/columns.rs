@@ -3,9 +3,10 @@
 use super::expr::Scope;
 use super::{Checker, position};
 use crate::errors::{Result, Span};
-use crate::rules::{Expr, ExprKind, Function};
+use crate::limits;
 use crate::syntax::ast::{self, Form};
-use crate::{Field, Name, Type, limits};
+use fogcep_model::rules::{Expr, ExprKind, Function};
+use fogcep_model::{Field, Name, Type};
 
 /// Named values, the partition keys first.
 #[derive(Default)]

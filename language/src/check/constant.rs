@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use super::expr::{Scope, Typed};
 use super::{Checker, order, round};
 use crate::errors::{Problem, Result};
-use crate::rules::{ExprKind, Function};
+use crate::limits;
 use crate::syntax::ast::{self, Form, Word};
-use crate::{Duration, Name, Value, Zone, limits};
+use fogcep_model::rules::{ExprKind, Function};
+use fogcep_model::{Duration, Name, Value, Zone};
 
 pub(super) const DAY: Duration = Duration::from_seconds(86_400);
 

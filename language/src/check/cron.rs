@@ -1,8 +1,8 @@
 //! The five fields of a `SCHEDULE`.
 
 use crate::errors::Result;
-use crate::rules::Cron;
 use crate::syntax::ast::Word;
+use fogcep_model::rules::Cron;
 
 struct CronField {
     what: &'static str,

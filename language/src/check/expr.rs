@@ -2,9 +2,10 @@
 
 use super::{Checker, field_of};
 use crate::errors::{Problem, Result, Span};
-use crate::rules::{Comparison, Expr, ExprKind, Function};
+use crate::limits;
 use crate::syntax::ast::{self, Form, Word};
-use crate::{Type, Value, Zone, limits};
+use fogcep_model::rules::{Comparison, Expr, ExprKind, Function};
+use fogcep_model::{Type, Value, Zone};
 
 /// A checked expression and its place.
 #[derive(Clone)]

@@ -4,9 +4,10 @@ use super::columns::Columns;
 use super::constant::DAY;
 use super::{Checker, distinct};
 use crate::errors::Result;
-use crate::rules::{At, Estimate, Expr, ExprKind, Rule};
+use crate::limits;
 use crate::syntax::ast::{self, Tree};
-use crate::{Duration, Type, Value, limits};
+use fogcep_model::rules::{At, Estimate, Expr, ExprKind, Rule};
+use fogcep_model::{Duration, Type, Value};
 
 const PATIENCE: Duration = Duration::from_seconds(30);
 const GIVE_UP: Duration = Duration::from_micros(3 * DAY.micros());

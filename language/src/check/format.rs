@@ -2,9 +2,9 @@
 
 use super::Checker;
 use crate::errors::Result;
-use crate::rules::{Expr, ExprKind, Format, Intake, PathStep, Raw};
 use crate::syntax::ast::{self, FormatClause};
-use crate::{Name, eval};
+use fogcep_model::rules::{Expr, ExprKind, Format, Intake, PathStep, Raw};
+use fogcep_model::{Name, eval};
 
 impl Checker {
     /// The format of a stream whose other clauses have been checked into `intake`.

@@ -34,9 +34,10 @@ use std::sync::Arc;
 
 pub(crate) use self::table::unreadable;
 use crate::errors::{Problem, Result};
-use crate::rules::{At, Program, Rule, Source, Stream, Table};
+use crate::limits;
 use crate::syntax::ast::{Tree, Word};
-use crate::{Field, Name, limits};
+use fogcep_model::rules::{At, Program, Rule, Source, Stream, Table};
+use fogcep_model::{Field, Name};
 
 type ReadTable<'a> = dyn FnMut(&Word) -> io::Result<Vec<u8>> + 'a;
 

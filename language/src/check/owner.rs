@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::errors::{Result, Span};
-use crate::rules::{Column, Expr, ExprKind, Pick, Shape, Variable};
+use fogcep_model::rules::{Column, Expr, ExprKind, Pick, Shape, Variable};
 
 /// The variables that a condition names, by how it names them.
 #[derive(Default)]

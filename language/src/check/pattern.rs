@@ -8,9 +8,10 @@ use super::owner::{Mentions, on_own_keys};
 use super::steps::{Place, Steps};
 use super::{Checker, distinct, field_of};
 use crate::errors::{Result, Span};
-use crate::rules::{Body, Gap, Keep, Pattern, Shape, Skip, Times, Variable};
+use crate::limits;
 use crate::syntax::ast::{self, Quantifier};
-use crate::{Field, Type, limits};
+use fogcep_model::rules::{Body, Contiguity, Keep, Pattern, Shape, Skip, Times, Variable};
+use fogcep_model::{Field, Type};
 
 impl Checker {
     pub(super) fn pattern(&self, rule: &ast::Rule, columns: &mut Columns) -> Result<Body> {
@@ -30,7 +31,8 @@ impl Checker {
             return Err(span.error("a pattern needs a step without NOT").help(help));
         }
         let mut variables = Vec::new();
-        let shape = self.shape(pattern, with.policy.unwrap_or(Gap::Any), false, &mut variables)?;
+        let shape =
+            self.shape(pattern, with.policy.unwrap_or(Contiguity::Any), false, &mut variables)?;
         within_limits(&shape, span)?;
         let fields = steps.iter().map(|step| self.stream_fields(&step.stream).cloned());
         let fields: Vec<_> = fields.collect::<Result<_>>()?;
@@ -80,7 +82,7 @@ impl Checker {
     fn shape(
         &self,
         pattern: &ast::Pattern,
-        policy: Gap,
+        policy: Contiguity,
         repeated: bool,
         variables: &mut Vec<Variable>,
     ) -> Result<Shape> {
@@ -103,8 +105,8 @@ impl Checker {
                     keys: Vec::new(),
                     negated: step.negated,
                     repeated: repeats(step.quantifier.as_ref()),
-                    gap: step.policy.unwrap_or(if step.negated { Gap::Any } else { policy }),
-                    between: step.between.unwrap_or(Gap::Next),
+                    gap: step.policy.unwrap_or(if step.negated { Contiguity::Any } else { policy }),
+                    between: step.between.unwrap_or(Contiguity::Next),
                     until: None,
                     conditions: Vec::new(),
                 });

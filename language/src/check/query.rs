@@ -5,9 +5,10 @@ use super::constant::DAY;
 use super::rows::{Place, Row, Side};
 use super::{Checker, aggregate};
 use crate::errors::Result;
-use crate::rules::{Body, Expr, ExprKind, Fill, Join, JoinKind, Period, Query, Window};
+use crate::limits;
 use crate::syntax::ast::{self, Form};
-use crate::{Type, limits};
+use fogcep_model::Type;
+use fogcep_model::rules::{Body, Expr, ExprKind, Fill, Join, JoinKind, Period, Query, Window};
 
 impl Checker {
     pub(super) fn query(&self, rule: &ast::Rule, columns: &mut Columns) -> Result<Body> {

@@ -7,9 +7,10 @@ use super::columns::Columns;
 use super::expr::{Scope, Typed};
 use super::{Checker, distinct, field_of, names, position};
 use crate::errors::{Problem, Result};
-use crate::rules::{Branch, Column, Expr, ExprKind, Input, Pick};
+use crate::limits;
 use crate::syntax::ast::{self, Form, Word};
-use crate::{Field, Name, Type, limits};
+use fogcep_model::rules::{Branch, Column, Expr, ExprKind, Input, Pick};
+use fogcep_model::{Field, Name, Type};
 
 /// One part of a row: the input, or the right side of a join.
 pub(super) struct Side {

@@ -3,8 +3,8 @@
 use super::columns::Columns;
 use super::{Checker, distinct};
 use crate::errors::Result;
-use crate::rules::{Body, FillWith, Rule, Version};
 use crate::syntax::ast;
+use fogcep_model::rules::{Body, FillWith, Rule, Version};
 
 #[rustfmt::skip]
 const COMMON: [&str; 11] = [

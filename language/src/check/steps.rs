@@ -7,9 +7,9 @@ use super::columns::Columns;
 use super::expr::{Scope, Typed};
 use super::{Checker, field_of, names, position};
 use crate::errors::{Problem, Result, Span};
-use crate::rules::{Aggregate, Column, Expr, ExprKind, Pick, Variable};
 use crate::syntax::ast::{self, Form, Word};
-use crate::{Field, Type};
+use fogcep_model::rules::{Aggregate, Column, Expr, ExprKind, Pick, Variable};
+use fogcep_model::{Field, Type};
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::expr::{Scope, Typed};
 use super::{Checker, cron, distinct, field_of, position};
 use crate::errors::{Problem, Result};
-use crate::rules::{
+use crate::syntax::ast::{self, Form, Word};
+use fogcep_model::rules::{
     Column, Expr, ExprKind, Format, Intake, PathStep, Pick, Raw, Sensor, Source, Stream, TimeFrom,
 };
-use crate::syntax::ast::{self, Form, Word};
-use crate::{Duration, Field, Name, Type, Value, Zone, eval};
+use fogcep_model::{Duration, Field, Name, Type, Value, Zone, eval};
 
 /// The default `LATE` of a stream whose events bring their own time.
 const LATE: Duration = Duration::from_seconds(5);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::columns::Columns;
 use super::{Checker, ReadTable, distinct, position, table_file};
 use crate::errors::{Problem, Result};
-use crate::rules::{Table, Write, Writer};
 use crate::syntax::ast::{self, Word};
-use crate::{Field, Name};
+use fogcep_model::rules::{Table, Write, Writer};
+use fogcep_model::{Field, Name};
 
 pub(crate) fn unreadable(path: &Word, cause: io::Error) -> Problem {
     path.span.error(format!("cannot read `{path}`: {cause}"))

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use crate::errors::{Problem, Result};
+use crate::limits;
 use crate::syntax::ast::Word;
-use crate::{Field, Type, Value, Zone, limits};
+use fogcep_model::{Field, Type, Value, Zone};
 
 /// The likeliest last, which is the one that wins a tie.
 const SEPARATORS: [u8; 4] = *b"|\t;,";

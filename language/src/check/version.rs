@@ -1,36 +1,31 @@
-//! A rule's version: a hash of all that decides its results, however far upstream.
+//! A rule's version: a hash of the canonical form of all that decides its results, however far upstream.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fogcep_model::Canonical;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
-use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::Checker;
-use crate::rules::{Rule, Source, Stream, Version};
-
-fn hash(value: &impl Serialize) -> u64 {
-    xxh3_64(&postcard::to_stdvec(value).expect("checked rules have no form that postcard lacks"))
-}
+use fogcep_model::rules::{Rule, Source, Stream, Version};
 
 /// Topics, `LATE` and `SENSOR` say where and when messages come, not what they mean.
 fn stream_hash(Stream { name, fields, source }: &Stream) -> u64 {
-    let Source::Intake(intake) = source else { return hash(&(name, source)) };
+    let Source::Intake(intake) = source else { return (name, source).fingerprint() };
     let decoding = (&intake.values, &intake.time, &intake.zone, &intake.format, &intake.each);
-    hash(&(name, fields, decoding, &intake.filter, intake.distinct))
+    (name, fields, decoding, &intake.filter, intake.distinct).fingerprint()
 }
 
 fn rule_hash(rule: &Rule) -> u64 {
     let Rule { name, body, fields, values, on_change, suppress, at, .. } = rule;
-    hash(&(name, body, fields, values, on_change, suppress, at))
+    (name, body, fields, values, on_change, suppress, at).fingerprint()
 }
 
 /// Gives every rule its version, and returns those that lie on a cycle through a table.
 pub(super) fn assign<'a>(rules: &'a mut [Rule], checker: &Checker) -> Vec<&'a Rule> {
     let mut graph = DiGraph::<u64, ()>::new();
     let own_hashes = (checker.streams.values().map(|s| (s.name.clone(), stream_hash(s))))
-        .chain(checker.tables.values().map(|table| (table.name.clone(), hash(table))))
+        .chain(checker.tables.values().map(|table| (table.name.clone(), table.fingerprint())))
         .chain(rules.iter().map(|rule| (rule.name.clone(), rule_hash(rule))));
     let nodes: BTreeMap<_, _> = own_hashes.map(|(name, own)| (name, graph.add_node(own))).collect();
     for rule in rules.iter() {
@@ -52,9 +47,9 @@ pub(super) fn assign<'a>(rules: &'a mut [Rule], checker: &Checker) -> Vec<&'a Ru
         let inputs = component.iter().flat_map(|node| graph.neighbors(*node));
         let mut hashes: Vec<u64> = inputs.map(|node| graph[node]).collect();
         hashes.sort_unstable();
-        let context = hash(&hashes);
+        let context = hashes.fingerprint();
         for node in component {
-            graph[node] = hash(&(graph[node], context));
+            graph[node] = (graph[node], context).fingerprint();
         }
     }
     for rule in rules.iter_mut() {

@@ -1,8 +1,9 @@
 //! Statements as they were written.
 
+use crate::DeclarationKind;
 use crate::errors::Span;
-use crate::rules::{At, Delivery, FillWith, Format, Function, Gap, Keep, Write};
-use crate::{DeclarationKind, Duration, Name, Type, Value};
+use fogcep_model::rules::{At, Contiguity, Delivery, FillWith, Format, Function, Keep, Write};
+use fogcep_model::{Duration, Name, Type, Value};
 
 /// The statements of all files.
 #[derive(Default)]
@@ -175,7 +176,7 @@ pub(crate) struct Rule {
 pub(crate) struct RuleClauses {
     pub(crate) pattern: Option<Pattern>,
     pub(crate) within: Option<Expr>,
-    pub(crate) policy: Option<Gap>,
+    pub(crate) policy: Option<Contiguity>,
     pub(crate) keep: Option<Keep>,
     pub(crate) skip: Option<Skip>,
 
@@ -252,9 +253,9 @@ pub(crate) struct Step {
     pub(crate) stream: Word,
     pub(crate) variable: Word,
     pub(crate) negated: bool,
-    pub(crate) policy: Option<Gap>,
+    pub(crate) policy: Option<Contiguity>,
     pub(crate) quantifier: Option<Quantifier>,
-    pub(crate) between: Option<Gap>,
+    pub(crate) between: Option<Contiguity>,
     pub(crate) until: Option<Expr>,
 }
 

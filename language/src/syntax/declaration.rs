@@ -4,8 +4,9 @@ use super::ast::{Constant, Field, FormatClause, Stream, StreamClauses, Table, Ti
 use super::lexer::Kind;
 use super::parser::Parser;
 use crate::errors::Result;
-use crate::rules::Format;
-use crate::{Type, limits};
+use crate::limits;
+use fogcep_model::Type;
+use fogcep_model::rules::Format;
 
 const STREAM_CLAUSES: [&str; 10] = [
     "TIME FROM",

@@ -4,8 +4,9 @@ use super::ast::{Expr, Form};
 use super::lexer::{Kind, Token};
 use super::parser::Parser;
 use crate::errors::{Result, Span};
-use crate::rules::{Comparison, Function};
-use crate::{Value, limits};
+use crate::limits;
+use fogcep_model::Value;
+use fogcep_model::rules::{Comparison, Function};
 
 /// How tightly an operator binds, loosest first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -4,8 +4,8 @@ use super::ast::{Expr, Form};
 use super::lexer::{Kind, Token};
 use super::parser::Parser;
 use crate::errors::{Result, Span};
-use crate::rules::Function;
-use crate::{Duration, Value};
+use fogcep_model::rules::Function;
+use fogcep_model::{Duration, Value};
 
 /// Each unit's length in microseconds, and its spellings.
 const UNITS: [(i64, &[&str]); 7] = [

@@ -4,7 +4,7 @@ use super::ast::{Pattern, Quantifier, Skip, Step};
 use super::lexer::Kind;
 use super::parser::Parser;
 use crate::errors::Result;
-use crate::rules::{Gap, Keep};
+use fogcep_model::rules::{Contiguity, Keep};
 
 const POLICIES: [&str; 3] = ["ANY", "NEXT", "STRICT"];
 
@@ -47,13 +47,15 @@ impl Parser<'_> {
         }
         let variable = self.name("a variable")?;
         let quantifier = self.quantifier()?;
-        let between = [("CONSECUTIVE", Gap::Strict), ("COMBINATIONS", Gap::Any)]
+        let between = [("CONSECUTIVE", Contiguity::Strict), ("COMBINATIONS", Contiguity::Any)]
             .into_iter()
             .find_map(|(keyword, gap)| self.eat_keywords(keyword).then_some(gap));
         let until = self.after("UNTIL", Self::expr)?;
 
         let span = start.to(self.previous());
-        if negated && (quantifier.is_some() || matches!(policy, Some(Gap::Any | Gap::Next))) {
+        if negated
+            && (quantifier.is_some() || matches!(policy, Some(Contiguity::Any | Contiguity::Next)))
+        {
             let help = "write `NOT stream x` or `STRICT NOT stream x`";
             return Err(span.error("NOT takes no quantifier, ANY or NEXT").help(help));
         }
@@ -88,11 +90,11 @@ impl Parser<'_> {
         }))
     }
 
-    pub(super) fn policy(&mut self) -> Result<Gap> {
+    pub(super) fn policy(&mut self) -> Result<Contiguity> {
         Ok(match self.one_of(&POLICIES, "a gap policy")? {
-            "ANY" => Gap::Any,
-            "NEXT" => Gap::Next,
-            _ => Gap::Strict,
+            "ANY" => Contiguity::Any,
+            "NEXT" => Contiguity::Next,
+            _ => Contiguity::Strict,
         })
     }
 

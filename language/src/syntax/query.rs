@@ -3,7 +3,7 @@
 use super::ast::{Expr, Join, Source, Window};
 use super::parser::Parser;
 use crate::errors::Result;
-use crate::rules::FillWith;
+use fogcep_model::rules::FillWith;
 
 const WINDOWS: [&str; 7] =
     ["TUMBLING", "HOPPING", "SESSION", "SLIDING", "LAST", "BATCH", "LATEST BY"];

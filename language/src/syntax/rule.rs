@@ -4,7 +4,7 @@ use super::ast::{Expr, Item, OnChange, Rule, RuleClauses, Send, Trigger, Word};
 use super::lexer::Kind;
 use super::parser::Parser;
 use crate::errors::{Result, Span};
-use crate::rules::{At, Delivery, Write};
+use fogcep_model::rules::{At, Delivery, Write};
 
 #[rustfmt::skip]
 const CLAUSES: [&str; 31] = [

@@ -1,6 +1,6 @@
 //! Precedence, types and folding, seen through the printed form of checked expressions.
 
-use fogcep_language::rules::{Column, Expr, ExprKind};
+use fogcep_model::rules::{Column, Expr, ExprKind};
 
 use crate::accepted;
 

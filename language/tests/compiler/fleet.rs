@@ -1,7 +1,8 @@
 //! The clauses and functions that only a fleet needs.
 
-use fogcep_language::rules::{At, ExprKind, Program, Slicing};
-use fogcep_language::{DeclarationKind, Duration, SourceFile, Value, compile, declarations};
+use fogcep_language::{DeclarationKind, SourceFile, compile, declarations};
+use fogcep_model::rules::{At, ExprKind, Program, Slicing};
+use fogcep_model::{Duration, Value};
 
 const STREAMS: &str =
     "STREAM a (id TEXT, v INT, p POINT) SENSOR id AT p; STREAM b (id TEXT, v INT);

@@ -9,8 +9,8 @@ mod statements;
 mod tables;
 mod versions;
 
-use fogcep_language::rules::Program;
 use fogcep_language::{Errors, SourceFile, compile_sources};
+use fogcep_model::rules::Program;
 
 /// Declarations that the tests' rules read, on one line.
 const PRELUDE: &str = "CONST busy = 20; \

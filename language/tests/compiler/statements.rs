@@ -1,7 +1,7 @@
 //! What accepted statements become.
 
-use fogcep_language::rules::{Body, Cron, Period, Rule, Source, TemplatePart, Window};
-use fogcep_language::{Duration, Type};
+use fogcep_model::rules::{Body, Cron, Period, Rule, Source, TemplatePart, Window};
+use fogcep_model::{Duration, Type};
 
 use crate::accepted;
 

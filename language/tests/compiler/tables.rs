@@ -1,6 +1,6 @@
 //! The files of tables.
 
-use fogcep_language::Value;
+use fogcep_model::Value;
 
 use crate::with_table_file;
 

@@ -1,7 +1,7 @@
 //! Estimates what a stage draws from a shared flow, after what the origins do for it.
 
-use fogcep_language::Duration;
-use fogcep_language::rules::Slicing;
+use fogcep_model::Duration;
+use fogcep_model::rules::Slicing;
 use fogcep_plan::Digest;
 
 use super::load::{Estimator, Load, Rates};
@@ -47,7 +47,7 @@ impl Estimator<'_> {
                 draw.origin_bytes =
                     self.matcher_bytes(total) + self.keys(name, keys).held * KEY_BYTES;
             }
-            Some(Reduction::Calm { calm, keys }) => {
+            Some(Reduction::NoChange { calm, keys }) => {
                 let [raising, unclear] = unrest(calm).map(|demand| self.rate(name, &demand));
                 let changing =
                     2.0 * raising + if calm.shows_latest { unclear } else { unclear / 4.0 };

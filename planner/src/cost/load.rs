@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use fogcep_language::rules::{Expr, Program};
-use fogcep_language::{Duration, Name};
+use fogcep_model::rules::{Expr, Program};
+use fogcep_model::{Duration, Name};
 
 use super::pattern::MATCHER_BYTES;
 use super::profile::Keys;

@@ -12,8 +12,8 @@ mod shared;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::rules::Stream;
-use fogcep_language::{Field, Name, Type};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Field, Name, Type};
 use fogcep_plan::CLOUD;
 
 pub(crate) use self::load::Load;

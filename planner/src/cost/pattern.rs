@@ -1,6 +1,6 @@
 //! Estimates for a pattern's partial matches and pulls.
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 
 use super::load::{Estimator, Load, Rates};
 use super::{ROUND_BYTES, SPAN_BYTES, event_bytes};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
-use fogcep_language::rules::Expr;
+use fogcep_model::Name;
+use fogcep_model::rules::Expr;
 use fogcep_plan::{KeySketch, Supplier};
 
 use crate::Statistics;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_language::rules::Stream;
-use fogcep_language::{Duration, Name};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Duration, Name};
 
 use super::profile::Keys;
 use super::{MESSAGE_BYTES, Model, ROUND_BYTES, SPAN_BYTES, event_bytes};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 use fogcep_plan::CLOUD;
 
 use super::duties::{self, Duties, Duty};

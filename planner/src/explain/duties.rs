@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Name;
-use fogcep_language::rules::{Pattern, Shape};
+use fogcep_model::Name;
+use fogcep_model::rules::{Pattern, Shape};
 use fogcep_plan::{Cause, Cover, Flow, Gather, Local, Op, Stage};
 use serde::Serialize;
 
@@ -59,7 +59,7 @@ impl Walk<'_> {
             Op::Pull(pull, input) => {
                 self.flow(input, reader, false);
                 let stream = &pull.flow.streams()[0];
-                if let Cause::Contest { .. } = pull.cause {
+                if let Cause::Conflict { .. } = pull.cause {
                     return self.does(reader, format!("pull the keys of {stream} that move"));
                 }
                 self.flow(&pull.flow, reader, true);
@@ -87,15 +87,15 @@ impl Walk<'_> {
             parts.push(format!("aggregate by {}", slicing.length));
             how = Some("slices");
         }
-        if let Some(thinning) = &gather.thinning {
-            parts.extend(thinning.locals.iter().map(|local| match local {
+        if let Some(edge_filter) = &gather.edge_filter {
+            parts.extend(edge_filter.locals.iter().map(|local| match local {
                 Local::Match(part) => {
                     format!("match {} by key", shape(&part.pattern, &part.pattern.shape))
                 }
-                Local::Calm(_) => "drop what changes no alarm".into(),
+                Local::NoChange(_) => "drop what changes no alarm".into(),
                 Local::Having(_) => "apply HAVING by key".into(),
             }));
-            let silences = thinning.beacons.iter().filter(|beacon| beacon.is_read);
+            let silences = edge_filter.heartbeats.iter().filter(|heartbeat| heartbeat.is_read);
             parts.extend(
                 silences.map(|own| format!("keep each key's last event of {}", own.period.0)),
             );

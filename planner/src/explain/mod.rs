@@ -7,8 +7,8 @@ mod reasons;
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use fogcep_language::Name;
-use fogcep_language::rules::{At, Column, Rule};
+use fogcep_model::Name;
+use fogcep_model::rules::{At, Column, Rule};
 use fogcep_plan::{Op, Source};
 use serde::Serialize;
 

@@ -1,7 +1,7 @@
 //! Why a stage's work could not move lower, or did not.
 
-use fogcep_language::Name;
-use fogcep_language::rules::{Body, Pattern, Rule, Slicing};
+use fogcep_model::Name;
+use fogcep_model::rules::{Body, Pattern, Rule, Slicing};
 use fogcep_plan::CLOUD;
 
 use super::listed;

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fogcep_language::rules::{self, Pattern, Program, Slicing, Stream};
-use fogcep_language::{Duration, Name};
+use fogcep_model::rules::{self, Pattern, Program, Slicing, Stream};
+use fogcep_model::{Duration, Name};
 use fogcep_plan::{
-    Beacon, Calm, Cause, Flow, Gather, Grid, Local, Op, PartialMatch, Pull, Source, Thinning,
+    Cause, EdgeFilter, Flow, Gather, Grid, Heartbeat, Local, NoChange, Op, PartialMatch, Pull,
+    Source,
 };
 
 use crate::demand::Demand;
@@ -130,7 +131,7 @@ impl<'a> Builder<'a> {
         }
 
         let period = self.periods.get(&stream.name).copied().unwrap_or_default();
-        let mut thinning = Thinning { always: always.flatten(), ..Thinning::default() };
+        let mut edge_filter = EdgeFilter { always: always.flatten(), ..EdgeFilter::default() };
         let (mut before, mut after) = (Duration::ZERO, Duration::ZERO);
         for (program, take) in readers {
             match &take.reduction {
@@ -138,28 +139,34 @@ impl<'a> Builder<'a> {
                     let part = partial_match(program, steps);
                     (before, after) =
                         (before.max(part.pattern.within), after.max(part.pattern.within));
-                    add_new(&mut thinning.locals, Local::Match(part));
+                    add_new(&mut edge_filter.locals, Local::Match(part));
                 }
-                Some(Reduction::Calm { calm, .. }) => {
+                Some(Reduction::NoChange { calm, .. }) => {
                     let memory = Duration::from_micros(period.micros() / 4);
                     after = after.max(calm.clear_hold.unwrap_or_default() + memory + memory);
-                    add_new(&mut thinning.locals, Local::Calm(Calm { memory, ..calm.clone() }));
+                    add_new(
+                        &mut edge_filter.locals,
+                        Local::NoChange(NoChange { memory, ..calm.clone() }),
+                    );
                 }
                 Some(Reduction::Silence { keys, silence }) => {
                     let period = Grid(Duration::from_micros(silence.micros() / 2));
                     let (keys, filter) = (keys.clone(), take.demand.filter());
-                    add_new(&mut thinning.beacons, Beacon { keys, filter, period, is_read: true });
+                    add_new(
+                        &mut edge_filter.heartbeats,
+                        Heartbeat { keys, filter, period, is_read: true },
+                    );
                 }
                 Some(Reduction::Slices { .. }) | None => {}
             }
         }
         let Some(keys) = readers.iter().find_map(|(_, take)| take.local_keys()) else {
-            return Gather { thinning: Some(thinning), ..gather }.into();
+            return Gather { edge_filter: Some(edge_filter), ..gather }.into();
         };
         let filter = union(|take| take.local_keys().is_some()).and_then(|judged| judged.filter);
         let judged = Gather::of(Source { filter, ..gather.source.clone() });
-        gather.thinning = Some(thinning);
-        contested(gather, judged, keys, Cause::Contest { period: Grid(period), before, after })
+        gather.edge_filter = Some(edge_filter);
+        contested(gather, judged, keys, Cause::Conflict { period: Grid(period), before, after })
     }
 
     /// Windows over the same events and keys get one flow of slices.
@@ -184,16 +191,16 @@ impl<'a> Builder<'a> {
         let (source, length) = (take.demand.source(&take.stream), slicing.length.micros());
         let windows = (self.periods[&program.rules[0].name].micros() / length).max(1);
         let judged = Gather { slicing: Some(slicing.clone()), ..Gather::of(source.clone()) };
-        let thinning =
-            Thinning { locals: vec![Local::Having(program.clone())], ..Thinning::default() };
+        let edge_filter =
+            EdgeFilter { locals: vec![Local::Having(program.clone())], ..EdgeFilter::default() };
         let gather = Gather {
             slicing: Some(slicing.clone()),
-            thinning: Some(thinning),
+            edge_filter: Some(edge_filter),
             ..self.gather(source)
         };
         // Two rows of one window lie in one period.
         let period = Grid(Duration::from_micros(length * windows));
-        let cause = Cause::Contest { period, before: Duration::ZERO, after: Duration::ZERO };
+        let cause = Cause::Conflict { period, before: Duration::ZERO, after: Duration::ZERO };
         contested(gather, judged, &slicing.keys, cause)
     }
 }
@@ -210,10 +217,16 @@ fn can_share(group: &Group, program: &Program, take: &Take) -> bool {
 
 /// A thinned flow whose origins show which keys they hold, and give `judged` where two hold one.
 fn contested(mut gather: Gather, judged: Gather, keys: &[usize], cause: Cause) -> Flow {
-    if let (Some(thinning), &Cause::Contest { period, .. }) = (&mut gather.thinning, &cause) {
+    if let (Some(edge_filter), &Cause::Conflict { period, .. }) = (&mut gather.edge_filter, &cause)
+    {
         // Slices have been filtered already.
         let filter = judged.source.filter.clone().filter(|_| judged.slicing.is_none());
-        thinning.beacons.push(Beacon { keys: keys.into(), filter, period, is_read: false });
+        edge_filter.heartbeats.push(Heartbeat {
+            keys: keys.into(),
+            filter,
+            period,
+            is_read: false,
+        });
     }
     let flow = Gather { asked_by: keys.into(), ..judged }.into();
     Flow::new(Op::Pull(Pull { cause, keys: keys.into(), flow }, gather.into()))

@@ -4,7 +4,7 @@ mod builder;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 use fogcep_plan::{Cover, Flow, Gather, Supplier, Suppliers};
 
 pub(crate) use self::builder::Builder;

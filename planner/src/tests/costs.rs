@@ -1,7 +1,7 @@
 //! Which way the planner takes, by what the origins have counted.
 
-use fogcep_language::Duration;
-use fogcep_language::rules::{Column, Program};
+use fogcep_model::Duration;
+use fogcep_model::rules::{Column, Program};
 use fogcep_plan::{Digest, KeySketch, Sample};
 
 use super::*;
@@ -43,7 +43,7 @@ pub(super) fn counted(program: &Program, nodes: &[Node], traffic: Traffic) -> St
             Column::Time => "ts".into(),
         };
         let share =
-            |own: &fogcep_language::rules::Expr| (traffic.share)(&own.display(&name).to_string());
+            |own: &fogcep_model::rules::Expr| (traffic.share)(&own.display(&name).to_string());
         let passed = Vec::from_iter(
             survey.conditions.iter().map(|own| ((share(own) * events) as u32, events as u32)),
         );

@@ -3,7 +3,7 @@
 //! `cargo test -p fogcep-planner optimum -- --nocapture` prints how near it comes.
 
 use fastrand::Rng;
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 
 use super::costs::{Traffic, counted};
 use super::*;

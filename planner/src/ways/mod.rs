@@ -6,9 +6,9 @@ mod single;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fogcep_language::rules::{Body, Pattern, Program, Rule, Slicing, Source, Stream};
-use fogcep_language::{Duration, Name, Type};
-use fogcep_plan::Calm;
+use fogcep_model::rules::{Body, Pattern, Program, Rule, Slicing, Source, Stream};
+use fogcep_model::{Duration, Name, Type};
+use fogcep_plan::NoChange;
 
 pub(crate) use self::single::{calm, unrest};
 use crate::demand::{Demand, has_keyed_ticks, is_strict};
@@ -41,7 +41,7 @@ pub(crate) enum Reduction {
     /// Match those steps, for the keys in those columns that they are alone with.
     Match { steps: Vec<usize>, keys: Vec<usize> },
     /// Drop what cannot change the alarm, likewise. `keys` are those of its columns that can be pulled by.
-    Calm { calm: Calm, keys: Vec<usize> },
+    NoChange { calm: NoChange, keys: Vec<usize> },
     /// Send each key's last event of each half of the silence.
     Silence { keys: Vec<usize>, silence: Duration },
     /// Aggregate by slices; and with `keys`, apply `HAVING` to those that they are alone with.
@@ -68,7 +68,7 @@ impl Take {
     /// The columns of the keys that the origins judge alone, if they do.
     pub(crate) fn local_keys(&self) -> Option<&[usize]> {
         match self.reduction.as_ref()? {
-            Reduction::Match { keys, .. } | Reduction::Calm { keys, .. } => Some(keys),
+            Reduction::Match { keys, .. } | Reduction::NoChange { keys, .. } => Some(keys),
             Reduction::Silence { .. } | Reduction::Slices { .. } => None,
         }
     }

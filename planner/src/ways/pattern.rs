@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fogcep_language::Name;
-use fogcep_language::rules::{Pattern, Program, Stream};
+use fogcep_model::Name;
+use fogcep_model::rules::{Pattern, Program, Stream};
 
 use super::{Asking, Part, Reduction, Sites, Take, Way, inputs, is_key, is_live, streams, walk};
 use crate::demand::Demand;

@@ -1,10 +1,10 @@
 //! The ways of a query or an alarm on one stream.
 
-use fogcep_language::rules::{
+use fogcep_model::rules::{
     Alarm, Body, Column, Expr, ExprKind, Function, Program, Rule, Slicing, Trigger,
 };
-use fogcep_language::{Duration, Type, Value};
-use fogcep_plan::Calm;
+use fogcep_model::{Duration, Type, Value};
+use fogcep_plan::NoChange;
 
 use super::{Part, Reduction, Take, Way, inputs, is_key, is_live};
 use crate::demand::{Demand, joined};
@@ -29,7 +29,7 @@ pub(super) fn ways(program: &Program, rule: &Rule) -> Vec<Way> {
             }
             (Some(keys), None) if are_keys(&keys) => {
                 reductions
-                    .extend(calm(rule, alarm).ok().map(|calm| Reduction::Calm { calm, keys }));
+                    .extend(calm(rule, alarm).ok().map(|calm| Reduction::NoChange { calm, keys }));
             }
             _ => {}
         },
@@ -65,7 +65,7 @@ fn key_columns(alarm: &Alarm) -> Option<Vec<usize>> {
 }
 
 /// What lets an origin tell that an event changes nothing, or why it cannot.
-pub(crate) fn calm(rule: &Rule, alarm: &Alarm) -> Result<Calm, &'static str> {
+pub(crate) fn calm(rule: &Rule, alarm: &Alarm) -> Result<NoChange, &'static str> {
     let is_own = |condition: &&Expr| condition.reads_only(|_| true);
     let own = |condition: Option<&Expr>| {
         let silent = "it mixes SILENT with other clauses, so every event may restart a timer";
@@ -91,7 +91,7 @@ pub(crate) fn calm(rule: &Rule, alarm: &Alarm) -> Result<Calm, &'static str> {
             Some(ExprKind::Literal(Value::Duration(hold))) => Some(*hold.max(&Duration::ZERO)),
             Some(_) => return Err("the FOR of its CLEAR is no constant"),
         };
-    Ok(Calm {
+    Ok(NoChange {
         keys: key_columns(alarm).ok_or("it is partitioned by time")?,
         filter: alarm.filter.as_ref().map(|filter| own(Some(filter))).transpose()?,
         shows_latest: clear_hold.is_some() || alarm.remind.is_some(),
@@ -103,7 +103,7 @@ pub(crate) fn calm(rule: &Rule, alarm: &Alarm) -> Result<Calm, &'static str> {
 }
 
 /// The events that could raise an alarm, and those that do not clear it.
-pub(crate) fn unrest(calm: &Calm) -> [Demand; 2] {
+pub(crate) fn unrest(calm: &NoChange) -> [Demand; 2] {
     [calm.raise.clone(), negated(&calm.clear)].map(|condition| {
         let all = calm.filter.iter().cloned().chain([condition]).collect();
         Demand::filtered(Vec::new(), joined(Function::And, all).as_ref())

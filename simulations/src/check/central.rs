@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use fogcep_engine::columns::{Batch, Events, Origin, Results};
 use fogcep_engine::{Engine, Mechanism, Options};
-use fogcep_language::rules::{At, Program, Rule};
-use fogcep_language::{Name, Time};
+use fogcep_model::columns::{Batch, Events, Origin, Results};
+use fogcep_model::rules::{At, Program, Rule};
+use fogcep_model::{Name, Time};
 
 use crate::NodeSpec;
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_engine::columns::Origin;
 use fogcep_formats::ResultRow;
-use fogcep_language::rules::{Body, Program, Rule};
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::columns::Origin;
+use fogcep_model::rules::{Body, Program, Rule};
+use fogcep_model::{Duration, Name, Time};
 
 use super::central::{scopes, upstream};
 use crate::Fleet;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use fogcep_engine::columns::{Batch, Events};
-use fogcep_language::rules::Program;
+use fogcep_model::columns::{Batch, Events};
+use fogcep_model::rules::Program;
 
 /// The input of the central run. It knows nothing of what became of an event in the fleet, unless
 /// the node was right to refuse it.
@@ -50,7 +50,7 @@ impl Log {
 
     /// The events of the program's streams, in order and numbered.
     pub(super) fn events(&self, program: &Program) -> Vec<Events> {
-        let mut all = Batch::empty(fogcep_language::Time::MAX);
+        let mut all = Batch::empty(fogcep_model::Time::MAX);
         for (number, events) in self.streams.iter().enumerate() {
             let counts = |p: &&Packet| p.stream == number && !(p.is_late && p.may_be_late);
             let rows = self.packets.iter().filter(counts).flat_map(|packet| packet.rows.clone());

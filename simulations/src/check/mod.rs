@@ -7,9 +7,9 @@ mod log;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_engine::Mechanism;
-use fogcep_engine::columns::ResultId;
 use fogcep_formats::{ResultRow, Status};
-use fogcep_language::Name;
+use fogcep_model::Name;
+use fogcep_model::columns::ResultId;
 use serde::Serialize;
 
 use self::central::Central;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 /// The nearest time at which each host has something to do. Equal times go by the hosts' numbers.
 pub(super) struct Agenda {

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::{Name, Time};
+use fogcep_model::columns::Events;
+use fogcep_model::{Name, Time};
 
 /// The most packets that a node is handed before it has acknowledged them.
 const MAX_IN_FLIGHT: usize = 1_024;

@@ -1,6 +1,6 @@
 //! Carries out changes.
 
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 use fogcep_store::MemoryDisk;
 
 use super::Fleet;

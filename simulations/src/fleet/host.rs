@@ -1,8 +1,8 @@
 //! One machine: its disk, its broker, its clocks, and the core that it may be running.
 
 use fogcep_coordinator::core::{self as coordinator, Coordinator};
-use fogcep_language::{Duration, Time};
-use fogcep_node::core::{self as node, Core, Error, Inlet, Node, Now};
+use fogcep_model::{Duration, Time};
+use fogcep_node_core::{self as node, Core, Error, Inlet, Node, Now};
 use fogcep_store::{Disk, MemoryDisk, MemoryIndex};
 
 use super::broker::Broker;

@@ -12,11 +12,11 @@ mod turn;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use fogcep_engine::columns::{EventId, Events, Origin};
 use fogcep_formats::Parcel;
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name, Time, Value};
-use fogcep_node::core::{Emission, Error, Node};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name, Time, Value};
+use fogcep_node_core::{Error, Node, ResultBatch};
 use fogcep_plan::CLOUD;
 use fogcep_proto::RuleReport;
 use fogcep_store::{Disk, MemoryDisk};
@@ -55,7 +55,7 @@ pub struct Fleet {
     log: Log,
     /// Each version of the rules, and when the coordinator took it.
     programs: Vec<(Time, Arc<Program>)>,
-    emissions: Vec<(Time, Emission)>,
+    emissions: Vec<(Time, ResultBatch)>,
     deliveries: Vec<Delivery>,
     changes: Vec<ChangeReport>,
     refusals: Vec<String>,

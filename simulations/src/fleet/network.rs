@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fogcep_language::{Duration, Time};
-use fogcep_node::core::{LinkId, Node};
-use fogcep_proto::{Down, Message, Terms, Up, down, up};
+use fogcep_model::{Duration, Time};
+use fogcep_node_core::codec::Terms;
+use fogcep_node_core::{LinkId, Node};
+use fogcep_proto::{Down, Message, Up, down, up};
 use serde::Serialize;
 
 use super::agenda::Agenda;
@@ -327,7 +328,7 @@ impl Bytes {
     /// Adds a message, and gives its size.
     fn count(&mut self, message: &Transit, is_at_cloud: bool) -> u64 {
         let (bytes, has_events) = match message {
-            Transit::Up(up) => (up.encoded_len() as u64, up.has_events()),
+            Transit::Up(up) => (up.encoded_len() as u64, fogcep_node_core::codec::has_events(up)),
             Transit::Down(down) => (down.encoded_len() as u64, false),
         };
         *(if has_events { &mut self.data } else { &mut self.control }) += bytes;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use fogcep_coordinator::core::Coordinator;
 use fogcep_formats::ResultRow;
-use fogcep_language::Time;
-use fogcep_language::rules::Program;
-use fogcep_node::core::{Emission, Node};
+use fogcep_model::Time;
+use fogcep_model::rules::Program;
+use fogcep_node_core::{Node, ResultBatch};
 use fogcep_store::MemoryDisk;
 
 use super::host::Process;
@@ -26,7 +26,7 @@ impl Fleet {
     }
 
     /// The same results, with the times of their emission.
-    pub fn emissions(&self) -> &[(Time, Emission)] {
+    pub fn emissions(&self) -> &[(Time, ResultBatch)] {
         &self.emissions
     }
 

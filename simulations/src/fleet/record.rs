@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use fogcep_coordinator::core::{Coordinator, Share};
-use fogcep_language::{Duration, Name, Time};
-use fogcep_node::core::Node;
+use fogcep_model::{Duration, Name, Time};
+use fogcep_node_core::Node;
 use fogcep_plan::CLOUD;
 
 use super::Fleet;

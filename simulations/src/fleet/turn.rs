@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fogcep_coordinator::core::{Coordinator, Refused};
-use fogcep_node::core::{Action, Error, Incoming, Node, NotTaken};
+use fogcep_node_core::{Action, Error, Incoming, Node, NotTaken};
 
 use super::broker::{Content, Packet};
 use super::host::{Power, Process};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use fastrand::Rng;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::CLOUD;
 use toml::Spanned;
 

@@ -1,9 +1,9 @@
 //! `[[devices]]`: generated events.
 
 use fastrand::Rng;
-use fogcep_engine::columns::{EventId, Events, Origin};
-use fogcep_language::rules::Stream;
-use fogcep_language::{Duration, Time};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Duration, Time};
 use toml::Spanned;
 
 use super::draw::{Device, draws};

@@ -1,8 +1,8 @@
 //! The values of generated events.
 
 use fastrand::Rng;
-use fogcep_language::rules::Stream;
-use fogcep_language::{Field, Point, Type, Value};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Field, Point, Type, Value};
 use serde::Deserialize;
 
 use super::file::{Devices, Text};

@@ -1,10 +1,10 @@
 //! `[[feed]]`: recorded events.
 
-use fogcep_engine::columns::{Batch, Events, Origin};
 use fogcep_formats::NodeInfo;
 use fogcep_formats::recording::{Error, Input, Options, Place, Recording};
-use fogcep_language::Time;
-use fogcep_language::rules::Program;
+use fogcep_model::Time;
+use fogcep_model::columns::{Batch, Events, Origin};
+use fogcep_model::rules::Program;
 
 use super::file::{Feed, Text};
 use super::{ScenarioError, nodes, taking_input};

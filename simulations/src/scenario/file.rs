@@ -5,8 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use fogcep_language::{Duration, Name, Time, Zone};
-use fogcep_node::core::Bandwidth;
+use fogcep_model::{Duration, Name, Time, Zone};
+use fogcep_node_core::Bandwidth;
 use serde::Deserialize;
 use toml::Spanned;
 

@@ -16,10 +16,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fogcep_coordinator::core::Refused;
-use fogcep_engine::columns::Events;
 use fogcep_formats::recording;
-use fogcep_language::rules::{Program, Stream};
-use fogcep_language::{Errors, Name, Time, files};
+use fogcep_language::{Errors, files};
+use fogcep_model::columns::Events;
+use fogcep_model::rules::{Program, Stream};
+use fogcep_model::{Name, Time};
 use toml::Spanned;
 
 use self::changes::Listed;

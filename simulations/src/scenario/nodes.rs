@@ -1,6 +1,6 @@
 //! A scenario's nodes: those that it lists, and those that it generates.
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 use fogcep_plan::CLOUD;
 use toml::Spanned;
 
@@ -60,7 +60,7 @@ pub(super) fn find(
 
 fn spec(node: &Node, text: &Text) -> Result<NodeSpec, ScenarioError> {
     let name = node.name.get_ref();
-    fogcep_node::core::check_name(name).map_err(|problem| text.error(&node.name, problem))?;
+    fogcep_node_core::check_name(name).map_err(|problem| text.error(&node.name, problem))?;
     let mut spec = NodeSpec::new(name, &[]);
     let uplinks = node.parent.iter().chain(&node.backups);
     match (spec.is_cloud(), uplinks.clone().next(), &node.parent) {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::rules::{At, Program};
-use fogcep_node::core::Tally;
+use fogcep_model::columns::Events;
+use fogcep_model::rules::{At, Program};
+use fogcep_node_core::Tally;
 use fogcep_plan::{CLOUD, Takes};
 use fogcep_planner::{Homes, Node, Plan, Statistics, Strategy, Topology, TopologyError};
 

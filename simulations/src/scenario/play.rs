@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_plan::CLOUD;
 
 use super::Scenario;

@@ -1,8 +1,9 @@
 //! A node is posted more than its rules can read.
 
 use fogcep_coordinator::core::{Change, Coordinator, Settings};
-use fogcep_language::{SourceFile, Time};
-use fogcep_node::core::{Core, Inlet, NotTaken};
+use fogcep_language::SourceFile;
+use fogcep_model::Time;
+use fogcep_node_core::{Core, Inlet, NotTaken};
 use fogcep_store::{MemoryDisk, MemoryIndex};
 
 const RULES: &str = "STREAM image (n INT, data TEXT) TIME FROM n LATE 0 SECONDS;

@@ -1,7 +1,7 @@
 //! Fleets that are driven step by step.
 
 use fogcep_formats::Status;
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_simulations::{Change, Fleet, NodeSpec, Options};
 
 const START: Time = Time::from_seconds(1_700_000_000);

@@ -1,6 +1,6 @@
 //! A generated city, the same in every run. Each street reports its traffic and its air once a minute.
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use serde_json::{Value, json};
 
 pub(super) const RULES: &str = include_str!("city.cep");

@@ -10,7 +10,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Router, body};
-use fogcep_node::shell::Failure;
+use fogcep_node::Failure;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use fogcep_connectors::mqtt::{Broker, Publication, Publisher};
 use fogcep_formats::recording::{self, Input, Row, Rows};
-use fogcep_language::Time;
+use fogcep_model::Time;
 use tokio::runtime::Runtime;
 
 use super::Tally;

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use fogcep_connectors::mqtt::Broker;
 use fogcep_formats::recording::Report;
-use fogcep_node::shell::{TokenOptions, http_url, unquoted};
+use fogcep_node::{TokenOptions, http_url, unquoted};
 
 use crate::client::Client;
 use crate::failure::{bad_usage, note};

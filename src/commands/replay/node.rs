@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use fogcep_formats::recording::{self, Input, Recording};
 use fogcep_formats::write_event;
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Name, Time};
 
 use super::Tally;
 use super::pace::Pace;

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::{Duration, Instant, SystemTime};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Speed {
@@ -70,9 +70,9 @@ impl Pace {
     }
 
     /// How long a stretch of the recording takes to play.
-    pub(super) fn scaled(&self, recorded: fogcep_language::Duration) -> fogcep_language::Duration {
-        let Speed::Times(factor) = self.speed else { return fogcep_language::Duration::ZERO };
-        fogcep_language::Duration::from_micros((recorded.micros() as f64 / factor) as i64)
+    pub(super) fn scaled(&self, recorded: fogcep_model::Duration) -> fogcep_model::Duration {
+        let Speed::Times(factor) = self.speed else { return fogcep_model::Duration::ZERO };
+        fogcep_model::Duration::from_micros((recorded.micros() as f64 / factor) as i64)
     }
 }
 

@@ -12,10 +12,10 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use fogcep_engine::Mechanism;
-use fogcep_engine::columns::Results;
 use fogcep_formats::{ResultRow, recording};
-use fogcep_language::rules::{Program, Rule};
-use fogcep_language::{Name, Time, Zone};
+use fogcep_model::columns::Results;
+use fogcep_model::rules::{Program, Rule};
+use fogcep_model::{Name, Time, Zone};
 
 use crate::failure::bad_usage;
 use crate::printer::{Format, Printer};

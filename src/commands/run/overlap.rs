@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use fogcep_engine::columns::Events;
-use fogcep_language::rules::{Body, Rule};
-use fogcep_language::{Duration, Name, Time, Value};
+use fogcep_model::columns::Events;
+use fogcep_model::rules::{Body, Rule};
+use fogcep_model::{Duration, Name, Time, Value};
 
 /// How many results are looked at, of all rules together.
 const SAMPLED_RESULTS: usize = 5_000;

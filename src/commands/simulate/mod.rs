@@ -126,7 +126,7 @@ impl Simulate {
             fleet.record(scenario.extent());
         }
         let (first, last) = scenario.span().context("the scenario has no events")?.into_inner();
-        let since_first = move |time: fogcep_language::Time| (time - first).micros() as u64;
+        let since_first = move |time: fogcep_model::Time| (time - first).micros() as u64;
         let done = Arc::new(AtomicU64::new(0));
         let shown = done.clone();
         let _bar = Progress::watch("simulating", move || {

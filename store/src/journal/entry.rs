@@ -1,7 +1,7 @@
 //! What the log records.
 
-use fogcep_engine::columns::Events;
-use fogcep_language::{Name, Time};
+use fogcep_model::columns::Events;
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 /// One change to a journal. Replaying the log's entries in order rebuilds all but its segments.

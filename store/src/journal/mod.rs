@@ -10,9 +10,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::columns::Events;
+use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{DiskId, versioned};
+use fogcep_proto::Stored;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -168,7 +169,7 @@ impl Journal {
     /// Stages events of one origin, in the order of their arrival. None may lie before the
     /// stream's progress.
     pub fn append(&mut self, events: Events) {
-        let progress = self.progress(&events.stream);
+        let progress = self.watermark(&events.stream);
         assert!(events.times.iter().all(|&time| time >= progress), "an event behind progress");
         if !events.is_empty() {
             self.staged.push(Entry::Events(events));
@@ -178,7 +179,7 @@ impl Journal {
     /// Stages the promise that the stream will get nothing before `until`, which releases its
     /// earlier events: sorted, numbered and, if `distinct`, without repeats.
     pub fn advance(&mut self, stream: &Name, until: Time, distinct: bool) {
-        if until > self.progress(stream) {
+        if until > self.watermark(stream) {
             self.staged.push(Entry::Progress { stream: stream.clone(), until, distinct });
         }
     }
@@ -196,6 +197,31 @@ impl Journal {
         self.staged_note_bytes += size_bytes;
         self.staged.push(Entry::Note { key: key.into(), bytes });
         size_bytes
+    }
+
+    /// Stages a note in place of any of that key, and tells its size in bytes.
+    pub fn put_note(&mut self, key: &str, value: &impl Stored) -> usize {
+        self.forget_note(key);
+        self.append_note(key, value)
+    }
+
+    /// Stages one more part of a note, and tells its size in bytes.
+    pub fn append_note(&mut self, key: &str, part: &impl Stored) -> usize {
+        let bytes = part.to_bytes();
+        let size_bytes = bytes.len();
+        self.staged_note_bytes += size_bytes;
+        self.staged.push(Entry::Note { key: key.into(), bytes });
+        size_bytes
+    }
+
+    /// The parts of a note, in the order in which they were added.
+    pub fn read_note<T: Stored>(&mut self, key: &str) -> Result<Vec<T>, Error> {
+        let places = self.state.notes.get(key).into_iter().flatten();
+        let read = |place| match self.log.read(&mut *self.disk, place)? {
+            Entry::Note { bytes, .. } => T::from_bytes(&bytes).map_err(Error::unreadable(key)),
+            _ => unreachable!("a note's place holds a note"),
+        };
+        places.map(read).collect()
     }
 
     /// Stages the removal of a note.
@@ -299,7 +325,7 @@ impl Journal {
     }
 
     /// The position before which the stream is complete.
-    pub fn progress(&self, stream: &str) -> Time {
+    pub fn watermark(&self, stream: &str) -> Time {
         self.state.tails.get(stream).map_or(Time::MIN, |tail| tail.progress)
     }
 

@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fogcep_engine::columns::Events;
-use fogcep_language::{Name, Time};
+use fogcep_model::columns::Events;
+use fogcep_model::{Name, Time};
 use fogcep_plan::DiskId;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;

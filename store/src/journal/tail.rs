@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_engine::columns::Events;
-use fogcep_language::Time;
+use fogcep_model::Time;
+use fogcep_model::columns::Events;
 
 use super::{READ_BYTES, READ_ROWS, Read};
 

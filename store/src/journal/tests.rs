@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use fogcep_engine::columns::{EventId, Origin};
-use fogcep_language::{Field, Type, Value};
+use fogcep_model::columns::{EventId, Origin};
+use fogcep_model::{Field, Type, Value};
 
 use super::*;
 use crate::{Folder, MemoryDisk};

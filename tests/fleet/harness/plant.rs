@@ -1,6 +1,6 @@
 //! A coordinator, a relay and two gateways under a clock of events, and a recording to play.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use serde_json::{Value, json};
 
 use super::{Broker, BrokerKind, Fleet, Network, essence, json_lines};

@@ -8,7 +8,7 @@ mod mqtt;
 use std::ops::Range;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, eventually};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 use fogcep_trust::authority::{Authority, Terms};
 use fogcep_trust::{Applicant, Role, now};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};

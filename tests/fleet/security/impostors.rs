@@ -1,6 +1,6 @@
 //! Links that say what no node of this program would.
 
-use fogcep_proto::fleet_client::FleetClient;
+use fogcep_node::grpc::fleet_client::FleetClient;
 use fogcep_proto::{Hello, Member, Members, PROTOCOL, Up, down};
 use fogcep_trust::{Identity, Token, tls};
 use hyper_util::rt::TokioIo;

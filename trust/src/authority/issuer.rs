@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyPair};
 use rcgen::{ExtendedKeyUsagePurpose, KeyUsagePurpose, PublicKeyData, SanType};
 use rustls::pki_types::ServerName;

@@ -6,7 +6,7 @@ mod registry;
 use std::path::Path;
 use std::sync::Arc;
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use fogcep_plan::{CLOUD, versioned};
 use fogcep_proto::{Application, Grant};
 use ring::rand::{SecureRandom, SystemRandom};

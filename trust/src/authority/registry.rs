@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use fogcep_proto::Application;
 use ring::signature::{ED25519, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};

@@ -9,7 +9,7 @@ pub(super) mod sinks;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use fogcep_plan::CLOUD;
 use fogcep_proto::Report;
 

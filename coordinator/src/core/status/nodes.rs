@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use fogcep_language::Name;
+use fogcep_model::Name;
 use fogcep_plan::{CLOUD, Takes};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

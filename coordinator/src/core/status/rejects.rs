@@ -1,6 +1,6 @@
 //! The events that nodes have lately refused.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

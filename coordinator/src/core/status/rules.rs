@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use fogcep_language::rules::Rule;
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::Rule;
+use fogcep_model::{Name, Time};
 use fogcep_plan::CLOUD;
 use fogcep_planner::Placed;
 use fogcep_proto::RuleReport;

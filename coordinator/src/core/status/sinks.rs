@@ -1,6 +1,6 @@
 //! The sinks of all nodes, and the results that they have set aside.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use fogcep_proto::{FailedDelivery, SinkReport, SinkRequest};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

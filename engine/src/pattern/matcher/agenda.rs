@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use smallvec::SmallVec;
 
 use crate::operator::Step;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use crate::pattern::join::Join;
 use crate::pattern::model::{Goal, Model};

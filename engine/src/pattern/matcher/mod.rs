@@ -8,8 +8,8 @@ mod finder;
 
 use std::sync::Arc;
 
-use fogcep_language::Time;
-use fogcep_language::rules::Pattern;
+use fogcep_model::Time;
+use fogcep_model::rules::Pattern;
 use foldhash::HashSet;
 
 use self::agenda::{Item, Listener};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Aggregate, Column, Expr, ExprKind, Pick, Program};
-use fogcep_language::{Field, Time, Type, Value};
+use fogcep_model::rules::{Aggregate, Column, Expr, ExprKind, Pick, Program};
+use fogcep_model::{Field, Time, Type, Value};
 use smallvec::SmallVec;
 
 use crate::aggregate::{Aggregator, Leaving};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Gap, Pick, Shape};
+use fogcep_model::rules::{Contiguity, Pick, Shape};
 
 use super::shape::{self, Ends};
 use super::{Condition, Formula, Model, Read, Term};
@@ -194,9 +194,14 @@ impl Goal {
             let own = &model.variables[variable];
             let from = model.latest(own.standing.gap_from & self.present, self.single);
             let Some(others) = self.involved(variable, model) else { continue };
-            if own.gap != Gap::Any && !from.is_empty() && from.is_within(self.single) {
-                let access = (own.gap == Gap::Next).then(|| self.access(variable, model, buffers));
-                self.add(variable, from | others | Set::of(variable), Test::Gap { from, access });
+            if own.gap != Contiguity::Any && !from.is_empty() && from.is_within(self.single) {
+                let access =
+                    (own.gap == Contiguity::Next).then(|| self.access(variable, model, buffers));
+                self.add(
+                    variable,
+                    from | others | Set::of(variable),
+                    Test::Contiguity { from, access },
+                );
             }
         }
     }
@@ -216,7 +221,7 @@ impl Goal {
             if (from | to | whole).is_within(self.single) {
                 let access = self.access(variable, model, buffers);
                 let needs = from | to | whole | pin | others;
-                let is_strict = model.variables[variable].gap == Gap::Strict
+                let is_strict = model.variables[variable].gap == Contiguity::Strict
                     && standing.gap_from.meets(self.present);
                 self.add(variable, needs, Test::Absence { from, to, access, is_strict });
             }
@@ -226,7 +231,7 @@ impl Goal {
     /// The other variables that decide which events break the variable's gap, if the skeleton has
     /// all that is needed of them.
     fn involved(&self, variable: usize, model: &Model) -> Option<Set> {
-        let is_strict = model.variables[variable].gap == Gap::Strict;
+        let is_strict = model.variables[variable].gap == Contiguity::Strict;
         let rivals =
             if is_strict { model.standing(variable).rivals } else { model.contenders(variable) };
         let mut involved = rivals & self.present;

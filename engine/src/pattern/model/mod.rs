@@ -6,10 +6,10 @@ pub(super) mod shape;
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{
-    self, Column, Comparison, Expr, ExprKind, Function, Gap, Pattern, Pick,
+use fogcep_model::rules::{
+    self, Column, Comparison, Contiguity, Expr, ExprKind, Function, Pattern, Pick,
 };
-use fogcep_language::{Duration, Name};
+use fogcep_model::{Duration, Name};
 
 pub(super) use self::formula::{Compiler, Formula, Inputs, Read, Term, of_one_event};
 pub(super) use self::goal::{Goal, Side};
@@ -36,8 +36,8 @@ pub(super) struct Variable {
     /// The numbers of the key fields in its buffer.
     pub(super) keys: Vec<usize>,
     pub(super) is_repeated: bool,
-    pub(super) gap: Gap,
-    pub(super) between: Gap,
+    pub(super) gap: Contiguity,
+    pub(super) between: Contiguity,
     /// Those that its buffer does not guarantee.
     pub(super) conditions: Vec<Condition>,
     pub(super) until: Option<Until>,
@@ -97,7 +97,8 @@ impl Model {
         let negated = all().filter(|(_, (own, _))| own.negated).map(|(number, _)| number).collect();
         let plain = all().filter(|(_, (own, v))| !own.repeated && !v.standing.is_quantified);
         let anchors = plain.map(|(number, _)| number).collect::<Set>() - negated;
-        let is_strict = |v: &rules::Variable| v.gap == Gap::Strict || v.between == Gap::Strict;
+        let is_strict =
+            |v: &rules::Variable| v.gap == Contiguity::Strict || v.between == Contiguity::Strict;
         let timelines =
             if pattern.variables.iter().any(is_strict) { builder.timelines() } else { Vec::new() };
         let mut held = builder.held;

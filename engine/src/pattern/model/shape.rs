@@ -1,6 +1,6 @@
 //! What follows from a pattern's shape alone.
 
-use fogcep_language::rules::{Shape, Times};
+use fogcep_model::rules::{Shape, Times};
 
 use crate::pattern::set::Set;
 

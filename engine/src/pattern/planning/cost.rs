@@ -193,8 +193,8 @@ impl Costs<'_> {
         let own = &selectivities[check.variable];
         let breakers = match check.test {
             Test::Holds(condition) => return own[condition],
-            Test::Gap { access: None, .. } => events.iter().sum(),
-            Test::Gap { .. } | Test::Absence { .. } => {
+            Test::Contiguity { access: None, .. } => events.iter().sum(),
+            Test::Contiguity { .. } | Test::Absence { .. } => {
                 events[check.variable] * own.iter().product::<f64>()
             }
         };

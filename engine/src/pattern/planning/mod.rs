@@ -4,7 +4,7 @@ mod cost;
 mod optimise;
 mod statistics;
 
-use fogcep_language::rules::Pattern;
+use fogcep_model::rules::Pattern;
 
 use self::cost::Costs;
 use self::optimise::MAX_OPTIMISED;

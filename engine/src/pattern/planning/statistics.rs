@@ -3,7 +3,7 @@
 //! Rates are counted, and selectivities sampled from the buffers. So measuring costs the hot path
 //! nothing, and does not depend on the plan that happens to run.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use crate::pattern::model::{Condition, Model};
 use crate::pattern::search::{Context, Missing, Skeleton};

@@ -95,7 +95,7 @@ impl<'a> Bounds<'a> {
         let mut most = 0;
         if ground.gaps(&bare).qualifies(own.variable, event, Err(Missing::Unknown)) != Truth::No {
             let past =
-                Past::Glimpse { last: Some((own.variable, event)), untouched: own.untouched };
+                Past::JournalPage { last: Some((own.variable, event)), untouched: own.untouched };
             let repeat = (own.max > 1).then_some((None, Some(node)));
             for (edge, to) in
                 repeat.into_iter().chain(own.edges.iter().map(|edge| (Some(edge), edge.to)))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fogcep_language::rules::{Shape, Times};
+use fogcep_model::rules::{Shape, Times};
 use foldhash::HashSet;
 
 use crate::pattern::set::Set;

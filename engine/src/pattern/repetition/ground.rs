@@ -1,7 +1,7 @@
 //! The events among which one skeleton's repetitions are sought, and the single moves over them.
 
-use fogcep_language::Time;
-use fogcep_language::rules::Gap;
+use fogcep_model::Time;
+use fogcep_model::rules::Contiguity;
 use smallvec::SmallVec;
 
 use super::Filler;
@@ -108,8 +108,9 @@ impl<'a> Ground<'a> {
             self.filler.narrower[variable].as_ref().unwrap_or(self.filler.access(variable));
         let key = access.key(cx, self.window.partition(), &bare);
         let range = key.map_or(&[][..], |key| access.rows(cx.buffer(variable), key, &span));
-        let is_one_run =
-            own.between == Gap::Strict && !own.standing.is_copied && own.standing.rivals.is_empty();
+        let is_one_run = own.between == Contiguity::Strict
+            && !own.standing.is_copied
+            && own.standing.rivals.is_empty();
         if is_one_run && self.fixed[variable].first.is_ok() {
             self.unbroken(variable, range)
         } else {
@@ -237,25 +238,26 @@ impl<'a> Ground<'a> {
         let policy = match step.edge {
             None => own.between,
             Some(edge) if edge.is_plain() && from.is_some() => own.gap,
-            Some(_) => Gap::Any,
+            Some(_) => Contiguity::Any,
         };
         // If no rival can take the event, it would lie in the gap before any later one.
         let is_outside = taken == Truth::No;
-        if policy == Gap::Strict && gaps.breaks_strict(variable, from.as_slice(), head) {
+        if policy == Contiguity::Strict && gaps.breaks_strict(variable, from.as_slice(), head) {
             return Answer::no(false);
         }
-        let may_go_on = !(must_be_first || policy == Gap::Strict && is_outside);
+        let may_go_on = !(must_be_first || policy == Contiguity::Strict && is_outside);
         let truth = gaps.qualifies(variable, event, previous);
         if truth == Truth::No {
             return Answer::no(may_go_on);
         }
-        let may_go_on = may_go_on && !(policy == Gap::Next && is_outside && truth == Truth::Yes);
+        let may_go_on =
+            may_go_on && !(policy == Contiguity::Next && is_outside && truth == Truth::Yes);
         let Some(edge) = step.edge else {
             let is_ended = gaps.breaks_until(variable, (from, head), previous);
             return Answer { is_possible: !is_ended, may_go_on: may_go_on && !is_ended };
         };
         let gap = (from.as_slice(), head);
-        if policy == Gap::Next
+        if policy == Contiguity::Next
             && gaps.breaks_next(variable, self.filler.access(variable), gap, previous)
         {
             return Answer::no(false);
@@ -296,7 +298,7 @@ impl<'a> Ground<'a> {
         for mark in edge.marks.iter().filter(|_| edge.is_plain()) {
             let &Mark::Not(negated) = mark else { continue };
             let own = &model.variables[negated];
-            let is_strict = own.gap == Gap::Strict && from.is_some();
+            let is_strict = own.gap == Contiguity::Strict && from.is_some();
             let (access, gap) = (self.filler.access(negated), (before.as_slice(), to.as_slice()));
             if gaps.breaks_absence(negated, access, gap, fits, is_strict) {
                 let names = own.conditions.iter().map(|condition| condition.formula.names());

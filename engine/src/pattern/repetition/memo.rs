@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use fogcep_language::rules::Pick;
+use fogcep_model::rules::Pick;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 

@@ -16,7 +16,7 @@ mod zones;
 
 use std::sync::Arc;
 
-use fogcep_language::rules::{Gap, Keep, Pick, Shape};
+use fogcep_model::rules::{Contiguity, Keep, Pick, Shape};
 use smallvec::SmallVec;
 
 pub(super) use self::graph::{Graph, MAX_PATHS};
@@ -70,7 +70,7 @@ impl Filler {
         for (variable, own) in model.variables.iter().enumerate() {
             let is_sought = (goal.present - goal.single).contains(variable);
             let is_tested = goal.negated.contains(variable)
-                || goal.present.contains(variable) && own.gap == Gap::Next;
+                || goal.present.contains(variable) && own.gap == Contiguity::Next;
             accesses.push((is_sought || is_tested).then(|| goal.access(variable, model, buffers)));
             let implied =
                 if is_sought { implied_equalities(variable, goal, model) } else { Vec::new() };
@@ -92,7 +92,7 @@ impl Filler {
             let own = &model.variables[negated];
             !own.standing.is_quantified
                 && !own.standing.after.meets(goal.present)
-                && own.gap != Gap::Strict
+                && own.gap != Contiguity::Strict
         });
         Self {
             reach: Reach::new(goal, shape, model, buffers),
@@ -175,7 +175,9 @@ fn guesses(goal: &Goal, model: &Model) -> Vec<(usize, Pick)> {
         let own = &model.variables[owner];
         let reads =
             goal.conditions(owner, model).flat_map(|(_, condition)| condition.formula.reads());
-        for &(variable, pick) in reads.filter(|_| own.is_repeated && own.between == Gap::Next) {
+        for &(variable, pick) in
+            reads.filter(|_| own.is_repeated && own.between == Contiguity::Next)
+        {
             let is_late = variable > owner && !goal.knows((variable, pick));
             guesses.extend(
                 pick.map(|pick| (variable, pick))

@@ -1,6 +1,6 @@
 //! A candidate whose repetitions are being filled in.
 
-use fogcep_language::rules::Pick;
+use fogcep_model::rules::Pick;
 
 use crate::pattern::model::Model;
 use crate::pattern::search::{Missing, Scene, Seen};
@@ -30,7 +30,7 @@ pub(super) enum Past<'a> {
     Trail(&'a [Vec<Position>]),
     /// Only its last event, if that; and that some variables have none. What holds then holds for
     /// every way that leads there.
-    Glimpse { last: Option<(usize, Position)>, untouched: Set },
+    JournalPage { last: Option<(usize, Position)>, untouched: Set },
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub(super) struct Partial<'a> {
 impl<'a> Partial<'a> {
     /// Only what is fixed.
     pub(super) fn bare(model: &'a Model, fixed: &'a [Fixed]) -> Self {
-        let past = Past::Glimpse { last: None, untouched: Set::EMPTY };
+        let past = Past::JournalPage { last: None, untouched: Set::EMPTY };
         Self { model, fixed, past, finished: Set::EMPTY, taking: None }
     }
 
@@ -56,11 +56,11 @@ impl<'a> Partial<'a> {
     pub(super) fn newest(&self, variable: usize) -> Seen<Position> {
         match self.past {
             Past::Trail(all) => all[variable].last().copied().ok_or(Missing::Unbound),
-            Past::Glimpse { last: Some((own, event)), .. } if own == variable => Ok(event),
-            Past::Glimpse { untouched, .. } if untouched.contains(variable) => {
+            Past::JournalPage { last: Some((own, event)), .. } if own == variable => Ok(event),
+            Past::JournalPage { untouched, .. } if untouched.contains(variable) => {
                 Err(Missing::Unbound)
             }
-            Past::Glimpse { .. } => Err(Missing::Unknown),
+            Past::JournalPage { .. } => Err(Missing::Unknown),
         }
     }
 }
@@ -72,7 +72,8 @@ impl Scene for Partial<'_> {
         match (&self.fixed[variable].first, &self.taking, &self.past) {
             (Err(Missing::Unbound), ..) => Err(Missing::Unbound),
             (Ok(event), ..) if is_single => Ok(std::slice::from_ref(event)),
-            (_, Some((own, event)), _) | (.., Past::Glimpse { last: Some((own, event)), .. })
+            (_, Some((own, event)), _)
+            | (.., Past::JournalPage { last: Some((own, event)), .. })
                 if is_single && *own == variable =>
             {
                 Ok(std::slice::from_ref(event))

@@ -4,8 +4,8 @@
 //! before a `STRICT` one. Following these back from the pin keeps the cost of `a{3}` or of one run
 //! apart from the length of the window.
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Gap, Shape};
+use fogcep_model::Time;
+use fogcep_model::rules::{Contiguity, Shape};
 
 use super::partial::{Fixed, Partial};
 use crate::pattern::model::{Goal, Model, Side, shape};
@@ -31,12 +31,12 @@ impl Reach {
         for &(variable, times) in flat.iter().rev().filter(|step| goal.present.contains(step.0)) {
             let own = &model.variables[variable];
             let is_counted =
-                own.between == Gap::Next && own.conditions.is_empty() && times.max.is_some();
-            if !(times.max == Some(1) || own.between == Gap::Strict || is_counted) {
+                own.between == Contiguity::Next && own.conditions.is_empty() && times.max.is_some();
+            if !(times.max == Some(1) || own.between == Contiguity::Strict || is_counted) {
                 break;
             }
             steps.push((variable, times.max.map_or(usize::MAX, |max| max as usize)));
-            if own.gap != Gap::Strict {
+            if own.gap != Contiguity::Strict {
                 break;
             }
         }
@@ -76,7 +76,7 @@ impl Reach {
             };
             if last < events.len() {
                 let mut first = last.saturating_sub(max - 1);
-                if cx.model.variables[variable].between == Gap::Strict {
+                if cx.model.variables[variable].between == Contiguity::Strict {
                     let breaks = |&place: &usize| {
                         let (previous, event) = (events[place - 1], events[place]);
                         gaps.qualifies(variable, event, Ok(previous)) == Truth::No

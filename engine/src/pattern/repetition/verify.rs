@@ -1,7 +1,7 @@
 //! The last word on a whole candidate: steps 1 to 5 of the language, in one pass.
 
-use fogcep_language::Time;
-use fogcep_language::rules::Gap;
+use fogcep_model::Time;
+use fogcep_model::rules::Contiguity;
 use smallvec::{SmallVec, smallvec};
 
 use super::graph::Mark;
@@ -94,21 +94,22 @@ pub(super) fn is_candidate(
                     || gaps.breaks_until(variable, (repeats, head), previous)
                     || match if is_repeat { own.between } else { own.gap } {
                         _ if !frontier.is_own => false,
-                        Gap::Any => false,
-                        Gap::Next => gaps.breaks_next(
+                        Contiguity::Any => false,
+                        Contiguity::Next => gaps.breaks_next(
                             variable,
                             ground.filler.access(variable),
                             (from, head),
                             previous,
                         ),
-                        Gap::Strict => gaps.breaks_strict(variable, from, head),
+                        Contiguity::Strict => gaps.breaks_strict(variable, from, head),
                     };
                 frontier.bind(head);
                 is_broken
             }
             Item::Mark(Mark::Not(negated)) => {
                 let to = after_absences.pop().unwrap_or_default();
-                let is_strict = frontier.is_own && cx.model.variables[negated].gap == Gap::Strict;
+                let is_strict =
+                    frontier.is_own && cx.model.variables[negated].gap == Contiguity::Strict;
                 gaps.breaks_absence(
                     negated,
                     ground.filler.access(negated),

@@ -4,7 +4,7 @@
 //! `KEEP LONGEST` it leaves out every branch that cannot beat the best candidate so far. If that
 //! does not end it soon, it works out [`Bounds`] and starts again with them.
 
-use fogcep_language::rules::Keep;
+use fogcep_model::rules::Keep;
 
 use super::bounds::Bounds;
 use super::graph::Edge;

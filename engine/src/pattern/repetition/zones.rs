@@ -1,6 +1,6 @@
 //! Finding the next event that could meet a comparison, without looking at each on the way.
 
-use fogcep_language::rules::Comparison;
+use fogcep_model::rules::Comparison;
 
 use crate::state::Cell;
 

@@ -1,6 +1,6 @@
 //! The tests that a skeleton must pass.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use smallvec::SmallVec;
 
 use super::{Access, Gaps, Missing, Skeleton};
@@ -20,7 +20,7 @@ pub(in crate::pattern) enum Test {
     /// The variable's condition of that number.
     Holds(usize),
     /// The gap from those variables is clear: of what qualifies if there is an access, else of all.
-    Gap { from: Set, access: Option<Access> },
+    Contiguity { from: Set, access: Option<Access> },
     /// Nothing between those variables vetoes.
     Absence { from: Set, to: Set, access: Access, is_strict: bool },
 }
@@ -51,10 +51,10 @@ impl Check {
         };
         match &self.test {
             Test::Holds(_) => false,
-            Test::Gap { from, access: None } => {
+            Test::Contiguity { from, access: None } => {
                 gaps.breaks_strict(self.variable, &heads(from), head(self.variable))
             }
-            Test::Gap { from, access: Some(access) } => {
+            Test::Contiguity { from, access: Some(access) } => {
                 let gap = (&heads(from)[..], head(self.variable));
                 gaps.breaks_next(self.variable, access, gap, Err(Missing::Unbound))
             }
@@ -88,7 +88,7 @@ impl Check {
         let all = goal.conditions(self.variable, model);
         let tested = all.filter(|&(number, _)| match self.test {
             Test::Holds(own) => number == own,
-            Test::Gap { ref access, .. } => access.is_some(),
+            Test::Contiguity { ref access, .. } => access.is_some(),
             Test::Absence { .. } => true,
         });
         tested.map(|(_, condition)| condition).collect()
@@ -105,7 +105,7 @@ impl Check {
     ) -> Option<Direction> {
         let (from, to) = match self.test {
             Test::Holds(_) => return None,
-            Test::Gap { from, .. } => (from, Set::of(self.variable)),
+            Test::Contiguity { from, .. } => (from, Set::of(self.variable)),
             Test::Absence { from, to, is_strict, .. } => {
                 let has_fixed_end =
                     bound.contains(goal.pin) && (goal.side == Side::Last || !from.is_empty());

@@ -1,7 +1,7 @@
 //! What a search reads, and what it may spend.
 
-use fogcep_language::Time;
-use fogcep_language::rules::Pick;
+use fogcep_model::Time;
+use fogcep_model::rules::Pick;
 
 use super::{Missing, Scene, Seen, Trial};
 use crate::Overload;

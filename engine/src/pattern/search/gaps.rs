@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use super::{Context, Missing, Scene, Seen, Trial};
 use crate::pattern::model::{Formula, Model, Term};

@@ -1,7 +1,7 @@
 //! What is known of a candidate at some point of a search.
 
-use fogcep_language::Time;
-use fogcep_language::rules::Pick;
+use fogcep_model::Time;
+use fogcep_model::rules::Pick;
 
 use crate::pattern::set::Set;
 use crate::state::{Cell, Position};

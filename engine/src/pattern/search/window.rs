@@ -1,6 +1,6 @@
 //! Where the other events of a candidate may lie, given its first or last one.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use super::Context;
 use crate::pattern::model::Side;

@@ -5,8 +5,8 @@ mod skips;
 
 use std::cmp::Ordering;
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Keep, Pattern, Rule};
+use fogcep_model::Time;
+use fogcep_model::rules::{Keep, Pattern, Rule};
 
 pub(super) use self::candidate::{Candidate, Draft};
 pub(super) use self::skips::SavedSkip;

@@ -1,14 +1,14 @@
 //! What results leave behind for `AFTER MATCH SKIP`.
 
-use fogcep_language::rules::Skip;
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::Skip;
+use fogcep_model::{Duration, Time};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Candidate;
-use crate::columns::EventId;
 use crate::pattern::search::{Context, Floor};
 use crate::pattern::store::{Head, Key};
+use fogcep_model::columns::EventId;
 
 /// Each result of a partition passed the skip of the one before, so only the last one's floor counts.
 pub(super) struct Skips {

@@ -1,16 +1,16 @@
 //! The recent events of one stream that meet some conditions.
 
-use fogcep_language::rules::Column;
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::Column;
+use fogcep_model::{Duration, Time};
 
 use super::index::Indexes;
 use super::partitions::Partitions;
 use super::{Found, Head, Held, Key, Lease, Span, Terms, Wanted};
-use crate::columns::{Data, Events};
 use crate::expr::Faults;
 use crate::filter::Subscription;
 use crate::operator::{Selected, Step};
 use crate::state::{Cell, Position, Projection, Ring};
+use fogcep_model::columns::{Data, Events};
 
 /// A log of events in their order of arrival, and indexes that list them in the language's order.
 ///

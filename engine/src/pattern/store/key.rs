@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use fogcep_language::{Point, Value};
+use fogcep_model::{Point, Value};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 

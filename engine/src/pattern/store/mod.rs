@@ -17,8 +17,8 @@ mod tuples;
 
 use std::sync::Arc;
 
-use fogcep_language::rules::Expr;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::Expr;
+use fogcep_model::{Duration, Name, Time};
 use foldhash::HashMap;
 
 pub(super) use self::buffer::{Buffer, Lookup};

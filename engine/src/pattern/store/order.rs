@@ -5,11 +5,11 @@
 
 use std::cmp::Ordering;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use super::Key;
-use crate::columns::{EventId, Origin};
 use crate::state::{Position, Ring};
+use fogcep_model::columns::{EventId, Origin};
 
 /// Which event a row is.
 #[derive(Clone, Copy, Debug)]

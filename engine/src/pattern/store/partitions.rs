@@ -142,10 +142,10 @@ fn price_of_lists(log: &Ring<Head>) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use fogcep_language::Time;
+    use fogcep_model::Time;
 
     use super::*;
-    use crate::columns::{EventId, Origin};
+    use fogcep_model::columns::{EventId, Origin};
 
     const WINDOW_ROWS: usize = 300;
 

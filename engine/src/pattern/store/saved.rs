@@ -1,13 +1,13 @@
 //! The buffers in a checkpoint.
 
-use fogcep_language::Time;
-use fogcep_language::rules::{Column, Program};
+use fogcep_model::Time;
+use fogcep_model::rules::{Column, Program};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Head, Key, Store, Wanted};
-use crate::columns::EventId;
 use crate::state::Cell;
+use fogcep_model::columns::EventId;
 
 /// A buffer's events, in order. However many rules read it, it is stored once.
 #[derive(Serialize, Deserialize)]

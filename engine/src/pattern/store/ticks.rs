@@ -3,8 +3,8 @@
 //! A tick is an event of each partition that has had an event within the window up to it. Its
 //! fields are that partition's keys.
 
-use fogcep_language::Duration;
-use fogcep_language::rules::Column;
+use fogcep_model::Duration;
+use fogcep_model::rules::Column;
 use foldhash::HashSet;
 
 use super::{Buffer, Head, Store};

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 use super::index::Indexes;
 use super::{Buffer, Held, Key, Terms};

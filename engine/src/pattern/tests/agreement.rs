@@ -1,6 +1,6 @@
 //! No plan changes a result.
 
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 use fogcep_testkit::{Kind, STREAMS, Sample, seeds};
 
 use super::*;

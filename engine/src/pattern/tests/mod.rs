@@ -1,4 +1,4 @@
-//! What small random rules cannot show: cost, limits, plans, sharing, backfill and the sieve.
+//! What small random rules cannot show: cost, limits, plans, sharing, backfill and the prefilter.
 //! The mechanisms are held against `reference` in the crate's property tests.
 
 mod agreement;
@@ -6,17 +6,18 @@ mod backfill;
 mod growth;
 mod limits;
 mod plans;
-mod sieve;
+mod prefilter;
 
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use fogcep_language::rules::Program;
-use fogcep_language::{Name, Time, Value, compile};
+use fogcep_language::compile;
+use fogcep_model::rules::Program;
+use fogcep_model::{Name, Time, Value};
 use fogcep_testkit::Event;
 
-use crate::columns::{Batch, EventId, Events, Origin, ResultId};
 use crate::{Engine, Mechanism, Options};
+use fogcep_model::columns::{Batch, EventId, Events, Origin, ResultId};
 
 const MECHANISMS: [Mechanism; 4] =
     [Mechanism::Auto, Mechanism::Nfa, Mechanism::Tree, Mechanism::Join];

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use foldhash::HashMap;
 
 use super::{Part, Probe, signature};

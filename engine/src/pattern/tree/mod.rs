@@ -11,7 +11,7 @@ mod signature;
 
 use std::sync::Arc;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 
 pub(super) use self::joins::Joins;
 pub(super) use self::signature::signature;

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use fogcep_language::rules::{Expr, ExprKind, Gap};
+use fogcep_model::rules::{Contiguity, Expr, ExprKind};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::pattern::model::{Goal, Model};
@@ -36,7 +36,9 @@ pub(in crate::pattern) fn signature(goal: &Goal, model: &Model, variables: Set) 
         (place(check.variable), own.buffer, places(check.needs), conditions).hash(&mut hasher);
         let gap = match check.test {
             Test::Holds(_) => None,
-            Test::Gap { from, .. } => Some((own.gap == Gap::Strict, places(from), Set::EMPTY)),
+            Test::Contiguity { from, .. } => {
+                Some((own.gap == Contiguity::Strict, places(from), Set::EMPTY))
+            }
             Test::Absence { from, to, is_strict, .. } => {
                 Some((is_strict, places(from), places(to)))
             }

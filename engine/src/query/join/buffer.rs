@@ -1,11 +1,11 @@
 //! What a join remembers of one side.
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::EventId;
 use crate::output::Identity;
 use crate::state::{Cell, Keys, Position, Ring, Rows, Slot, Timers, entry, vec_bytes};
+use fogcep_model::columns::EventId;
 
 /// The state of one join.
 #[derive(Serialize, Deserialize)]

@@ -7,20 +7,20 @@
 mod buffer;
 mod plan;
 
-use fogcep_language::Time;
-use fogcep_language::rules::{self, Expr};
+use fogcep_model::Time;
+use fogcep_model::rules::{self, Expr};
 use smallvec::SmallVec;
 
 use self::buffer::Buffers;
 use self::plan::Join;
 use crate::Overload;
-use crate::columns::EventId;
 use crate::expr::Compiled;
 use crate::input::{Arrival, Layout};
 use crate::operator::Step;
 use crate::output::Identity;
 use crate::state::Cell;
 use crate::status::MAX_RESULTS_PER_EVENT;
+use fogcep_model::columns::EventId;
 
 type Key = SmallVec<[Cell; 4]>;
 

@@ -1,6 +1,6 @@
 //! From `ON` to a key and the conditions that remain.
 
-use fogcep_language::rules::{self, Column, Comparison, Expr, ExprKind, Function, JoinKind};
+use fogcep_model::rules::{self, Column, Comparison, Expr, ExprKind, Function, JoinKind};
 
 use super::buffer::{Buffers, Newest, Recent};
 use crate::expr::Compiled;

@@ -5,8 +5,8 @@
 //! when the gap ends: interpolated if a full window ends it, and null if the limit does. So no
 //! group keeps the others waiting for longer than the limit.
 
-use fogcep_language::rules::{self, Aggregate, FillWith};
-use fogcep_language::{Time, Type};
+use fogcep_model::rules::{self, Aggregate, FillWith};
+use fogcep_model::{Time, Type};
 use serde::{Deserialize, Serialize};
 
 use super::periods::{Bounds, Periods};

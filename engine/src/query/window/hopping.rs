@@ -10,7 +10,7 @@
 
 use std::collections::VecDeque;
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Gridded, Open, Select, Sink, Traits, Window};

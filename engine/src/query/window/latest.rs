@@ -3,8 +3,8 @@
 //! A *member* is one value of the field in one group. A group's aggregates hold exactly the newest
 //! event of each of its members, and with `FOR` a member is forgotten d after that event.
 
-use fogcep_language::rules::Expr;
-use fogcep_language::{Duration, Time};
+use fogcep_model::rules::Expr;
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Open, Select, Sink, Traits, Window};

@@ -12,7 +12,7 @@ mod tumbling;
 
 use std::ops::Range;
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! Where tumbling windows start and end.
 
-use fogcep_language::rules::Period;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::rules::Period;
+use fogcep_model::{Duration, Name, Time};
 use jiff::Span;
 use jiff::civil::{Date, date};
 use serde::{Deserialize, Serialize};

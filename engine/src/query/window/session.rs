@@ -3,7 +3,7 @@
 //! A group is open from its first event until `gap` after its last. An event at that very instant
 //! still extends it.
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Open, Select, Sink, Traits, Window};

@@ -4,7 +4,7 @@
 //! exactly its events in the ring. So an event costs one addition and, later, one removal, and a
 //! group is forgotten when its last event leaves.
 
-use fogcep_language::{Duration, Time};
+use fogcep_model::{Duration, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Chunk, Event, Open, Select, Sink, Traits, Window};

@@ -3,8 +3,8 @@
 //! All groups share one current window, so there is one deadline and no timer for each key. When
 //! the window closes, every group is forgotten, except by `FILL`.
 
-use fogcep_language::rules::{self, Period};
-use fogcep_language::{Name, Time};
+use fogcep_model::rules::{self, Period};
+use fogcep_model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
 use super::fill::Fill;

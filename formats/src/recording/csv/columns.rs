@@ -3,10 +3,10 @@
 //! Plain cells go straight into their vectors. One that the quick parsers do not take, and every
 //! computed field, goes through the stream's [`Shape`], which alone decides what is refused.
 
-use fogcep_engine::columns::{Column, Data, Events, Origin};
-use fogcep_language::eval::Misfit;
-use fogcep_language::rules::{Expr, ExprKind, Function, PathStep, Raw};
-use fogcep_language::{Time, Type, Value, Zone};
+use fogcep_model::columns::{Column, Data, Events, Origin};
+use fogcep_model::eval::Misfit;
+use fogcep_model::rules::{Expr, ExprKind, Function, PathStep, Raw};
+use fogcep_model::{Time, Type, Value, Zone};
 
 use super::grid::Spans;
 use super::header::Header;

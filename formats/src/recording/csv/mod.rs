@@ -8,8 +8,8 @@ mod numbers;
 mod objects;
 mod table;
 
-use fogcep_language::rules::ExprKind;
-use fogcep_language::{Time, Zone};
+use fogcep_model::rules::ExprKind;
+use fogcep_model::{Time, Zone};
 
 use super::file::{Output, Targets};
 use super::window::Window;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fogcep_language::rules::Stream;
+use fogcep_model::rules::Stream;
 
 use super::grid::Spans;
 use super::table::Table;

@@ -4,7 +4,7 @@
 //! read, which it leaves as they are. Digits are converted 32 at a time, with zeros before each number, so
 //! that nothing branches on how long one is.
 
-use fogcep_language::Time;
+use fogcep_model::Time;
 use wide::bytemuck::cast;
 use wide::{i16x8, u8x16, u16x8};
 

@@ -1,6 +1,6 @@
 //! Rows as JSON objects, where no stream says what their cells are.
 
-use fogcep_language::Type;
+use fogcep_model::Type;
 use serde_json::{Map, Number, Value};
 
 use super::header::Header;

@@ -3,9 +3,9 @@
 mod births;
 mod wire;
 
-use fogcep_language::eval::Misfit;
-use fogcep_language::rules::{Format, Intake};
-use fogcep_language::{Name, Time};
+use fogcep_model::eval::Misfit;
+use fogcep_model::rules::{Format, Intake};
+use fogcep_model::{Name, Time};
 use prost::Message;
 
 use super::fields::{Fields, FlatRecord};

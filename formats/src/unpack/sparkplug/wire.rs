@@ -5,7 +5,7 @@
 use std::fmt;
 
 use flate2::read::ZlibDecoder;
-use fogcep_language::Value;
+use fogcep_model::Value;
 use prost::Message;
 
 use crate::MAX_MESSAGE_BYTES;

@@ -13,9 +13,9 @@ mod thrift;
 use std::ops::{Deref, DerefMut};
 
 use fogcep_coordinator::core::{RuleState, RuleStatus};
-use fogcep_engine::columns::{EventId, Events, Origin};
 use fogcep_formats::ResultRow;
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::{Duration, Time, Value};
 use fogcep_simulations::{Change, Fleet, NodeSpec, Options};
 
 /// A midnight, in epoch seconds.

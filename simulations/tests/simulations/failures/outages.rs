@@ -73,7 +73,7 @@ fn neighbours_stand_in_for_a_sensor_that_cannot_be_reached() {
     let nodes = ["one", "two"].map(|name| relay(name, &["cloud"]).taking(&["air"]));
     let mut fleet = History::with_streams(nodes.into(), rules);
     let read = |fleet: &mut History, node, id: &str, north: f64, no2: f64| {
-        let place = fogcep_language::Point { latitude: 56.0 + north, longitude: 10.0 };
+        let place = fogcep_model::Point { latitude: 56.0 + north, longitude: 10.0 };
         fleet.emit(node, "air", &[id.into(), place.into(), no2.into()]);
     };
     read(fleet.at(1), "two", "lost", 0.0, 10.0);

@@ -57,7 +57,7 @@ fn a_device_that_moves_to_another_gateway_and_back_keeps_its_results() {
         ),
         (
             "ALARM ON A RAISE WHEN SILENT FOR 10s",
-            &["plan: beacons for a silence"],
+            &["plan: heartbeats for a silence"],
             &["final r 31: 1 raised 21 1"],
         ),
     ];
@@ -73,7 +73,7 @@ fn a_device_that_moves_to_another_gateway_and_back_keeps_its_results() {
 }
 
 #[test]
-fn a_silence_ends_with_the_first_event_although_a_later_rule_shares_its_beacons() {
+fn a_silence_ends_with_the_first_event_although_a_later_rule_shares_its_heartbeats() {
     let silence = |name: &str, length: &str| {
         format!(
             "RULE {name} ALARM ON A PARTITION BY k RAISE WHEN SILENT FOR {length} PATIENCE 1 DAY;"
@@ -81,13 +81,13 @@ fn a_silence_ends_with_the_first_event_although_a_later_rule_shares_its_beacons(
     };
     let history = |fleet: &mut History| {
         fleet.at(1).event("one", "A", 1, 1).at(40).then("one", Change::Cut);
-        // All in one period of the beacon, and before the second rule begins.
+        // All in one period of the heartbeat, and before the second rule begins.
         (51..=53).for_each(|second| _ = fleet.at(second).event("one", "A", 1, second));
         fleet.at(55).reapply(&silence("later", "30s")).at(65).then("one", Change::Heal);
         let lines = fleet.at(70).lines();
         assert_eq!(lines, ["final r 21: 1 raised 1 1", "final r 51: 1 cleared 1 51"]);
     };
-    let techniques = ["plan: several beacons on one flow"];
+    let techniques = ["plan: several heartbeats on one flow"];
     play_until(&techniques, (two_gateways(), &silence("r", "20s")), |_| {}, history);
 }
 

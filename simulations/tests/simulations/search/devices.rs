@@ -1,7 +1,7 @@
 //! Devices that report steadily, fall silent, and stay with a gateway or do not.
 
 use fastrand::Rng;
-use fogcep_language::{Duration, Time, Value};
+use fogcep_model::{Duration, Time, Value};
 use fogcep_testkit::Event;
 
 use super::world::{percent, pick};

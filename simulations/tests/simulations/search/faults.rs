@@ -1,7 +1,7 @@
 //! Random faults, close to the events that they might spoil.
 
 use fastrand::Rng;
-use fogcep_language::{Duration, Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_simulations::{Change, NodeSpec, Step};
 
 use super::rules::{self, Workload};

@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Mutex;
 
-use fogcep_language::rules::{At, Body};
+use fogcep_model::rules::{At, Body};
 use fogcep_plan::Flow;
 use fogcep_simulations::{Fleet, Report, Transit};
 
@@ -71,7 +71,7 @@ fn explore(seed: u64) -> Result<Vec<(String, bool)>, Finding> {
     let (fleet, report, flows) = watch(&World::new(seed))?;
     let program = fleet.program();
     let rules = || program.rules.iter();
-    let reads_rule = |name: &fogcep_language::Name| program.rule(name).is_some();
+    let reads_rule = |name: &fogcep_model::Name| program.rule(name).is_some();
     let marks = [
         ("plan: staged fallback used", report.changes.iter().any(|change| change.fallback)),
         ("rule: pattern", rules().any(|rule| matches!(rule.body, Body::Pattern(_)))),

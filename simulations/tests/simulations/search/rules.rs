@@ -1,8 +1,9 @@
 //! Random rules from the whole language, with the fleet's clauses added.
 
 use fastrand::Rng;
-use fogcep_language::rules::Program;
-use fogcep_language::{DeclarationKind, Duration, SourceFile, declarations};
+use fogcep_language::{DeclarationKind, SourceFile, declarations};
+use fogcep_model::Duration;
+use fogcep_model::rules::Program;
 use fogcep_simulations::Rules;
 use fogcep_testkit::{FIELDS, Kind, STREAMS, Sample, TABLE_FILE};
 

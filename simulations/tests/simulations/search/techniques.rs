@@ -1,7 +1,7 @@
 //! Which ways of sending less a fleet has used, as seen on its links.
 
-use fogcep_plan::{Flow, Gather, Local, Op, versioned};
-use fogcep_proto::{Down, down};
+use fogcep_plan::{Flow, Gather, Local, Op};
+use fogcep_proto::{Down, Wire, down};
 use fogcep_simulations::Transit;
 
 /// The flow that the message defines. A node asks for that when it is first to run one.
@@ -9,7 +9,7 @@ pub(crate) fn defined(message: &Transit) -> Option<Flow> {
     let Transit::Down(Down { body: Some(down::Body::Define(define)) }) = message else {
         return None;
     };
-    Some(versioned::decode(&define.flow).unwrap())
+    Some(Flow::from_wire(define.flow.clone()).unwrap())
 }
 
 /// Each technique, and whether one of those flows has it.
@@ -27,11 +27,16 @@ pub(crate) fn marks(flows: &[Flow]) -> [(&'static str, bool); 16] {
             .any(|own| matches!(own.op(), Op::Gather(g) if !g.asked_by.is_empty() && settles(g)))
     };
     let silences = |own: &Gather| {
-        own.thinning.iter().flat_map(|own| &own.beacons).filter(|beacon| beacon.is_read).count()
+        own.edge_filter
+            .iter()
+            .flat_map(|own| &own.heartbeats)
+            .filter(|heartbeat| heartbeat.is_read)
+            .count()
     };
     let shows_life = |own: &Gather| silences(own) > 0;
     let reasons = |own: &Gather| {
-        let always = own.thinning.iter().filter(|thinning| thinning.always.is_some()).count();
+        let always =
+            own.edge_filter.iter().filter(|edge_filter| edge_filter.always.is_some()).count();
         always + locals(own).len() + usize::from(shows_life(own))
     };
     let is_rival = |one: &Gather, other: &Gather| {
@@ -45,11 +50,11 @@ pub(crate) fn marks(flows: &[Flow]) -> [(&'static str, bool); 16] {
         ("plan: slices", any(&|own| own.slicing.is_some())),
         ("plan: slices beside events", any(&|one| any(&|other| is_rival(one, other)))),
         ("plan: local keys of a pattern", local(|own| matches!(own, Local::Match(_)))),
-        ("plan: local keys of an alarm", local(|own| matches!(own, Local::Calm(_)))),
+        ("plan: local keys of an alarm", local(|own| matches!(own, Local::NoChange(_)))),
         ("plan: local keys of a window", local(|own| matches!(own, Local::Having(_)))),
         ("plan: key at two origins pulled", pulled(true)),
-        ("plan: beacons for a silence", any(&shows_life)),
-        ("plan: several beacons on one flow", any(&|own| silences(own) > 1)),
+        ("plan: heartbeats for a silence", any(&shows_life)),
+        ("plan: several heartbeats on one flow", any(&|own| silences(own) > 1)),
         ("plan: one flow thinned for several rules", any(&|own| reasons(own) > 1)),
         ("plan: paced by DELAY", any(&|own| own.pace.is_some())),
         ("plan: origin's part done above it", any(&|own| own.supply.is_some())),
@@ -58,16 +63,16 @@ pub(crate) fn marks(flows: &[Flow]) -> [(&'static str, bool); 16] {
 }
 
 fn locals(gather: &Gather) -> &[Local] {
-    gather.thinning.as_ref().map_or(&[], |thinning| &thinning.locals)
+    gather.edge_filter.as_ref().map_or(&[], |edge_filter| &edge_filter.locals)
 }
 
 /// Whether a pull fetches what the origins of a thinned flow have judged alone.
 fn settles(pull: &Gather, thinned: &Gather) -> bool {
-    let mut beacons = thinned.thinning.iter().flat_map(|thinning| &thinning.beacons);
+    let mut heartbeats = thinned.edge_filter.iter().flat_map(|edge_filter| &edge_filter.heartbeats);
     let (own, other) = (&pull.source, &thinned.source);
     (&own.stream, &own.columns, &pull.slicing) == (&other.stream, &other.columns, &thinned.slicing)
-        && beacons.any(|beacon| {
-            let is_alike = pull.slicing.is_some() || beacon.filter == own.filter;
-            !beacon.is_read && beacon.keys == pull.asked_by && is_alike
+        && heartbeats.any(|heartbeat| {
+            let is_alike = pull.slicing.is_some() || heartbeat.filter == own.filter;
+            !heartbeat.is_read && heartbeat.keys == pull.asked_by && is_alike
         })
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use fogcep_language::Duration;
-use fogcep_plan::{Flow, Gather, Local, Op, Thinning, versioned};
-use fogcep_proto::{Down, down};
+use fogcep_model::Duration;
+use fogcep_plan::{EdgeFilter, Flow, Gather, Local, Op};
+use fogcep_proto::{Down, Wire, down};
 use fogcep_simulations::{Fleet, Transit};
 use fogcep_store::{Disk, MemoryDisk};
 
@@ -27,11 +27,11 @@ fn assert_caught<S: FnOnce(&mut Fleet)>(rule: &str, sabotage: impl Fn(Vec<Flow>)
 }
 
 /// Has origins thin their events as `change` makes them, in place of how they are asked to.
-fn assert_thinning_caught(rule: &str, change: fn(&mut Thinning)) {
+fn assert_edge_filter_caught(rule: &str, change: fn(&mut EdgeFilter)) {
     let swap = |flow: &Flow| {
         let Op::Gather(gather) = flow.op() else { return None };
         let mut changed = Gather::clone(gather);
-        change(changed.thinning.as_mut()?);
+        change(changed.edge_filter.as_mut()?);
         Some((flow.id().0.to_vec(), Flow::from(changed))).filter(|(_, changed)| changed != flow)
     };
     assert_caught(rule, |flows| {
@@ -46,7 +46,7 @@ fn swap_flows(fleet: &mut Fleet, swaps: BTreeMap<Vec<u8>, Flow>) {
         let defined = defined(message).and_then(|flow| swaps.get(&flow.id().0[..]));
         let Transit::Down(Down { body: Some(body) }) = message else { return };
         match (body, defined) {
-            (down::Body::Define(define), Some(changed)) => define.flow = versioned::encode(changed),
+            (down::Body::Define(define), Some(changed)) => define.flow = changed.to_wire(),
             (down::Body::Subscribe(subscribe), _) if swaps.contains_key(&subscribe.flow) => {
                 subscribe.flow = swaps[&subscribe.flow].id().0.to_vec();
             }
@@ -58,8 +58,8 @@ fn swap_flows(fleet: &mut Fleet, swaps: BTreeMap<Vec<u8>, Flow>) {
 /// An origin matches within half the pattern's window.
 #[test]
 fn a_shortened_window_is_caught() {
-    assert_thinning_caught(RISE, |thinning| {
-        for local in &mut thinning.locals {
+    assert_edge_filter_caught(RISE, |edge_filter| {
+        for local in &mut edge_filter.locals {
             if let Local::Match(part) = local {
                 part.pattern.within = Duration::from_micros(part.pattern.within.micros() / 2);
             }
@@ -70,16 +70,21 @@ fn a_shortened_window_is_caught() {
 /// Origins do not say which keys they hold, so nobody notices one that is at two.
 #[test]
 fn an_unnoticed_move_is_caught() {
-    assert_thinning_caught(RISE, |thinning| thinning.beacons.retain(|beacon| beacon.is_read));
+    assert_edge_filter_caught(RISE, |edge_filter| {
+        edge_filter.heartbeats.retain(|heartbeat| heartbeat.is_read)
+    });
 }
 
 /// A key that is alive is heard of half as often as its silence alarm needs.
 #[test]
-fn a_slow_beacon_is_caught() {
-    assert_thinning_caught("ALARM ON A PARTITION BY k RAISE WHEN SILENT FOR 6s", |thinning| {
-        let read = thinning.beacons.iter_mut().filter(|beacon| beacon.is_read);
-        read.for_each(|beacon| beacon.period.0 = beacon.period.0 + beacon.period.0);
-    });
+fn a_slow_heartbeat_is_caught() {
+    assert_edge_filter_caught(
+        "ALARM ON A PARTITION BY k RAISE WHEN SILENT FOR 6s",
+        |edge_filter| {
+            let read = edge_filter.heartbeats.iter_mut().filter(|heartbeat| heartbeat.is_read);
+            read.for_each(|heartbeat| heartbeat.period.0 = heartbeat.period.0 + heartbeat.period.0);
+        },
+    );
 }
 
 /// Leaves out every second sync.

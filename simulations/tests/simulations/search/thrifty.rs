@@ -1,7 +1,7 @@
 //! Random rules of the kinds for which a fleet can send little. Few of a sample's own rules are.
 
 use fastrand::Rng;
-use fogcep_language::Duration;
+use fogcep_model::Duration;
 use fogcep_testkit::STREAMS;
 
 use super::world::{percent, pick};

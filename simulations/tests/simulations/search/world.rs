@@ -4,9 +4,9 @@ use std::fmt;
 
 use fastrand::Rng;
 use fogcep_engine::Mechanism;
-use fogcep_engine::columns::{Batch, EventId, Events, Origin};
-use fogcep_language::rules::Program;
-use fogcep_language::{Duration, Point, Time, Value};
+use fogcep_model::columns::{Batch, EventId, Events, Origin};
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Point, Time, Value};
 use fogcep_planner::Strategy;
 use fogcep_simulations::{Change, NodeSpec, Options, Scenario, Step};
 use fogcep_testkit::STREAMS;

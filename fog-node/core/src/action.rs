@@ -1,0 +1,80 @@
+//! What passes between a node and its driver.
+
+use fogcep_formats::Parcel;
+use fogcep_model::{Name, Time};
+
+/// One connection to a parent or from a child. Never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkId(pub(crate) u64);
+
+/// Something that a node needs its driver to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Connect to a parent, and then send what `poll_up` gives. Answer a failure with
+    /// `handle_closed`.
+    Dial {
+        /// The new link.
+        link: LinkId,
+        /// One of the node's uplinks, or where it was moved to.
+        address: Name,
+    },
+    /// Hang up on a parent. No answer is needed.
+    Close(LinkId),
+    /// Be subscribed to exactly these filters, and answer with `handle_subscribed`, now and after
+    /// each reconnect.
+    Subscribe {
+        /// Which of the node's brokers.
+        broker: usize,
+        /// In order, and each once.
+        topics: Vec<Name>,
+    },
+    /// Publish a marker that each broker queues behind all that it already holds for this node, and
+    /// pass it to `handle_marker` when it comes back. It may be lost if another follows.
+    PublishMarker(Time),
+    /// Deliver these in order, and answer for each with `handle_settled`.
+    Deliver {
+        /// One of the node's sinks.
+        sink: Name,
+        /// Never empty.
+        parcels: Vec<Parcel>,
+    },
+}
+
+/// A message from the node's broker.
+#[derive(Clone, Copy, Debug)]
+pub struct Incoming<'a> {
+    /// Where it was published.
+    pub topic: &'a str,
+    /// What it says.
+    pub payload: &'a [u8],
+    /// Whether the broker delivered it on subscribing, from its store.
+    pub retained: bool,
+    /// Its packet id; 0 if the broker will never send it again.
+    pub packet: u16,
+    /// Whether the broker says that it may have sent it before.
+    pub redelivered: bool,
+}
+
+/// What became of a request's events.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Posted {
+    /// How many were taken in.
+    pub accepted: usize,
+    /// How many were refused for anything but being late.
+    pub rejected: usize,
+    /// How many were behind their stream's progress.
+    pub late: usize,
+    /// Why the first few were not taken in. A repeated request gets only the counts.
+    pub reasons: Vec<String>,
+}
+
+/// Why a node takes in nothing. Nothing of the message or the request was stored.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NotTaken {
+    /// For now: try again later.
+    #[error("this node takes in nothing for now: {0}")]
+    NotReady(&'static str),
+    /// It takes in no stream of that name.
+    #[error("this node takes in no stream called `{0}`")]
+    UnknownStream(String),
+}

@@ -1,0 +1,92 @@
+//! Any slice, in packed columns: what a busy link sends.
+//!
+//! The position; the length of the gaps, and those as a `Gaps` message; then for each stream
+//! its number and its packed events.
+
+use std::io::Read;
+
+use fogcep_model::Malformed;
+use fogcep_model::Time;
+use fogcep_model::columns::{Batch, Events};
+use fogcep_proto::Stored;
+use prost::encoding::{decode_varint, encode_varint};
+
+use super::{BadData, Layout, MAX_BATCH_BYTES, read_time, write_time};
+use crate::codec::FlowBatch;
+
+/// Below this, zstd's frame costs more than it saves.
+const COMPRESS_FROM_BYTES: usize = 128;
+/// A value may pack into less than a byte, so the limit on bytes does not bound their memory.
+pub(super) const MAX_VALUES: usize = 1 << 28;
+
+/// Leads from `position` to `until`.
+pub(super) fn write(
+    slice: &FlowBatch,
+    (position, until): (Time, Time),
+    layout: &Layout,
+) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write_time(until, position, &mut bytes);
+    let gaps = slice.gaps.to_bytes();
+    encode_varint(gaps.len() as u64, &mut bytes);
+    bytes.extend(gaps);
+    for events in slice.batch.streams.iter().filter(|events| !events.is_empty()) {
+        encode_varint(layout.number(events) as u64, &mut bytes);
+        events.pack(&layout.origins, &mut bytes);
+    }
+    bytes
+}
+
+pub(super) fn read(
+    mut bytes: &[u8],
+    position: Time,
+    layout: &Layout,
+) -> Result<FlowBatch, BadData> {
+    let size = |bytes: &mut &[u8]| {
+        decode_varint(bytes).ok().and_then(|size| usize::try_from(size).ok()).ok_or(Malformed)
+    };
+    let mut batch = Batch::empty(read_time(position, &mut bytes)?);
+    let length = size(&mut bytes)?;
+    let gaps = Stored::from_bytes(bytes.split_off(..length).ok_or(Malformed)?)?;
+    let mut room = MAX_VALUES;
+    while !bytes.is_empty() {
+        let Events { stream, fields, .. } =
+            layout.streams.get(size(&mut bytes)?).ok_or(Malformed)?;
+        if batch.streams.last().is_some_and(|last| last.stream >= *stream) {
+            return Err(BadData::OutOfOrder);
+        }
+        // An event's id takes as much as three values.
+        let values = Events::packed_len(bytes)?.saturating_mul(fields.len() + 3);
+        room = room.checked_sub(values).ok_or(BadData::TooLarge)?;
+        let empty = Events::new(stream.clone(), fields.clone());
+        batch.streams.push(empty.unpack(&layout.origins, &mut bytes)?);
+    }
+    Ok(FlowBatch { batch, gaps })
+}
+
+/// None if that saves nothing.
+pub(super) fn compress(bytes: &[u8]) -> Option<Vec<u8>> {
+    if bytes.len() < COMPRESS_FROM_BYTES {
+        return None;
+    }
+    zstd::bulk::compress(bytes, 1).ok().filter(|smaller| smaller.len() < bytes.len())
+}
+
+pub(super) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, BadData> {
+    let mut plain = Vec::new();
+    let read = zstd::Decoder::with_buffer(bytes)
+        .and_then(|decoder| decoder.take(MAX_BATCH_BYTES as u64 + 1).read_to_end(&mut plain));
+    match read {
+        Ok(..=MAX_BATCH_BYTES) => Ok(plain),
+        Ok(_) => Err(BadData::TooLarge),
+        Err(_) => Err(BadData::Malformed),
+    }
+}
+
+#[test]
+fn a_batch_that_claims_too_many_values_is_refused_unread() {
+    let layout = Layout::new(vec![Events::new("s".into(), [].into())], Vec::new());
+    let mut bytes = write(&Batch::empty(Time::MAX).into(), (Time::MIN, Time::MAX), &layout);
+    [0, MAX_VALUES as u64].into_iter().for_each(|number| encode_varint(number, &mut bytes));
+    assert!(matches!(read(&bytes, Time::MIN, &layout), Err(BadData::TooLarge)));
+}

@@ -1,0 +1,69 @@
+//! A time as a number of round steps from one that the reader knows.
+
+use fogcep_model::Malformed;
+use fogcep_model::Time;
+
+use super::bits::{BitReader, BitWriter, unzigzag, zigzag};
+
+const SECOND: i64 = 1_000_000;
+/// The steps that clocks and sensors take, in microseconds, each a multiple of the next.
+const UNITS: [i64; 8] =
+    [3600 * SECOND, 300 * SECOND, 60 * SECOND, 10 * SECOND, SECOND, 100_000, 1_000, 1];
+/// The usual width of a number of steps.
+const STEPS_BITS: u32 = 3;
+/// Rounding gives up no more than this part of the progress that a message brings.
+const ROUNDING_SHARE: i64 = 16;
+
+/// Appends `time`, in one to three bytes if it is round, or just after a round time, and near `base`.
+pub(crate) fn write_time(time: Time, base: Time, bytes: &mut Vec<u8>) {
+    BitWriter::new(bytes).time(time, base);
+}
+
+/// Reads what [`write_time`] wrote with that `base` from the front of `bytes`, and steps past it.
+pub(crate) fn read_time(base: Time, bytes: &mut &[u8]) -> Result<Time, Malformed> {
+    let mut reader = BitReader::new(bytes);
+    let time = reader.time(base)?;
+    *bytes = reader.rest();
+    Ok(time)
+}
+
+/// The roundest position from `least` to `progress` that gives up little of the way from `last`,
+/// and never a second.
+pub(super) fn round_down(progress: Time, least: Time, last: Time) -> Time {
+    if !progress.is_finite() {
+        return progress;
+    }
+    let coarsest = ((progress - last).micros() / ROUNDING_SHARE).min(SECOND);
+    let mut rounded = UNITS.into_iter().filter(|&unit| unit <= coarsest).map(|unit| {
+        let excess = progress.micros().rem_euclid(unit);
+        // Just after a round instant, since that is when events happen.
+        Time::from_micros(progress.micros() - (excess - 1).max(0))
+    });
+    rounded.find(|&rounded| rounded >= least).unwrap_or(progress)
+}
+
+impl BitWriter<'_> {
+    pub(super) fn time(&mut self, time: Time, base: Time) {
+        if self.flag(time == base) {
+            return;
+        }
+        let (time, base) = (time.micros(), base.micros());
+        let index = UNITS.iter().position(|&unit| time.rem_euclid(unit) <= 1);
+        let index = index.expect("the last unit divides any time");
+        let unit = UNITS[index];
+        self.choice(index, UNITS.len());
+        self.flag(time.rem_euclid(unit) == 1);
+        self.number(zigzag(time.div_euclid(unit).wrapping_sub(base.div_euclid(unit))), STEPS_BITS);
+    }
+}
+
+impl BitReader<'_> {
+    pub(super) fn time(&mut self, base: Time) -> Result<Time, Malformed> {
+        if self.flag()? {
+            return Ok(base);
+        }
+        let (unit, just_after) = (UNITS[self.choice(UNITS.len())?], self.flag()?);
+        let steps = base.micros().div_euclid(unit).wrapping_add(unzigzag(self.number(STEPS_BITS)?));
+        Ok(Time::from_micros(steps.wrapping_mul(unit).wrapping_add(just_after.into())))
+    }
+}

@@ -1,0 +1,215 @@
+//! The flows that a node runs for its parent.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+
+use crate::codec::{BadData, Data, Encoder, Layout, Terms, Want};
+use fogcep_model::Time;
+use fogcep_plan::{Cover, Digest, Flow};
+use fogcep_proto::Wire;
+use fogcep_proto::{CREDIT_BYTES, Credit, Define, Fetch, MAX_SLOTS, Subscribe};
+use fogcep_store::Error;
+
+use super::inbox::layout;
+use super::library::Library;
+use crate::context::{Context, earliest};
+use crate::flow::{Tap, next_idle_step};
+
+/// The most subscriptions that a parent may hold.
+const MAX_SUBSCRIPTIONS: usize = 100_000;
+
+/// Subscriptions take turns on the link, a slice each, so a backlog starves no other flow.
+#[derive(Default)]
+pub(crate) struct Serving {
+    library: Library,
+    slots: BTreeMap<u32, Slot>,
+    subscriptions: BTreeMap<u64, Subscription>,
+    last_served: u64,
+}
+
+/// A flow and a cover that the parent has named, and where it last subscribed to them.
+#[derive(Clone)]
+struct Slot {
+    flow: Digest,
+    cover: Cover,
+    from: Time,
+}
+
+struct Subscription {
+    slot: Slot,
+    terms: Terms,
+    credit_bytes: i64,
+    encoder: Encoder,
+    wanted: Option<Time>,
+    state: State,
+    queue: VecDeque<Data>,
+}
+
+enum State {
+    Fetching,
+    Running(Box<Tap>),
+    /// A pull whose last messages are in the queue.
+    Complete,
+}
+
+impl Serving {
+    /// Gives the question to ask, if the flow is unknown here.
+    pub(crate) fn handle_subscribe(
+        &mut self,
+        message: Subscribe,
+        cx: &mut Context,
+    ) -> Result<Option<Fetch>, String> {
+        let Subscribe { subscription, slot, flow, cover, terms, credit_bytes } = message;
+        if self.subscriptions.len() >= MAX_SUBSCRIPTIONS || slot as usize >= MAX_SLOTS {
+            return Err(format!(
+                "it asked for more than {MAX_SUBSCRIPTIONS} flows, or {MAX_SLOTS} kinds"
+            ));
+        }
+        if !flow.is_empty() {
+            let flow = Digest(flow.try_into().map_err(|_| "it named a flow by no hash")?);
+            let cover =
+                Cover::from_wire(cover).map_err(|error| format!("cannot read a cover: {error}"))?;
+            self.slots.insert(slot, Slot { flow, cover, from: Time::MIN });
+        }
+        let slot = self.slots.get_mut(&slot).ok_or("it asked for a flow that it had not named")?;
+        let terms = Terms::read(&terms, slot.from).map_err(|_| "its terms are malformed")?;
+        slot.from = terms.from;
+        let new = Subscription {
+            slot: slot.clone(),
+            credit_bytes: credit_bytes.unwrap_or(CREDIT_BYTES) as i64,
+            encoder: Encoder::new(subscription, &Layout::default(), terms.from),
+            terms,
+            wanted: None,
+            state: State::Fetching,
+            queue: VecDeque::new(),
+        };
+        self.handle_unsubscribe(subscription, cx);
+        let own = self.subscriptions.entry(subscription).or_insert(new);
+        let Some(flow) = self.library.get(own.slot.flow).cloned() else {
+            return Ok(Some(Fetch { subscription }));
+        };
+        self.library.remember(&flow);
+        own.start(&flow, cx);
+        Ok(None)
+    }
+
+    pub(crate) fn handle_define(
+        &mut self,
+        message: Define,
+        cx: &mut Context,
+    ) -> Result<(), String> {
+        let flow = Flow::from_wire(message.flow)
+            .map_err(|error| format!("cannot read a flow: {error}"))?;
+        let waiting = self.subscriptions.get_mut(&message.subscription);
+        let Some(own) = waiting.filter(|own| matches!(own.state, State::Fetching)) else {
+            return Ok(());
+        };
+        if flow.id() != own.slot.flow {
+            return Err("it defined another flow than it had named".into());
+        }
+        self.library.remember(&flow);
+        own.start(&flow, cx);
+        Ok(())
+    }
+
+    pub(crate) fn handle_unsubscribe(&mut self, subscription: u64, cx: &mut Context) {
+        self.subscriptions.remove(&subscription).into_iter().for_each(|mut own| own.stop(cx));
+    }
+
+    pub(crate) fn handle_want(&mut self, want: &[u8]) -> Result<(), BadData> {
+        let want = Want::parse(want)?;
+        if let Some(own) = self.subscriptions.get_mut(&want.subscription) {
+            own.wanted = Some(own.encoder.wanted(&want)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn handle_credit(&mut self, Credit { subscription, bytes }: Credit) {
+        if let Some(own) = self.subscriptions.get_mut(&subscription) {
+            own.credit_bytes = own.credit_bytes.saturating_add_unsigned(bytes);
+        }
+    }
+
+    pub(crate) fn set_fallbacks(&mut self, flows: Vec<Flow>) {
+        self.library.set_fallbacks(flows);
+    }
+
+    /// The parent is gone, and its subscriptions with it.
+    pub(crate) fn clear(&mut self, cx: &mut Context) {
+        self.slots.clear();
+        std::mem::take(&mut self.subscriptions).into_values().for_each(|mut own| own.stop(cx));
+    }
+
+    /// Moves each flow that has credit a step on.
+    pub(crate) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+        self.subscriptions
+            .values_mut()
+            .filter(|own| own.credit_bytes > 0)
+            .try_for_each(|own| own.work(cx))
+    }
+
+    pub(crate) fn poll(&mut self) -> Option<Data> {
+        let later = self.subscriptions.range((Bound::Excluded(self.last_served), Bound::Unbounded));
+        let mut in_turn = later.chain(self.subscriptions.range(..=self.last_served));
+        self.last_served = *in_turn.find(|(_, own)| !own.queue.is_empty())?.0;
+        let own = self.subscriptions.get_mut(&self.last_served)?;
+        let data = own.queue.pop_front();
+        if own.queue.is_empty() && matches!(own.state, State::Complete) {
+            self.subscriptions.remove(&self.last_served);
+        }
+        data
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let queued = self.subscriptions.values().flat_map(|own| &own.queue).map(Data::encoded_len);
+        let running = self.subscriptions.values().map(|own| match &own.state {
+            State::Running(tap) => tap.memory_bytes(),
+            State::Fetching | State::Complete => 0,
+        });
+        queued.chain(running).sum()
+    }
+}
+
+impl Subscription {
+    fn start(&mut self, flow: &Flow, cx: &mut Context) {
+        let (cover, from) = (&self.slot.cover, self.terms.from);
+        self.encoder.set_layout(&layout(flow, cover));
+        let mut tap = Tap::idle(from).paced(flow.gathers().next().and_then(|gather| gather.pace));
+        tap.read((flow, cover), from, &self.terms.clone().into(), cx);
+        self.state = State::Running(tap.into());
+    }
+
+    fn stop(&mut self, cx: &mut Context) {
+        if let State::Running(tap) = std::mem::replace(&mut self.state, State::Complete) {
+            tap.close(cx);
+        }
+    }
+
+    fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+        let State::Running(tap) = &mut self.state else { return Ok(()) };
+        let end = self.terms.until();
+        let unanswered = |position: Time| {
+            earliest([self.wanted.filter(|&own| own > position), end, next_idle_step(position)])
+        };
+        tap.set_wanted(unanswered(self.encoder.position()));
+        if let Some(mut slice) = tap.poll(cx)? {
+            let end = end.filter(|&end| end <= slice.batch.until);
+            let messages = match end {
+                Some(end) => {
+                    slice.batch = slice.batch.take_before(end);
+                    self.encoder.encode_exact(&slice)
+                }
+                None => self.encoder.encode(&slice),
+            };
+            self.credit_bytes -= messages.iter().map(Data::encoded_len).sum::<usize>() as i64;
+            self.queue.extend(messages);
+            if end.is_some() {
+                self.stop(cx);
+                return Ok(());
+            }
+            tap.set_wanted(unanswered(self.encoder.position()));
+        }
+        tap.want(cx);
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Hands a node's results to its sinks.
+
+mod queue;
+mod requests;
+mod shelf;
+
+use std::collections::VecDeque;
+
+use fogcep_formats::Parcel;
+use fogcep_model::{Duration, Name, Time};
+use fogcep_proto::SinkReport;
+use fogcep_store::{Error, Journal};
+
+use self::queue::{Place, Queue};
+use self::shelf::Shelf;
+use super::context::Context;
+use super::{Action, Settings};
+
+pub(super) use self::requests::Requests;
+pub use self::requests::{OWN_BROKER, how_to_add_sink};
+
+/// About how many results one delivery holds. After a crash, that many may be delivered again.
+const DELIVERY_RESULTS: usize = 256;
+/// A sink this many results behind is a problem worth telling.
+const NOTABLE_BACKLOG: u64 = 1000;
+/// A cursor that only passes the results of others is worth a sync of its own no more often.
+const SAVE_INTERVAL: Duration = Duration::from_seconds(10);
+/// A reason may quote a server or a device, so it is cut to this.
+const MAX_REASON_BYTES: usize = 500;
+
+/// All that a node knows of one sink. It has one delivery under way at a time, and shares nothing
+/// with other sinks, so none holds up another.
+pub(super) struct Sink {
+    pub(super) name: Name,
+    queue: Queue,
+    next_save: Time,
+    shelf: Shelf,
+    underway: VecDeque<(Source, Parcel)>,
+    pub(super) action: Option<Action>,
+    delivered: u64,
+    failures: u64,
+    error: Option<String>,
+}
+
+/// Where a parcel was taken from.
+enum Source {
+    /// With the place after it.
+    Queue(Place),
+    /// With its serial number.
+    Shelf(u64),
+}
+
+impl Sink {
+    pub(super) fn load(
+        name: &Name,
+        settings: &Settings,
+        journal: &mut Journal,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            name: name.clone(),
+            queue: Queue::load(name, journal)?,
+            next_save: Time::MIN,
+            shelf: Shelf::load(name, settings.journal, journal)?,
+            underway: VecDeque::new(),
+            action: None,
+            delivered: 0,
+            failures: 0,
+            error: None,
+        })
+    }
+
+    /// A refused parcel is set aside in the commit that moves the cursor past it.
+    pub(super) fn handle_settled(&mut self, outcomes: Vec<Result<(), String>>, cx: &mut Context) {
+        self.error = None;
+        let settled = self.underway.drain(..outcomes.len());
+        for ((source, parcel), outcome) in settled.zip(outcomes) {
+            match source {
+                Source::Queue(next) => self.queue.settle(next),
+                Source::Shelf(serial) => self.shelf.remove(serial, &mut cx.journal),
+            }
+            match outcome {
+                Ok(()) => self.delivered += 1,
+                Err(reason) => {
+                    self.shelf.add(parcel, cut(reason), cx.clock.time(), &mut cx.journal);
+                }
+            }
+        }
+        self.queue.save(&mut cx.journal);
+        self.shelf.save(&mut cx.journal);
+    }
+
+    pub(super) fn handle_outage(&mut self, reason: String) {
+        self.failures += 1;
+        self.error = Some(cut(reason));
+    }
+
+    pub(super) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+        self.queue.count(&mut cx.journal)?;
+        if cx.journal.has_staged() || cx.clock.steady() >= self.next_save {
+            self.queue.save(&mut cx.journal);
+            self.next_save = cx.clock.steady() + SAVE_INTERVAL;
+        }
+        if self.underway.is_empty() {
+            self.begin_delivery(&mut cx.journal)?;
+        }
+        let has_more_to_find = self.underway.is_empty() && self.queue.len() > 0;
+        cx.moved |= has_more_to_find || !self.queue.is_counted(&cx.journal);
+        Ok(())
+    }
+
+    fn begin_delivery(&mut self, journal: &mut Journal) -> Result<(), Error> {
+        // What is sent again is older, and goes first.
+        let again = self.shelf.next_again(journal)?;
+        self.underway.extend(again.into_iter().map(|(at, parcel)| (Source::Shelf(at), parcel)));
+        if self.underway.is_empty() {
+            let next = self.queue.next(journal)?;
+            self.underway.extend(next.into_iter().map(|(at, parcel)| (Source::Queue(at), parcel)));
+        }
+        if !self.underway.is_empty() {
+            let parcels = self.underway.iter().map(|(_, parcel)| parcel.clone()).collect();
+            self.action = Some(Action::Deliver { sink: self.name.clone(), parcels });
+        }
+        Ok(())
+    }
+
+    pub(super) fn report(&self) -> SinkReport {
+        let backlog = self.queue.len() + self.shelf.again();
+        let (set_aside, unseen, pushed_out) =
+            (self.shelf.len(), self.queue.unseen(), self.shelf.pushed_out());
+        let name = &self.name;
+        let problems = [
+            match &self.error {
+                Some(error) => Some(format!("fails, with {} waiting: {error}", results(backlog))),
+                None => {
+                    (backlog >= NOTABLE_BACKLOG).then(|| format!("is {backlog} results behind"))
+                }
+            },
+            (set_aside > 0).then(|| {
+                format!("has set aside {}; see `fogcep sinks failed {name}`", results(set_aside))
+            }),
+            (pushed_out > 0)
+                .then(|| format!("had no room for {} that it had set aside", results(pushed_out))),
+            (unseen > 0).then(|| {
+                format!("missed up to {} that the journal no longer held", results(unseen))
+            }),
+        ];
+        let sentence = |problem| format!("its sink `{name}` {problem}");
+        SinkReport {
+            name: name.to_string(),
+            backlog,
+            delivered: self.delivered,
+            set_aside,
+            dropped: unseen + pushed_out,
+            failures: self.failures,
+            error: self.error.clone(),
+            missing: false,
+            problems: problems.into_iter().flatten().map(sentence).collect(),
+        }
+    }
+}
+
+fn results(count: u64) -> String {
+    format!("{count} result{}", if count == 1 { "" } else { "s" })
+}
+
+fn cut(mut reason: String) -> String {
+    if reason.len() > MAX_REASON_BYTES {
+        reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
+        reason.push('…');
+    }
+    reason
+}

@@ -1,0 +1,54 @@
+//! `/healthz` and `/readyz`.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use fogcep_plan::CLOUD;
+use fogcep_proto::Report;
+use serde::Serialize;
+
+use super::{Caller, Failure, Handle};
+use fogcep_node_core::{Core, Node};
+
+#[derive(Serialize)]
+pub(super) struct Health {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// Whether it reaches the coordinator.
+    connected: bool,
+    /// Whether it takes in events, or has no inlet.
+    ready: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problems: Option<Vec<String>>,
+}
+
+impl Health {
+    /// A caller without a token is told only yes or no.
+    fn of(node: &Node, is_known: bool) -> Self {
+        let Report { node: name, problems, stands_still, .. } = node.report();
+        let ready = node.settings().inlet.is_none() || node.is_ready() && !stands_still;
+        let (name, problems) = is_known.then_some((name, problems)).unzip();
+        Self { name, connected: is_connected(node), ready, problems }
+    }
+}
+
+pub(super) fn is_connected(node: &Node) -> bool {
+    node.path().first().map_or(&*node.settings().name, String::as_str) == CLOUD
+}
+
+/// A node without an uplink is healthy: restarting it would not help.
+pub(super) async fn healthz<C: Core>(
+    State(core): State<Handle<C>>,
+    caller: Option<Extension<Caller>>,
+) -> Result<Json<Health>, Failure> {
+    Ok(Json(core.call(move |core| Health::of(core.node(), caller.is_some())).await?))
+}
+
+/// A gateway without an uplink is ready too: it journals what it is sent.
+pub(super) async fn readyz<C: Core>(
+    core: State<Handle<C>>,
+    caller: Option<Extension<Caller>>,
+) -> Result<(StatusCode, Json<Health>), Failure> {
+    let health = healthz(core, caller).await?;
+    Ok((if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, health))
+}

@@ -1,0 +1,150 @@
+//! `POST /v1/streams/NAME`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, post};
+use bytesize::ByteSize;
+use serde::Serialize;
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
+use tokio_stream::StreamExt;
+
+use super::inputs::Inputs;
+use super::pace::Pace;
+use super::{Failure, Handle};
+use fogcep_node_core::{Core, NotTaken, Posted};
+
+const MAX_BODY_BYTES: usize = 8 << 20;
+/// For the bodies of all requests that are under way. A request waits for its share.
+const BUDGET_BYTES: usize = 4 * MAX_BODY_BYTES;
+const MAX_KEY_BYTES: usize = 255;
+const BUDGET_TIMEOUT: Duration = Duration::from_secs(2);
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A sender that has stalled must not keep its share for that long.
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize)]
+struct Answer {
+    accepted: usize,
+    rejected: usize,
+    late: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasons: Vec<String>,
+}
+
+/// What all requests share.
+struct Limits {
+    budget: Arc<Semaphore>,
+    pace: Mutex<Pace>,
+    rate: ByteSize,
+}
+
+pub(super) fn route<C: Core + 'static>(inputs: &Inputs) -> MethodRouter<Handle<C>> {
+    if !inputs.ingest {
+        let message = "this node takes no events over HTTP; start it with --ingest";
+        return post(async move || Failure::new(StatusCode::NOT_FOUND, message));
+    }
+    let rate = inputs.ingest_rate;
+    let pace = Mutex::new(Pace::new(rate.as_u64(), Instant::now()));
+    let limits = Arc::new(Limits { budget: Semaphore::new(BUDGET_BYTES).into(), pace, rate });
+    post(move |State(core), Path(stream), headers, body| take(core, limits, stream, headers, body))
+}
+
+async fn take<C: Core + 'static>(
+    core: Handle<C>,
+    limits: Arc<Limits>,
+    stream: String,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Failure> {
+    let key = idempotency_key(&headers)?;
+    // The decoder knows gzip by its first bytes.
+    let encoding = headers.get(header::CONTENT_ENCODING);
+    if encoding.is_some_and(|encoding| encoding != "identity" && encoding != "gzip") {
+        let message = "send the body uncompressed, or with gzip";
+        return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
+    let (body, share) =
+        timeout(BODY_TIMEOUT, receive(body, &limits.budget)).await.map_err(slow)??;
+    // Only now, because a sender that is cut off in its body may never see the refusal.
+    if let Err(wait) = limits.pace.lock().await.admit(body.len(), Instant::now()) {
+        let message = format!("requests come faster than --ingest-rate, {} a second", limits.rate);
+        let refusal = Failure::new(StatusCode::TOO_MANY_REQUESTS, message);
+        return Ok(([(header::RETRY_AFTER, wait.as_secs() + 1)], refusal).into_response());
+    }
+
+    let posted = core.call(move |core| {
+        let _share = share;
+        core.node().handle_post(&stream, &body, key.as_deref())
+    });
+    match posted.await? {
+        Ok(Posted { accepted, rejected, late, reasons }) => {
+            Ok(Json(Answer { accepted, rejected, late, reasons }).into_response())
+        }
+        Err(why @ NotTaken::NotReady(_)) => Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, why)),
+        Err(why @ NotTaken::UnknownStream(_)) => Err(Failure::new(StatusCode::NOT_FOUND, why)),
+    }
+}
+
+/// The whole body, and its share of the budget. One of unknown length pays as it comes.
+async fn receive(
+    body: Body,
+    budget: &Arc<Semaphore>,
+) -> Result<(Vec<u8>, OwnedSemaphorePermit), Failure> {
+    let announced = body.size_hint().lower();
+    if announced > MAX_BODY_BYTES as u64 {
+        return Err(too_large());
+    }
+    let share = timeout(BUDGET_TIMEOUT, budget.clone().acquire_many_owned(announced as u32)).await;
+    let mut share = share.map_err(busy)?.map_err(busy)?;
+    let (mut parts, mut bytes) = (body.into_data_stream(), Vec::with_capacity(announced as usize));
+    while let Some(part) = timeout(PAUSE_TIMEOUT, parts.next()).await.map_err(slow)? {
+        // Any other failure to read it means that nobody waits for the answer.
+        let part = part.ok().filter(|part| bytes.len() + part.len() <= MAX_BODY_BYTES);
+        bytes.extend_from_slice(&part.ok_or_else(too_large)?);
+        // Without waiting, or bodies that each hold a part would wait for each other.
+        let lacking = bytes.len().saturating_sub(share.num_permits());
+        share.merge(budget.clone().try_acquire_many_owned(lacking as u32).map_err(busy)?);
+    }
+    Ok((bytes, share))
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Failure> {
+    let Some(key) = headers.get("idempotency-key") else { return Ok(None) };
+    match key.to_str() {
+        Ok(key) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Ok(Some(key.into())),
+        _ => {
+            let message = format!("an Idempotency-Key is 1 to {MAX_KEY_BYTES} ASCII characters");
+            Err(Failure::new(StatusCode::BAD_REQUEST, message))
+        }
+    }
+}
+
+fn busy<E>(_: E) -> Failure {
+    Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests are under way")
+}
+
+fn slow(_: Elapsed) -> Failure {
+    Failure::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute, or paused for 10 s")
+}
+
+fn too_large() -> Failure {
+    let message = format!("the body is over the limit, {} MiB", MAX_BODY_BYTES >> 20);
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+#[tokio::test]
+async fn a_stalled_body_of_unknown_length_holds_only_what_has_come() {
+    let budget = Arc::new(Semaphore::new(BUDGET_BYTES));
+    let stalled = tokio_stream::once(Ok::<_, std::io::Error>("{}")).chain(tokio_stream::pending());
+    let mut receiving = std::pin::pin!(receive(Body::from_stream(stalled), &budget));
+    assert!(timeout(Duration::ZERO, &mut receiving).await.is_err());
+    assert_eq!(budget.available_permits(), BUDGET_BYTES - 2);
+}

@@ -1,0 +1,94 @@
+//! The sinks of the settings file, each as a task of its own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use fogcep_connectors::mqtt::Broker;
+use fogcep_connectors::{Courier, Home};
+use fogcep_formats::Parcel;
+use fogcep_model::Name;
+use tokio::sync::mpsc;
+use toml::{Table, Value};
+use tracing::Instrument;
+
+use super::handle::{Handle, Input};
+use fogcep_node_core::OWN_BROKER;
+
+/// The key of the settings file that holds a table for each sink.
+pub(super) const KEY: &str = "sinks";
+const MAX_SINKS: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
+
+/// The way to each sink's task. The core has one delivery under way for each.
+pub(super) type Outboxes = BTreeMap<Name, mpsc::UnboundedSender<Vec<Parcel>>>;
+
+/// Sinks whose settings are checked, and which have not begun.
+pub(super) struct Sinks(BTreeMap<Name, Courier>);
+
+impl Sinks {
+    /// Those of the file, and `mqtt` if the node has a broker and the file has no sink of that name.
+    pub(super) fn load(
+        file: Option<&Path>,
+        node: &str,
+        broker: Option<&Broker>,
+    ) -> Result<Self, String> {
+        let in_file = |mistake| match file {
+            Some(file) => format!("{}: {mistake}", file.display()),
+            None => mistake,
+        };
+        let mut tables = file.map(tables).transpose().map_err(in_file)?.unwrap_or_default();
+        if broker.is_some() {
+            let own = Table::from_iter([("type".into(), "mqtt".into())]);
+            tables.entry(OWN_BROKER).or_insert(own.into());
+        }
+        let open = |(name, table): (String, Value)| {
+            let courier = open(table, Home { node, sink: &name, broker });
+            let in_sink = |mistake| in_file(format!("[{KEY}.{}]: {mistake}", name.escape_debug()));
+            Ok((name.as_str().into(), courier.map_err(in_sink)?))
+        };
+        tables.into_iter().map(open).collect::<Result<_, String>>().map(Self)
+    }
+
+    pub(super) fn names(&self) -> Vec<Name> {
+        self.0.keys().cloned().collect()
+    }
+
+    pub(super) fn spawn<C: 'static>(self, handle: &Handle<C>) -> Outboxes {
+        let spawn = |(name, courier): (Name, Courier)| {
+            let (outbox, deliveries) = mpsc::unbounded_channel();
+            let (handle, sink) = (handle.clone(), name.clone());
+            let task =
+                courier.run(deliveries, move |news| handle.send(Input::Sink(sink.clone(), news)));
+            tokio::spawn(task.instrument(tracing::info_span!("sink", %name)));
+            (name, outbox)
+        };
+        self.0.into_iter().map(spawn).collect()
+    }
+}
+
+fn tables(file: &Path) -> Result<Table, String> {
+    let text = std::fs::read_to_string(file).map_err(|error| error.to_string())?;
+    let mut settings = text.parse::<Table>().map_err(|error| error.message().to_owned())?;
+    match settings.remove(KEY) {
+        None => Ok(Table::new()),
+        Some(Value::Table(tables)) if tables.len() <= MAX_SINKS => Ok(tables),
+        Some(Value::Table(_)) => Err(format!("a node has at most {MAX_SINKS} sinks")),
+        Some(_) => Err(format!("write each sink as a table [{KEY}.NAME]")),
+    }
+}
+
+fn open(settings: Value, home: Home) -> Result<Courier, String> {
+    let name = home.sink;
+    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_word || name.len() > MAX_NAME_BYTES {
+        return Err(format!(
+            "rules must be able to name a sink: use up to {MAX_NAME_BYTES} ASCII letters, digits \
+             and `_`, and begin with no digit"
+        ));
+    }
+    let Value::Table(table) = settings else {
+        return Err(format!("write each sink as a table [{KEY}.NAME]"));
+    };
+    Courier::from_settings(table, home)
+}

@@ -1,0 +1,202 @@
+//! Typed expressions.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Function, Raw};
+use crate::{Name, Type, Value};
+
+/// An expression and its type.
+///
+/// Every conversion is an explicit [`Function::Cast`], so a function's arguments have exactly the
+/// types of one of its signatures. Constant parts are folded to literals.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Expr {
+    /// The type of its value.
+    pub ty: Type,
+    /// How the value comes about.
+    pub kind: ExprKind,
+}
+
+/// The forms of an [`Expr`].
+///
+/// A *source* is a pattern's variable by its number; or, in a query or an alarm, 0 for its
+/// [`Input`](super::Input) and n for the right side of its n-th join; or 0 for a stream's own event.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ExprKind {
+    /// A constant, perhaps null.
+    Literal(Value),
+    /// An operator or a function. `IN` and `BETWEEN` arrive as comparisons under `OR` and `AND`.
+    Call(Function, Vec<Expr>),
+    /// The value beside the first condition that is true, else the last expression.
+    Case(Vec<(Expr, Expr)>, Box<Expr>),
+    /// A field or the time of one event. Beside a query's aggregates, that of the newest event.
+    Field {
+        /// Whose event.
+        source: usize,
+        /// Which of its events.
+        pick: Pick,
+        /// Which field.
+        column: Column,
+    },
+    /// A variable's whole event as a record, or a list of them if it is repeated.
+    Event(usize),
+    /// The partition's n-th key.
+    Key(usize),
+    /// An aggregate over a query's window, or over the events of a variable.
+    Aggregate {
+        /// What is computed.
+        function: Aggregate,
+        /// The variable in a pattern; 0 in a query.
+        source: usize,
+        /// Evaluated for each event. `count(*)` has none.
+        argument: Option<Box<Expr>>,
+    },
+    /// `prev(x)` in a query or an alarm: the partition's last earlier x that was not null.
+    Previous(Box<Expr>),
+    /// `last(x)` in an alarm: the newest x that was not null, this event's included.
+    Newest(Box<Expr>),
+    /// `table[key].column`.
+    Lookup {
+        /// Which table.
+        table: Name,
+        /// One expression for each of its key columns.
+        key: Vec<Expr>,
+        /// Which of its fields.
+        column: usize,
+    },
+    /// Where the query's window starts.
+    WindowStart,
+    /// Where it ends.
+    WindowEnd,
+    /// `raised`, `reminder` or `cleared`.
+    AlarmChange,
+    /// When the alarm's raising condition began.
+    AlarmSince,
+    /// A piece of the raw message, read as this expression's type. A misfit rejects the event.
+    Raw(Raw),
+}
+
+/// Which event of a source. Only a repeated variable has more than one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Pick {
+    /// The only one, or the element being tested or aggregated.
+    Current,
+    /// `prev(t)`.
+    Previous,
+    /// `first(t)`.
+    First,
+    /// `last(t)`.
+    Last,
+}
+
+/// A part of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Column {
+    /// `ts`.
+    Time,
+    /// The field of that number.
+    Field(usize),
+}
+
+/// An aggregate function. All of them skip nulls.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Aggregate {
+    /// Of events, or of values.
+    Count,
+    /// Of different values.
+    CountDistinct,
+    /// The correctly rounded exact sum of INTs, FLOATs or durations, in their type.
+    Sum,
+    /// That sum over the count: a FLOAT, or a duration of durations.
+    Avg,
+    /// The least value.
+    Min,
+    /// The greatest value.
+    Max,
+    /// The sample standard deviation of FLOATs.
+    Stddev,
+    /// The earliest value.
+    First,
+    /// The newest value.
+    Last,
+    /// Of FLOATs, exact and interpolated, at a FLOAT fraction from 0 to 1. `median` is 0.5.
+    Percentile(Value),
+    /// All values, in order.
+    List,
+    /// The rises of an INT or FLOAT counter, in its type.
+    Increase,
+    /// The time for which a BOOL held, as a duration.
+    Duration,
+    /// The sum of a FLOAT times seconds.
+    Integral,
+}
+
+impl Expr {
+    /// Calls `visit` on this expression and on all within it, outermost first.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        self.for_each_operand(&mut |operand| operand.walk(visit));
+    }
+
+    /// Calls `visit` on the expressions that lie directly within this one, in order.
+    pub fn for_each_operand<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
+        match &self.kind {
+            ExprKind::Call(_, parts) | ExprKind::Lookup { key: parts, .. } => {
+                parts.iter().for_each(visit)
+            }
+            ExprKind::Case(arms, otherwise) => {
+                let arms = arms.iter().flat_map(|(condition, value)| [condition, value]);
+                arms.chain([&**otherwise]).for_each(visit);
+            }
+            ExprKind::Aggregate { argument: Some(part), .. }
+            | ExprKind::Previous(part)
+            | ExprKind::Newest(part) => visit(part),
+            _ => {}
+        }
+    }
+
+    /// Calls `change` on this expression and then on all within what it left.
+    pub fn rewrite(&mut self, change: &mut impl FnMut(&mut Self)) {
+        change(self);
+        match &mut self.kind {
+            ExprKind::Call(_, parts) | ExprKind::Lookup { key: parts, .. } => {
+                parts.iter_mut().for_each(|part| part.rewrite(change));
+            }
+            ExprKind::Case(arms, otherwise) => {
+                for (condition, value) in arms {
+                    condition.rewrite(change);
+                    value.rewrite(change);
+                }
+                otherwise.rewrite(change);
+            }
+            ExprKind::Aggregate { argument: Some(part), .. }
+            | ExprKind::Previous(part)
+            | ExprKind::Newest(part) => part.rewrite(change),
+            _ => {}
+        }
+    }
+
+    /// Whether the value follows from the current events of the sources that `allowed` accepts,
+    /// with no history, table or aggregate.
+    pub fn reads_only(&self, allowed: impl Fn(usize) -> bool) -> bool {
+        let mut only = true;
+        self.walk(&mut |part| {
+            only &= match part.kind {
+                ExprKind::Literal(_) | ExprKind::Call(..) | ExprKind::Case(..) => true,
+                ExprKind::Field { source, pick: Pick::Current, .. } => allowed(source),
+                _ => false,
+            };
+        });
+        only
+    }
+
+    /// The parts between this condition's top-level `AND`s.
+    pub fn conjuncts(&self) -> Vec<&Self> {
+        match &self.kind {
+            ExprKind::Call(Function::And, parts) => {
+                parts.iter().flat_map(Self::conjuncts).collect()
+            }
+            _ => vec![self],
+        }
+    }
+}

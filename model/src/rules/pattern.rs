@@ -1,0 +1,116 @@
+//! `PATTERN` rules.
+
+use serde::{Deserialize, Serialize};
+
+use super::Expr;
+use crate::{Duration, Name};
+
+/// What a `PATTERN` rule looks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pattern {
+    /// In the order in which they stand in the text.
+    pub variables: Vec<Variable>,
+    /// How they are arranged.
+    pub shape: Shape,
+    /// The most that a candidate's last event may be later than its first.
+    pub within: Duration,
+    /// `KEEP`.
+    pub keep: Keep,
+    /// `AFTER MATCH SKIP`.
+    pub skip: Option<Skip>,
+    /// `HAVING`.
+    pub having: Option<Expr>,
+}
+
+/// One step of a pattern.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    /// As written.
+    pub name: Name,
+    /// The stream or rule whose events it binds.
+    pub stream: Name,
+    /// The numbers of the `PARTITION BY` fields in that stream. Their types agree across variables.
+    /// A schedule has none: its ticks reach every partition that holds state.
+    pub keys: Vec<usize>,
+    /// Whether it stands after `NOT`.
+    pub negated: bool,
+    /// Whether it, or a `SEQ` around it, has a quantifier other than `?`.
+    pub repeated: bool,
+    /// Its own policy, else that of `MATCH`. Where it stands may still make it `ANY`.
+    /// A negated variable has `ANY` or `STRICT`.
+    pub gap: Contiguity,
+    /// The policy between the elements that its own quantifier repeats.
+    pub between: Contiguity,
+    /// `UNTIL`.
+    pub until: Option<Expr>,
+    /// The conjuncts of `WHERE` that it owns.
+    pub conditions: Vec<Expr>,
+}
+
+/// The arrangement of a pattern's variables.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Shape {
+    /// The variable of that number.
+    Step(usize, Times),
+    /// Parts one after another.
+    Seq(Vec<Shape>, Times),
+    /// Parts in any order.
+    And(Vec<Shape>),
+    /// Any one of the parts.
+    Or(Vec<Shape>),
+}
+
+/// A quantifier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Times {
+    /// At least so many.
+    pub min: u32,
+    /// At most so many, if there is a bound.
+    pub max: Option<u32>,
+}
+
+impl Times {
+    /// No quantifier.
+    pub const ONCE: Self = Self { min: 1, max: Some(1) };
+}
+
+/// Which events may lie in a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Contiguity {
+    /// Any.
+    Any,
+    /// Those that do not qualify for the step.
+    Next,
+    /// None.
+    Strict,
+}
+
+/// Which candidates stay, of those that share their unquantified variables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Keep {
+    /// The one with most events.
+    Longest,
+    /// All.
+    All,
+}
+
+/// Which later candidates a result removes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Skip {
+    /// Those that it does not wholly precede.
+    PastLast,
+    /// Those that start with the same event.
+    ToNext,
+    /// Those with an event before the first one of this variable.
+    ToFirst(usize),
+    /// Those with an event before the last one of this variable.
+    ToLast(usize),
+}
+
+impl Pattern {
+    /// Every expression in it.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let owned = self.variables.iter().flat_map(|v| v.conditions.iter().chain(&v.until));
+        owned.chain(&self.having)
+    }
+}
