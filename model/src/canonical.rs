@@ -106,6 +106,7 @@ forms! {
     for u32: |&number, bytes| write_varint(number.into(), bytes);
     for u64: |&number, bytes| write_varint(number.into(), bytes);
     for usize: |&number, bytes| write_varint(number as u128, bytes);
+    for u128: |&number, bytes| write_varint(number, bytes);
     for i32: |&int, bytes| i128::from(int).write(bytes);
     for i64: |&int, bytes| write_varint(zigzag(int).into(), bytes);
     for i128: |&int, bytes| write_varint((int << 1 ^ int >> 127) as u128, bytes);
