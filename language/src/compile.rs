@@ -3,21 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use serde::{Deserialize, Serialize};
-
 use crate::syntax::ast::Tree;
-use crate::{Errors, check, files, syntax};
+use crate::{DeclarationKind, Errors, SourceFile, check, files, syntax};
 use fogcep_model::Name;
 use fogcep_model::rules::Program;
-
-/// The text of one `.cep` file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceFile {
-    /// What errors call it, usually its path.
-    pub name: String,
-    /// Its statements.
-    pub text: String,
-}
 
 /// Checks rules that need no other file.
 ///
@@ -45,7 +34,7 @@ pub fn compile_sources(
         .map_err(|problems| Errors::new(problems, files))
 }
 
-/// What a broken statement declares would be missed by the others, so it spoils the whole tree.
+/// A syntax error stops the compilation, since other statements would miss what the broken one declares.
 fn parse(files: &[SourceFile]) -> Result<Tree, Errors> {
     let (mut tree, mut problems) = (Tree::default(), Vec::new());
     for (number, file) in files.iter().enumerate() {
@@ -57,7 +46,7 @@ fn parse(files: &[SourceFile]) -> Result<Tree, Errors> {
 /// One statement of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Declaration {
-    /// What it declares.
+    /// Whether the statement declares a constant, a stream, a table or a rule.
     pub kind: DeclarationKind,
     /// By which name.
     pub name: Name,
@@ -65,19 +54,6 @@ pub struct Declaration {
     pub text: String,
     /// The path in a `TABLE … FROM 'path'`.
     pub table_path: Option<Name>,
-}
-
-/// The four kinds of statement.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum DeclarationKind {
-    /// `CONST`.
-    Const,
-    /// `STREAM`.
-    Stream,
-    /// `TABLE`.
-    Table,
-    /// `RULE`.
-    Rule,
 }
 
 /// Cuts a file into its statements, so that they can be merged with those of others.

@@ -85,7 +85,7 @@ impl Errors {
         Self(problems.into_iter().map(|problem| Mistake::new(problem, files)).collect())
     }
 
-    /// Each of them, in the order of the text.
+    /// All the mistakes, in the order of the text.
     pub fn mistakes(&self) -> &[Mistake] {
         &self.0
     }
@@ -128,14 +128,14 @@ impl Diagnostic for Errors {
 
 /// A place in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Location {
     /// From 1.
     pub line: usize,
-    /// In characters, from 1.
+    /// The column in characters, counted from 1.
     pub column: usize,
 }
 
-impl Place {
+impl Location {
     fn after(text: &str) -> Self {
         let column = text.chars().rev().take_while(|c| *c != '\n').count() + 1;
         Self { line: text.matches('\n').count() + 1, column }
@@ -151,9 +151,9 @@ pub struct Mistake {
     /// A way out.
     pub help: Option<String>,
     /// Where it begins.
-    pub start: Place,
+    pub start: Location,
     /// Just past it.
-    pub end: Place,
+    pub end: Location,
     /// The lines around the mistake, after as many empty ones as keep their numbers right.
     excerpt: NamedSource<String>,
     marked: std::ops::Range<usize>,
@@ -170,8 +170,8 @@ impl Mistake {
         Self {
             message,
             help,
-            start: Place::after(&text[..span.start]),
-            end: Place::after(&text[..end]),
+            start: Location::after(&text[..span.start]),
+            end: Location::after(&text[..end]),
             marked: in_excerpt(span.start)..in_excerpt(end),
             excerpt: NamedSource::new(name, skipped + &text[from..to]),
         }

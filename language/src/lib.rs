@@ -7,9 +7,10 @@ mod compile;
 mod errors;
 pub mod files;
 mod limits;
+mod source;
 mod syntax;
 
-pub use compile::{
-    Declaration, DeclarationKind, SourceFile, compile, compile_sources, declarations, table_files,
-};
-pub use errors::{Errors, Mistake, Place};
+pub use compile::{Declaration, compile, compile_sources, declarations, table_files};
+pub use errors::{Errors, Location, Mistake};
+pub use source::SourceFile;
+pub use syntax::ast::DeclarationKind;

@@ -4,7 +4,7 @@
 pub(crate) const FILE_BYTES: usize = 4 << 20;
 /// The size of one table's file.
 pub(crate) const TABLE_FILE_BYTES: usize = 64 << 20;
-/// What is read of any file: more than those, so that the compiler can refuse it in its own words.
+/// The most that is read of any file. It exceeds the limits above, so that the compiler can name them.
 pub(crate) const READ_BYTES: usize = 2 * TABLE_FILE_BYTES;
 /// Brackets, calls and prefix operators within one another; also patterns, and events in results.
 pub(crate) const NESTING: usize = 64;

@@ -2,11 +2,8 @@
 
 use std::fmt;
 use std::ops::{Add, Sub};
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-use crate::eval::Misfit;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
@@ -158,39 +155,6 @@ impl Add for Duration {
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
-}
-
-/// Numbers with units, which add up: `30 MINUTES`, `500ms`, `1.5h`, `1h 30m`.
-impl FromStr for Duration {
-    type Err = Misfit;
-
-    fn from_str(text: &str) -> Result<Self, Misfit> {
-        let sum = || {
-            let mut rest = text.trim();
-            let mut micros = 0_i64;
-            loop {
-                let (count, after) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
-                let (unit, after) = split_while(after, char::is_alphabetic);
-                let unit = Self::unit(unit)?;
-                let part = match count.parse::<i64>() {
-                    Ok(count) => count.checked_mul(unit.0)?,
-                    Err(_) => crate::eval::kernel::scale(unit, count.parse().ok()?).ok()?.0,
-                };
-                micros = micros.checked_add(part)?;
-                rest = after;
-                if rest.is_empty() {
-                    return Some(Self(micros));
-                }
-            }
-        };
-        sum().ok_or_else(|| Misfit::new(text, "is not a duration such as 500ms, 10s, 5m or 2h"))
-    }
-}
-
-/// The start of `text` that `accept` takes, and the rest without its leading spaces.
-fn split_while(text: &str, accept: impl Fn(char) -> bool) -> (&str, &str) {
-    let (head, rest) = text.split_at(text.find(|c| !accept(c)).unwrap_or(text.len()));
-    (head, rest.trim_start())
 }
 
 /// As a rule would spell it, in the largest unit that divides it: `30 MINUTES`.

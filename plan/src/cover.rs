@@ -1,4 +1,4 @@
-//! Whose journals a flow reads.
+//! Covers: the journals that a flow reads.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,21 +15,21 @@ use crate::Digest;
 pub struct Supplier {
     /// The node whose journal it is.
     pub node: Name,
-    /// Which of the journals that a node of that name has had.
+    /// The journal's id. A node that was wiped comes back with another.
     pub disk: DiskId,
-    /// Which copy of the stream, if it is an `AT` rule's.
+    /// The scope of the copy, if the stream holds the results of an `AT` rule.
     pub scope: Option<Name>,
     /// The node above it that does its part of a [`Gather`](crate::Gather), if it does not.
     pub host: Option<Name>,
 }
 
 impl Supplier {
-    /// One that does its own part, for a declared stream.
+    /// A supplier of a declared stream that needs no host.
     pub fn new(node: Name, disk: DiskId) -> Self {
         Self { node, disk, scope: None, host: None }
     }
 
-    /// What its journal calls that stream.
+    /// The name under which this supplier's journal holds the stream.
     pub fn stored_name(&self, stream: &Name) -> Name {
         scoped(stream, self.scope.as_ref())
     }
@@ -46,12 +46,12 @@ pub fn scoped(rule: &Name, scope: Option<&Name>) -> Name {
 pub struct Suppliers(Arc<(Digest, Vec<Supplier>)>);
 
 impl Suppliers {
-    /// What tells this list from all others.
+    /// A hash that identifies this list.
     pub fn digest(&self) -> Digest {
         self.0.0
     }
 
-    /// Those on one node.
+    /// The suppliers on one node.
     pub fn on(&self, node: &str) -> &[Supplier] {
         let rest = &self[self.partition_point(|supplier| &*supplier.node < node)..];
         &rest[..rest.partition_point(|supplier| &*supplier.node == node)]
@@ -87,12 +87,12 @@ impl PartialEq for Suppliers {
 
 /// For each stream that has any, the suppliers that a flow must read, each exactly once.
 ///
-/// It says nothing of the tree. Each node cuts it up by the child through which it reaches them.
+/// A cover does not name the tree. Each node splits it by the child that leads to each supplier.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cover(BTreeMap<Name, Suppliers>);
 
 impl Cover {
-    /// Of one stream.
+    /// The cover of a single stream.
     pub fn single(stream: &Name, suppliers: impl Into<Suppliers>) -> Self {
         Self::from_iter([(stream.clone(), suppliers.into())])
     }
@@ -134,7 +134,7 @@ impl Cover {
         self.streams().map(rest).collect()
     }
 
-    /// What tells this cover from all others.
+    /// A hash that identifies this cover.
     pub fn digest(&self) -> Digest {
         Digest::of(&Vec::from_iter(self.streams().map(|(stream, all)| (stream, all.digest()))))
     }

@@ -1,4 +1,4 @@
-//! Names that follow from what they name.
+//! Digests, which name a definition by its content.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use fogcep_model::Canonical;
 pub struct Digest(pub [u8; 16]);
 
 impl Digest {
-    /// That of this value.
+    /// The digest of a value.
     pub fn of(value: &impl Canonical) -> Self {
         Self(xxhash_rust::xxh3::xxh3_128(&value.canonical()).to_le_bytes())
     }

@@ -12,8 +12,8 @@ use crate::{Cover, Digest, Gather, Grid, Source};
 ///
 /// A flow keeps nothing on disk. It can be started at any position, and then gives every event
 /// that its readers need from there on, so a reader recovers from anything by subscribing again.
-/// It may give more, and some twice, and some *late*: behind its position, but before any result
-/// that they matter to. Only the stage ever decides a result.
+/// It may also give needless events, repeats, and *late* events, which lie behind its position but
+/// come before any result that they matter to. Only the stage ever decides a result.
 #[derive(Clone, Debug)]
 pub struct Flow(Arc<Definition>);
 
@@ -39,7 +39,7 @@ pub enum Op {
     At(Name, Flow),
     /// One reader's part of a flow that runs once for all its readers on a node.
     Shared(Source, Flow),
-    /// No events, and this node's clock as progress: the input of a rule on schedules alone.
+    /// No events, and this node's clock as the watermark: the input of a rule on schedules alone.
     Clock,
 }
 
@@ -51,7 +51,7 @@ pub enum Op {
 pub struct PartialMatch {
     /// The streams that the pattern names.
     pub streams: Vec<Arc<Stream>>,
-    /// All `ANY`, with no `NOT` or quantifier.
+    /// A pattern whose steps are all `ANY`, with no `NOT` and no quantifier.
     pub pattern: Pattern,
 }
 
@@ -73,7 +73,7 @@ pub enum Cause {
     Step {
         /// The rare step's stream.
         stream: Name,
-        /// Its conditions on the event alone.
+        /// The rare step's conditions that read only its own event.
         filter: Option<Expr>,
         /// The pattern's window.
         window: Duration,
@@ -88,11 +88,11 @@ pub enum Cause {
     ///
     /// An origin holds a key from an event that it sent until the end of the next period.
     Conflict {
-        /// That of the [`Heartbeat`](crate::Heartbeat) which makes the origins say so.
+        /// The period of the [`Heartbeat`](crate::Heartbeat) by which origins say which keys they hold.
         period: Grid,
         /// How far back another origin's event can make an event matter.
         before: Duration,
-        /// How far ahead.
+        /// How far ahead it can do so.
         after: Duration,
     },
 }
@@ -125,7 +125,7 @@ impl Flow {
         self.0.id
     }
 
-    /// Its last step.
+    /// The flow's last operator.
     pub fn op(&self) -> &Op {
         &self.0.op
     }
@@ -140,7 +140,7 @@ impl Flow {
         std::iter::once(self).chain(self.op().inputs().flat_map(Self::parts)).collect()
     }
 
-    /// Where its events come from.
+    /// The gathers from which the flow's events come.
     pub fn gathers(&self) -> impl Iterator<Item = &Gather> {
         self.parts().into_iter().filter_map(|part| match part.op() {
             Op::Gather(gather) => Some(&**gather),
@@ -148,7 +148,7 @@ impl Flow {
         })
     }
 
-    /// Its slices, if it gives partial aggregates. A slice's rows come together, once it has ended.
+    /// The grid of slices, if the flow gives partial aggregates. A slice's rows come once it has ended.
     pub fn slices(&self) -> Option<Grid> {
         match self.op() {
             Op::Gather(gather) => gather.slicing.as_ref().map(|slicing| Grid(slicing.length)),
@@ -165,12 +165,12 @@ impl Flow {
         }
     }
 
-    /// Where to start it again, if it was started at `from` and has come to `position`.
+    /// Where to subscribe again to a flow that was started at `from` and has reached `position`.
     pub fn resumption(&self, from: Time, position: Time) -> Time {
         self.slices().map_or(position, |slices| slices.floor(position)).max(from)
     }
 
-    /// This flow without the streams that have no supplier there, unless none is left.
+    /// This flow without the streams that have no supplier in `cover`, or none if no stream is left.
     pub fn within(&self, cover: &Cover) -> Option<Self> {
         if self.streams().iter().all(|stream| cover.of(stream).is_some()) {
             return Some(self.clone());
@@ -185,7 +185,7 @@ impl Flow {
             Op::At(node, input) => Self::new(Op::At(node.clone(), input.within(cover)?)),
             Op::Pull(pull, input) => match (input.within(cover), pull.flow.within(cover)) {
                 (Some(input), Some(_)) => Self::new(Op::Pull(pull.clone(), input)),
-                // With no cause left, progress must still come from somewhere.
+                // With no cause left, the watermark must still come from somewhere.
                 (input, pulled) => input.or(pulled)?,
             },
         })

@@ -48,16 +48,16 @@ pub struct Gather {
     pub source: Source,
     /// The columns by which a pull picks among them.
     pub asked_by: Vec<usize>,
-    /// Turns them into partial aggregates. Unless those are thinned or pulled, relays merge them.
+    /// Turns them into partial aggregates. Unless those pass an edge filter or are pulled, relays merge them.
     pub slicing: Option<Slicing>,
-    /// Drops those that do not matter after all.
+    /// Drops the events that turn out not to matter.
     pub edge_filter: Option<EdgeFilter>,
     /// Unasked, events go up together at these times.
     pub pace: Option<Grid>,
 }
 
 impl Gather {
-    /// One that only filters and projects.
+    /// A gather that only filters and projects.
     pub fn of(source: Source) -> Self {
         let asked_by = Vec::new();
         Self { supply: None, source, asked_by, slicing: None, edge_filter: None, pace: None }
@@ -81,12 +81,12 @@ pub struct EdgeFilter {
     pub always: Option<Expr>,
     /// Some reader needs it, if this origin is alone with its key.
     pub locals: Vec<Local>,
-    /// It shows that its key is alive here.
+    /// The event shows that its key is alive at this origin.
     pub heartbeats: Vec<Heartbeat>,
 }
 
 impl EdgeFilter {
-    /// How far before a position it must start, to hold all that it would had it never stopped.
+    /// How far before a position the filter must start, to rebuild the state that it would have there.
     pub fn horizon(&self) -> Duration {
         let windows = self.locals.iter().filter_map(|local| match local {
             Local::Match(part) => Some(part.pattern.within),
@@ -98,7 +98,7 @@ impl EdgeFilter {
 }
 
 /// A judgement that an origin makes as if it saw all events of its keys. Where it does not, a
-/// [contest](crate::Cause::Conflict) fetches what it has dropped.
+/// [ownership conflict](crate::Cause::Conflict) fetches what it has dropped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Local {
     /// The event takes part in a match.
@@ -109,18 +109,18 @@ pub enum Local {
     Having(Arc<Program>),
 }
 
-/// What tells that an event leaves a condition alarm as it is.
+/// The no-change filter, which drops the events that would leave a condition alarm as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NoChange {
     /// The columns of the alarm's partition.
     pub keys: Vec<usize>,
-    /// Its `WHERE`.
+    /// The alarm's `WHERE`.
     pub filter: Option<Expr>,
     /// `RAISE WHEN`.
     pub raise: Expr,
     /// `CLEAR WHEN`.
     pub clear: Expr,
-    /// The `FOR` of that.
+    /// The `FOR` of `CLEAR WHEN`.
     pub clear_hold: Option<Duration>,
     /// Whether a raised alarm can give a result without an event, and so shows its latest one.
     pub shows_latest: bool,

@@ -1,4 +1,4 @@
-//! Internal to fogcep: flows, stages and placements as versioned data.
+//! Internal to fogcep: flows, stages and placements as plain data.
 //!
 //! The planner writes these and nodes run them. A node gets checked rules inside them, and never
 //! parses.

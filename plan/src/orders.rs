@@ -14,7 +14,7 @@ use crate::{Assignment, Digest};
 pub struct Orders {
     /// The streams that it takes in, by name.
     pub streams: Vec<Declared>,
-    /// Without this it takes in nothing.
+    /// A node takes in no events until it has been admitted.
     pub admission: Option<Admission>,
     /// Its stages, each after those whose results it reads.
     pub stages: Vec<Assignment>,
@@ -23,7 +23,7 @@ pub struct Orders {
 }
 
 impl Orders {
-    /// What a node answers with, to say that it follows these orders.
+    /// A node reports this digest to say that it follows these orders.
     pub fn digest(&self) -> u64 {
         Digest::of(self).short()
     }
@@ -32,18 +32,18 @@ impl Orders {
 /// A stream that takes input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Declared {
-    /// Its definition.
+    /// The stream's definition.
     pub stream: Arc<Stream>,
     /// When the fleet first had a stream of this name.
     pub since: Time,
 }
 
-/// Leave to take in events. It is given once every stage waits for this origin.
+/// Permission to take in events. It is given once every stage waits for this origin.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Admission {
     /// How far stages had read each stream without this origin. Its earlier events are late.
     pub floors: BTreeMap<Name, Time>,
-    /// When it was given.
+    /// When the node was admitted.
     pub time: Time,
 }
 
@@ -52,7 +52,7 @@ pub struct Admission {
 pub enum Takes {
     /// Every declared stream.
     All,
-    /// These; a relay takes none.
+    /// Only the named streams. A relay takes none.
     Only(BTreeSet<Name>),
 }
 

@@ -11,7 +11,7 @@ use crate::{Cover, Flow, Gap, Op};
 /// Rules that read a flow and write their results to a node's journal, at one position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
-    /// That of its first rule by name, [`scoped`](crate::scoped). Its state is stored under it.
+    /// The [`scoped`](crate::scoped) name of its first rule. The stage's state is stored under this name.
     pub name: Name,
     /// The node that runs it.
     pub home: Name,
@@ -19,11 +19,11 @@ pub struct Stage {
     pub scope: Option<Name>,
     /// One rule, or the rules of a cycle through a table, with the streams and tables they read.
     pub program: Arc<Program>,
-    /// All that they read.
+    /// The flow of all events that the rules read.
     pub input: Flow,
-    /// Whose journals that comes from.
+    /// The journals from which that flow is computed.
     pub cover: Cover,
-    /// How far before its position it subscribes.
+    /// How far before its position the stage subscribes.
     ///
     /// A plan may have held back events that the next must then deliver, so this is as late as any
     /// plan could make one.
@@ -44,7 +44,7 @@ pub struct Assignment {
     pub stage: Stage,
     /// Tells this stage from an earlier one of its name, whose state it must not take over.
     pub incarnation: u64,
-    /// Where it begins if it is new. [`Time::MIN`] is the first event.
+    /// Where the stage begins if it is new. [`Time::MIN`] stands for the first event.
     pub start: Time,
     /// A paused stage keeps its state and its position, and reads nothing.
     pub paused: bool,

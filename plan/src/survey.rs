@@ -11,18 +11,18 @@ use crate::Digest;
 /// What an origin counts on one stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
-    /// Which stream.
+    /// The stream's name.
     pub stream: Name,
     /// The fields that the rest refers to.
     pub fields: Arc<[Field]>,
-    /// How many events satisfy each of these?
+    /// The origin counts how many events satisfy each of these conditions.
     pub conditions: Vec<Expr>,
-    /// Which values does each of these sets of columns take?
+    /// The origin sketches the values that each of these sets of columns takes.
     pub keys: Vec<Vec<usize>>,
 }
 
 impl Survey {
-    /// What a [`Sample`] calls it.
+    /// The number by which a [`Sample`] refers to this survey.
     pub fn id(&self) -> u32 {
         Digest::of(self).short() as u32
     }
@@ -39,9 +39,9 @@ pub struct Sample {
     pub events: u32,
     /// The greatest duration that divides all their times.
     pub grain: Duration,
-    /// For each condition: how many events satisfied it, of how many.
+    /// For each condition, how many events satisfied it and how many were tested.
     pub passed: Vec<(u32, u32)>,
-    /// For each set of columns.
+    /// A sketch for each set of columns.
     pub keys: Vec<KeySketch>,
 }
 
@@ -66,7 +66,7 @@ impl KeySketch {
         &self.0
     }
 
-    /// It holds every key of the set with a hash up to this one.
+    /// The sketch holds every key of the set whose hash is at most this.
     pub fn bound(&self) -> u32 {
         self.0.get(Self::SIZE - 1).copied().unwrap_or(u32::MAX)
     }

@@ -100,7 +100,7 @@ struct Place {
 
 impl Mistake {
     fn new(mistake: &language::Mistake) -> Self {
-        let place = |language::Place { line, column }| Place { line, column };
+        let place = |language::Location { line, column }| Place { line, column };
         Self {
             file: mistake.file().into(),
             start: place(mistake.start),

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Checker;
-use super::expr::{Scope, Typed};
+use super::constant::Constants;
+use super::expr::Typer;
+use super::typed::Typed;
 use crate::errors::Result;
 use crate::syntax::ast::{self, Form, Word};
 use fogcep_model::rules::{Aggregate, Expr, ExprKind};
@@ -50,14 +51,13 @@ pub(super) fn sole_argument<'a>(call: &'a ast::Expr, name: &Word) -> Result<&'a 
     }
 }
 
-impl Checker {
-    /// The aggregate that `call` names, over source 0. `scope` is that of its argument.
+impl Typer<'_> {
+    /// The aggregate that `call` names, over source 0.
     pub(super) fn aggregate(
         &self,
         call: &ast::Expr,
         name: &Word,
         function: Aggregate,
-        scope: &dyn Scope,
     ) -> Result<Typed> {
         let distinct = matches!(call.form, Form::Call { distinct: true, .. });
         let (function, argument) = match (function, &call.parts[..]) {
@@ -73,7 +73,7 @@ impl Checker {
         let (ty, argument) = match (&function, &argument.form, argument.parts.len()) {
             (Aggregate::Count, Form::Star, 0) => (Type::Int, None),
             _ => {
-                let (ty, argument) = self.aggregated(name, &function, argument, scope)?;
+                let (ty, argument) = self.aggregated(name, &function, argument)?;
                 (ty, Some(Box::new(argument)))
             }
         };
@@ -86,10 +86,9 @@ impl Checker {
         name: &Word,
         function: &Aggregate,
         argument: &ast::Expr,
-        scope: &dyn Scope,
     ) -> Result<(Type, Expr)> {
         use Aggregate as A;
-        let argument = self.infer(argument, scope, None)?;
+        let argument = self.infer(argument, None)?;
         let given = argument.expr.ty.clone();
         let number = matches!(given, Type::Int | Type::Float);
         let ordered = !matches!(given, Type::Point | Type::List(_) | Type::Record(_));
@@ -113,11 +112,11 @@ impl Checker {
                 return Err(argument.span.error(format!("`{name}` takes no {given}")).help(help));
             }
         };
-        Ok((gives, self.coerce(argument, &takes, scope)?))
+        Ok((gives, self.coerce(argument, &takes)?))
     }
 
     fn fraction(&self, expr: &ast::Expr) -> Result<Value> {
-        match self.value(expr)? {
+        match Constants(self.symbols).value(expr)? {
             Value::Int(whole @ 0..=1) => Ok(Value::Float(whole as f64)),
             Value::Float(fraction @ 0.0..=1.0) => Ok(Value::Float(fraction)),
             _ => Err(expr.span.error("a percentile is a fraction from 0 to 1, such as 0.95")),

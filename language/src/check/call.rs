@@ -1,8 +1,8 @@
 //! Operators, functions and conversions: which form is meant, and what is constant.
 
-use super::Checker;
 use super::aggregate::{self, AGGREGATES};
-use super::expr::{Scope, Typed};
+use super::expr::Typer;
+use super::typed::Typed;
 use crate::errors::{Problem, Result, Span};
 use crate::syntax::ast::{self, Word};
 use fogcep_model::eval::{self, Fault};
@@ -10,7 +10,7 @@ use fogcep_model::rules::function::Math;
 use fogcep_model::rules::{Expr, ExprKind, Function};
 use fogcep_model::{Type, Value, Zone};
 
-impl Checker {
+impl Typer<'_> {
     /// The scalar function of that name. Scopes have taken the aggregates that they allow.
     pub(super) fn function(&self, name: &Word, distinct: bool) -> Result<Function> {
         let misplaced = |help| name.span.error(format!("`{name}` cannot stand here")).help(help);
@@ -42,21 +42,20 @@ impl Checker {
         &self,
         function: Function,
         call: &ast::Expr,
-        scope: &dyn Scope,
         wanted: Option<&Type>,
     ) -> Result<Typed> {
         let passed_on = wanted.filter(|_| function == Function::Coalesce);
         let mut args = Vec::with_capacity(call.parts.len());
         for part in &call.parts {
-            args.push(self.infer(part, scope, passed_on)?);
+            args.push(self.infer(part, passed_on)?);
         }
         if function == Function::Coalesce && !args.is_empty() {
             let open = args.iter().all(|arg| arg.open);
-            let args = self.unify(args, scope, wanted)?;
+            let args = self.unify(args, wanted)?;
             let call = Typed::new(args[0].ty.clone(), ExprKind::Call(function, args), call.span);
-            return Ok(Typed { open, ..self.fold(call, scope)? });
+            return Ok(Typed { open, ..self.fold(call)? });
         }
-        self.apply(function, args, call.span, scope)
+        self.apply(function, args, call.span)
     }
 
     pub(super) fn apply(
@@ -64,10 +63,9 @@ impl Checker {
         function: Function,
         mut args: Vec<Typed>,
         span: Span,
-        scope: &dyn Scope,
     ) -> Result<Typed> {
         if function == Function::Concat {
-            let as_text = |arg| self.cast(arg, &Type::Text, scope);
+            let as_text = |arg| self.cast(arg, &Type::Text);
             args = args.into_iter().map(as_text).collect::<Result<_>>()?;
         }
         let Some(form) = choose_form(function, &mut args) else {
@@ -78,18 +76,13 @@ impl Checker {
             if let Some(value) = arg.literal() {
                 function.check_literal(position, value).map_err(|cause| arg.span.error(cause))?;
             }
-            checked.push(self.coerce(arg, ty, scope)?);
+            checked.push(self.coerce(arg, ty)?);
         }
-        self.fold(Typed::new(form.result, ExprKind::Call(function, checked), span), scope)
+        self.fold(Typed::new(form.result, ExprKind::Call(function, checked), span))
     }
 
     /// Gives the values of a `CASE` or a `coalesce` one type.
-    pub(super) fn unify(
-        &self,
-        values: Vec<Typed>,
-        scope: &dyn Scope,
-        wanted: Option<&Type>,
-    ) -> Result<Vec<Expr>> {
+    pub(super) fn unify(&self, values: Vec<Typed>, wanted: Option<&Type>) -> Result<Vec<Expr>> {
         let known = || values.iter().filter(|value| !value.open).map(|value| &value.expr.ty);
         let has_raw = values.iter().any(|value| value.open && value.literal().is_none());
         let ty = match known().next() {
@@ -101,17 +94,17 @@ impl Checker {
             Some(ty) => ty,
         };
         let ty = ty.clone();
-        values.into_iter().map(|value| self.coerce(value, &ty, scope)).collect()
+        values.into_iter().map(|value| self.coerce(value, &ty)).collect()
     }
 
     /// The conversions that need no `CAST`: INT to FLOAT, and a text literal to TIME.
-    pub(super) fn coerce(&self, value: Typed, ty: &Type, scope: &dyn Scope) -> Result<Expr> {
+    pub(super) fn coerce(&self, value: Typed, ty: &Type) -> Result<Expr> {
         let given = &value.expr.ty;
         if value.open || given == ty || (given, ty) == (&Type::Int, &Type::Float) {
-            return Ok(self.cast(value, ty, scope)?.expr);
+            return Ok(self.cast(value, ty)?.expr);
         }
         if let (Some(Value::Text(text)), Type::Time) = (value.literal(), ty) {
-            let time = Value::parse(text, ty, scope.zone());
+            let time = Value::parse(text, ty, self.scope.zone());
             let time = time.map_err(|misfit| value.span.error(misfit.to_string()))?;
             return Ok(Expr { ty: Type::Time, kind: ExprKind::Literal(time) });
         }
@@ -126,20 +119,20 @@ impl Checker {
 
     /// The value of a field declared `ty FROM expr`. An INT is rounded, where a `CAST` would cut
     /// it off: `0.57 * 100` is a little less than 57.
-    pub(super) fn assigned(&self, expr: &ast::Expr, scope: &dyn Scope, ty: &Type) -> Result<Expr> {
-        let mut value = self.infer(expr, scope, Some(ty))?;
+    pub(super) fn assigned(&self, expr: &ast::Expr, ty: &Type) -> Result<Expr> {
+        let mut value = self.infer(expr, Some(ty))?;
         if (&value.expr.ty, ty) == (&Type::Float, &Type::Int) {
-            value = self.apply(Function::Math(Math::Round), vec![value], expr.span, scope)?;
+            value = self.apply(Function::Math(Math::Round), vec![value], expr.span)?;
         }
-        Ok(self.cast(value, ty, scope)?.expr)
+        Ok(self.cast(value, ty)?.expr)
     }
 
     /// `CAST(expr AS ty)`.
-    pub(super) fn convert(&self, expr: &ast::Expr, scope: &dyn Scope, ty: &Type) -> Result<Typed> {
-        self.cast(self.infer(expr, scope, Some(ty))?, ty, scope)
+    pub(super) fn convert(&self, expr: &ast::Expr, ty: &Type) -> Result<Typed> {
+        self.cast(self.infer(expr, Some(ty))?, ty)
     }
 
-    fn cast(&self, mut value: Typed, ty: &Type, scope: &dyn Scope) -> Result<Typed> {
+    fn cast(&self, mut value: Typed, ty: &Type) -> Result<Typed> {
         let given = &value.expr.ty;
         if value.open {
             settle(&mut value.expr, ty);
@@ -147,14 +140,14 @@ impl Checker {
             return Err(value.span.error(format!("{given} cannot be turned into {ty}")));
         } else if given != ty {
             let cast = ExprKind::Call(Function::Cast, vec![value.expr]);
-            return self.fold(Typed::new(ty.clone(), cast, value.span), scope);
+            return self.fold(Typed::new(ty.clone(), cast, value.span));
         }
         Ok(Typed::of(value.expr, value.span))
     }
 
     /// Replaces a call or a `CASE` over literals by its value. One that has none, such as `1 / 0`,
     /// stays, to be counted as the rule runs.
-    pub(super) fn fold(&self, typed: Typed, scope: &dyn Scope) -> Result<Typed> {
+    pub(super) fn fold(&self, typed: Typed) -> Result<Typed> {
         let literal = |part: &Expr| matches!(part.kind, ExprKind::Literal(_));
         let constant = match &typed.expr.kind {
             ExprKind::Call(_, args) => args.iter().all(literal),
@@ -163,13 +156,15 @@ impl Checker {
             }
             _ => false,
         };
-        let mut folding = Folding { zone: scope.zone(), failed: false };
+        let mut folding = Folding { zone: self.scope.zone(), failed: false };
         match constant.then(|| typed.expr.eval(&mut folding)) {
             Some(value) if !folding.failed => {
                 let folded = Typed::new(typed.expr.ty, ExprKind::Literal(value), typed.span);
                 // `replace` can make much of little, so long values are paid for like copies.
                 match folded.literal() {
-                    Some(Value::Text(_) | Value::Bytes(_)) => self.copy(&folded, folded.span),
+                    Some(Value::Text(_) | Value::Bytes(_)) => {
+                        self.symbols.copy(&folded, folded.span)
+                    }
                     _ => Ok(folded),
                 }
             }

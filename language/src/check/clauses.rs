@@ -1,7 +1,9 @@
 //! `ON CHANGE` and `SEND`, which work on a rule's results.
 
 use super::columns::Columns;
-use super::{Checker, field_of, names, position};
+use super::constant::Constants;
+use super::names::{field_of, names, position};
+use super::symbols::Symbols;
 use crate::errors::Result;
 use crate::syntax::ast::{self, Word};
 use fogcep_model::rules::{OnChange, Send, Template, TemplatePart};
@@ -14,39 +16,43 @@ const ABOUT_RESULT: [(&str, TemplatePart); 4] = [
     ("status", TemplatePart::Status),
 ];
 
-impl Checker {
-    pub(super) fn on_change(&self, clause: &ast::OnChange, result: &Columns) -> Result<OnChange> {
-        let mut columns = Vec::new();
-        for (name, by) in &clause.columns {
-            let column = field_of("the result", &result.fields, name)?;
-            let by = by.as_ref().map(|by| self.least_change(by, &result.fields[column].ty));
-            columns.push((column, by.transpose()?));
-        }
-        let or_every = clause.or_every.as_ref().map(|every| self.duration(every));
-        Ok(OnChange { columns, or_every: or_every.transpose()? })
+pub(super) fn check_on_change(
+    symbols: &Symbols,
+    clause: &ast::OnChange,
+    result: &Columns,
+) -> Result<OnChange> {
+    let mut columns = Vec::new();
+    for (name, by) in &clause.columns {
+        let column = field_of("the result", &result.fields, name)?;
+        let by = by.as_ref().map(|by| least_change(symbols, by, &result.fields[column].ty));
+        columns.push((column, by.transpose()?));
     }
+    let or_every = clause.or_every.as_ref().map(|every| Constants(symbols).duration(every));
+    Ok(OnChange { columns, or_every: or_every.transpose()? })
+}
 
-    fn least_change(&self, by: &ast::Expr, ty: &Type) -> Result<f64> {
-        if !matches!(ty, Type::Int | Type::Float | Type::Duration) {
-            let problem = by.span.error(format!("BY measures numbers and durations, not {ty}"));
-            return Err(problem.help("without BY, any difference counts"));
-        }
-        match self.value(by)? {
-            Value::Int(least) if least > 0 => Ok(least as f64),
-            Value::Float(least) if least > 0.0 => Ok(least),
-            Value::Duration(least) if least.micros() > 0 && *ty == Type::Duration => {
-                Ok(least.seconds())
-            }
-            _ => Err(by.span.error("BY takes an amount above zero")),
-        }
+fn least_change(symbols: &Symbols, by: &ast::Expr, ty: &Type) -> Result<f64> {
+    if !matches!(ty, Type::Int | Type::Float | Type::Duration) {
+        let problem = by.span.error(format!("BY measures numbers and durations, not {ty}"));
+        return Err(problem.help("without BY, any difference counts"));
     }
+    match Constants(symbols).value(by)? {
+        Value::Int(least) if least > 0 => Ok(least as f64),
+        Value::Float(least) if least > 0.0 => Ok(least),
+        Value::Duration(least) if least.micros() > 0 && *ty == Type::Duration => {
+            Ok(least.seconds())
+        }
+        _ => Err(by.span.error("BY takes an amount above zero")),
+    }
+}
 
-    pub(super) fn send(&self, send: &ast::Send, result: &Columns) -> Result<Send> {
-        let text = |expr: &Option<ast::Expr>| expr.as_ref().map(|expr| self.text(expr)).transpose();
-        let topic = text(&send.topic)?.map(|text| topic(&text, result)).transpose()?;
-        let body = text(&send.body)?.map(|text| template(&text, result)).transpose()?;
-        Ok(Send { sink: send.sink.text.clone(), delivery: send.delivery, topic, body })
-    }
+pub(super) fn check_send(symbols: &Symbols, send: &ast::Send, result: &Columns) -> Result<Send> {
+    let text = |expr: &Option<ast::Expr>| {
+        expr.as_ref().map(|expr| Constants(symbols).text(expr)).transpose()
+    };
+    let topic = text(&send.topic)?.map(|text| topic(&text, result)).transpose()?;
+    let body = text(&send.body)?.map(|text| template(&text, result)).transpose()?;
+    Ok(Send { sink: send.sink.text.clone(), delivery: send.delivery, topic, body })
 }
 
 fn topic(text: &Word, result: &Columns) -> Result<Template> {

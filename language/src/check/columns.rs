@@ -1,10 +1,12 @@
 //! The columns of a rule's results, and their names.
 
-use super::expr::Scope;
-use super::{Checker, position};
+use super::expr::{Scope, Typer};
+use super::names::position;
+use super::symbols::Symbols;
+use super::typed::Typed;
 use crate::errors::{Result, Span};
 use crate::limits;
-use crate::syntax::ast::{self, Form};
+use crate::syntax::ast::{self, Form, Word};
 use fogcep_model::rules::{Expr, ExprKind, Function};
 use fogcep_model::{Field, Name, Type};
 
@@ -81,40 +83,48 @@ fn extent(ty: &Type) -> (usize, usize) {
     (width, depth + 1)
 }
 
-impl Checker {
-    /// Adds the items of `SELECT` or `RETURN`. `star` adds what a `*` among them stands for.
-    pub(super) fn items(
-        &self,
-        items: &[ast::Item],
-        scope: &dyn Scope,
-        columns: &mut Columns,
-        star: &dyn Fn(&ast::Expr, &mut Columns) -> Result<()>,
-    ) -> Result<()> {
-        for (index, item) in items.iter().enumerate() {
-            if matches!(item.value.form, Form::Star) && item.name.is_none() {
-                star(&item.value, columns)?;
-                continue;
-            }
-            let value = self.infer(&item.value, scope, None)?.expr;
-            if wished_name(item).is_some_and(|name| scope.is_key(&name, &value)) {
-                continue;
-            }
-            if let Some(name) = &item.name {
-                columns.add(name.text.clone(), value, name.span)?;
-                continue;
-            }
-            let others = items[..index].iter().chain(&items[index + 1..]);
-            let mut wished = others.filter_map(wished_name);
-            let name: Name = match short_name(&item.value) {
-                Some(name) if columns.value(&name) == Some(&value) => name,
-                Some(name) if !columns.has(&name) && wished.all(|other| other != name) => name,
-                Some(_) => long_name(&item.value).into(),
-                None => format!("column{}", index + 1).into(),
-            };
-            columns.add(name, value, item.value.span)?;
+/// The value of the result's column of that name, for `HAVING`.
+pub(super) fn selected_value(
+    symbols: &Symbols,
+    columns: Option<&Columns>,
+    name: &Word,
+) -> Result<Option<Typed>> {
+    let value = columns.and_then(|columns| columns.value(&name.text));
+    value.map(|value| symbols.copy(&Typed::of(value.clone(), name.span), name.span)).transpose()
+}
+
+/// Adds the items of `SELECT` or `RETURN`. `star` adds what a `*` among them stands for.
+pub(super) fn add_items(
+    symbols: &Symbols,
+    items: &[ast::Item],
+    scope: &dyn Scope,
+    columns: &mut Columns,
+    star: &dyn Fn(&ast::Expr, &mut Columns) -> Result<()>,
+) -> Result<()> {
+    for (index, item) in items.iter().enumerate() {
+        if matches!(item.value.form, Form::Star) && item.name.is_none() {
+            star(&item.value, columns)?;
+            continue;
         }
-        Ok(())
+        let value = Typer::new(symbols, scope).infer(&item.value, None)?.expr;
+        if wished_name(item).is_some_and(|name| scope.is_key(&name, &value)) {
+            continue;
+        }
+        if let Some(name) = &item.name {
+            columns.add(name.text.clone(), value, name.span)?;
+            continue;
+        }
+        let others = items[..index].iter().chain(&items[index + 1..]);
+        let mut wished = others.filter_map(wished_name);
+        let name: Name = match short_name(&item.value) {
+            Some(name) if columns.value(&name) == Some(&value) => name,
+            Some(name) if !columns.has(&name) && wished.all(|other| other != name) => name,
+            Some(_) => long_name(&item.value).into(),
+            None => format!("column{}", index + 1).into(),
+        };
+        columns.add(name, value, item.value.span)?;
     }
+    Ok(())
 }
 
 fn wished_name(item: &ast::Item) -> Option<Name> {

@@ -2,8 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::expr::{Scope, Typed};
-use super::{Checker, order, round};
+use super::expr::{Scope, Typer};
+use super::order;
+use super::order::round;
+use super::symbols::{Constant, Symbols};
+use super::typed::Typed;
 use crate::errors::{Problem, Result};
 use crate::limits;
 use crate::syntax::ast::{self, Form, Word};
@@ -12,16 +15,10 @@ use fogcep_model::{Duration, Name, Value, Zone};
 
 pub(super) const DAY: Duration = Duration::from_seconds(86_400);
 
-pub(super) struct Constant {
-    pub(super) value: Typed,
-    /// The unit that a duration was written in.
-    unit: Option<Duration>,
-}
+/// Evaluates the constants that clauses take. It is also the scope in which only constants have a meaning.
+pub(super) struct Constants<'a>(pub(super) &'a Symbols);
 
-/// A place where only constants may stand.
-struct Constants;
-
-impl Scope for Constants {
+impl Scope for Constants<'_> {
     fn name(&self, _: &Word) -> Result<Option<Typed>> {
         Ok(None)
     }
@@ -36,33 +33,38 @@ impl Scope for Constants {
     }
 }
 
-impl Checker {
-    pub(super) fn constants(&mut self, constants: &[ast::Constant]) -> Result<(), Vec<Problem>> {
-        let uses = |value| {
-            let mut names = Vec::new();
-            ast::Expr::walk(value, &mut |part| names.extend(part.name()));
-            names
-        };
-        let needs = constants.iter().map(|c| (&c.name, uses(&c.value))).collect();
-        let order = order::by_need(needs, "constants").map_err(|cycle| vec![cycle])?;
-        let mut refused = std::collections::BTreeSet::new();
-        round(order.into_iter().map(|index| {
-            let ast::Constant { name, value } = &constants[index];
-            refused.insert(&name.text);
-            if uses(value).iter().all(|used| !refused.contains(&used.text)) {
-                let (unit, value) = (self.unit(value), self.infer(value, &Constants, None)?);
-                self.constants.insert(name.text.clone(), Constant { value, unit });
-                refused.remove(&name.text);
-            }
-            Ok(())
-        }))
-    }
+pub(super) fn declare_constants(
+    symbols: &mut Symbols,
+    constants: &[ast::Constant],
+) -> Result<(), Vec<Problem>> {
+    let uses = |value| {
+        let mut names = Vec::new();
+        ast::Expr::walk(value, &mut |part| names.extend(part.name()));
+        names
+    };
+    let needs = constants.iter().map(|c| (&c.name, uses(&c.value))).collect();
+    let order = order::by_need(needs, "constants").map_err(|cycle| vec![cycle])?;
+    let mut refused = std::collections::BTreeSet::new();
+    round(order.into_iter().map(|index| {
+        let ast::Constant { name, value } = &constants[index];
+        refused.insert(&name.text);
+        if uses(value).iter().all(|used| !refused.contains(&used.text)) {
+            let scope = Constants(symbols);
+            let (unit, value) =
+                (scope.unit(value), Typer::new(symbols, &scope).infer(value, None)?);
+            symbols.constants.insert(name.text.clone(), Constant { value, unit });
+            refused.remove(&name.text);
+        }
+        Ok(())
+    }))
+}
 
+impl Constants<'_> {
     /// The unit that a duration was written in, if that is plain to see.
     pub(super) fn unit(&self, duration: &ast::Expr) -> Option<Duration> {
         match &duration.form {
             Form::Duration { unit, .. } => Some(*unit),
-            Form::Name(name) => self.constants.get(&name.text)?.unit,
+            Form::Name(name) => self.0.constants.get(&name.text)?.unit,
             Form::Operator(Function::Multiply) => duration.parts.iter().find_map(|p| self.unit(p)),
             _ => None,
         }
@@ -70,7 +72,7 @@ impl Checker {
 
     /// The value of a constant expression, or null if it is none.
     pub(super) fn value(&self, expr: &ast::Expr) -> Result<Value> {
-        Ok(match self.infer(expr, &Constants, None)?.expr.kind {
+        Ok(match Typer::new(self.0, self).infer(expr, None)?.expr.kind {
             ExprKind::Literal(value) => value,
             _ => Value::Null,
         })

@@ -1,42 +1,12 @@
 //! Gives expressions their types. What a name means is up to a [`Scope`].
 
-use super::{Checker, field_of};
+use super::names::field_of;
+use super::symbols::Symbols;
+use super::typed::Typed;
 use crate::errors::{Problem, Result, Span};
-use crate::limits;
 use crate::syntax::ast::{self, Form, Word};
 use fogcep_model::rules::{Comparison, Expr, ExprKind, Function};
 use fogcep_model::{Type, Value, Zone};
-
-/// A checked expression and its place.
-#[derive(Clone)]
-pub(super) struct Typed {
-    pub(super) expr: Expr,
-    /// Whether its type is still to come from its context: that of `NULL`, or of a raw piece.
-    pub(super) open: bool,
-    pub(super) span: Span,
-}
-
-impl Typed {
-    pub(super) fn new(ty: Type, kind: ExprKind, span: Span) -> Self {
-        Self::of(Expr { ty, kind }, span)
-    }
-
-    pub(super) fn of(expr: Expr, span: Span) -> Self {
-        Self { expr, open: false, span }
-    }
-
-    /// An expression that is TEXT unless its context wants something else.
-    pub(super) fn open(kind: ExprKind, span: Span) -> Self {
-        Self { expr: Expr { ty: Type::Text, kind }, open: true, span }
-    }
-
-    pub(super) fn literal(&self) -> Option<&Value> {
-        match &self.expr.kind {
-            ExprKind::Literal(value) => Some(value),
-            _ => None,
-        }
-    }
-}
 
 /// What names mean in one clause.
 pub(super) trait Scope {
@@ -47,7 +17,7 @@ pub(super) trait Scope {
     fn unknown(&self, name: &Word, constants: Vec<&str>) -> Problem;
 
     /// The meaning of a form that only this scope knows, such as `a.x`, `$topic` or `sum(x)`.
-    fn special(&self, _: &Checker, _: &ast::Expr) -> Result<Option<Typed>> {
+    fn special(&self, _: &Symbols, _: &ast::Expr) -> Result<Option<Typed>> {
         Ok(None)
     }
 
@@ -71,44 +41,45 @@ pub(super) trait Scope {
     }
 }
 
-impl Checker {
-    /// An expression that must have this type.
-    pub(super) fn typed(&self, expr: &ast::Expr, scope: &dyn Scope, ty: &Type) -> Result<Expr> {
-        self.coerce(self.infer(expr, scope, Some(ty))?, ty, scope)
+/// Types the expressions of one clause.
+pub(super) struct Typer<'a> {
+    pub(super) symbols: &'a Symbols,
+    pub(super) scope: &'a dyn Scope,
+}
+
+impl<'a> Typer<'a> {
+    pub(super) fn new(symbols: &'a Symbols, scope: &'a dyn Scope) -> Self {
+        Self { symbols, scope }
     }
 
-    pub(super) fn condition(
-        &self,
-        expr: Option<&ast::Expr>,
-        scope: &dyn Scope,
-    ) -> Result<Option<Expr>> {
-        expr.map(|expr| self.typed(expr, scope, &Type::Bool)).transpose()
+    /// An expression that must have this type.
+    pub(super) fn typed(&self, expr: &ast::Expr, ty: &Type) -> Result<Expr> {
+        self.coerce(self.infer(expr, Some(ty))?, ty)
+    }
+
+    pub(super) fn condition(&self, expr: Option<&ast::Expr>) -> Result<Option<Expr>> {
+        expr.map(|expr| self.typed(expr, &Type::Bool)).transpose()
     }
 
     /// `wanted` only settles what would otherwise be open; the result may have another type.
-    pub(super) fn infer(
-        &self,
-        expr: &ast::Expr,
-        scope: &dyn Scope,
-        wanted: Option<&Type>,
-    ) -> Result<Typed> {
-        if let Some(special) = scope.special(self, expr)? {
+    pub(super) fn infer(&self, expr: &ast::Expr, wanted: Option<&Type>) -> Result<Typed> {
+        if let Some(special) = self.scope.special(self.symbols, expr)? {
             return Ok(special);
         }
         match &expr.form {
-            Form::Operator(function) => self.call(*function, expr, scope, wanted),
+            Form::Operator(function) => self.call(*function, expr, wanted),
             Form::Call { name, distinct } => {
-                self.call(self.function(name, *distinct)?, expr, scope, wanted)
+                self.call(self.function(name, *distinct)?, expr, wanted)
             }
-            Form::In | Form::Between => self.range_test(expr, scope),
-            Form::Case { has_subject } => self.case(expr, *has_subject, scope, wanted),
-            Form::Cast(ty) => self.convert(&expr.parts[0], scope, ty),
-            Form::Member(column) => self.lookup(expr, column, scope),
-            _ => self.leaf(expr, scope),
+            Form::In | Form::Between => self.range_test(expr),
+            Form::Case { has_subject } => self.case(expr, *has_subject, wanted),
+            Form::Cast(ty) => self.convert(&expr.parts[0], ty),
+            Form::Member(column) => self.lookup(expr, column),
+            _ => self.leaf(expr),
         }
     }
 
-    fn leaf(&self, expr: &ast::Expr, scope: &dyn Scope) -> Result<Typed> {
+    fn leaf(&self, expr: &ast::Expr) -> Result<Typed> {
         let span = expr.span;
         let literal = |ty, value| Ok(Typed::new(ty, ExprKind::Literal(value), span));
         match &expr.form {
@@ -118,7 +89,7 @@ impl Checker {
             Form::Literal(value @ Value::Bool(_)) => literal(Type::Bool, value.clone()),
             Form::Literal(_) => Ok(Typed::open(ExprKind::Literal(Value::Null), span)),
             Form::Duration { length, .. } => literal(Type::Duration, Value::Duration(*length)),
-            Form::Name(name) => self.named(name, scope),
+            Form::Name(name) => self.named(name),
             Form::Months(_) => Err(span
                 .error("months differ in length, so only `WINDOW TUMBLING` takes them")
                 .help("write `30 DAYS`")),
@@ -132,43 +103,23 @@ impl Checker {
         }
     }
 
-    fn named(&self, name: &Word, scope: &dyn Scope) -> Result<Typed> {
-        match (scope.name(name), self.constants.get(&name.text)) {
+    fn named(&self, name: &Word) -> Result<Typed> {
+        match (self.scope.name(name), self.symbols.constants.get(&name.text)) {
             (Ok(Some(_)), Some(_)) => Err(name
                 .span
                 .error(format!("`{name}` is both a constant and a field"))
                 .help("rename the constant, or put the field's stream or variable before it")),
-            (_, Some(constant)) => self.copy(&constant.value, name.span),
+            (_, Some(constant)) => self.symbols.copy(&constant.value, name.span),
             (found, None) => found?.ok_or_else(|| {
-                scope.unknown(name, self.constants.keys().map(|name| &**name).collect())
+                self.scope
+                    .unknown(name, self.symbols.constants.keys().map(|name| &**name).collect())
             }),
         }
     }
 
-    /// Every copy of an expression is made here and counted, so that no text can multiply itself.
-    pub(super) fn copy(&self, original: &Typed, span: Span) -> Result<Typed> {
-        const BYTES_PER_TERM: usize = 32;
-        let mut terms = self.copied_terms.get();
-        original.expr.walk(&mut |part| {
-            terms += 1 + match &part.kind {
-                ExprKind::Literal(Value::Text(text)) => text.len() / BYTES_PER_TERM,
-                ExprKind::Literal(Value::Bytes(bytes)) => bytes.len() / BYTES_PER_TERM,
-                _ => 0,
-            };
-        });
-        self.copied_terms.set(terms);
-        if terms > limits::COPIED_TERMS {
-            let limit = limits::COPIED_TERMS;
-            let message =
-                format!("written out, the rules exceed the limit of {limit} copied terms");
-            return Err(span.error(message).help("keep long lists in a TABLE"));
-        }
-        Ok(Typed { span, ..original.clone() })
-    }
-
     /// `IN` and `BETWEEN`, as comparisons under `OR` and `AND`.
-    fn range_test(&self, expr: &ast::Expr, scope: &dyn Scope) -> Result<Typed> {
-        let subject = self.infer(&expr.parts[0], scope, None)?;
+    fn range_test(&self, expr: &ast::Expr) -> Result<Typed> {
+        let subject = self.infer(&expr.parts[0], None)?;
         let mut tests = Vec::new();
         for other in &expr.parts[1..] {
             let comparison = match (&expr.form, tests.len()) {
@@ -176,76 +127,64 @@ impl Checker {
                 (_, 0) => Comparison::GreaterOrEqual,
                 _ => Comparison::LessOrEqual,
             };
-            tests.push(self.compare(&subject, comparison, other, scope)?);
+            tests.push(self.compare(&subject, comparison, other)?);
         }
         match (&expr.form, tests.len()) {
             (_, 1) => Ok(tests.remove(0)),
-            (Form::In, _) => self.apply(Function::Or, tests, expr.span, scope),
-            _ => self.apply(Function::And, tests, expr.span, scope),
+            (Form::In, _) => self.apply(Function::Or, tests, expr.span),
+            _ => self.apply(Function::And, tests, expr.span),
         }
     }
 
-    fn compare(
-        &self,
-        subject: &Typed,
-        comparison: Comparison,
-        other: &ast::Expr,
-        scope: &dyn Scope,
-    ) -> Result<Typed> {
-        let sides = vec![self.copy(subject, subject.span)?, self.infer(other, scope, None)?];
-        self.apply(Function::Compare(comparison), sides, other.span, scope)
+    fn compare(&self, subject: &Typed, comparison: Comparison, other: &ast::Expr) -> Result<Typed> {
+        let sides = vec![self.symbols.copy(subject, subject.span)?, self.infer(other, None)?];
+        self.apply(Function::Compare(comparison), sides, other.span)
     }
 
-    fn case(
-        &self,
-        expr: &ast::Expr,
-        has_subject: bool,
-        scope: &dyn Scope,
-        wanted: Option<&Type>,
-    ) -> Result<Typed> {
+    fn case(&self, expr: &ast::Expr, has_subject: bool, wanted: Option<&Type>) -> Result<Typed> {
         let (subject, arms) = expr.parts.split_at(usize::from(has_subject));
-        let subject = subject.first().map(|part| self.infer(part, scope, None)).transpose()?;
+        let subject = subject.first().map(|part| self.infer(part, None)).transpose()?;
         let (mut conditions, mut values) = (Vec::new(), Vec::new());
         for arm in arms.chunks(2) {
             if let [test, _] = arm {
                 conditions.push(match &subject {
-                    Some(subject) => self.compare(subject, Comparison::Equal, test, scope)?.expr,
-                    None => self.typed(test, scope, &Type::Bool)?,
+                    Some(subject) => self.compare(subject, Comparison::Equal, test)?.expr,
+                    None => self.typed(test, &Type::Bool)?,
                 });
             }
-            values.push(self.infer(&arm[arm.len() - 1], scope, wanted)?);
+            values.push(self.infer(&arm[arm.len() - 1], wanted)?);
         }
         let open = values.iter().all(|value| value.open);
-        let mut values = self.unify(values, scope, wanted)?;
+        let mut values = self.unify(values, wanted)?;
         let otherwise = values.remove(conditions.len());
         let ty = otherwise.ty.clone();
         let kind = ExprKind::Case(conditions.into_iter().zip(values).collect(), otherwise.into());
-        Ok(Typed { open, ..self.fold(Typed::new(ty, kind, expr.span), scope)? })
+        Ok(Typed { open, ..self.fold(Typed::new(ty, kind, expr.span))? })
     }
 
     /// The uses of a dot that all scopes share: `table[key].column`, and a field of a whole event.
-    fn lookup(&self, expr: &ast::Expr, column: &Word, scope: &dyn Scope) -> Result<Typed> {
+    fn lookup(&self, expr: &ast::Expr, column: &Word) -> Result<Typed> {
         let row = &expr.parts[0];
         let (Form::Index, Some(name)) = (&row.form, row.parts.first().and_then(ast::Expr::name))
         else {
-            return member(self.infer(row, scope, None)?.expr, column, expr.span);
+            return member(self.infer(row, None)?.expr, column, expr.span);
         };
-        if !scope.reads_tables() {
+        if !self.scope.reads_tables() {
             return Err(row.span.error("only a rule can look a row up"));
         }
-        let not_indexed = |problem: Problem| match scope.is_variable(name) {
+        let not_indexed = |problem: Problem| match self.scope.is_variable(name) {
             true => problem.help(format!(
                 "a variable has no index: write `first({name})`, `last({name})` or `list({name}.x)`"
             )),
             false => problem,
         };
-        let (table, given) = (self.table(name).map_err(not_indexed)?, &row.parts[1..]);
+        let (table, given) = (self.symbols.table(name).map_err(not_indexed)?, &row.parts[1..]);
         let columns: Vec<_> = table.key.iter().map(|column| &table.fields[*column]).collect();
         if given.len() != columns.len() {
             let key: Vec<_> = columns.iter().map(|column| &*column.name).collect();
             return Err(row.span.error(format!("the key of `{name}` is [{}]", key.join(", "))));
         }
-        let key = given.iter().zip(columns).map(|(part, key)| self.typed(part, scope, &key.ty));
+        let key = given.iter().zip(columns).map(|(part, key)| self.typed(part, &key.ty));
         let key = key.collect::<Result<_>>()?;
         let column = field_of(format_args!("`{name}`"), &table.fields, column)?;
         let kind = ExprKind::Lookup { table: table.name.clone(), key, column };

@@ -1,55 +1,59 @@
 //! `FORMAT`.
 
-use super::Checker;
+use super::constant::Constants;
+use super::symbols::Symbols;
 use crate::errors::Result;
 use crate::syntax::ast::{self, FormatClause};
 use fogcep_model::rules::{Expr, ExprKind, Format, Intake, PathStep, Raw};
 use fogcep_model::{Name, eval};
 
-impl Checker {
-    /// The format of a stream whose other clauses have been checked into `intake`.
-    pub(super) fn format(&self, stream: &ast::Stream, intake: &Intake) -> Result<Format> {
-        let format = match &stream.with.format {
-            None => Format::Json,
-            Some(FormatClause::Plain(format)) => format.clone(),
-            Some(FormatClause::Csv(separator)) => Format::Csv {
-                separator: separator.as_ref().map_or(Ok(b','), |text| self.separator(text))?,
-                columns: members_read(stream, intake),
-            },
-            Some(FormatClause::Regex(regex)) => self.regex(regex, members_read(stream, intake))?,
-        };
-        let has_arrays = matches!(format, Format::Json | Format::CloudEvents | Format::Xml);
-        if let Some(each) = stream.with.each.as_ref().filter(|_| !has_arrays) {
-            let problem = each.span.error("messages of this format hold no arrays");
-            return Err(problem.help("EACH serves json, cloudevents and xml; leave it out"));
+/// The format of a stream whose other clauses have been checked into `intake`.
+pub(super) fn message_format(
+    symbols: &Symbols,
+    stream: &ast::Stream,
+    intake: &Intake,
+) -> Result<Format> {
+    let format = match &stream.with.format {
+        None => Format::Json,
+        Some(FormatClause::Plain(format)) => format.clone(),
+        Some(FormatClause::Csv(separator)) => Format::Csv {
+            separator: separator.as_ref().map_or(Ok(b','), |text| separator_byte(symbols, text))?,
+            columns: members_read(stream, intake),
+        },
+        Some(FormatClause::Regex(regex)) => {
+            regex_format(symbols, regex, members_read(stream, intake))?
         }
-        Ok(format)
+    };
+    let has_arrays = matches!(format, Format::Json | Format::CloudEvents | Format::Xml);
+    if let Some(each) = stream.with.each.as_ref().filter(|_| !has_arrays) {
+        let problem = each.span.error("messages of this format hold no arrays");
+        return Err(problem.help("EACH serves json, cloudevents and xml; leave it out"));
     }
+    Ok(format)
+}
 
-    fn separator(&self, separator: &ast::Expr) -> Result<u8> {
-        match self.text(separator)?.text.as_bytes() {
-            b"\\t" | b"\t" => Ok(b'\t'),
-            &[mark] if mark.is_ascii_punctuation() && mark != b'"' => Ok(mark),
-            _ => {
-                let problem = separator.span.error("a separator is one punctuation mark, or a tab");
-                Err(problem.help(r"for example ';', '|' or '\t'"))
-            }
+fn separator_byte(symbols: &Symbols, separator: &ast::Expr) -> Result<u8> {
+    match Constants(symbols).text(separator)?.text.as_bytes() {
+        b"\\t" | b"\t" => Ok(b'\t'),
+        &[mark] if mark.is_ascii_punctuation() && mark != b'"' => Ok(mark),
+        _ => {
+            let problem = separator.span.error("a separator is one punctuation mark, or a tab");
+            Err(problem.help(r"for example ';', '|' or '\t'"))
         }
     }
+}
 
-    fn regex(&self, source: &ast::Expr, members: Vec<Name>) -> Result<Format> {
-        let source = self.text(source)?;
-        let regex = eval::compile_regex(&source.text).map_err(|cause| source.span.error(cause))?;
-        let groups: Vec<_> = regex.capture_names().flatten().collect();
-        let is_group = |name: &str| {
-            groups.iter().any(|group| group.to_lowercase() == name.trim().to_lowercase())
-        };
-        let Some(missing) = members.iter().find(|name| !is_group(name)) else {
-            return Ok(Format::Regex(source.text));
-        };
-        let problem = source.span.error(format!("the regex has no group `{missing}`"));
-        Err(problem.help(format!("name one, as in `(?P<{missing}>…)`")).suggest(missing, groups))
-    }
+fn regex_format(symbols: &Symbols, source: &ast::Expr, members: Vec<Name>) -> Result<Format> {
+    let source = Constants(symbols).text(source)?;
+    let regex = eval::compile_regex(&source.text).map_err(|cause| source.span.error(cause))?;
+    let groups: Vec<_> = regex.capture_names().flatten().collect();
+    let is_group =
+        |name: &str| groups.iter().any(|group| group.to_lowercase() == name.trim().to_lowercase());
+    let Some(missing) = members.iter().find(|name| !is_group(name)) else {
+        return Ok(Format::Regex(source.text));
+    };
+    let problem = source.span.error(format!("the regex has no group `{missing}`"));
+    Err(problem.help(format!("name one, as in `(?P<{missing}>…)`")).suggest(missing, groups))
 }
 
 /// The members of a message that the stream reads: its fields' as declared, then its clauses'.

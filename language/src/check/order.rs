@@ -1,9 +1,17 @@
-//! Puts statements after those that they need.
+//! The order of checking: in rounds, and each statement after those that it needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::errors::{Problem, Result};
+use crate::limits;
 use crate::syntax::ast::Word;
+
+/// Runs checks until they are done, or have found as many mistakes as are reported.
+pub(super) fn round(checks: impl IntoIterator<Item = Result<()>>) -> Result<(), Vec<Problem>> {
+    let problems = checks.into_iter().filter_map(Result::err);
+    let problems: Vec<_> = problems.take(limits::ERRORS).collect();
+    if problems.is_empty() { Ok(()) } else { Err(problems) }
+}
 
 /// Orders statements, each given as its name and the names that it uses, by need and then by name.
 /// A used name that is not among them is no concern here.

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use super::aggregate::{self, sole_argument};
 use super::columns::Columns;
-use super::expr::{Scope, Typed};
-use super::{Checker, distinct, field_of, names, position};
+use super::columns::selected_value;
+use super::expr::{Scope, Typer};
+use super::names::{distinct, field_of, names, position};
+use super::symbols::Symbols;
+use super::typed::Typed;
 use crate::errors::{Problem, Result};
 use crate::limits;
 use crate::syntax::ast::{self, Form, Word};
@@ -34,7 +37,7 @@ impl Side {
 
 /// Where an expression stands, which decides what it may use besides fields.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Clause {
     /// `ON`, and the keys.
     Plain,
     /// `WHERE`, and the argument of an aggregate: `prev`.
@@ -50,7 +53,7 @@ pub(super) enum Place {
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
     pub(super) sides: &'a [Side],
-    pub(super) place: Place,
+    pub(super) clause: Clause,
     /// The fields to be read from the partition's key, which is known even where no event is.
     pub(super) keys: &'a [Expr],
     /// In `HAVING`, the selected columns.
@@ -58,8 +61,8 @@ pub(super) struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub(super) fn new(sides: &'a [Side], place: Place) -> Self {
-        Self { sides, place, keys: &[], selected: None }
+    pub(super) fn new(sides: &'a [Side], clause: Clause) -> Self {
+        Self { sides, clause, keys: &[], selected: None }
     }
 
     fn keyed(&self, field: Expr) -> Expr {
@@ -94,17 +97,17 @@ impl<'a> Row<'a> {
     }
 
     fn built_in(&self, name: &Word) -> Result<Option<Expr>> {
-        let (ty, kind) = match (self.place, &*name.text.to_lowercase()) {
-            (Place::Result { windowed: true }, "window_start") => {
+        let (ty, kind) = match (self.clause, &*name.text.to_lowercase()) {
+            (Clause::Result { windowed: true }, "window_start") => {
                 (Type::Time, ExprKind::WindowStart)
             }
-            (Place::Result { windowed: true }, "window_end") => (Type::Time, ExprKind::WindowEnd),
+            (Clause::Result { windowed: true }, "window_end") => (Type::Time, ExprKind::WindowEnd),
             (_, "window_start" | "window_end") => {
                 let message = format!("`{name}` stands in SELECT or HAVING, and needs a WINDOW");
                 return Err(name.span.error(message));
             }
-            (Place::AlarmResult, "alarm") => (Type::Text, ExprKind::AlarmChange),
-            (Place::AlarmResult, "since") => (Type::Time, ExprKind::AlarmSince),
+            (Clause::AlarmResult, "alarm") => (Type::Text, ExprKind::AlarmChange),
+            (Clause::AlarmResult, "since") => (Type::Time, ExprKind::AlarmSince),
             _ => return Ok(None),
         };
         Ok(Some(Expr { ty, kind }))
@@ -123,19 +126,19 @@ impl<'a> Row<'a> {
         Ok(found)
     }
 
-    fn history(&self, checker: &Checker, call: &ast::Expr, name: &Word) -> Result<Option<Typed>> {
-        let in_alarm = matches!(self.place, Place::Trigger | Place::AlarmResult);
+    fn history(&self, symbols: &Symbols, call: &ast::Expr, name: &Word) -> Result<Option<Typed>> {
+        let in_alarm = matches!(self.clause, Clause::Trigger | Clause::AlarmResult);
         let wrap = match aggregate::named(name) {
-            None if name.is("prev") && self.place != Place::Plain => ExprKind::Previous,
+            None if name.is("prev") && self.clause != Clause::Plain => ExprKind::Previous,
             Some(_) if name.is("last") && in_alarm => ExprKind::Newest,
-            Some(function) if matches!(self.place, Place::Result { .. }) => {
-                let scope = Row::new(self.sides, Place::Event);
-                return checker.aggregate(call, name, function, &scope).map(Some);
+            Some(function) if matches!(self.clause, Clause::Result { .. }) => {
+                let scope = Row::new(self.sides, Clause::Event);
+                return Typer::new(symbols, &scope).aggregate(call, name, function).map(Some);
             }
             _ => return Ok(None),
         };
-        let scope = Row::new(self.sides, if in_alarm { Place::Trigger } else { Place::Event });
-        let argument = checker.infer(sole_argument(call, name)?, &scope, None)?.expr;
+        let scope = Row::new(self.sides, if in_alarm { Clause::Trigger } else { Clause::Event });
+        let argument = Typer::new(symbols, &scope).infer(sole_argument(call, name)?, None)?.expr;
         Ok(Some(Typed::new(argument.ty.clone(), wrap(Box::new(argument)), call.span)))
     }
 }
@@ -161,96 +164,91 @@ impl Scope for Row<'_> {
         problem.suggest(&name.text, selected.chain(fields).chain(["ts"]).chain(constants))
     }
 
-    fn special(&self, checker: &Checker, expr: &ast::Expr) -> Result<Option<Typed>> {
+    fn special(&self, symbols: &Symbols, expr: &ast::Expr) -> Result<Option<Typed>> {
         match (&expr.form, expr.parts.first().and_then(ast::Expr::name)) {
-            (Form::Name(name), _) => checker.selected(self.selected, name),
+            (Form::Name(name), _) => selected_value(symbols, self.selected, name),
             (Form::Member(name), Some(owner)) => {
                 Ok(self.qualified(owner, name)?.map(|field| Typed::of(field, expr.span)))
             }
-            (Form::Call { name, .. }, _) => self.history(checker, expr, name),
+            (Form::Call { name, .. }, _) => self.history(symbols, expr, name),
             _ => Ok(None),
         }
     }
 }
 
-impl Checker {
-    /// The value of the result's column of that name, for `HAVING`.
-    pub(super) fn selected(&self, columns: Option<&Columns>, name: &Word) -> Result<Option<Typed>> {
-        let value = columns.and_then(|columns| columns.value(&name.text));
-        value.map(|value| self.copy(&Typed::of(value.clone(), name.span), name.span)).transpose()
+/// One stream or a `UNION`, which is the first side of a row.
+pub(super) fn union(symbols: &Symbols, sources: &[ast::Source]) -> Result<(Input, Side)> {
+    distinct(sources.iter().map(|source| &source.stream), "stream in this UNION")?;
+    if let Some(source) = sources.get(limits::SOURCES) {
+        let message = format!("a UNION is limited to {} streams", limits::SOURCES);
+        return Err(source.stream.span.error(message));
     }
-
-    /// One stream or a `UNION`, which is the first side of a row.
-    pub(super) fn input(&self, sources: &[ast::Source]) -> Result<(Input, Side)> {
-        distinct(sources.iter().map(|source| &source.stream), "stream in this UNION")?;
-        if let Some(source) = sources.get(limits::SOURCES) {
-            let message = format!("a UNION is limited to {} streams", limits::SOURCES);
-            return Err(source.stream.span.error(message));
-        }
-        let mut fields: Vec<Field> = Vec::new();
-        for ast::Source { stream, .. } in sources {
-            for field in self.stream_fields(stream)?.iter() {
-                match position(&fields, &field.name).map(|earlier| &fields[earlier].ty) {
-                    None => fields.push(field.clone()),
-                    Some(ty) if *ty == field.ty => {}
-                    Some(other) => {
-                        let Field { name, ty } = field;
-                        let message = format!("`{name}` is {ty} in `{stream}`, but {other} before");
-                        let help = "the streams of a UNION must agree on each field's type";
-                        return Err(stream.span.error(message).help(help));
-                    }
+    let mut fields: Vec<Field> = Vec::new();
+    for ast::Source { stream, .. } in sources {
+        for field in symbols.stream_fields(stream)?.iter() {
+            match position(&fields, &field.name).map(|earlier| &fields[earlier].ty) {
+                None => fields.push(field.clone()),
+                Some(ty) if *ty == field.ty => {}
+                Some(other) => {
+                    let Field { name, ty } = field;
+                    let message = format!("`{name}` is {ty} in `{stream}`, but {other} before");
+                    let help = "the streams of a UNION must agree on each field's type";
+                    return Err(stream.span.error(message).help(help));
                 }
             }
         }
-        let branch = |source: &ast::Source| {
-            let own = &self.fields[&source.stream.text];
-            let columns = fields.iter().map(|field| position(own, &field.name)).collect();
-            Branch { stream: source.stream.text.clone(), columns }
-        };
-        let mut branches: Vec<_> = sources.iter().map(branch).collect();
-        branches.sort_by(|a, b| a.stream.cmp(&b.stream));
-
-        // In a UNION, `a.x` would seem to mean the x of one stream, so only an alias names it.
-        let mut names: Vec<_> =
-            sources.iter().filter_map(|s| Some(s.alias.clone()?.text)).collect();
-        if names.len() > 1 {
-            let problem = sources[1].stream.span.error("a UNION takes one alias, for all of it");
-            return Err(problem.help("its streams are merged by field name"));
-        }
-        if names.is_empty() {
-            let streams: Vec<_> = sources.iter().map(|source| &*source.stream.text).collect();
-            names.push(streams.join(" UNION ").into());
-        }
-        let fields: Arc<[Field]> = fields.into();
-        Ok((Input { fields: fields.clone(), branches }, Side { names, fields, timed: true }))
     }
+    let branch = |source: &ast::Source| {
+        let own = &symbols.fields[&source.stream.text];
+        let columns = fields.iter().map(|field| position(own, &field.name)).collect();
+        Branch { stream: source.stream.text.clone(), columns }
+    };
+    let mut branches: Vec<_> = sources.iter().map(branch).collect();
+    branches.sort_by(|a, b| a.stream.cmp(&b.stream));
 
-    /// A plain field of the row, and its name.
-    pub(super) fn plain_field(&self, expr: &ast::Expr, sides: &[Side]) -> Result<(Name, Expr)> {
-        let field = self.infer(expr, &Row::new(sides, Place::Plain), None)?.expr;
-        match (&expr.form, &field.kind) {
-            (
-                Form::Name(name) | Form::Member(name),
-                ExprKind::Field { column: Column::Field(_), .. },
-            ) => Ok((name.text.clone(), field)),
-            _ => Err(expr
-                .span
-                .error("a key is a declared field")
-                .help("compute it in the stream, or in a rule that this one reads")),
-        }
+    // In a UNION, `a.x` would seem to mean the x of one stream, so only an alias names it.
+    let mut names: Vec<_> = sources.iter().filter_map(|s| Some(s.alias.clone()?.text)).collect();
+    if names.len() > 1 {
+        let problem = sources[1].stream.span.error("a UNION takes one alias, for all of it");
+        return Err(problem.help("its streams are merged by field name"));
     }
+    if names.is_empty() {
+        let streams: Vec<_> = sources.iter().map(|source| &*source.stream.text).collect();
+        names.push(streams.join(" UNION ").into());
+    }
+    let fields: Arc<[Field]> = fields.into();
+    Ok((Input { fields: fields.clone(), branches }, Side { names, fields, timed: true }))
+}
 
-    /// `PARTITION BY` or `GROUP BY`, which also gives the result its first columns.
-    pub(super) fn keys(
-        &self,
-        keys: &[ast::Expr],
-        sides: &[Side],
-        columns: &mut Columns,
-    ) -> Result<Vec<Expr>> {
-        let key = |key: &ast::Expr| {
-            let (name, field) = self.plain_field(key, sides)?;
-            columns.add_key(name, field.ty.clone(), key.span).map(|()| field)
-        };
-        keys.iter().map(key).collect()
+/// A plain field of the row, and its name.
+pub(super) fn plain_field(
+    symbols: &Symbols,
+    expr: &ast::Expr,
+    sides: &[Side],
+) -> Result<(Name, Expr)> {
+    let field = Typer::new(symbols, &Row::new(sides, Clause::Plain)).infer(expr, None)?.expr;
+    match (&expr.form, &field.kind) {
+        (
+            Form::Name(name) | Form::Member(name),
+            ExprKind::Field { column: Column::Field(_), .. },
+        ) => Ok((name.text.clone(), field)),
+        _ => Err(expr
+            .span
+            .error("a key is a declared field")
+            .help("compute it in the stream, or in a rule that this one reads")),
     }
+}
+
+/// `PARTITION BY` or `GROUP BY`, which also gives the result its first columns.
+pub(super) fn partition_keys(
+    symbols: &Symbols,
+    keys: &[ast::Expr],
+    sides: &[Side],
+    columns: &mut Columns,
+) -> Result<Vec<Expr>> {
+    let key = |key: &ast::Expr| {
+        let (name, field) = plain_field(symbols, key, sides)?;
+        columns.add_key(name, field.ty.clone(), key.span).map(|()| field)
+    };
+    keys.iter().map(key).collect()
 }

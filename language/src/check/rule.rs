@@ -1,7 +1,15 @@
 //! `RULE`: which clauses go together, and what comes of them.
 
+use super::alarm::check_alarm;
+use super::clauses::{check_on_change, check_send};
 use super::columns::Columns;
-use super::{Checker, distinct};
+use super::constant::Constants;
+use super::fleet::{check_delay, check_estimates, check_scope, waits};
+use super::names::distinct;
+use super::pattern::check_pattern;
+use super::query::check_query;
+use super::symbols::Symbols;
+use super::table::check_writer;
 use crate::errors::Result;
 use crate::syntax::ast;
 use fogcep_model::rules::{Body, FillWith, Rule, Version};
@@ -16,24 +24,24 @@ const COMMON: [&str; 11] = [
 struct Kind {
     head: &'static str,
     clauses: &'static [&'static str],
-    check: fn(&Checker, &ast::Rule, &mut Columns) -> Result<Body>,
+    check: fn(&Symbols, &ast::Rule, &mut Columns) -> Result<Body>,
 }
 
 const KINDS: [Kind; 3] = [
     Kind {
         head: "PATTERN",
         clauses: &["WITHIN", "MATCH", "KEEP", "AFTER MATCH SKIP", "HAVING", "RETURN", "SUPPRESS"],
-        check: Checker::pattern,
+        check: check_pattern,
     },
     Kind {
         head: "SELECT",
         clauses: &["FROM", "JOIN", "LEFT", "WINDOW", "FILL", "GROUP BY", "HAVING", "SUPPRESS"],
-        check: Checker::query,
+        check: check_query,
     },
     Kind {
         head: "ALARM ON",
         clauses: &["RAISE WHEN", "CLEAR WHEN", "REMIND EVERY", "EXPECT", "RETURN"],
-        check: Checker::alarm,
+        check: check_alarm,
     },
 ];
 
@@ -67,41 +75,44 @@ pub(super) fn may_lie_on_cycle(rule: &ast::Rule) -> Result<()> {
     }
 }
 
-impl Checker {
-    pub(super) fn declare_rule(&mut self, rule: &ast::Rule) -> Result<Rule> {
-        let (name, with) = (rule.name.text.clone(), &rule.with);
-        let mut columns = Columns::default();
-        let body = (kind(rule)?.check)(self, rule, &mut columns)?;
-        self.scope(rule, &mut columns)?;
-        let (patience, give_up) = self.waits(rule)?;
+pub(super) fn declare_rule(symbols: &mut Symbols, rule: &ast::Rule) -> Result<Rule> {
+    let (name, with) = (rule.name.text.clone(), &rule.with);
+    let mut columns = Columns::default();
+    let body = (kind(rule)?.check)(symbols, rule, &mut columns)?;
+    check_scope(symbols, rule, &mut columns)?;
+    let (patience, give_up) = waits(symbols, rule)?;
 
-        distinct(with.writes.iter().map(|write| &write.1), "written table")?;
-        let writers = with.writes.iter().map(|write| self.writer(&name, write, &mut columns));
-        let writers: Vec<_> = writers.collect::<Result<_>>()?;
-        let on_change = with.on_change.as_ref().map(|clause| self.on_change(clause, &columns));
-        let sends = with.sends.iter().map(|send| self.send(send, &columns));
-        let checked = Rule {
-            name: name.clone(),
-            version: Version::default(),
-            body,
-            on_change: on_change.transpose()?,
-            suppress: with.suppress.as_ref().map(|pause| self.duration(pause)).transpose()?,
-            sends: sends.collect::<Result<_>>()?,
-            at: with.at.as_ref().map(|(at, _)| at.clone()),
-            patience,
-            give_up,
-            delay: with.delay.as_ref().map(|delay| self.delay(delay)).transpose()?,
-            estimates: self.estimates(rule)?,
-            reads_written_table: false,
-            fields: columns.fields.into(),
-            values: columns.values,
-        };
+    distinct(with.writes.iter().map(|write| &write.1), "written table")?;
+    let writers = with.writes.iter().map(|write| check_writer(symbols, &name, write, &mut columns));
+    let writers: Vec<_> = writers.collect::<Result<_>>()?;
+    let on_change =
+        with.on_change.as_ref().map(|clause| check_on_change(symbols, clause, &columns));
+    let sends = with.sends.iter().map(|send| check_send(symbols, send, &columns));
+    let checked = Rule {
+        name: name.clone(),
+        version: Version::default(),
+        body,
+        on_change: on_change.transpose()?,
+        suppress: with
+            .suppress
+            .as_ref()
+            .map(|pause| Constants(symbols).duration(pause))
+            .transpose()?,
+        sends: sends.collect::<Result<_>>()?,
+        at: with.at.as_ref().map(|(at, _)| at.clone()),
+        patience,
+        give_up,
+        delay: with.delay.as_ref().map(|delay| check_delay(symbols, delay)).transpose()?,
+        estimates: check_estimates(symbols, rule)?,
+        reads_written_table: false,
+        fields: columns.fields.into(),
+        values: columns.values,
+    };
 
-        for ((_, table), writer) in with.writes.iter().zip(writers) {
-            self.tables.entry(table.text.clone()).and_modify(|table| table.writers.push(writer));
-        }
-        self.scopes.insert(name.clone(), checked.at.clone());
-        self.fields.insert(name, checked.fields.clone());
-        Ok(checked)
+    for ((_, table), writer) in with.writes.iter().zip(writers) {
+        symbols.tables.entry(table.text.clone()).and_modify(|table| table.writers.push(writer));
     }
+    symbols.scopes.insert(name.clone(), checked.at.clone());
+    symbols.fields.insert(name, checked.fields.clone());
+    Ok(checked)
 }

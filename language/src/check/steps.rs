@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use super::aggregate::{self, sole_argument};
 use super::columns::Columns;
-use super::expr::{Scope, Typed};
-use super::{Checker, field_of, names, position};
+use super::columns::selected_value;
+use super::expr::{Scope, Typer};
+use super::names::{field_of, names, position};
+use super::symbols::Symbols;
+use super::typed::Typed;
 use crate::errors::{Problem, Result, Span};
 use crate::syntax::ast::{self, Form, Word};
 use fogcep_model::rules::{Aggregate, Column, Expr, ExprKind, Pick, Variable};
@@ -13,7 +16,7 @@ use fogcep_model::{Field, Type};
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Clause {
     /// `WHERE`.
     Condition,
     /// The `UNTIL` of that variable, whose fields need not be led by its name.
@@ -28,7 +31,7 @@ pub(super) struct Steps<'a> {
     /// For each variable, the fields of its stream.
     pub(super) fields: &'a [Arc<[Field]>],
     pub(super) keys: &'a [Field],
-    pub(super) place: Place,
+    pub(super) clause: Clause,
     pub(super) in_aggregate: bool,
     /// In `HAVING`, the returned columns.
     pub(super) selected: Option<&'a Columns>,
@@ -44,7 +47,7 @@ impl Steps<'_> {
             let known = self.variables.iter().map(|variable| &*variable.name);
             name.span.error(format!("no variable `{name}`")).suggest(&name.text, known)
         })?;
-        if self.place == Place::Result && self.variables[source].negated {
+        if self.clause == Clause::Result && self.variables[source].negated {
             let problem = name.span.error(format!("`{name}` stands after NOT, so it has no event"));
             return Err(problem.help("only WHERE can name it"));
         }
@@ -71,7 +74,7 @@ impl Steps<'_> {
             Err(problem) => return Err(problem),
         };
         let one_by_one = matches!(pick, Pick::Current | Pick::Previous);
-        if *repeated && one_by_one && self.place == Place::Result && !self.in_aggregate {
+        if *repeated && one_by_one && self.clause == Clause::Result && !self.in_aggregate {
             let help =
                 format!("write `first({t}).{name}`, `last({t}).{name}` or `list({t}.{name})`");
             return Err(span.error(format!("`{t}` is repeated, so it has many events")).help(help));
@@ -109,7 +112,7 @@ impl Steps<'_> {
         }
     }
 
-    fn aggregate(&self, checker: &Checker, call: &ast::Expr, name: &Word) -> Result<Option<Typed>> {
+    fn aggregate(&self, symbols: &Symbols, call: &ast::Expr, name: &Word) -> Result<Option<Typed>> {
         let Some(function) = aggregate::named(name).filter(|_| !self.in_aggregate) else {
             return Ok(None);
         };
@@ -128,7 +131,7 @@ impl Steps<'_> {
             return Ok(Some(Typed::new(Type::Int, kind, call.span)));
         }
         let inner = Steps { in_aggregate: true, selected: None, ..*self };
-        let mut typed = checker.aggregate(call, name, function, &inner)?;
+        let mut typed = Typer::new(symbols, &inner).aggregate(call, name, function)?;
         if let ExprKind::Aggregate { source, argument, .. } = &mut typed.expr.kind {
             *source = self.aggregated(argument.as_deref()).ok_or_else(|| {
                 let problem = call.span.error("an aggregate runs over the events of one variable");
@@ -166,14 +169,14 @@ impl Scope for Steps<'_> {
         let has = |source: &usize| {
             &*name.text == "ts" || position(&self.fields[*source], &name.text).is_some()
         };
-        let own = match self.place {
-            Place::Until(source) => Some(source),
+        let own = match self.clause {
+            Clause::Until(source) => Some(source),
             _ => (self.variables.len() == 1).then_some(0),
         };
         if let Some(source) = own.filter(has) {
             return self.field(source, Pick::Current, name, name.span).map(Some);
         }
-        if self.find(&name.text).is_some() && self.place == Place::Result && !self.in_aggregate {
+        if self.find(&name.text).is_some() && self.clause == Clause::Result && !self.in_aggregate {
             return Ok(Some(Typed::of(self.event(self.variable(name)?), name.span)));
         }
         match ((0..self.variables.len()).find(has), self.find(&name.text)) {
@@ -206,12 +209,12 @@ impl Scope for Steps<'_> {
         name.span.error(format!("no field or constant `{name}`")).suggest(&name.text, known)
     }
 
-    fn special(&self, checker: &Checker, expr: &ast::Expr) -> Result<Option<Typed>> {
+    fn special(&self, symbols: &Symbols, expr: &ast::Expr) -> Result<Option<Typed>> {
         match &expr.form {
-            Form::Name(name) => checker.selected(self.selected, name),
+            Form::Name(name) => selected_value(symbols, self.selected, name),
             Form::Member(name) => self.member(&expr.parts[0], name, expr.span),
             Form::Call { name, .. } if name.is("prev") => self.previous(expr, name).map(Some),
-            Form::Call { name, .. } => self.aggregate(checker, expr, name),
+            Form::Call { name, .. } => self.aggregate(symbols, expr, name),
             _ => Ok(None),
         }
     }

@@ -2,8 +2,14 @@
 
 use std::sync::Arc;
 
-use super::expr::{Scope, Typed};
-use super::{Checker, cron, distinct, field_of, position};
+use super::constant::Constants;
+use super::cron;
+use super::expr::{Scope, Typer};
+use super::format::message_format;
+use super::names::distinct;
+use super::names::{field_of, position};
+use super::symbols::Symbols;
+use super::typed::Typed;
 use crate::errors::{Problem, Result};
 use crate::syntax::ast::{self, Form, Word};
 use fogcep_model::rules::{
@@ -30,14 +36,14 @@ impl Scope for Message<'_> {
         name.span.error(format!("no field `{name}`"))
     }
 
-    fn special(&self, checker: &Checker, expr: &ast::Expr) -> Result<Option<Typed>> {
+    fn special(&self, symbols: &Symbols, expr: &ast::Expr) -> Result<Option<Typed>> {
         let raw = match &expr.form {
-            Form::Name(name) if checker.constants.contains_key(&name.text) => return Ok(None),
+            Form::Name(name) if symbols.constants.contains_key(&name.text) => return Ok(None),
             Form::Name(name) => match self.name(name)? {
-                Some(field) => return checker.copy(&field, name.span).map(Some),
-                None => checker.raw(expr)?,
+                Some(field) => return symbols.copy(&field, name.span).map(Some),
+                None => raw_piece(symbols, expr)?,
             },
-            Form::Meta(_) | Form::Member(_) | Form::Index => checker.raw(expr)?,
+            Form::Meta(_) | Form::Member(_) | Form::Index => raw_piece(symbols, expr)?,
             _ => return Ok(None),
         };
         Ok(Some(match raw {
@@ -55,168 +61,164 @@ fn member(name: &Name, ty: &Type) -> Expr {
     Expr { ty: ty.clone(), kind: ExprKind::Raw(Raw::Path(vec![PathStep::Member(name.clone())])) }
 }
 
-impl Checker {
-    pub(super) fn declare_stream(&mut self, stream: &ast::Stream) -> Result<()> {
-        distinct(stream.fields.iter().map(|field| &field.name), "field")?;
-        if let Some(field) = stream.fields.iter().find(|field| field.key) {
-            let problem = field.name.span.error("only a table has a KEY");
-            return Err(problem.help("rules choose their keys with PARTITION BY"));
+pub(super) fn declare_stream(symbols: &mut Symbols, stream: &ast::Stream) -> Result<()> {
+    distinct(stream.fields.iter().map(|field| &field.name), "field")?;
+    if let Some(field) = stream.fields.iter().find(|field| field.key) {
+        let problem = field.name.span.error("only a table has a KEY");
+        return Err(problem.help("rules choose their keys with PARTITION BY"));
+    }
+    let declared: Vec<_> = stream.fields.iter().filter(|f| &*f.name.text != "ts").collect();
+    let field = |f: &&ast::Field| Field { name: f.name.text.clone(), ty: f.ty.clone() };
+    let fields: Arc<[Field]> = declared.iter().map(field).collect();
+    let zone = stream.with.zone.as_ref().map(|zone| Constants(symbols).zone(zone)).transpose()?;
+    let source = match &stream.with.schedule {
+        Some(cron) => schedule(symbols, stream, cron, zone)?,
+        None => Source::Intake(Box::new(check_intake(symbols, stream, &declared, &fields, zone)?)),
+    };
+    let name = stream.name.text.clone();
+    symbols.fields.insert(name.clone(), fields.clone());
+    symbols.streams.insert(name.clone(), Arc::new(Stream { name, fields, source }));
+    Ok(())
+}
+
+fn schedule(
+    symbols: &Symbols,
+    stream: &ast::Stream,
+    cron: &ast::Expr,
+    zone: Option<Name>,
+) -> Result<Source> {
+    let clause = stream.clauses.iter().find(|clause| !["SCHEDULE", "ZONE"].contains(&clause.0));
+    if let Some(span) = stream.fields.first().map(|f| f.name.span).or(clause.map(|c| c.1)) {
+        let help = "write `STREAM name SCHEDULE '0 7 * * *' [ZONE 'Europe/Berlin'];`";
+        return Err(span.error("a schedule has no fields and no input").help(help));
+    }
+    Ok(Source::Schedule { cron: cron::parse(&Constants(symbols).text(cron)?)?, zone })
+}
+
+fn check_intake(
+    symbols: &Symbols,
+    stream: &ast::Stream,
+    declared: &[&ast::Field],
+    fields: &[Field],
+    zone: Option<Name>,
+) -> Result<Intake> {
+    let with = &stream.with;
+    let local = zone.as_deref().and_then(|name| Zone::named(name).ok());
+    let scope = |declared| Message { declared, zone: local.as_ref().unwrap_or(Zone::utc()) };
+    let value = |field: &&ast::Field| match &field.from {
+        Some(from) => Typer::new(symbols, &scope(Vec::new())).assigned(from, &field.ty),
+        None => Ok(member(&field.name.text, &field.ty)),
+    };
+    let values: Vec<Expr> = declared.iter().map(value).collect::<Result<_>>()?;
+
+    let computed = declared.iter().zip(&values).filter(|(field, _)| field.from.is_some());
+    let computed = computed.map(|(field, value)| (field.name.text.clone(), value.clone()));
+    let time = time_from(symbols, stream, &scope(computed.collect()))?;
+
+    let own_field = |(number, field): (usize, &Field)| {
+        let column = Column::Field(number);
+        let kind = ExprKind::Field { source: 0, pick: Pick::Current, column };
+        (field.name.clone(), Expr { ty: field.ty.clone(), kind })
+    };
+    let own_fields = scope(fields.iter().enumerate().map(own_field).collect());
+    let filter = Typer::new(symbols, &own_fields).condition(with.filter.as_ref())?;
+
+    let late = with.late.as_ref().map(|late| Constants(symbols).duration(late)).transpose()?;
+    let topic = |filter| topic_filter(Constants(symbols).text(filter)?);
+    let intake = Intake {
+        values,
+        late: Duration::ZERO,
+        time,
+        topics: with.topics.iter().map(topic).collect::<Result<_>>()?,
+        retained: with.retained,
+        format: Format::Json,
+        each: with.each.as_ref().map(|each| each_path(symbols, each)).transpose()?,
+        filter,
+        distinct: with.distinct,
+        sensor: with.sensor.as_ref().map(|s| sensor(&stream.name, fields, s)).transpose()?,
+        zone,
+    };
+    let format = message_format(symbols, stream, &intake)?;
+    let has_time = intake.time.is_some() || format.has_time();
+    let late = late.unwrap_or(if has_time { LATE } else { Duration::ZERO });
+    Ok(Intake { format, late, ..intake })
+}
+
+/// `TIME FROM`; or a declared `ts TIME`, which says the same.
+fn time_from(symbols: &Symbols, stream: &ast::Stream, scope: &Message) -> Result<Option<TimeFrom>> {
+    let clause = stream.with.time.as_ref();
+    let declared = stream.fields.iter().find(|field| &*field.name.text == "ts");
+    let restates = |time: &ast::TimeFrom| time.value.name().is_some_and(|n| &*n.text == "ts");
+    if let Some(field) = declared.filter(|f| f.ty != Type::Time || !clause.is_none_or(restates)) {
+        let problem = field.name.span.error("`ts` is the time of every event");
+        let help = format!("leave it out, or give it another name: `stamp {} FROM ts`", field.ty);
+        return Err(problem.help(help));
+    }
+    let layout = clause.and_then(|time| time.layout.as_ref());
+    let layout = layout.map(|layout| time_layout(Constants(symbols).text(layout)?)).transpose()?;
+    let ty = if layout.is_some() { Type::Text } else { Type::Time };
+    let from = declared.and_then(|field| field.from.as_ref());
+    let value = match (from.or(clause.map(|time| &time.value)), declared) {
+        (Some(from), _) => Typer::new(symbols, scope).assigned(from, &ty)?,
+        (None, Some(field)) => member(&field.name.text, &ty),
+        (None, None) => return Ok(None),
+    };
+    Ok(Some(TimeFrom { value, layout, or_arrival: clause.is_some_and(|t| t.or_arrival) }))
+}
+
+fn each_path(symbols: &Symbols, path: &ast::Expr) -> Result<Vec<PathStep>> {
+    match raw_piece(symbols, path)? {
+        Raw::Path(steps) => Ok(steps),
+        _ => Err(path.span.error("EACH takes the path of an array, such as `data.readings`")),
+    }
+}
+
+fn raw_piece(symbols: &Symbols, expr: &ast::Expr) -> Result<Raw> {
+    let (mut root, mut steps) = (expr, Vec::new());
+    while let Some(inner) = root.parts.first() {
+        steps.push(match (&root.form, &root.parts[1..]) {
+            (Form::Member(name), _) => PathStep::Member(name.text.clone()),
+            (Form::Index, [index]) => path_index(symbols, index)?,
+            _ => break,
+        });
+        root = inner;
+    }
+    steps.reverse();
+    let meta = match &root.form {
+        Form::Name(first) => {
+            steps.insert(0, PathStep::Member(first.text.clone()));
+            return Ok(Raw::Path(steps));
         }
-        let declared: Vec<_> = stream.fields.iter().filter(|f| &*f.name.text != "ts").collect();
-        let field = |f: &&ast::Field| Field { name: f.name.text.clone(), ty: f.ty.clone() };
-        let fields: Arc<[Field]> = declared.iter().map(field).collect();
-        let zone = stream.with.zone.as_ref().map(|zone| self.zone(zone)).transpose()?;
-        let source = match &stream.with.schedule {
-            Some(cron) => self.schedule(stream, cron, zone)?,
-            None => Source::Intake(Box::new(self.intake(stream, &declared, &fields, zone)?)),
-        };
-        let name = stream.name.text.clone();
-        self.fields.insert(name.clone(), fields.clone());
-        self.streams.insert(name.clone(), Arc::new(Stream { name, fields, source }));
-        Ok(())
-    }
-
-    fn schedule(
-        &self,
-        stream: &ast::Stream,
-        cron: &ast::Expr,
-        zone: Option<Name>,
-    ) -> Result<Source> {
-        let clause = stream.clauses.iter().find(|clause| !["SCHEDULE", "ZONE"].contains(&clause.0));
-        if let Some(span) = stream.fields.first().map(|f| f.name.span).or(clause.map(|c| c.1)) {
-            let help = "write `STREAM name SCHEDULE '0 7 * * *' [ZONE 'Europe/Berlin'];`";
-            return Err(span.error("a schedule has no fields and no input").help(help));
+        Form::Meta(meta) => meta.text.to_lowercase(),
+        _ => return Err(root.span.error("a path starts with a name, as in `rx[0].rssi`")),
+    };
+    Ok(match (&*meta, &steps[..]) {
+        ("payload", []) => Raw::Payload,
+        ("payload", [PathStep::Member(_), ..]) => Raw::Path(steps),
+        ("topic", []) => Raw::Topic,
+        ("topic", [PathStep::Index(level)]) => Raw::TopicLevel(*level),
+        ("file", []) => Raw::File,
+        ("node", [PathStep::Member(label)]) if &**label == "name" => Raw::NodeName,
+        ("node", [PathStep::Member(label)]) => Raw::NodeLabel(label.clone()),
+        ("arrival", []) => Raw::Arrival,
+        _ => {
+            let help = "there are $payload, $topic, $topic[n], $file, $node.name, \
+                        $node.LABEL and $arrival";
+            return Err(expr.span.error("a message has no such part").help(help));
         }
-        Ok(Source::Schedule { cron: cron::parse(&self.text(cron)?)?, zone })
-    }
+    })
+}
 
-    fn intake(
-        &self,
-        stream: &ast::Stream,
-        declared: &[&ast::Field],
-        fields: &[Field],
-        zone: Option<Name>,
-    ) -> Result<Intake> {
-        let with = &stream.with;
-        let local = zone.as_deref().and_then(|name| Zone::named(name).ok());
-        let scope = |declared| Message { declared, zone: local.as_ref().unwrap_or(Zone::utc()) };
-        let value = |field: &&ast::Field| match &field.from {
-            Some(from) => self.assigned(from, &scope(Vec::new()), &field.ty),
-            None => Ok(member(&field.name.text, &field.ty)),
-        };
-        let values: Vec<Expr> = declared.iter().map(value).collect::<Result<_>>()?;
-
-        let computed = declared.iter().zip(&values).filter(|(field, _)| field.from.is_some());
-        let computed = computed.map(|(field, value)| (field.name.text.clone(), value.clone()));
-        let time = self.time_from(stream, &scope(computed.collect()))?;
-
-        let own_field = |(number, field): (usize, &Field)| {
-            let column = Column::Field(number);
-            let kind = ExprKind::Field { source: 0, pick: Pick::Current, column };
-            (field.name.clone(), Expr { ty: field.ty.clone(), kind })
-        };
-        let own_fields = scope(fields.iter().enumerate().map(own_field).collect());
-        let filter = self.condition(with.filter.as_ref(), &own_fields)?;
-
-        let late = with.late.as_ref().map(|late| self.duration(late)).transpose()?;
-        let topic = |filter| topic_filter(self.text(filter)?);
-        let intake = Intake {
-            values,
-            late: Duration::ZERO,
-            time,
-            topics: with.topics.iter().map(topic).collect::<Result<_>>()?,
-            retained: with.retained,
-            format: Format::Json,
-            each: with.each.as_ref().map(|each| self.each(each)).transpose()?,
-            filter,
-            distinct: with.distinct,
-            sensor: with.sensor.as_ref().map(|s| sensor(&stream.name, fields, s)).transpose()?,
-            zone,
-        };
-        let format = self.format(stream, &intake)?;
-        let has_time = intake.time.is_some() || format.has_time();
-        let late = late.unwrap_or(if has_time { LATE } else { Duration::ZERO });
-        Ok(Intake { format, late, ..intake })
-    }
-
-    /// `TIME FROM`; or a declared `ts TIME`, which says the same.
-    fn time_from(&self, stream: &ast::Stream, scope: &Message) -> Result<Option<TimeFrom>> {
-        let clause = stream.with.time.as_ref();
-        let declared = stream.fields.iter().find(|field| &*field.name.text == "ts");
-        let restates = |time: &ast::TimeFrom| time.value.name().is_some_and(|n| &*n.text == "ts");
-        if let Some(field) = declared.filter(|f| f.ty != Type::Time || !clause.is_none_or(restates))
-        {
-            let problem = field.name.span.error("`ts` is the time of every event");
-            let help =
-                format!("leave it out, or give it another name: `stamp {} FROM ts`", field.ty);
-            return Err(problem.help(help));
-        }
-        let layout = clause.and_then(|time| time.layout.as_ref());
-        let layout = layout.map(|layout| time_layout(self.text(layout)?)).transpose()?;
-        let ty = if layout.is_some() { Type::Text } else { Type::Time };
-        let from = declared.and_then(|field| field.from.as_ref());
-        let value = match (from.or(clause.map(|time| &time.value)), declared) {
-            (Some(from), _) => self.assigned(from, scope, &ty)?,
-            (None, Some(field)) => member(&field.name.text, &ty),
-            (None, None) => return Ok(None),
-        };
-        Ok(Some(TimeFrom { value, layout, or_arrival: clause.is_some_and(|t| t.or_arrival) }))
-    }
-
-    fn each(&self, path: &ast::Expr) -> Result<Vec<PathStep>> {
-        match self.raw(path)? {
-            Raw::Path(steps) => Ok(steps),
-            _ => Err(path.span.error("EACH takes the path of an array, such as `data.readings`")),
-        }
-    }
-
-    fn raw(&self, expr: &ast::Expr) -> Result<Raw> {
-        let (mut root, mut steps) = (expr, Vec::new());
-        while let Some(inner) = root.parts.first() {
-            steps.push(match (&root.form, &root.parts[1..]) {
-                (Form::Member(name), _) => PathStep::Member(name.text.clone()),
-                (Form::Index, [index]) => self.path_index(index)?,
-                _ => break,
-            });
-            root = inner;
-        }
-        steps.reverse();
-        let meta = match &root.form {
-            Form::Name(first) => {
-                steps.insert(0, PathStep::Member(first.text.clone()));
-                return Ok(Raw::Path(steps));
-            }
-            Form::Meta(meta) => meta.text.to_lowercase(),
-            _ => return Err(root.span.error("a path starts with a name, as in `rx[0].rssi`")),
-        };
-        Ok(match (&*meta, &steps[..]) {
-            ("payload", []) => Raw::Payload,
-            ("payload", [PathStep::Member(_), ..]) => Raw::Path(steps),
-            ("topic", []) => Raw::Topic,
-            ("topic", [PathStep::Index(level)]) => Raw::TopicLevel(*level),
-            ("file", []) => Raw::File,
-            ("node", [PathStep::Member(label)]) if &**label == "name" => Raw::NodeName,
-            ("node", [PathStep::Member(label)]) => Raw::NodeLabel(label.clone()),
-            ("arrival", []) => Raw::Arrival,
-            _ => {
-                let help = "there are $payload, $topic, $topic[n], $file, $node.name, \
-                            $node.LABEL and $arrival";
-                return Err(expr.span.error("a message has no such part").help(help));
-            }
-        })
-    }
-
-    fn path_index(&self, index: &ast::Expr) -> Result<PathStep> {
-        let step = match self.value(index) {
-            Ok(Value::Int(index)) => usize::try_from(index).ok().map(PathStep::Index),
-            Ok(Value::Text(name)) => Some(PathStep::Member(name)),
-            _ => None,
-        };
-        step.ok_or_else(|| {
-            let problem = index.span.error("an index in a path is a constant, counted from 0");
-            problem.help("a table can be looked up in a rule, but not in a stream")
-        })
-    }
+fn path_index(symbols: &Symbols, index: &ast::Expr) -> Result<PathStep> {
+    let step = match Constants(symbols).value(index) {
+        Ok(Value::Int(index)) => usize::try_from(index).ok().map(PathStep::Index),
+        Ok(Value::Text(name)) => Some(PathStep::Member(name)),
+        _ => None,
+    };
+    step.ok_or_else(|| {
+        let problem = index.span.error("an index in a path is a constant, counted from 0");
+        problem.help("a table can be looked up in a rule, but not in a stream")
+    })
 }
 
 fn sensor(stream: &Word, fields: &[Field], (id, place): &(Word, Word)) -> Result<Sensor> {

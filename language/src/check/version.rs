@@ -6,7 +6,7 @@ use fogcep_model::Canonical;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
-use super::Checker;
+use super::symbols::Symbols;
 use fogcep_model::rules::{Rule, Source, Stream, Version};
 
 /// Topics, `LATE` and `SENSOR` say where and when messages come, not what they mean.
@@ -22,10 +22,10 @@ fn rule_hash(rule: &Rule) -> u64 {
 }
 
 /// Gives every rule its version, and returns those that lie on a cycle through a table.
-pub(super) fn assign<'a>(rules: &'a mut [Rule], checker: &Checker) -> Vec<&'a Rule> {
+pub(super) fn assign<'a>(rules: &'a mut [Rule], symbols: &Symbols) -> Vec<&'a Rule> {
     let mut graph = DiGraph::<u64, ()>::new();
-    let own_hashes = (checker.streams.values().map(|s| (s.name.clone(), stream_hash(s))))
-        .chain(checker.tables.values().map(|table| (table.name.clone(), table.fingerprint())))
+    let own_hashes = (symbols.streams.values().map(|s| (s.name.clone(), stream_hash(s))))
+        .chain(symbols.tables.values().map(|table| (table.name.clone(), table.fingerprint())))
         .chain(rules.iter().map(|rule| (rule.name.clone(), rule_hash(rule))));
     let nodes: BTreeMap<_, _> = own_hashes.map(|(name, own)| (name, graph.add_node(own))).collect();
     for rule in rules.iter() {
@@ -33,7 +33,7 @@ pub(super) fn assign<'a>(rules: &'a mut [Rule], checker: &Checker) -> Vec<&'a Ru
             graph.add_edge(nodes[&rule.name], nodes[input], ());
         }
     }
-    for table in checker.tables.values() {
+    for table in symbols.tables.values() {
         for writer in &table.writers {
             graph.add_edge(nodes[&table.name], nodes[&writer.rule], ());
         }

@@ -1,9 +1,21 @@
 //! Statements as they were written.
 
-use crate::DeclarationKind;
 use crate::errors::Span;
 use fogcep_model::rules::{At, Contiguity, Delivery, FillWith, Format, Function, Keep, Write};
 use fogcep_model::{Duration, Name, Type, Value};
+
+/// The four kinds of statement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeclarationKind {
+    /// `CONST`.
+    Const,
+    /// `STREAM`.
+    Stream,
+    /// `TABLE`.
+    Table,
+    /// `RULE`.
+    Rule,
+}
 
 /// The statements of all files.
 #[derive(Default)]
@@ -12,7 +24,7 @@ pub(crate) struct Tree {
     pub(crate) streams: Vec<Stream>,
     pub(crate) tables: Vec<Table>,
     pub(crate) rules: Vec<Rule>,
-    /// What each declares and where it stands, in the order of the text.
+    /// Each statement's kind, name and extent, in the order of the text.
     pub(crate) statements: Vec<(DeclarationKind, Name, Span)>,
 }
 
@@ -51,7 +63,7 @@ pub(crate) struct Expr {
 /// What an [`Expr`] does with its parts.
 pub(crate) enum Form {
     Literal(Value),
-    /// With the unit that it was written in: `1 WEEK` starts on a Monday, and `7 DAYS` do not.
+    /// A duration keeps its unit, because `1 WEEK` starts on a Monday and `7 DAYS` do not.
     Duration {
         length: Duration,
         unit: Duration,
@@ -148,7 +160,7 @@ pub(crate) struct StreamClauses {
 
 pub(crate) enum FormatClause {
     Plain(Format),
-    /// With its separator.
+    /// CSV, with the separator if one is written.
     Csv(Option<Expr>),
     Regex(Expr),
 }

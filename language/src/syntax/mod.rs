@@ -1,6 +1,7 @@
 //! Text to a syntax tree. No name is resolved here.
 
 pub(crate) mod ast;
+mod boundary;
 mod declaration;
 mod expr;
 mod lexer;
@@ -10,8 +11,11 @@ mod pattern;
 mod query;
 mod rule;
 
+use boundary::STATEMENTS;
+use declaration::{constant, stream, table};
 use lexer::Kind;
 use parser::Parser;
+use rule::rule;
 
 use crate::errors::{Problem, Result, Span};
 use crate::{DeclarationKind, limits};
@@ -25,46 +29,30 @@ pub(crate) fn parse(file: usize, text: &str, tree: &mut ast::Tree, problems: &mu
     }
     let mut parser = Parser::new(file, text);
     while !parser.at(Kind::End) && problems.len() < limits::ERRORS {
-        if let Err(problem) = parser.statement(tree) {
+        if let Err(problem) = statement(&mut parser, tree) {
             problems.push(problem);
             parser.skip_statement();
         }
     }
 }
 
-const STATEMENTS: [&str; 4] = ["CONST", "STREAM", "TABLE", "RULE"];
-
-impl Parser<'_> {
-    fn statement(&mut self, tree: &mut ast::Tree) -> Result<()> {
-        if self.eat(Kind::Semicolon) {
-            return Ok(());
-        }
-        let (start, name) = (self.here(), self.peek(1));
-        let kind = match self.one_of(&STATEMENTS, "a statement")? {
-            "CONST" => DeclarationKind::Const,
-            "STREAM" => DeclarationKind::Stream,
-            "TABLE" => DeclarationKind::Table,
-            _ => DeclarationKind::Rule,
-        };
-        match kind {
-            DeclarationKind::Const => tree.constants.push(self.constant()?),
-            DeclarationKind::Stream => tree.streams.push(self.stream()?),
-            DeclarationKind::Table => tree.tables.push(self.table()?),
-            DeclarationKind::Rule => tree.rules.push(self.rule()?),
-        }
-        tree.statements.push((kind, name.word().text, start.to(self.previous())));
-        Ok(())
+fn statement(parser: &mut Parser, tree: &mut ast::Tree) -> Result<()> {
+    if parser.eat(Kind::Semicolon) {
+        return Ok(());
     }
-
-    /// Takes the `;` that ends a statement, if it comes next. The last may be left out.
-    fn statement_ends(&mut self) -> Result<bool> {
-        if self.at_any(&STATEMENTS) {
-            return Err(self.previous().error("expected `;` after this"));
-        }
-        Ok(self.eat(Kind::Semicolon) || self.at(Kind::End))
+    let (start, name) = (parser.here(), parser.peek(1));
+    let kind = match parser.one_of(&STATEMENTS, "a statement")? {
+        "CONST" => DeclarationKind::Const,
+        "STREAM" => DeclarationKind::Stream,
+        "TABLE" => DeclarationKind::Table,
+        _ => DeclarationKind::Rule,
+    };
+    match kind {
+        DeclarationKind::Const => tree.constants.push(constant(parser)?),
+        DeclarationKind::Stream => tree.streams.push(stream(parser)?),
+        DeclarationKind::Table => tree.tables.push(table(parser)?),
+        DeclarationKind::Rule => tree.rules.push(rule(parser)?),
     }
-
-    fn end_of_statement(&mut self) -> Result<()> {
-        if self.statement_ends()? { Ok(()) } else { Err(self.expected("`;`")) }
-    }
+    tree.statements.push((kind, name.word().text, start.to(parser.previous())));
+    Ok(())
 }

@@ -1,6 +1,8 @@
 //! The clauses of queries.
 
 use super::ast::{Expr, Join, Source, Window};
+use super::expr::{expr, operand};
+use super::literal::duration;
 use super::parser::Parser;
 use crate::errors::Result;
 use fogcep_model::rules::FillWith;
@@ -8,66 +10,64 @@ use fogcep_model::rules::FillWith;
 const WINDOWS: [&str; 7] =
     ["TUMBLING", "HOPPING", "SESSION", "SLIDING", "LAST", "BATCH", "LATEST BY"];
 
-impl Parser<'_> {
-    pub(super) fn union(&mut self) -> Result<Vec<Source>> {
-        let mut sources = vec![self.source()?];
-        while self.eat_keywords("UNION ALL") || self.eat_keywords("UNION") {
-            sources.push(self.source()?);
+pub(super) fn union(parser: &mut Parser) -> Result<Vec<Source>> {
+    let mut sources = vec![source(parser)?];
+    while parser.eat_keywords("UNION ALL") || parser.eat_keywords("UNION") {
+        sources.push(source(parser)?);
+    }
+    Ok(sources)
+}
+
+fn source(parser: &mut Parser) -> Result<Source> {
+    let stream = parser.name("a stream")?;
+    let has_alias =
+        parser.eat_keywords("AS") || parser.peek(0).is_name() && !parser.clause_begins(0);
+    let alias = if has_alias { Some(parser.name("an alias")?) } else { None };
+    Ok(Source { stream, alias })
+}
+
+/// What follows `JOIN`, or the `LEFT` of an outer one.
+pub(super) fn join(parser: &mut Parser, outer: bool) -> Result<Join> {
+    if outer {
+        parser.eat_keywords("OUTER");
+        parser.expect_keywords("JOIN")?;
+    }
+    let names_stream = parser.at_any(&["LATEST ON", "LATEST WITHIN", "LATEST AS"]);
+    let latest = !names_stream && parser.eat_keywords("LATEST");
+    let right = source(parser)?;
+    let mut within = parser.after("WITHIN", duration)?;
+    parser.expect_keywords("ON")?;
+    let condition = expr(parser)?;
+    if within.is_none() {
+        within = parser.after("WITHIN", duration)?;
+    }
+    Ok(Join { right, outer, latest, within, condition })
+}
+
+pub(super) fn window(parser: &mut Parser) -> Result<Window> {
+    Ok(match parser.one_of(&WINDOWS, "a kind of window")? {
+        "TUMBLING" => {
+            Window::Tumbling { size: duration(parser)?, zone: parser.after("ZONE", operand)? }
         }
-        Ok(sources)
-    }
-
-    fn source(&mut self) -> Result<Source> {
-        let stream = self.name("a stream")?;
-        let has_alias = self.eat_keywords("AS") || self.peek(0).is_name() && !self.clause_begins(0);
-        let alias = if has_alias { Some(self.name("an alias")?) } else { None };
-        Ok(Source { stream, alias })
-    }
-
-    /// What follows `JOIN`, or the `LEFT` of an outer one.
-    pub(super) fn join(&mut self, outer: bool) -> Result<Join> {
-        if outer {
-            self.eat_keywords("OUTER");
-            self.expect_keywords("JOIN")?;
+        "HOPPING" => {
+            let size = duration(parser)?;
+            parser.expect_keywords("EVERY")?;
+            Window::Hopping { size, every: duration(parser)? }
         }
-        let names_stream = self.at_any(&["LATEST ON", "LATEST WITHIN", "LATEST AS"]);
-        let latest = !names_stream && self.eat_keywords("LATEST");
-        let right = self.source()?;
-        let mut within = self.after("WITHIN", Self::duration)?;
-        self.expect_keywords("ON")?;
-        let condition = self.expr()?;
-        if within.is_none() {
-            within = self.after("WITHIN", Self::duration)?;
-        }
-        Ok(Join { right, outer, latest, within, condition })
-    }
+        "SESSION" => Window::Session(duration(parser)?),
+        "SLIDING" => Window::Sliding(duration(parser)?),
+        "LAST" => Window::Last(operand(parser)?),
+        "BATCH" => Window::Batch(operand(parser)?),
+        _ => Window::Latest { by: operand(parser)?, fresh: parser.after("FOR", duration)? },
+    })
+}
 
-    pub(super) fn window(&mut self) -> Result<Window> {
-        Ok(match self.one_of(&WINDOWS, "a kind of window")? {
-            "TUMBLING" => Window::Tumbling {
-                size: self.duration()?,
-                zone: self.after("ZONE", Self::operand)?,
-            },
-            "HOPPING" => {
-                let size = self.duration()?;
-                self.expect_keywords("EVERY")?;
-                Window::Hopping { size, every: self.duration()? }
-            }
-            "SESSION" => Window::Session(self.duration()?),
-            "SLIDING" => Window::Sliding(self.duration()?),
-            "LAST" => Window::Last(self.operand()?),
-            "BATCH" => Window::Batch(self.operand()?),
-            _ => Window::Latest { by: self.operand()?, fresh: self.after("FOR", Self::duration)? },
-        })
-    }
-
-    pub(super) fn fill(&mut self) -> Result<(FillWith, Expr)> {
-        let with = match self.one_of(&["NULL", "PREVIOUS", "LINEAR"], "what to fill with")? {
-            "NULL" => FillWith::Null,
-            "PREVIOUS" => FillWith::Previous,
-            _ => FillWith::Linear,
-        };
-        self.expect_keywords("FOR")?;
-        Ok((with, self.duration()?))
-    }
+pub(super) fn fill(parser: &mut Parser) -> Result<(FillWith, Expr)> {
+    let with = match parser.one_of(&["NULL", "PREVIOUS", "LINEAR"], "what to fill with")? {
+        "NULL" => FillWith::Null,
+        "PREVIOUS" => FillWith::Previous,
+        _ => FillWith::Linear,
+    };
+    parser.expect_keywords("FOR")?;
+    Ok((with, duration(parser)?))
 }

@@ -1,135 +1,119 @@
 //! `RULE`, the clauses of every rule, and those of alarms.
 
 use super::ast::{Expr, Item, OnChange, Rule, RuleClauses, Send, Trigger, Word};
+use super::boundary::CLAUSES;
+use super::expr::{expr, operand, path};
 use super::lexer::Kind;
+use super::literal::duration;
 use super::parser::Parser;
+use super::pattern::{keep, pattern, policy, skip};
+use super::query::{fill, join, union, window};
 use crate::errors::{Result, Span};
 use fogcep_model::rules::{At, Delivery, Write};
 
-#[rustfmt::skip]
-const CLAUSES: [&str; 31] = [
-    "PATTERN", "SELECT", "ALARM ON", "WHERE", "PARTITION BY", "HAVING", "RETURN",
-    "WITHIN", "MATCH", "KEEP", "AFTER MATCH SKIP",
-    "FROM", "JOIN", "LEFT", "WINDOW", "FILL", "GROUP BY",
-    "RAISE WHEN", "CLEAR WHEN", "REMIND EVERY", "EXPECT",
-    "ON CHANGE", "SUPPRESS", "SEND", "UPSERT INTO", "DELETE FROM",
-    "AT EACH", "PATIENCE", "GIVE UP AFTER", "ESTIMATE", "DELAY",
-];
 const REPEATABLE: [&str; 6] = ["JOIN", "LEFT", "SEND", "UPSERT INTO", "DELETE FROM", "ESTIMATE"];
 
-impl Parser<'_> {
-    pub(super) fn rule(&mut self) -> Result<Rule> {
-        let name = self.name("the rule's name")?;
-        self.eat_keywords("AS");
-        let (mut clauses, mut with) = (Vec::new(), RuleClauses::default());
-        while !self.statement_ends()? {
-            if self.at_any(&["ORDER BY", "LIMIT"]) {
-                let problem = self.here().error("a rule has no ORDER BY or LIMIT");
-                return Err(problem.help("its results never end, and come in order of time"));
-            }
-            if self.at_keywords("INNER JOIN") {
-                self.advance();
-            }
-            let keywords = self.clause(&CLAUSES, &REPEATABLE, &mut clauses)?;
-            self.rule_clause(keywords, &mut with)?;
+pub(super) fn rule(parser: &mut Parser) -> Result<Rule> {
+    let name = parser.name("the rule's name")?;
+    parser.eat_keywords("AS");
+    let (mut clauses, mut with) = (Vec::new(), RuleClauses::default());
+    while !parser.statement_ends()? {
+        if parser.at_any(&["ORDER BY", "LIMIT"]) {
+            let problem = parser.here().error("a rule has no ORDER BY or LIMIT");
+            return Err(problem.help("its results never end, and come in order of time"));
         }
-        Ok(Rule { name, clauses, with })
-    }
-
-    /// Whether the token that many ahead may begin a clause, and so is no alias or variable.
-    pub(super) fn clause_begins(&self, ahead: usize) -> bool {
-        let others = ["UNION", "INNER", "ORDER", "LIMIT", "CONST", "STREAM", "TABLE", "RULE"];
-        let clauses = CLAUSES.iter().chain(&others);
-        clauses.filter_map(|c| c.split(' ').next()).any(|word| self.peek(ahead).is(word))
-    }
-
-    fn rule_clause(&mut self, keywords: &str, with: &mut RuleClauses) -> Result<()> {
-        match keywords {
-            "PATTERN" => with.pattern = Some(self.pattern()?),
-            "WITHIN" => with.within = Some(self.duration()?),
-            "MATCH" => with.policy = Some(self.policy()?),
-            "KEEP" => with.keep = Some(self.keep()?),
-            "AFTER MATCH SKIP" => with.skip = Some(self.skip()?),
-            "SELECT" | "RETURN" => with.items = self.list(Self::item)?,
-            "FROM" | "ALARM ON" => with.input = self.union()?,
-            "JOIN" | "LEFT" => with.joins.push(self.join(keywords == "LEFT")?),
-            "WINDOW" => with.window = Some(self.window()?),
-            "FILL" => with.fill = Some(self.fill()?),
-            "WHERE" => with.filter = Some(self.expr()?),
-            "PARTITION BY" | "GROUP BY" => with.keys = self.list(Self::operand)?,
-            "HAVING" => with.having = Some(self.expr()?),
-            "RAISE WHEN" => with.raise = Some(self.trigger()?),
-            "CLEAR WHEN" => with.clear = Some(self.trigger()?),
-            "REMIND EVERY" => with.remind = Some(self.duration()?),
-            "EXPECT" => with.expect = Some(self.name("a table")?),
-            "ON CHANGE" => with.on_change = Some(self.on_change()?),
-            "SUPPRESS" => with.suppress = Some(self.duration()?),
-            "SEND" => with.sends.push(self.send()?),
-            "AT EACH" => with.at = Some(self.scope()?),
-            "PATIENCE" => with.patience = Some(self.duration()?),
-            "GIVE UP AFTER" => with.give_up = Some(self.duration()?),
-            "DELAY" => with.delay = Some(self.duration()?),
-            "ESTIMATE" => with.estimates.push(self.estimate()?),
-            "UPSERT INTO" => with.writes.push((Write::Upsert, self.name("a table")?)),
-            _ => with.writes.push((Write::Delete, self.name("a table")?)),
+        if parser.at_keywords("INNER JOIN") {
+            parser.advance();
         }
-        Ok(())
+        let keywords = parser.clause(&CLAUSES, &REPEATABLE, &mut clauses)?;
+        rule_clause(parser, keywords, &mut with)?;
     }
+    Ok(Rule { name, clauses, with })
+}
 
-    fn item(&mut self) -> Result<Item> {
-        // A `*` is taken alone, so that nothing after it is read as a product.
-        let value = if self.at(Kind::Star) { self.path()? } else { self.expr()? };
-        let lacks_as = self.peek(1).kind == Kind::Comma || self.peek(1).is("FROM");
-        if lacks_as && self.peek(0).is_name() && !self.clause_begins(0) {
-            return Err(self.expected("`,` or AS").help("a column is named by `expr AS name`"));
-        }
-        Ok(Item { value, name: self.after("AS", |parser| parser.name("the column's name"))? })
+fn rule_clause(parser: &mut Parser, keywords: &str, with: &mut RuleClauses) -> Result<()> {
+    match keywords {
+        "PATTERN" => with.pattern = Some(pattern(parser)?),
+        "WITHIN" => with.within = Some(duration(parser)?),
+        "MATCH" => with.policy = Some(policy(parser)?),
+        "KEEP" => with.keep = Some(keep(parser)?),
+        "AFTER MATCH SKIP" => with.skip = Some(skip(parser)?),
+        "SELECT" | "RETURN" => with.items = parser.list(item)?,
+        "FROM" | "ALARM ON" => with.input = union(parser)?,
+        "JOIN" | "LEFT" => with.joins.push(join(parser, keywords == "LEFT")?),
+        "WINDOW" => with.window = Some(window(parser)?),
+        "FILL" => with.fill = Some(fill(parser)?),
+        "WHERE" => with.filter = Some(expr(parser)?),
+        "PARTITION BY" | "GROUP BY" => with.keys = parser.list(operand)?,
+        "HAVING" => with.having = Some(expr(parser)?),
+        "RAISE WHEN" => with.raise = Some(trigger(parser)?),
+        "CLEAR WHEN" => with.clear = Some(trigger(parser)?),
+        "REMIND EVERY" => with.remind = Some(duration(parser)?),
+        "EXPECT" => with.expect = Some(parser.name("a table")?),
+        "ON CHANGE" => with.on_change = Some(on_change(parser)?),
+        "SUPPRESS" => with.suppress = Some(duration(parser)?),
+        "SEND" => with.sends.push(send(parser)?),
+        "AT EACH" => with.at = Some(scope(parser)?),
+        "PATIENCE" => with.patience = Some(duration(parser)?),
+        "GIVE UP AFTER" => with.give_up = Some(duration(parser)?),
+        "DELAY" => with.delay = Some(duration(parser)?),
+        "ESTIMATE" => with.estimates.push(estimate(parser)?),
+        "UPSERT INTO" => with.writes.push((Write::Upsert, parser.name("a table")?)),
+        _ => with.writes.push((Write::Delete, parser.name("a table")?)),
     }
+    Ok(())
+}
 
-    fn trigger(&mut self) -> Result<Trigger> {
-        let silent = self.at_keywords("SILENT FOR") && self.eat_keywords("SILENT");
-        let condition = if silent { None } else { Some(self.expr()?) };
-        Ok(Trigger { condition, hold: self.after("FOR", Self::duration)? })
+fn item(parser: &mut Parser) -> Result<Item> {
+    // A `*` is taken alone, so that nothing after it is read as a product.
+    let value = if parser.at(Kind::Star) { path(parser)? } else { expr(parser)? };
+    let lacks_as = parser.peek(1).kind == Kind::Comma || parser.peek(1).is("FROM");
+    if lacks_as && parser.peek(0).is_name() && !parser.clause_begins(0) {
+        return Err(parser.expected("`,` or AS").help("a column is named by `expr AS name`"));
     }
+    Ok(Item { value, name: parser.after("AS", |parser| parser.name("the column's name"))? })
+}
 
-    fn on_change(&mut self) -> Result<OnChange> {
-        let column = |parser: &mut Self| {
-            Ok((parser.name("a column of the result")?, parser.after("BY", Self::operand)?))
-        };
-        Ok(OnChange {
-            columns: self.list(column)?,
-            or_every: self.after("OR EVERY", Self::duration)?,
-        })
-    }
+fn trigger(parser: &mut Parser) -> Result<Trigger> {
+    let silent = parser.at_keywords("SILENT FOR") && parser.eat_keywords("SILENT");
+    let condition = if silent { None } else { Some(expr(parser)?) };
+    Ok(Trigger { condition, hold: parser.after("FOR", duration)? })
+}
 
-    fn scope(&mut self) -> Result<(At, Span)> {
-        let span = self.here();
-        if self.eat_keywords("NODE") {
-            return Ok((At::EachNode, span));
-        }
-        Ok((At::EachLabel(self.name("NODE, or the name of a label")?.text), span))
-    }
+fn on_change(parser: &mut Parser) -> Result<OnChange> {
+    let column = |parser: &mut Parser| {
+        Ok((parser.name("a column of the result")?, parser.after("BY", operand)?))
+    };
+    Ok(OnChange { columns: parser.list(column)?, or_every: parser.after("OR EVERY", duration)? })
+}
 
-    fn estimate(&mut self) -> Result<(Word, Expr)> {
-        let stream = self.name("a stream")?;
-        self.expect_keywords("WITHIN")?;
-        let distance = self.operand()?;
-        self.one_of(&["METERS", "METRES"], "METERS")?;
-        Ok((stream, distance))
+fn scope(parser: &mut Parser) -> Result<(At, Span)> {
+    let span = parser.here();
+    if parser.eat_keywords("NODE") {
+        return Ok((At::EachNode, span));
     }
+    Ok((At::EachLabel(parser.name("NODE, or the name of a label")?.text), span))
+}
 
-    fn send(&mut self) -> Result<Send> {
-        let delivery = match self.one_of(&["TO", "FINAL TO", "ALL TO"], "TO")? {
-            "TO" => Delivery::First,
-            "FINAL TO" => Delivery::Final,
-            _ => Delivery::All,
-        };
-        let sink = self.name("a sink's name")?;
-        let mut topic = self.after("TOPIC", Self::operand)?;
-        let body = self.after("BODY", Self::operand)?;
-        if topic.is_none() {
-            topic = self.after("TOPIC", Self::operand)?;
-        }
-        Ok(Send { sink, delivery, topic, body })
+fn estimate(parser: &mut Parser) -> Result<(Word, Expr)> {
+    let stream = parser.name("a stream")?;
+    parser.expect_keywords("WITHIN")?;
+    let distance = operand(parser)?;
+    parser.one_of(&["METERS", "METRES"], "METERS")?;
+    Ok((stream, distance))
+}
+
+fn send(parser: &mut Parser) -> Result<Send> {
+    let delivery = match parser.one_of(&["TO", "FINAL TO", "ALL TO"], "TO")? {
+        "TO" => Delivery::First,
+        "FINAL TO" => Delivery::Final,
+        _ => Delivery::All,
+    };
+    let sink = parser.name("a sink's name")?;
+    let mut topic = parser.after("TOPIC", operand)?;
+    let body = parser.after("BODY", operand)?;
+    if topic.is_none() {
+        topic = parser.after("TOPIC", operand)?;
     }
+    Ok(Send { sink, delivery, topic, body })
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Events;
 
-/// Events of several streams, and the promise that nothing before `until` is still to come.
+/// Events of several streams, and the watermark: nothing before `until` is still to come.
 ///
 /// A batch holds whole instants, so no operator ever sees half of one. The order across streams
 /// follows from the times and the streams' names, and is not stored.
@@ -18,7 +18,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Progress alone.
+    /// A watermark without events.
     pub fn empty(until: Time) -> Self {
         Self { streams: Vec::new(), until }
     }

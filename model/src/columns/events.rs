@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Column, Origin};
 
-/// What tells an event from the others of its stream, in the order in which they precede each other.
+/// Identifies an event within its stream. Events are ordered as their ids are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct EventId {
-    /// Its `ts`.
+    /// The event's `ts`.
     pub time: Time,
-    /// Who took it in.
+    /// The node that took the event in.
     pub origin: Origin,
     /// How many events of this stream, time and origin arrived before it.
     pub ordinal: u32,

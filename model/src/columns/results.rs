@@ -1,4 +1,4 @@
-//! What rules give.
+//! The results of rules, and their ids.
 
 use std::fmt;
 
@@ -41,12 +41,12 @@ impl fmt::Debug for ResultId {
 pub struct Results {
     /// The results as numbered events of the nameless origin, in the stream of the rule's name.
     pub events: Events,
-    /// One for each event.
+    /// The id of each result.
     pub ids: Vec<ResultId>,
 }
 
 impl Results {
-    /// None yet.
+    /// An empty list of the rule's results.
     pub fn new(rule: &Rule) -> Self {
         Self { events: Events::new(rule.name.clone(), rule.fields.clone()), ids: Vec::new() }
     }

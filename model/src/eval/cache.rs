@@ -10,7 +10,7 @@ use super::Fault;
 /// Texts that come from events may all differ, so a full cache starts again.
 const MAX_ENTRIES: usize = 4096;
 
-/// What texts compiled to, failures included.
+/// A cache of compiled patterns by their text. It also remembers the texts that failed.
 pub(super) struct Cache<T> {
     compile: fn(&str) -> Result<T, String>,
     entries: RefCell<HashMap<Arc<str>, Option<T>>>,

@@ -79,7 +79,7 @@ fn make_time(args: &[Value], zone: &Zone) -> Option<Time> {
     Some(minute + kernel::scale(Duration::from_seconds(1), seconds).ok()?)
 }
 
-/// That time of the day. 24:00 is the day's end, and a leap second repeats the one before it.
+/// The given time on that date. 24:00 is the day's end, and a leap second repeats the one before it.
 #[inline]
 pub(super) fn on_date(
     date: Date,

@@ -1,5 +1,7 @@
 //! Text to values, and casts.
 
+use std::str::FromStr;
+
 use super::{Fault, Zone, bytes, geo, kernel};
 use crate::{Duration, Time, Type, Value};
 
@@ -120,4 +122,37 @@ fn int(word: &str) -> Option<i64> {
     const EXACT: f64 = (1_u64 << 53) as f64;
     let whole = |float: &f64| float.fract() == 0.0 && float.abs() < EXACT;
     word.parse().ok().or_else(|| float(word).filter(whole).map(|float| float as i64))
+}
+
+/// Numbers with units, which add up: `30 MINUTES`, `500ms`, `1.5h`, `1h 30m`.
+impl FromStr for Duration {
+    type Err = Misfit;
+
+    fn from_str(text: &str) -> Result<Self, Misfit> {
+        let sum = || {
+            let mut rest = text.trim();
+            let mut micros = 0_i64;
+            loop {
+                let (count, after) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
+                let (unit, after) = split_while(after, char::is_alphabetic);
+                let unit = Self::unit(unit)?;
+                let part = match count.parse::<i64>() {
+                    Ok(count) => count.checked_mul(unit.micros())?,
+                    Err(_) => kernel::scale(unit, count.parse().ok()?).ok()?.micros(),
+                };
+                micros = micros.checked_add(part)?;
+                rest = after;
+                if rest.is_empty() {
+                    return Some(Self::from_micros(micros));
+                }
+            }
+        };
+        sum().ok_or_else(|| Misfit::new(text, "is not a duration such as 500ms, 10s, 5m or 2h"))
+    }
+}
+
+/// The start of `text` that `accept` takes, and the rest without its leading spaces.
+fn split_while(text: &str, accept: impl Fn(char) -> bool) -> (&str, &str) {
+    let (head, rest) = text.split_at(text.find(|c| !accept(c)).unwrap_or(text.len()));
+    (head, rest.trim_start())
 }

@@ -117,7 +117,7 @@ pub fn divide_duration(duration: Duration, divisor: f64) -> Result<Duration, Fau
 }
 
 impl Comparison {
-    /// Whether it is true of `a` and `b`.
+    /// Whether the comparison is true of `a` and `b`.
     #[inline]
     pub fn holds<T: PartialOrd + ?Sized>(self, a: &T, b: &T) -> bool {
         match self {

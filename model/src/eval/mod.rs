@@ -8,6 +8,7 @@ mod bytes;
 mod cache;
 mod calendar;
 mod convert;
+mod fault;
 mod geo;
 pub mod kernel;
 mod layout;
@@ -20,6 +21,7 @@ mod timestamp;
 mod zone;
 
 pub use convert::Misfit;
+pub use fault::Fault;
 pub use layout::layouts;
 pub use signature::Signature;
 pub use text::{compile_regex, like};
@@ -28,20 +30,6 @@ pub use zone::Zone;
 
 use crate::Value;
 use crate::rules::{Expr, ExprKind, Function};
-
-/// Why an operation has no value. The expression gives null in its place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// `x / 0` or `x % 0`.
-    #[error("division by zero")]
-    DivisionByZero,
-    /// The result does not fit its type.
-    #[error("overflow")]
-    Overflow,
-    /// `sqrt(-1)`, the 30th of February, a cast of `'abc'` to INT.
-    #[error("an argument that the function cannot take")]
-    Invalid,
-}
 
 /// What an expression is evaluated against.
 pub trait Scope {

@@ -159,7 +159,7 @@ impl Function {
         }
     }
 
-    /// Its forms. One that takes any number of arguments has them for `count`, or its fewest.
+    /// The function's signatures. A variadic function gives those for `count` arguments, or for its fewest.
     /// [`Function::Cast`] has none: see [`Type::casts_to`].
     pub fn signatures(self, count: usize) -> Vec<Signature> {
         use Type::{Bool, Bytes, Duration, Float, Int, Point, Text, Time};

@@ -47,7 +47,7 @@ impl Zone {
         Some(offset.to_datetime(instant))
     }
 
-    /// When the zone's clocks show `local`. One that was skipped is read by the old offset.
+    /// The instant at which the zone's clocks show `local`. A skipped time is read by the old offset.
     #[inline]
     pub(super) fn instant(&self, local: DateTime) -> Option<Time> {
         let Some(rules) = &self.rules else { return at_offset(local, Offset::UTC) };

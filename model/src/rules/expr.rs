@@ -31,11 +31,11 @@ pub enum ExprKind {
     Case(Vec<(Expr, Expr)>, Box<Expr>),
     /// A field or the time of one event. Beside a query's aggregates, that of the newest event.
     Field {
-        /// Whose event.
+        /// The source whose event is read.
         source: usize,
-        /// Which of its events.
+        /// Which event of the source, if it has several.
         pick: Pick,
-        /// Which field.
+        /// The field that is read.
         column: Column,
     },
     /// A variable's whole event as a record, or a list of them if it is repeated.
@@ -57,16 +57,16 @@ pub enum ExprKind {
     Newest(Box<Expr>),
     /// `table[key].column`.
     Lookup {
-        /// Which table.
+        /// The table's name.
         table: Name,
-        /// One expression for each of its key columns.
+        /// One expression for each of the table's key columns.
         key: Vec<Expr>,
-        /// Which of its fields.
+        /// The number of the column that is read.
         column: usize,
     },
     /// Where the query's window starts.
     WindowStart,
-    /// Where it ends.
+    /// Where the query's window ends.
     WindowEnd,
     /// `raised`, `reminder` or `cleared`.
     AlarmChange,
@@ -101,13 +101,13 @@ pub enum Column {
 /// An aggregate function. All of them skip nulls.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Aggregate {
-    /// Of events, or of values.
+    /// The number of events, or of values.
     Count,
-    /// Of different values.
+    /// The number of different values.
     CountDistinct,
     /// The correctly rounded exact sum of INTs, FLOATs or durations, in their type.
     Sum,
-    /// That sum over the count: a FLOAT, or a duration of durations.
+    /// The exact sum divided by the count: a FLOAT, or a duration for durations.
     Avg,
     /// The least value.
     Min,
@@ -119,7 +119,7 @@ pub enum Aggregate {
     First,
     /// The newest value.
     Last,
-    /// Of FLOATs, exact and interpolated, at a FLOAT fraction from 0 to 1. `median` is 0.5.
+    /// The exact, interpolated percentile of FLOATs at a fraction from 0 to 1. `median` is 0.5.
     Percentile(Value),
     /// All values, in order.
     List,

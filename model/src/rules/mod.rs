@@ -42,7 +42,7 @@ pub struct Program {
     pub streams: Vec<Arc<Stream>>,
     /// Sorted by name.
     pub tables: Vec<Arc<Table>>,
-    /// Each after the rules whose results it reads as a stream, and otherwise by name.
+    /// Each rule stands after the rules whose results it reads, and otherwise in order of name.
     pub rules: Vec<Arc<Rule>>,
 }
 

@@ -9,7 +9,7 @@ use crate::{Canonical, Field, Type, Value};
 /// of the partials of `sum(x)` and `count(x)`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Partial {
-    /// What it keeps of the values that are not null.
+    /// What is kept of the argument's values, nulls aside.
     pub measure: Measure,
     /// Reads only source 0.
     pub argument: Expr,
@@ -22,7 +22,7 @@ pub enum Measure {
     Count,
     /// Their sum, or nearly; and the exact rest as bytes, if there is any.
     Sum,
-    /// Likewise the sum of their squares.
+    /// The sum of their squares, in the same two columns.
     Squares,
     /// The least.
     Min,
@@ -30,12 +30,12 @@ pub enum Measure {
     Max,
     /// The earliest; and how its event's time, origin and ordinal differ from the row's.
     First,
-    /// Likewise the newest.
+    /// The newest, in the same columns as the earliest.
     Last,
 }
 
 impl Partial {
-    /// Those that an aggregate of a query with those keys is made of; or why there are none.
+    /// The partials that make up an aggregate, or the reason why it cannot be split into any.
     pub fn all_of(aggregate: &Expr, keys: &[Expr]) -> Result<Vec<Self>, &'static str> {
         use Measure::{Count, First, Last, Max, Min, Squares, Sum};
         let ExprKind::Aggregate { function, argument, .. } = &aggregate.kind else {
@@ -70,7 +70,7 @@ impl Partial {
         Ok(measures.iter().map(|&measure| Self { measure, argument: argument.clone() }).collect())
     }
 
-    /// The same in every slicing that has it.
+    /// A name that is the same in every slicing. Slice rows are stored under it.
     pub(super) fn name(&self) -> String {
         format!("{:016x}", self.fingerprint())
     }

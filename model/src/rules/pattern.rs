@@ -8,9 +8,9 @@ use crate::{Duration, Name};
 /// What a `PATTERN` rule looks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pattern {
-    /// In the order in which they stand in the text.
+    /// The variables, in the order in which they stand in the text.
     pub variables: Vec<Variable>,
-    /// How they are arranged.
+    /// How the variables are arranged.
     pub shape: Shape,
     /// The most that a candidate's last event may be later than its first.
     pub within: Duration,
@@ -25,7 +25,7 @@ pub struct Pattern {
 /// One step of a pattern.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Variable {
-    /// As written.
+    /// The name that the rule gives it.
     pub name: Name,
     /// The stream or rule whose events it binds.
     pub stream: Name,
@@ -36,7 +36,7 @@ pub struct Variable {
     pub negated: bool,
     /// Whether it, or a `SEQ` around it, has a quantifier other than `?`.
     pub repeated: bool,
-    /// Its own policy, else that of `MATCH`. Where it stands may still make it `ANY`.
+    /// The contiguity before this step: its own, or else that of `MATCH`. Its position may make it `ANY`.
     /// A negated variable has `ANY` or `STRICT`.
     pub gap: Contiguity,
     /// The policy between the elements that its own quantifier repeats.
@@ -65,7 +65,7 @@ pub enum Shape {
 pub struct Times {
     /// At least so many.
     pub min: u32,
-    /// At most so many, if there is a bound.
+    /// The most repetitions, if there is a bound.
     pub max: Option<u32>,
 }
 
@@ -74,36 +74,36 @@ impl Times {
     pub const ONCE: Self = Self { min: 1, max: Some(1) };
 }
 
-/// Which events may lie in a gap.
+/// Which events may lie between a step's event and the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Contiguity {
-    /// Any.
+    /// Any events may.
     Any,
-    /// Those that do not qualify for the step.
+    /// Only events that do not qualify for the step may.
     Next,
-    /// None.
+    /// No event may.
     Strict,
 }
 
-/// Which candidates stay, of those that share their unquantified variables.
+/// Which candidates stay, among those that bind the same events to their unquantified variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Keep {
     /// The one with most events.
     Longest,
-    /// All.
+    /// Every candidate.
     All,
 }
 
 /// Which later candidates a result removes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Skip {
-    /// Those that it does not wholly precede.
+    /// Every candidate that does not begin after the result's last event.
     PastLast,
-    /// Those that start with the same event.
+    /// Every candidate that starts with the same event as the result.
     ToNext,
-    /// Those with an event before the first one of this variable.
+    /// Every candidate with an event before the result's first event of this variable.
     ToFirst(usize),
-    /// Those with an event before the last one of this variable.
+    /// Every candidate with an event before the result's last event of this variable.
     ToLast(usize),
 }
 

@@ -49,7 +49,7 @@ pub struct Branch {
 pub struct Join {
     /// A stream or a rule; a table for [`JoinKind::Table`].
     pub right: Name,
-    /// Which rows of it are partners.
+    /// Which rows of the right side are partners.
     pub kind: JoinKind,
     /// `LEFT`: an event without a partner goes on with nulls.
     pub outer: bool,
@@ -119,7 +119,7 @@ pub struct Fill {
 pub enum FillWith {
     /// Null.
     Null,
-    /// Those of the last full window.
+    /// The aggregates of the last full window.
     Previous,
     /// Interpolated towards the next full window.
     Linear,

@@ -4,7 +4,7 @@ use super::{Aggregate, Body, ExprKind, JoinKind, Pattern, Period, Query, Rule, S
 use crate::Duration;
 
 impl Rule {
-    /// How much later than an event of its inputs a result can be and still depend on it.
+    /// How long after an input event the rule can still give a result that depends on the event.
     /// None if there is no bound.
     pub fn reach(&self) -> Option<Duration> {
         if self.on_change.is_some() || self.suppress.is_some() || self.reads_written_table {

@@ -14,7 +14,7 @@ pub struct Rule {
     pub name: Name,
     /// Changes when the meaning does.
     pub version: Version,
-    /// What it looks for.
+    /// The pattern, query or alarm.
     pub body: Body,
     /// A result's columns. The first [`Rule::key_count`] are the partition keys.
     pub fields: Arc<[Field]>,
@@ -81,7 +81,7 @@ pub struct OnChange {
 pub struct Send {
     /// The sink's name in the node's settings.
     pub sink: Name,
-    /// Which results.
+    /// Which results the sink gets.
     pub delivery: Delivery,
     /// `TOPIC`.
     pub topic: Option<Template>,
@@ -92,9 +92,9 @@ pub struct Send {
 /// Which results a sink gets.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Delivery {
-    /// Each once, as soon as it is known.
+    /// Each result once, as soon as it is known.
     First,
-    /// Each once it is final.
+    /// Each result once, when it is final.
     Final,
     /// Every change of status.
     All,
@@ -106,7 +106,7 @@ pub type Template = Vec<TemplatePart>;
 /// A piece of a [`Template`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TemplatePart {
-    /// As written.
+    /// Text that is sent as it is written.
     Text(Name),
     /// The result's column of that number.
     Column(usize),

@@ -25,7 +25,7 @@ pub struct Slicing {
     pub filter: Option<Expr>,
     /// The fields that make a group, ascending.
     pub keys: Vec<usize>,
-    /// Of a slice. Slices are aligned to the epoch.
+    /// The length of a slice. Slices are aligned to the epoch.
     pub length: Duration,
     /// What is computed for each group and slice, sorted by name.
     pub partials: Vec<Partial>,
@@ -78,7 +78,7 @@ impl Slicing {
         outcome
     }
 
-    /// In the one form that does not depend on how rules are written or in which order they share.
+    /// Normalises the slicing, so that it does not depend on how its rules are written or ordered.
     fn in_order(mut self) -> Self {
         self.keys = ascending(self.keys);
         self.newest = ascending(self.newest);
@@ -170,7 +170,7 @@ fn slice_length(window: Option<&Window>) -> Result<Duration, &'static str> {
     Ok(Duration::from_micros(parts.map_or(gcd(grid, LONGEST_MICROS), |parts| grid / parts)))
 }
 
-/// What divides an hour and the start of each of the zone's days since the epoch, in microseconds.
+/// The longest step, in microseconds, that divides an hour and hits each of the zone's midnights.
 fn midnight_grid(zone: &TimeZone) -> i64 {
     /// Beyond this year, a zone only repeats its last rules.
     const LAST_YEAR: i16 = 2100;

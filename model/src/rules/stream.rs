@@ -76,7 +76,7 @@ pub struct Intake {
 pub struct TimeFrom {
     /// A TIME; or a TEXT if there is a layout.
     pub value: Expr,
-    /// In strftime's notation.
+    /// The layout of the text, in strftime's notation.
     pub layout: Option<Name>,
     /// Whether an unusable time gives way to the arrival time.
     pub or_arrival: bool,
@@ -100,7 +100,7 @@ pub enum Format {
     Csv {
         /// The byte between cells.
         separator: u8,
-        /// What the stream calls a line's cells.
+        /// The names of a line's cells, in order.
         columns: Vec<Name>,
     },
     /// InfluxDB's line protocol.

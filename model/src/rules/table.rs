@@ -26,9 +26,9 @@ pub struct Table {
 /// A rule that changes a table. A result of time t is seen by events later than t.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Writer {
-    /// Whose results.
+    /// The name of the rule whose results are written.
     pub rule: Name,
-    /// What each does.
+    /// Whether a result upserts its row or deletes it.
     pub write: Write,
     /// For each of the table's columns, the result's column of that name and type.
     pub columns: Vec<Option<usize>>,

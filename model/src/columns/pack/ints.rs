@@ -10,7 +10,7 @@ use super::{Malformed, Reader, Writer};
 pub(super) const BLOCK: usize = 32;
 /// Microseconds are most often whole seconds.
 const MAX_ZEROS: u32 = 6;
-/// So many decide whether differences are smaller.
+/// This many integers are sampled to decide whether their differences are smaller.
 const SAMPLE: usize = 4 * BLOCK;
 
 impl Writer<'_> {
@@ -71,7 +71,7 @@ fn has_smaller_deltas(sample: &[i64]) -> bool {
     sample.len() > 2 && bits(into_deltas(&mut sample.to_vec())) + 16 < bits(sample)
 }
 
-/// All but the first, each less the one before.
+/// The difference of each integer from the one before it.
 fn into_deltas(ints: &mut [i64]) -> &mut [i64] {
     let mut before = ints[0];
     for int in &mut ints[1..] {

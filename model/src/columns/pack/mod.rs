@@ -96,7 +96,7 @@ impl Writer<'_> {
         floats.iter().for_each(|float| self.put(float));
     }
 
-    /// In runs. The number after those of `known` and of the names so far is followed by a name.
+    /// Writes runs of one origin, by number. The first use of a new number is followed by its name.
     fn origins(&mut self, origins: &[Origin], known: &[Origin]) {
         let mut named = std::collections::BTreeMap::new();
         for run in origins.chunk_by(|a, b| a == b) {
@@ -136,7 +136,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Without tags or names, which follow from the type.
+    /// Writes a value without tags or names, since those follow from its type.
     fn value(&mut self, value: &Value) {
         self.put(&!value.is_null());
         match value {
