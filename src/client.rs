@@ -1,25 +1,20 @@
 //! Talks to a coordinator.
 
-mod pinned;
-
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use axum::http::{HeaderValue, Method, Request, header, request};
+use fogcep_connectors::net::{self, HttpError, Proxy};
 use fogcep_coordinator::shell::{ADMIN_TOKEN_FILE, DEFAULT_PORT};
-use fogcep_node::{TokenOptions, http_url};
+use fogcep_node::{TokenOptions, explain_handshake, http_url};
 use fogcep_plan::CLOUD;
 use fogcep_trust::{Token, tls};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use ureq::config::ConfigBuilder;
-use ureq::http::{HeaderValue, Request, Response, header};
-use ureq::middleware::MiddlewareNext;
-use ureq::typestate::AgentScope;
-use ureq::{Agent, Body, SendBody};
 
-use self::pinned::Distrusted;
 use crate::failure::{Marked, bad_usage};
 use crate::words::printable;
 
@@ -28,9 +23,6 @@ const PACKAGED_DATA: &str = "/var/lib/fogcep";
 const NO_TOKEN: &str = "this needs a token: give --token-file or FOGCEP_TOKEN_FILE, such as \
     admin.token in the coordinator's data folder";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than any route waits.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
@@ -59,18 +51,11 @@ fn token(options: &TokenOptions) -> anyhow::Result<Option<Token>> {
     Ok(given.or_else(|| TokenOptions::read_file(&packaged).ok()))
 }
 
-fn config() -> ConfigBuilder<AgentScope> {
-    Agent::config_builder()
-        .proxy(None)
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .timeout_connect(Some(CONNECT_TIMEOUT))
-        .timeout_global(Some(ANSWER_TIMEOUT))
-}
-
 pub(crate) struct Client {
-    agent: Agent,
+    http: net::Client,
     url: String,
+    /// The `Authorization` header, unless the node runs with `--insecure`.
+    bearer: Option<HeaderValue>,
 }
 
 /// The coordinator gave no answer, or is stopping. Asking again may help.
@@ -90,7 +75,7 @@ struct Refusal {
 impl Client {
     /// For a node that runs with `--insecure`.
     pub(crate) fn new(url: &str) -> Self {
-        Self { agent: config().build().new_agent(), url: url.into() }
+        Self { http: net::Client::new(None, None, CONNECT_TIMEOUT), url: url.into(), bearer: None }
     }
 
     /// The token is shown only over TLS, and only to a node of its own fleet: that of that name, or any.
@@ -105,33 +90,18 @@ impl Client {
         let token = token(options)?.ok_or_else(|| bad_usage(NO_TOKEN))?;
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.expose()))?;
         bearer.set_sensitive(true);
-        let authorise = move |mut request: Request<SendBody>, next: MiddlewareNext| {
-            request.headers_mut().insert(header::AUTHORIZATION, bearer.clone());
-            next.handle(request)
-        };
-        let config = config().proxy(pinned::proxy_for(url)?).middleware(authorise).build();
-        Ok(Self {
-            agent: pinned::agent(config, tls::for_requests(token.pin(), name)),
-            url: url.into(),
-        })
+        let proxy = Proxy::choose(None).map_err(anyhow::Error::msg)?;
+        let tls = tls::for_requests(token.pin(), name);
+        let http = net::Client::new(Some(tls), proxy, CONNECT_TIMEOUT);
+        Ok(Self { http, url: url.into(), bearer: Some(bearer) })
     }
 
-    pub(crate) fn get_bytes(&self, path: &str, query: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
-        self.body(self.agent.get(self.at(path)).query_pairs(query.iter().copied()).call())
+    pub(crate) fn get_bytes(&self, path: &str) -> anyhow::Result<Vec<u8>> {
+        self.send(self.request(Method::GET, path), Vec::new())
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        self.parse(&self.get_bytes(path, &[])?)
-    }
-
-    /// With those of the parameters that are given.
-    pub(crate) fn get_with<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        query: &[(&str, Option<&str>)],
-    ) -> anyhow::Result<T> {
-        let given = query.iter().filter_map(|&(key, value)| Some((key, value?)));
-        self.parse(&self.get_bytes(path, &Vec::from_iter(given))?)
+        self.parse(&self.get_bytes(path)?)
     }
 
     pub(crate) fn post<T: DeserializeOwned>(
@@ -139,7 +109,9 @@ impl Client {
         path: &str,
         body: &impl Serialize,
     ) -> anyhow::Result<T> {
-        self.parse(&self.body(self.agent.post(self.at(path)).send_json(body))?)
+        let request = self.request(Method::POST, path);
+        let request = request.header(header::CONTENT_TYPE, "application/json");
+        self.parse(&self.send(request, serde_json::to_vec(body)?)?)
     }
 
     /// Posts bytes under an `Idempotency-Key`, so that it is safe to post them again.
@@ -149,21 +121,22 @@ impl Client {
         key: &str,
         body: &[u8],
     ) -> anyhow::Result<T> {
-        let request = self.agent.post(self.at(path)).header("idempotency-key", key);
-        self.parse(&self.body(request.send(body))?)
+        let request = self.request(Method::POST, path).header("idempotency-key", key);
+        self.parse(&self.send(request, body.into())?)
     }
 
     /// Posts without a body.
     pub(crate) fn order<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        self.parse(&self.body(self.agent.post(self.at(path)).send_empty())?)
+        self.parse(&self.send(self.request(Method::POST, path), Vec::new())?)
     }
 
     pub(crate) fn delete<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        self.parse(&self.body(self.agent.delete(self.at(path)).call())?)
+        self.parse(&self.send(self.request(Method::DELETE, path), Vec::new())?)
     }
 
-    fn at(&self, path: &str) -> String {
-        format!("{}{path}", self.url)
+    fn request(&self, method: Method, path: &str) -> request::Builder {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        self.bearer.iter().fold(request, |request, it| request.header(header::AUTHORIZATION, it))
     }
 
     fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> anyhow::Result<T> {
@@ -174,17 +147,19 @@ impl Client {
         format!("{} does not answer as a coordinator of this release does", self.url)
     }
 
-    fn body(&self, response: Result<Response<Body>, ureq::Error>) -> anyhow::Result<Vec<u8>> {
+    /// Gives the body of a success, and turns any other answer into an error with its exit code.
+    fn send(&self, request: request::Builder, body: Vec<u8>) -> anyhow::Result<Vec<u8>> {
         let unreachable = |cause| Unreachable { url: self.url.clone(), cause };
-        let failed = |error: ureq::Error| match error.into_io().downcast::<Distrusted>() {
-            Ok(why) => anyhow!("{} is not trusted with the token: {why}", self.url),
-            Err(error) => unreachable(error.to_string()).into(),
+        let failed = |error: HttpError| match error.handshake() {
+            Some(why) if why.kind() == ErrorKind::InvalidData => {
+                anyhow!("{} is not trusted with the token: {}", self.url, explain_handshake(why))
+            }
+            _ => unreachable(error.to_string()).into(),
         };
-        let mut response = response.map_err(failed)?;
-        let (status, body) = (response.status(), response.body_mut().with_config());
-        let body = body.limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
+        let response = self.http.fetch(request.body(body)?).map_err(failed)?;
+        let (status, body) = (response.status(), response.into_body());
         if status.is_success() {
-            return Ok(body);
+            return Ok(body.into());
         }
         let Refusal { error, marked } = self.parse(&body).with_context(|| status)?;
         Err(match (status.as_u16(), marked) {
@@ -199,4 +174,10 @@ impl Client {
 /// A name as one segment of a path.
 pub(crate) fn segment(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+/// `path` with a query of those parameters that have a value.
+pub(crate) fn with_query(path: &str, parameters: &[(&str, Option<&str>)]) -> String {
+    let given = parameters.iter().filter_map(|&(key, it)| Some(format!("{key}={}", segment(it?))));
+    format!("{path}?{}", Vec::from_iter(given).join("&"))
 }

@@ -6,16 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use axum::http::Uri;
+use fogcep_connectors::net::{self, Proxy, Socket};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
-
-use super::proxy::{Proxy, bare};
-use super::server::Socket;
 
 /// For a tunnel and a handshake, which take a few round trips.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,7 +24,7 @@ impl Dialler {
     pub(super) async fn plain(&self, url: &str) -> anyhow::Result<Channel> {
         let url: Uri = url.parse()?;
         ensure!(url.scheme_str() == Some("http"), "a node with --insecure dials only http://");
-        self.channel(Box::new(self.socket(&url, 80).await?), url).await
+        self.channel(self.socket(&url, 80).await?, url).await
     }
 
     /// With the certificate that the other end showed.
@@ -40,31 +35,29 @@ impl Dialler {
     ) -> anyhow::Result<(Channel, Vec<u8>)> {
         let url: Uri = url.parse()?;
         ensure!(url.scheme_str() == Some("https"), "a node without --insecure dials only https://");
-        let name = ServerName::try_from(bare(url.host().unwrap_or_default()))?.to_owned();
-        let handshake = TlsConnector::from(config).connect(name, self.socket(&url, 443).await?);
+        let socket = self.socket(&url, 443).await?;
+        let handshake = net::secure(socket, url.host().unwrap_or_default(), config);
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await.ok();
-        let stream = stream.context("no answer to the handshake")?.map_err(explain_handshake)?;
+        let stream = stream.context("no answer to the handshake")?;
+        let stream = stream.map_err(|failed| explain_handshake(&failed.0))?;
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let shown = shown.context("it showed no certificate")?.to_vec();
         Ok((self.channel(Box::new(stream), url).await?, shown))
     }
 
-    async fn socket(&self, url: &Uri, default_port: u16) -> anyhow::Result<TcpStream> {
+    async fn socket(&self, url: &Uri, default_port: u16) -> anyhow::Result<Box<dyn Socket>> {
         let (host, port) = (url.host().unwrap_or_default(), url.port_u16().unwrap_or(default_port));
-        let socket = match self.proxy.as_ref().filter(|proxy| proxy.serves(host)) {
+        let socket = match self.proxy.as_ref().filter(|proxy| proxy.serves(url)) {
             Some(proxy) => {
                 let tunnel = timeout(HANDSHAKE_TIMEOUT, proxy.tunnel(host, port)).await;
-                let failed = |error| anyhow!("the proxy {}:{}: {error}", proxy.host, proxy.port);
-                tunnel.unwrap_or_else(|_| Err(anyhow!("no answer"))).map_err(failed)?
+                tunnel.ok().with_context(|| format!("{proxy}: no answer"))?
             }
             None => {
-                let connecting =
-                    timeout(2 * self.keepalive, TcpStream::connect((bare(host), port)));
-                connecting.await.ok().context("no answer")??
+                let socket = timeout(2 * self.keepalive, net::connect(host, port)).await;
+                socket.ok().context("no answer")?
             }
         };
-        socket.set_nodelay(true)?;
-        Ok(socket)
+        Ok(socket?)
     }
 
     /// It never reconnects, since another peer could answer.
@@ -80,14 +73,14 @@ impl Dialler {
 }
 
 /// Why a handshake failed, in words that say what to do.
-pub fn explain_handshake(error: io::Error) -> anyhow::Error {
+pub fn explain_handshake(error: &io::Error) -> anyhow::Error {
     let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
-    match (fogcep_trust::tls::refusal(&error), cause) {
+    match (fogcep_trust::tls::refusal(error), cause) {
         (Some(refusal), _) => refusal.clone().into(),
         (_, Some(rustls::Error::InvalidMessage(_))) => {
             anyhow!("it does not speak TLS; does it run with --insecure?")
         }
-        _ => error.into(),
+        _ => anyhow!("{error}"),
     }
 }
 

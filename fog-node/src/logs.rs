@@ -2,7 +2,9 @@
 
 use std::io::{self, IsTerminal};
 
-use tracing_subscriber::EnvFilter;
+use tracing::metadata::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 // Not a doc comment, which clap would take for the program's description.
 #[derive(clap::Args)]
@@ -10,7 +12,7 @@ pub(super) struct Logs {
     /// What to log: error, warn, info or debug, and after commas MODULE=LEVEL
     #[arg(long, env = "FOGCEP_LOG", value_name = "FILTER", default_value = "info")]
     #[arg(value_parser = filter)]
-    log: String,
+    log: Targets,
     /// How to log
     #[arg(long, env = "FOGCEP_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -27,25 +29,24 @@ enum Format {
     Json,
 }
 
-/// `EnvFilter` would take a mistyped level for a module, and log nothing at all.
-fn filter(text: &str) -> Result<String, String> {
+fn filter(text: &str) -> Result<Targets, String> {
+    // `Targets` would take a mistyped level for a module's name, and log nothing at all.
     for level in text.split(',').filter(|part| !part.contains('=')) {
-        level.parse::<tracing::metadata::LevelFilter>().map_err(|error| error.to_string())?;
+        level.parse::<LevelFilter>().map_err(|error| error.to_string())?;
     }
-    EnvFilter::try_new(text).map(|_| text.into()).map_err(|error| error.to_string())
+    // rskafka logs every retry, and the connectors already log each cause once.
+    format!("rskafka=off,{text}").parse::<Targets>().map_err(|error| error.to_string())
 }
 
 impl Logs {
     pub(super) fn start(&self) {
-        let logs = tracing_subscriber::fmt()
-            // rskafka tells of every retry, and the connectors of every cause.
-            .with_env_filter(EnvFilter::new(format!("rskafka=off,{}", self.log)))
-            .with_writer(io::stderr)
-            .with_target(false)
-            .log_internal_errors(false);
+        let filtered = tracing_subscriber::registry().with(self.log.clone());
+        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
         match self.log_format {
-            Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
-            Format::Json => logs.json().flatten_event(true).with_current_span(false).init(),
+            Format::Text => filtered.with(lines.with_ansi(io::stderr().is_terminal())).init(),
+            Format::Json => {
+                filtered.with(lines.json().flatten_event(true).with_current_span(false)).init();
+            }
         }
         // A node recovers from any crash, but not from going on without one of its tasks.
         let (report, format) = (std::panic::take_hook(), self.log_format);

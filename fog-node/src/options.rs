@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use axum::http::Uri;
 use bytesize::ByteSize;
+use fogcep_connectors::net::{Address, bare};
 use fogcep_model::Name;
 use fogcep_plan::CLOUD;
 
 use super::inputs::Inputs;
 use super::logs::Logs;
-use super::proxy::bare;
 use super::security::Security;
 use super::sinks::Sinks;
 use fogcep_node_core::{Bandwidth, Settings};
@@ -150,19 +150,13 @@ fn host_and_port(text: &str) -> Result<String, &'static str> {
 
 /// A node's address in its one spelling, `https://HOST[:PORT]`, or the same with `http`.
 pub fn http_url(text: &str) -> Result<String, &'static str> {
-    let parse = || {
-        let url = text.trim_end_matches('/').parse::<Uri>().ok()?;
-        let (scheme, place) = (url.scheme_str().unwrap_or("https"), url.authority()?);
-        let port = place.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:[]".contains(c);
-        let is_address = ["http", "https"].contains(&scheme)
-            && url.path_and_query().is_none_or(|rest| rest == "/")
-            && !place.host().is_empty()
-            && place.host().chars().all(is_plain)
-            && place.as_str() == format!("{}{port}", place.host());
-        is_address.then(|| format!("{scheme}://{place}"))
-    };
-    parse().ok_or("write https://HOST:PORT")
+    let (scheme, address) = text.split_once("://").unwrap_or(("https", text));
+    match (scheme.to_ascii_lowercase(), address.trim_end_matches('/').parse::<Address>()) {
+        (scheme, Ok(address)) if ["http", "https"].contains(&&*scheme) => {
+            Ok(format!("{scheme}://{address}"))
+        }
+        _ => Err("write https://HOST:PORT"),
+    }
 }
 
 fn label(text: &str) -> Result<(String, String), &'static str> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
+use fogcep_connectors::net::Proxy;
 use fogcep_trust::Identity;
 use fogcep_trust::tls::{self, OwnCertificate};
 
 use super::certify::{Credentials, Registrar};
 use super::enrol::{Enrolment, TokenOptions};
-use super::proxy::Proxy;
 
 // Not a doc comment, which clap would take for the program's description.
 #[derive(clap::Args)]

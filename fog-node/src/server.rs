@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::{BoxError, Extension, Router};
+use fogcep_connectors::net::Socket;
 use fogcep_trust::tls;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_rustls::LazyConfigAcceptor;
@@ -40,11 +41,6 @@ pub(super) struct Peer {
     /// What it showed in the handshake, and holds the key of.
     pub(super) certificate: Option<Arc<[u8]>>,
 }
-
-/// With or without TLS. One type for both keeps a second copy of hyper out of the program.
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub(super) struct Server {
     pub(super) routes: Router,

@@ -8,8 +8,8 @@ use axum::http::uri::Authority;
 use axum::http::{StatusCode, Version, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use fogcep_connectors::net::bare;
 
-use super::proxy::bare;
 use super::{Failure, Options};
 
 #[derive(Clone)]

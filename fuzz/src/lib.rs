@@ -1,13 +1,11 @@
 //! Internal to fogcep: fuzz targets for everything that reads bytes from outside.
 //!
-//! `fuzz/run` drives them with libFuzzer, and `cargo test` with a few seeded mutations.
+//! `fuzz/run` drives them with libFuzzer, and `tests/fuzz.rs` with a few seeded mutations.
 
 mod files;
 mod journal;
 mod link;
 mod messages;
-#[cfg(test)]
-mod mutations;
 mod rules;
 
 /// One reader under test.

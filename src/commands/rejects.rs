@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use fogcep_coordinator::core::Rejected;
 
-use crate::client::Target;
+use crate::client::{Target, with_query};
 use crate::listing::{self, Listed};
 
 /// Show the latest events that each node refused, and why
@@ -26,7 +26,8 @@ pub(crate) struct Rejects {
 impl Rejects {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let query = [("node", self.node.as_deref()), ("stream", self.stream.as_deref())];
-        let rejects: Vec<Rejected> = self.target.client()?.get_with("/v1/rejects", &query)?;
+        let rejects: Vec<Rejected> =
+            self.target.client()?.get(&with_query("/v1/rejects", &query))?;
         listing::list(&rejects, self.json)
     }
 }

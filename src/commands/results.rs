@@ -10,7 +10,7 @@ use fogcep_model::Name;
 use fogcep_node_core::ResultBatch;
 use fogcep_plan::versioned;
 
-use crate::client::{Client, Target, Unreachable};
+use crate::client::{Client, Target, Unreachable, with_query};
 use crate::failure::note;
 use crate::printer::{Format, Printer};
 use crate::words::counted;
@@ -67,10 +67,13 @@ impl Results {
 
     fn page(&self, client: &Client, after: u64, waits: bool) -> anyhow::Result<ResultPage> {
         let after = after.to_string();
-        let mut query = vec![("packed", "true"), ("after", &after)];
-        query.extend(self.rule.as_deref().map(|rule| ("rule", rule)));
-        query.extend(waits.then_some(("wait", "30")));
-        versioned::decode(&client.get_bytes("/v1/results", &query)?)
+        let query = [
+            ("packed", Some("true")),
+            ("after", Some(&*after)),
+            ("rule", self.rule.as_deref()),
+            ("wait", waits.then_some("30")),
+        ];
+        versioned::decode(&client.get_bytes(&with_query("/v1/results", &query))?)
             .with_context(|| client.stranger())
     }
 

@@ -51,7 +51,7 @@ impl Rules {
             Ok(listing::rolled_out(&format!("`{rule}` {outcome}"), &rollout))
         };
         let print = |path| {
-            io::stdout().write_all(&client.get_bytes(path, &[])?)?;
+            io::stdout().write_all(&client.get_bytes(path)?)?;
             Ok(ExitCode::SUCCESS)
         };
         match self.action {

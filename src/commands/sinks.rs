@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use fogcep_coordinator::core::{Failed, SetAside, SinkState, SinkStatus};
 
-use crate::client::{Client, Target, segment};
+use crate::client::{Client, Target, segment, with_query};
 use crate::failure::note;
 use crate::listing::{self, Listed};
 use crate::words::{counted, grouped, printable};
@@ -49,10 +49,9 @@ struct Which {
 }
 
 impl Which {
-    fn path(&self, action: &str) -> String {
-        let given = [("node", &self.node), ("id", &self.id)].into_iter();
-        let query = given.filter_map(|(key, it)| Some(format!("{key}={}&", segment(it.as_ref()?))));
-        format!("/v1/sinks/{}/{action}?{}", segment(&self.sink), String::from_iter(query))
+    fn path(&self, action: &str, limit: Option<&str>) -> String {
+        let query = [("node", self.node.as_deref()), ("id", self.id.as_deref()), ("limit", limit)];
+        with_query(&format!("/v1/sinks/{}/{action}", segment(&self.sink)), &query)
     }
 }
 
@@ -60,7 +59,7 @@ impl Sinks {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.target.client()?;
         let order = |which: Which, action, outcome| {
-            let answer: SetAside = client.order(&which.path(action))?;
+            let answer: SetAside = client.order(&which.path(action, None))?;
             note(format_args!("{outcome} {}", counted(answer.count, "result")));
             let is_amiss = which.id.is_some() && answer.count == 0;
             anyhow::ensure!(!is_amiss, "no result of that id is set aside");
@@ -72,7 +71,7 @@ impl Sinks {
             Some(Action::Discard(which)) => order(which, "discard", "discarded")?,
             Some(Action::Failed { which, limit }) => {
                 let answer: SetAside =
-                    client.get(&format!("{}limit={limit}", which.path("failed")))?;
+                    client.get(&which.path("failed", Some(&limit.to_string())))?;
                 listing::list(&answer.failed, self.json)?;
                 if answer.count > answer.failed.len() as u64 {
                     note(format_args!("these are the newest of {}", grouped(answer.count)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fogcep_coordinator::shell::api::EventPage;
 
-use crate::client::{Client, Target, Unreachable, segment};
+use crate::client::{Client, Target, Unreachable, segment, with_query};
 use crate::failure::note;
 use crate::words::printable;
 
@@ -74,6 +74,6 @@ impl Tail {
             ("after", after),
             ("limit", Some("10000")),
         ];
-        client.get_with(&format!("/v1/streams/{}/events", segment(&self.stream)), &query)
+        client.get(&with_query(&format!("/v1/streams/{}/events", segment(&self.stream)), &query))
     }
 }

@@ -138,7 +138,7 @@ impl fmt::Display for Sample {
 /// first, and if it is set alone, the only one.
 ///
 /// # Panics
-/// If one of those variables is not a number.
+/// If one of those variables is not a number, or asks for no seed at all.
 pub fn seeds(quick: u64) -> Range<u64> {
     let number = |name| {
         let text = std::env::var(name).ok()?;
@@ -146,5 +146,6 @@ pub fn seeds(quick: u64) -> Range<u64> {
     };
     let first = number("FOGCEP_SEED");
     let count = number("FOGCEP_SEEDS").unwrap_or(if first.is_some() { 1 } else { quick });
+    assert!(count > 0, "with FOGCEP_SEEDS=0 a test would check nothing");
     first.unwrap_or(0)..first.unwrap_or(0) + count
 }

@@ -96,7 +96,10 @@ fn the_reference_lists_every_function() {
 fn each_story_prints_what_its_readme_shows() {
     let trimmed =
         |text: &str| text.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
-    for story in entries("examples").into_iter().filter(|path| path.join("rules.cep").exists()) {
+    let mut stories = entries("examples");
+    stories.retain(|path| path.join("rules.cep").exists());
+    assert!(!stories.is_empty());
+    for story in stories {
         let page = fs::read_to_string(story.join("README.md")).unwrap();
         let session = sections(&page).into_iter().flatten().find(|block| block.info == "console");
         let session = session.unwrap().text;

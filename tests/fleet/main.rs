@@ -4,7 +4,6 @@
 //! Chromium, or root and iproute2 and nftables:
 //! `cargo test --test fleet -- --ignored`.
 
-mod aarhus;
 mod backup;
 mod bytes;
 mod commands;

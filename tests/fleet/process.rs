@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
+use axum::http::Request;
 use serde_json::json;
 
 use crate::harness::{FOG_NODE, Fleet, eventually, text};
@@ -55,9 +56,12 @@ fn a_node_that_cannot_write_stops_and_keeps_all_that_it_acknowledged() {
     // A limit on the size of files stands in for a full disk, which would need root.
     fleet.start_under("gate", &["sh", "-c", r#"trap '' XFSZ; ulimit -f 16; exec "$@""#, "sh"]);
     let url = format!("{}/v1/streams/air", fleet.url("gate"));
-    let post =
-        |ppm: &i32| ureq::post(&url).config().proxy(None).build().send_json(json!({"ppm": ppm}));
-    let mut stored: Vec<_> = (0..1000).take_while(|ppm| post(ppm).is_ok()).collect();
+    let client = fleet.client();
+    let is_stored = |ppm: &i32| {
+        let request = Request::post(&url).body(json!({"ppm": ppm}).to_string()).unwrap();
+        client.fetch(request).is_ok_and(|answer| answer.status().is_success())
+    };
+    let mut stored: Vec<_> = (0..1000).take_while(is_stored).collect();
     assert!((1..1000).contains(&stored.len()));
     assert_eq!(fleet.take("gate").wait().unwrap().code(), Some(1));
     let said = fs::read_to_string(fleet.log_path("gate")).unwrap();

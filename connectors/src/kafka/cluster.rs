@@ -12,7 +12,7 @@ use rskafka::client::{Client, ClientBuilder, Credentials, SaslConfig};
 use rustls::ClientConfig;
 
 use crate::Secret;
-use crate::url::{BadAddress, Login, Url, bad, host_and_port};
+use crate::broker_url::{BadAddress, BrokerUrl, Login, bad, host_and_port};
 
 const DEFAULT_PORT: u16 = 9092;
 /// rskafka would wait for ever on a broker that says nothing.
@@ -39,13 +39,13 @@ impl FromStr for Cluster {
     type Err = BadAddress;
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
-        let url = Url::parse(text, &["sasl", "start"])?;
+        let url = BrokerUrl::parse(text, &["sasl", "start"])?;
         if !matches!(url.scheme, None | Some("kafka" | "kafkas")) {
             return Err(bad("write kafka://HOST:PORT, or kafkas://HOST:PORT for TLS"));
         }
         let address =
             |place| host_and_port(place, DEFAULT_PORT).map(|(host, port)| format!("{host}:{port}"));
-        let bootstrap = url.place.split(',').map(address).collect::<Result<_, _>>()?;
+        let bootstrap = url.hosts.split(',').map(address).collect::<Result<_, _>>()?;
         let login = url.login()?;
         let sasl = match url.option("sasl").map(str::to_ascii_lowercase).as_deref() {
             Some(_) if login.is_none() => return Err(bad("`sasl` needs a USER@ before the host")),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustls::ClientConfig;
 
 use super::packets::Version;
-use crate::url::{BadAddress, Login, Url, bad, host_and_port};
+use crate::broker_url::{BadAddress, BrokerUrl, Login, bad, host_and_port};
 
 /// A broker, from `mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][?OPTION=VALUE&…]`. The options are
 /// `password_env`, `password_file`, `ca`, `cert`, `key` and `version`. It prints without login and
@@ -27,20 +27,20 @@ impl FromStr for Broker {
     type Err = BadAddress;
 
     fn from_str(text: &str) -> Result<Self, BadAddress> {
-        let url = Url::parse(text, &["version"])?;
+        let url = BrokerUrl::parse(text, &["version"])?;
         let default_port = match url.scheme {
             None | Some("mqtt" | "tcp") => 1883,
             Some("mqtts") => 8883,
             Some(_) => return Err(bad("write mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS")),
         };
-        let (host, port) = host_and_port(url.place, default_port)?;
+        let (host, port) = host_and_port(url.hosts, default_port)?;
         let version = match url.option("version") {
             None => None,
             Some("5" | "5.0") => Some(Version::V5),
             Some("3.1.1") => Some(Version::V311),
             Some(_) => return Err(bad("`version` is 5 or 3.1.1")),
         };
-        Ok(Self { host: host.into(), port, login: url.login()?, tls: url.tls("mqtts")?, version })
+        Ok(Self { host, port, login: url.login()?, tls: url.tls("mqtts")?, version })
     }
 }
 

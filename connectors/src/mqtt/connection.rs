@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Broker;
 use super::frames::{Frames, malformed};
 use super::packets::{KEEP_ALIVE_SECONDS, Reply, Request, Terms, Version};
-use crate::socket::{self, Socket};
+use crate::net::{self, Socket};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A broker that is pinged and says nothing for this long is gone.
@@ -55,7 +55,11 @@ impl Connection {
     }
 
     async fn open_in(version: Version, broker: &Broker, connect: Request<'_>) -> io::Result<Self> {
-        let socket = socket::connect(&broker.host, broker.port, broker.tls.as_ref()).await?;
+        let mut socket = net::connect(&broker.host, broker.port).await?;
+        if let Some(tls) = broker.tls.clone() {
+            socket =
+                Box::new(net::secure(socket, &broker.host, tls).await.map_err(io::Error::other)?);
+        }
         let (reader, writer) = tokio::io::split(socket);
         let mut connection = Self {
             version,

@@ -7,7 +7,7 @@ use rumqttc::mqttbytes::{self as old, v4};
 use rumqttc::v5::mqttbytes::{self as new, v5};
 
 use super::frames::{Frame, length, malformed};
-use crate::url::Login;
+use crate::broker_url::Login;
 use crate::{Message, Secret};
 
 /// How many messages a broker may send ahead of our acknowledgements. One sync serves them all.

@@ -71,15 +71,3 @@ async fn in_time<T>(attempt: impl Future<Output = Result<T, Outage>>) -> Result<
     let silence = |_| Outage::new(format!("no answer within {} s", ATTEMPT_TIMEOUT.as_secs()));
     tokio::time::timeout(ATTEMPT_TIMEOUT, attempt).await.map_err(silence)?
 }
-
-/// An error with those of its causes that it does not tell itself.
-fn explained(error: &dyn std::error::Error) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}

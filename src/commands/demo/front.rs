@@ -2,14 +2,16 @@
 //! routes that kill and revive a node, so that no coordinator ever has that power.
 
 use std::io;
+use std::time::Duration;
 
-use axum::body::Bytes;
+use axum::body::Body;
 use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Router, body};
+use fogcep_connectors::net::Client;
 use fogcep_node::Failure;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
@@ -17,6 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 /// By this the console knows that it may offer to kill a node.
 const MARK: &str = "fogcep-demo";
 const MAX_BODY_BYTES: usize = 32 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What somebody has asked for on the page.
 pub(super) struct Wish {
@@ -28,7 +31,7 @@ pub(super) struct Wish {
 #[derive(Clone)]
 struct Front {
     coordinator: String,
-    agent: ureq::Agent,
+    client: Client,
     wishes: mpsc::Sender<Wish>,
 }
 
@@ -36,9 +39,9 @@ struct Front {
 pub(super) async fn open(coordinator: &str) -> io::Result<(String, mpsc::Receiver<Wish>)> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let port = listener.local_addr()?.port();
-    let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
+    let client = Client::new(None, None, CONNECT_TIMEOUT);
     let (wishes, wished) = mpsc::channel(1);
-    let front = Front { coordinator: coordinator.into(), agent: agent.new_agent(), wishes };
+    let front = Front { coordinator: coordinator.into(), client, wishes };
     let router = Router::new()
         .route("/demo/nodes/{name}/kill", post(|front, name| wish(front, name, false)))
         .route("/demo/nodes/{name}/revive", post(|front, name| wish(front, name, true)))
@@ -83,31 +86,17 @@ async fn pass_on(State(front): State<Front>, request: Request) -> Result<Respons
     let (head, body) = request.into_parts();
     let too_large = |error| Failure::new(StatusCode::PAYLOAD_TOO_LARGE, error);
     let body = body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?;
-    let ask = move || front.ask(head.method, &head.uri, &head.headers, &body);
-    tokio::task::spawn_blocking(ask).await.map_err(gone)?.map_err(gone)
-}
-
-impl Front {
-    fn ask(
-        &self,
-        method: Method,
-        uri: &Uri,
-        headers: &HeaderMap,
-        body: &Bytes,
-    ) -> Result<Response, ureq::Error> {
-        let path = uri.path_and_query().map_or("/", |path| path.as_str());
-        let mut request =
-            Request::builder().method(method).uri(format!("{}{path}", self.coordinator));
-        for name in [header::CONTENT_TYPE, header::IF_NONE_MATCH] {
-            if let Some(value) = headers.get(&name) {
-                request = request.header(name, value);
-            }
+    let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+    let mut request =
+        Request::builder().method(head.method).uri(format!("{}{path}", front.coordinator));
+    for name in [header::CONTENT_TYPE, header::IF_NONE_MATCH] {
+        if let Some(value) = head.headers.get(&name) {
+            request = request.header(name, value);
         }
-        let (mut head, mut answer) = self.agent.run(request.body(&body[..])?)?.into_parts();
-        head.headers.remove(header::TRANSFER_ENCODING);
-        let answer = answer.with_config().limit(MAX_BODY_BYTES as u64).read_to_vec()?;
-        Ok(Response::from_parts(head, answer.into()))
     }
+    let mut answer = front.client.send(request.body(body).map_err(gone)?).await.map_err(gone)?;
+    answer.headers_mut().remove(header::TRANSFER_ENCODING);
+    Ok(answer.map(Body::new))
 }
 
 fn gone(cause: impl ToString) -> Failure {

@@ -68,7 +68,7 @@ impl Process {
 
     /// For each of those names, the sum of its samples in the node's metrics.
     pub(super) fn metrics<const N: usize>(&self, names: [&str; N]) -> anyhow::Result<[u64; N]> {
-        let text = String::from_utf8(self.client().get_bytes("/metrics", &[])?)?;
+        let text = String::from_utf8(self.client().get_bytes("/metrics")?)?;
         Ok(names.map(|name| {
             let samples = text.lines().filter(|line| line.starts_with(&format!("fogcep_{name}{{")));
             samples.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()

@@ -111,8 +111,8 @@ impl Show {
     }
 
     fn print_new_matches(&mut self) -> anyhow::Result<()> {
-        let after = [("after", &*self.cursor.to_string())];
-        for found in parse(&self.fleet.cloud.client().get_bytes("/v1/results", &after)?)? {
+        let path = format!("/v1/results?after={}", self.cursor);
+        for found in parse(&self.fleet.cloud.client().get_bytes(&path)?)? {
             self.cursor = found.cursor;
             if found.status == "final" {
                 writeln!(io::stdout(), "    {}", found.line())?;

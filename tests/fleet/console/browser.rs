@@ -2,11 +2,12 @@
 
 use std::process::{Child, Command, Stdio};
 
+use axum::http::Request;
+use fogcep_connectors::net::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ureq::Agent;
 
-use crate::harness::{eventually, free_port};
+use crate::harness::{answers, eventually, free_port, plain_client};
 
 /// WebDriver's key for the id of an element.
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
@@ -22,7 +23,7 @@ pub(super) mod key {
 
 pub(super) struct Browser {
     driver: Child,
-    agent: Agent,
+    client: Client,
     session: String,
     _home: TempDir,
 }
@@ -53,11 +54,10 @@ impl Browser {
         let mut command = Command::new("chromedriver");
         command.arg(format!("--port={port}")).env("HOME", home.path()).env("TMPDIR", home.path());
         let driver = command.stdout(Stdio::null()).spawn().expect("chromium-driver is installed");
-        let agent = Agent::config_builder().http_status_as_error(false).proxy(None).build();
         let session = format!("http://127.0.0.1:{port}/session");
-        let mut browser = Self { driver, agent: agent.new_agent(), session, _home: home };
+        let mut browser = Self { driver, client: plain_client(), session, _home: home };
         let status = format!("http://127.0.0.1:{port}/status");
-        eventually("chromedriver", || browser.agent.get(&status).call().ok());
+        eventually("chromedriver", || answers(&browser.client, &status).then_some(()));
 
         // Its sandbox refuses to run as root.
         let flags = ["--headless", "--no-sandbox", "--no-proxy-server", "--window-size=1400,1000"];
@@ -73,9 +73,10 @@ impl Browser {
     }
 
     fn post(&self, path: &str, body: Value) -> Result<Value, Value> {
-        let mut answer =
-            self.agent.post(format!("{}{path}", self.session)).send_json(body).unwrap();
-        let value = answer.body_mut().read_json::<Value>().unwrap()["value"].take();
+        let request = Request::post(format!("{}{path}", self.session));
+        let request = request.header("Content-Type", "application/json").body(body.to_string());
+        let answer = self.client.fetch(request.unwrap()).unwrap();
+        let value = serde_json::from_slice::<Value>(answer.body()).unwrap()["value"].take();
         if answer.status().is_success() { Ok(value) } else { Err(value) }
     }
 
@@ -166,7 +167,7 @@ impl Drop for Browser {
             eprintln!("{:#?}", self.post("/execute/sync", text));
             eprintln!("{:#?}", self.post("/se/log", json!({"type": "browser"})));
         }
-        _ = self.agent.delete(&self.session).call();
+        _ = self.client.fetch(Request::delete(&self.session).body("").unwrap());
         _ = self.driver.kill();
         _ = self.driver.wait();
     }

@@ -205,9 +205,9 @@ fn the_demo_kills_and_revives_a_node_for_its_own_page_only() {
     let mut story = BufReader::new(demo.0.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
     let url = story.find(|line| line.trim().starts_with("http://")).unwrap().trim().to_owned();
 
-    let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
-    let kill = agent.new_agent().post(format!("{url}demo/nodes/mill/kill"));
-    assert_eq!(kill.header("Origin", "http://other.example").send_empty().unwrap().status(), 403);
+    let kill = axum::http::Request::post(format!("{url}demo/nodes/mill/kill"));
+    let kill = kill.header("Origin", "http://other.example").body("").unwrap();
+    assert_eq!(crate::harness::plain_client().fetch(kill).unwrap().status(), 403);
 
     let browser = Browser::open(&url);
     browser.sees(&class("stat"), &["less than shipping everything"]);

@@ -1,5 +1,6 @@
 //! The routes that the console is built on.
 
+use axum::http::Request;
 use serde_json::{Value, json};
 
 use crate::harness::{Fleet, eventually};
@@ -45,14 +46,12 @@ fn post<'a>(fleet: &Fleet, readings: impl IntoIterator<Item = (i64, &'a str, i64
 #[test]
 fn the_files_are_served_under_a_strict_policy_and_no_coordinator_can_kill() {
     let fleet = Fleet::new(&[]);
-    let url = |path: &str| format!("{}{path}", fleet.url("cloud"));
-    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-    let page = agent.get(url("/")).call().unwrap();
+    let page = fleet.client().fetch(Request::get(fleet.url("cloud")).body("").unwrap()).unwrap();
+    assert_eq!(page.status(), 200);
     let header = |name: &str| page.headers()[name].to_str().unwrap();
     let policy = header("Content-Security-Policy");
     assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"), "{policy}");
-    let again = agent.get(url("/")).header("If-None-Match", header("ETag")).call();
-    assert_eq!(again.unwrap().status(), 304);
+    assert_eq!(fleet.request("cloud", "/", &[("If-None-Match", header("ETag"))], None).0, 304);
     assert_eq!(fleet.request("cloud", "/console/app/main.js", &[], None).0, 200);
     assert_eq!(fleet.request("cloud", "/console/../Cargo.toml", &[], None).0, 404);
     assert_eq!(fleet.request("cloud", "/demo/nodes/cloud/kill", &[], Some("")).0, 404);

@@ -16,12 +16,14 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use axum::http::Request;
+use fogcep_connectors::net::Client;
 use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use self::brokers::{Broker, BrokerKind};
 pub(crate) use self::network::{Counted, Network};
-pub(crate) use self::secure::agent_trusting;
+pub(crate) use self::secure::client_trusting;
 
 pub(crate) const FOGCEP: &str = env!("CARGO_BIN_EXE_fogcep");
 pub(crate) const FOG_NODE: &str = env!("CARGO_BIN_EXE_fog-node");
@@ -46,7 +48,9 @@ pub(crate) fn eventually<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T
 pub(crate) fn range_from(variable: &str) -> Option<Range<u64>> {
     let range = std::env::var(variable).ok()?;
     let (first, end) = range.split_once("..").expect("a range is FIRST..END");
-    Some(first.parse().unwrap()..end.parse().unwrap())
+    let range = first.parse().unwrap()..end.parse().unwrap();
+    assert!(!range.is_empty(), "{variable} is an empty range");
+    Some(range)
 }
 
 /// Below the ports that the system hands out, so that none is taken while its node is down.
@@ -56,6 +60,16 @@ pub(crate) fn free_port() -> u16 {
     let next = || u64::from(std::process::id()) * 100 + TAKEN.fetch_add(1, Ordering::Relaxed);
     let mut ports = std::iter::repeat_with(|| (start + next() % (end - start)) as u16);
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// A client for `http://` URLs.
+pub(crate) fn plain_client() -> Client {
+    Client::new(None, None, PATIENCE)
+}
+
+/// Whether a `GET` of that URL is answered, with any status.
+pub(crate) fn answers(client: &Client, url: &str) -> bool {
+    client.fetch(Request::get(url).body("").unwrap()).is_ok()
 }
 
 pub(crate) fn text(bytes: &[u8]) -> String {
@@ -152,7 +166,7 @@ impl Fleet {
         assert!(node.process.replace(command.spawn().unwrap()).is_none(), "{name} is running");
         eventually("a node to answer", || {
             assert_eq!(self.process(name).try_wait().unwrap(), None, "{name} has ended");
-            self.agent().get(format!("{}/healthz", self.url(name))).call().ok()
+            answers(&self.client(), &format!("{}/healthz", self.url(name))).then_some(())
         });
     }
 
@@ -253,14 +267,14 @@ impl Fleet {
         headers: &[(&str, &str)],
         body: Option<&str>,
     ) -> (u16, String) {
-        let request = ureq::http::Request::builder().uri(format!("{}{path}", self.url(node)));
+        let request = Request::builder().uri(format!("{}{path}", self.url(node)));
         let request = headers.iter().fold(request, |request, &(k, v)| request.header(k, v));
         let request = request.method(if body.is_some() { "POST" } else { "GET" });
         let is_own = headers.iter().any(|(key, _)| *key == "Authorization");
         let admin = (self.is_secure && !is_own).then(|| format!("Bearer {}", self.admin_token()));
         let request = admin.iter().fold(request, |request, it| request.header("Authorization", it));
-        let mut answer = self.agent().run(request.body(body.unwrap_or("")).unwrap()).unwrap();
-        (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+        let answer = self.client().fetch(request.body(body.unwrap_or("").to_owned()).unwrap());
+        answer.map(|answer| (answer.status().as_u16(), text(answer.body()))).unwrap()
     }
 
     /// Posts events that must all be accepted, once the node is ready for them.

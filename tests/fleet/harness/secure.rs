@@ -3,24 +3,27 @@
 use std::fs;
 use std::sync::Arc;
 
-use ureq::Agent;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use fogcep_connectors::net::Client;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 
-use super::Fleet;
+use super::{Fleet, PATIENCE};
 
-/// It checks host names and dates, and trusts only the authority in that PEM text, if any.
-pub(crate) fn agent_trusting(authority: &[u8]) -> Agent {
+/// A client that checks host names and dates, and trusts only the authority in that PEM text.
+pub(crate) fn client_trusting(authority: &[u8]) -> Client {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::from_pem_slice(authority));
     #[allow(deprecated, reason = "it is the provider that the nodes have")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let roots = RootCerts::from(Certificate::from_pem(authority));
-    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider);
-    let config = Agent::config_builder().tls_config(tls.build());
-    config.http_status_as_error(false).proxy(None).build().new_agent()
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let tls = tls.unwrap().with_root_certificates(roots).with_no_client_auth();
+    Client::new(Some(Arc::new(tls)), None, PATIENCE)
 }
 
 impl Fleet {
-    pub(crate) fn agent(&self) -> Agent {
-        agent_trusting(&fs::read(self.path("cloud/trust/authority.pem")).unwrap_or_default())
+    pub(crate) fn client(&self) -> Client {
+        client_trusting(&fs::read(self.path("cloud/trust/authority.pem")).unwrap_or_default())
     }
 
     pub(crate) fn admin_token(&self) -> String {

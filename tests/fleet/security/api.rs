@@ -47,15 +47,15 @@ fn every_route_refuses_all_but_its_roles() {
     let (fleet, other) = (Fleet::secure(&[]), Fleet::secure(&[]));
     let [join, ingest, read] =
         ["join", "ingest", "read"].map(|role| fleet.token(&["--role", role]));
-    let agent = fleet.agent();
+    let client = fleet.client();
     for (method, path, operation) in operations(&fleet) {
         let status = |token: Option<&str>| {
             let url = fleet.url("cloud") + &path.replace(['{', '}', '*'], "");
-            let mut request = ureq::http::Request::builder().method(&*method).uri(url);
+            let mut request = axum::http::Request::builder().method(&*method).uri(url);
             if let Some(token) = token {
                 request = request.header("Authorization", format!("Bearer {token}"));
             }
-            agent.run(request.body("").unwrap()).unwrap().status().as_u16()
+            client.fetch(request.body("").unwrap()).unwrap().status().as_u16()
         };
         let Some(roles) = operation["security"][0]["token"].as_array() else {
             let may_be_open = !path.starts_with("/v1/") || path == "/v1/openapi.json";

@@ -9,7 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use tempfile::TempDir;
 
 use super::{RULES, await_log};
-use crate::harness::{FOG_NODE, Fleet, agent_trusting, eventually, text};
+use crate::harness::{FOG_NODE, Fleet, answers, client_trusting, eventually, text};
 
 /// Enrols a node with the stopped coordinator, as if that many days from now.
 fn enrol_at(fleet: &Fleet, name: &str, days: i64) {
@@ -100,7 +100,7 @@ fn a_fleet_runs_under_the_users_authority() {
     let flags = ["--authority", &cert, "--authority-key", &key];
     let mut fleet = Fleet::secure(&flags);
     fleet.add("gate", &["cloud"], &[]);
-    assert!(agent_trusting(own.pem().as_bytes()).get(fleet.url("gate")).call().is_ok());
+    assert!(answers(&client_trusting(own.pem().as_bytes()), &fleet.url("gate")));
 
     fleet.kill("cloud");
     write(&authority("another"));
@@ -126,7 +126,7 @@ fn browsers_get_the_users_certificate_and_its_successor_while_nodes_keep_the_pin
     let mut cloud = fleet.command(&["coordinator", "--data=cloud", "--exit-with-stdin"]);
     let mut cloud = cloud.args(flags).stdin(std::process::Stdio::piped()).spawn().unwrap();
     let url = fleet.url("cloud");
-    let is_shown = |authority: &str| agent_trusting(authority.as_bytes()).get(&url).call().is_ok();
+    let is_shown = |authority: &str| answers(&client_trusting(authority.as_bytes()), &url);
     eventually("the coordinator", || is_shown(&first).then_some(()));
     fleet.add("gate", &["cloud"], &[]);
 

@@ -18,7 +18,8 @@ use serde::Deserialize;
 
 use self::letter::{Letter, address};
 use super::settings::Text;
-use super::{Home, IDLE_TIMEOUT, Outage, Outcome, Sink, explained, in_key, in_time};
+use super::{Home, IDLE_TIMEOUT, Outage, Outcome, Sink, in_key, in_time};
+use crate::net::explained;
 use crate::{Secret, Tls};
 
 /// Quick repeats of a refused login get an account locked.

@@ -16,8 +16,6 @@ pub(super) struct Answer {
     status: StatusCode,
     retry_after: Duration,
     body: String,
-    /// Whether all of it was read, so that the connection can serve again.
-    pub(super) is_whole: bool,
 }
 
 impl Answer {
@@ -25,22 +23,17 @@ impl Answer {
         let (head, mut incoming) = response.into_parts();
         let mut body = Vec::new();
         let reading = async {
-            while body.len() <= MAX_BODY_BYTES {
-                let Some(frame) = incoming.frame().await else { return Some(()) };
-                body.extend(frame.ok()?.into_data().unwrap_or_default());
+            while body.len() <= MAX_BODY_BYTES
+                && let Some(Ok(frame)) = incoming.frame().await
+            {
+                body.extend(frame.into_data().unwrap_or_default());
             }
-            None
         };
-        let is_whole = tokio::time::timeout(BODY_TIMEOUT, reading).await == Ok(Some(()));
+        _ = tokio::time::timeout(BODY_TIMEOUT, reading).await;
         let seconds = head.headers.get(header::RETRY_AFTER);
         let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
         let retry_after = Duration::from_secs(seconds.unwrap_or(0));
-        Self {
-            status: head.status,
-            retry_after,
-            body: String::from_utf8_lossy(&body).into(),
-            is_whole,
-        }
+        Self { status: head.status, retry_after, body: String::from_utf8_lossy(&body).into() }
     }
 
     pub(super) fn judge<'a>(

@@ -3,29 +3,25 @@
 mod answer;
 mod request;
 
-use std::error::Error;
-use std::io;
-use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use fogcep_formats::Parcel;
 use http::Request;
-use http_body_util::Full;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 
 use self::answer::Answer;
 use self::request::{Recipe, Settings};
-use super::{IDLE_TIMEOUT, Outage, Outcome, Sink, explained, in_key, in_time};
-use crate::{Tls, socket};
+use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outage, Outcome, Sink, in_key, in_time};
+use crate::Tls;
+use crate::net::Client;
 
-/// It has one request under way at a time, which keeps results in order.
+/// The sink has one request under way at a time, which keeps results in order.
 pub(super) struct HttpSink {
     recipe: Recipe,
     tls: Option<Arc<ClientConfig>>,
-    connection: Option<SendRequest<Full<Bytes>>>,
+    /// The client of the last answered request, which may still hold its connection.
+    client: Option<Client>,
 }
 
 impl HttpSink {
@@ -38,59 +34,34 @@ impl HttpSink {
             (false, None) => None,
         };
         let tls = tls.transpose().map_err(in_key("tls"))?.map(Arc::new);
-        Ok(Self { recipe, tls, connection: None })
+        Ok(Self { recipe, tls, client: None })
     }
 
-    async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<Answer, Outage> {
-        let mut connection = match self.connection.take() {
-            Some(mut kept) => kept.ready().await.is_ok().then_some(kept),
-            None => None,
-        };
-        // A kept connection may have been closed before the request came.
-        let is_fresh = connection.is_none();
-        let sender = match &mut connection {
-            Some(sender) => sender,
-            None => connection.insert(self.connect().await?),
-        };
-        let answer = match sender.send_request(request).await {
-            Ok(response) => Answer::read(response).await,
-            Err(error) if is_fresh && is_hang_up(&error) && self.answers_at_all().await => {
-                return Err(Outage::suspecting_parcel(format!(
-                    "it hung up: {}",
-                    explained(&error)
-                )));
+    async fn exchange(&mut self, request: Request<Bytes>) -> Result<Answer, Outage> {
+        // A kept connection may have been closed before the request came, which is no result's fault.
+        let is_fresh = self.client.is_none();
+        let client = self.client.take().unwrap_or_else(|| self.new_client());
+        match client.send(request).await {
+            Ok(response) => {
+                let answer = Answer::read(response).await;
+                self.client = Some(client);
+                Ok(answer)
             }
-            Err(error) => return Err(Outage::new(explained(&error))),
-        };
-        self.connection = connection.filter(|_| answer.is_whole);
-        Ok(answer)
+            Err(error) if is_fresh && error.is_hang_up() && self.answers_at_all().await => {
+                Err(Outage::suspecting_parcel(format!("it hung up: {error}")))
+            }
+            Err(error) => Err(Outage::new(error)),
+        }
     }
 
-    /// A forwarder whose server is down hangs up on everything, which is no result's fault.
+    /// A forwarder whose server is down hangs up on every request, which is no result's fault.
     async fn answers_at_all(&self) -> bool {
-        let Ok(mut sender) = self.connect().await else { return false };
-        sender.send_request(self.recipe.probe()).await.is_ok()
+        self.new_client().send(self.recipe.probe()).await.is_ok()
     }
 
-    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, Outage> {
-        let origin = &self.recipe.origin;
-        let socket = socket::connect(&origin.host, origin.port, self.tls.as_ref()).await;
-        // Small devices often know only the usual spelling.
-        let mut builder = http1::Builder::new();
-        let handshake =
-            builder.title_case_headers(true).handshake(TokioIo::new(socket.map_err(Outage::new)?));
-        let (sender, connection) = handshake.await.map_err(Outage::new)?;
-        // It ends with its sender.
-        tokio::spawn(connection);
-        Ok(sender)
+    fn new_client(&self) -> Client {
+        Client::new(self.tls.clone(), None, ATTEMPT_TIMEOUT)
     }
-}
-
-/// Not a refusal in TLS, nor an answer that is no HTTP: those would meet every other result too.
-fn is_hang_up(error: &hyper::Error) -> bool {
-    let cause = error.source().and_then(|cause| cause.downcast_ref()).map(io::Error::kind);
-    error.is_incomplete_message()
-        || matches!(cause, Some(ConnectionReset | BrokenPipe | UnexpectedEof))
 }
 
 impl Sink for HttpSink {
@@ -99,7 +70,7 @@ impl Sink for HttpSink {
             Ok(request) => request,
             Err(reason) => return Ok(vec![Err(reason)]),
         };
-        let path = request.uri().to_string();
+        let path = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
         let answer = in_time(self.exchange(request)).await;
         let outcome = answer.and_then(|answer| answer.judge(self.recipe.secrets_in(&path)));
         outcome.map(|outcome| vec![outcome]).map_err(|outage| outage.at(&self.recipe.origin))
@@ -107,6 +78,6 @@ impl Sink for HttpSink {
 
     async fn idle(&mut self) {
         tokio::time::sleep(IDLE_TIMEOUT).await;
-        self.connection = None;
+        self.client = None;
     }
 }

@@ -7,11 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use fogcep_formats::{Filled, Parcel, Syntax, Template};
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::uri::{Authority, PathAndQuery};
-use http::{Method, Request};
-use http_body_util::Full;
+use http::{Method, Request, Uri};
 use serde::Deserialize;
 
+use crate::net::Address;
 use crate::sink::in_key;
 use crate::sink::settings::Text;
 use crate::{Secret, Tls};
@@ -36,14 +35,20 @@ pub(in crate::sink) struct Settings {
 /// The part of the URL that no result can change, and that holds no secret.
 pub(super) struct Origin {
     pub(super) is_secure: bool,
-    pub(super) host: String,
-    pub(super) port: u16,
-    authority: Authority,
+    address: Address,
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http{}://{}", if self.is_secure { "s" } else { "" }, self.authority)
+        write!(f, "http{}://{}", if self.is_secure { "s" } else { "" }, self.address)
+    }
+}
+
+impl Origin {
+    /// `Uri` takes the path and the query as they are, where `url` would rewrite them.
+    fn with(&self, target: &Filled) -> Result<Uri, String> {
+        let url = format!("{self}{}", target.url()?);
+        url.parse().map_err(|error| format!("its URL is not valid: {error}"))
     }
 }
 
@@ -79,7 +84,6 @@ impl Recipe {
             secrets.chain(secret_headers.map(Text::expose)).map(String::from).collect();
 
         let mut fixed_headers = HeaderMap::new();
-        fixed_headers.insert(header::HOST, header_value(origin.authority.as_str())?);
         fixed_headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         if let Some(login) = authorization(token, user, password)? {
             fixed_headers.insert(header::AUTHORIZATION, header_value(&login)?);
@@ -111,10 +115,10 @@ impl Recipe {
         })
     }
 
-    pub(super) fn request(&self, parcel: &Parcel) -> Result<Request<Full<Bytes>>, String> {
-        let mut request = Request::new(Full::default());
+    pub(super) fn request(&self, parcel: &Parcel) -> Result<Request<Bytes>, String> {
+        let mut request = Request::new(Bytes::new());
         *request.method_mut() = self.method.clone();
-        *request.uri_mut() = path_and_query(&parcel.fill(&self.target)?)?.into();
+        *request.uri_mut() = self.origin.with(&parcel.fill(&self.target)?)?;
         let mut headers = self.fixed_headers.clone();
         headers.insert(IDEMPOTENCY_KEY, header_value(&parcel.idempotency_key())?);
         if self.method != Method::GET {
@@ -134,13 +138,10 @@ impl Recipe {
         Ok(request)
     }
 
-    /// One that changes nothing, and that any server answers somehow.
-    pub(super) fn probe(&self) -> Request<Full<Bytes>> {
-        let mut request = Request::new(Full::default());
-        *request.method_mut() = Method::OPTIONS;
-        let host = self.fixed_headers.get(header::HOST).cloned();
-        request.headers_mut().extend(host.map(|host| (header::HOST, host)));
-        request
+    /// A request that changes nothing, and that any server answers somehow.
+    pub(super) fn probe(&self) -> Request<Bytes> {
+        let request = Request::options(format!("{}/", self.origin)).body(Bytes::new());
+        request.expect("the origin was checked with the URL")
     }
 
     /// What must not be quoted if the answer to a request for that path repeats it.
@@ -164,26 +165,10 @@ fn split_url(url: &str) -> Result<(Origin, Template), String> {
     } else if place.contains('@') {
         return Err("give a login as `user` and `password`".into());
     }
-    let authority = place.parse::<Authority>().ok().filter(|place| !place.host().is_empty());
-    let authority = authority.ok_or("the host is not valid")?;
-    let port = match authority.port_u16() {
-        None if authority.host() == place => {
-            if is_secure {
-                443
-            } else {
-                80
-            }
-        }
-        port => port.ok_or("the port is not a number below 65536")?,
-    };
+    let origin = Origin { is_secure, address: place.parse()? };
     let target: Template = format!("/{}", target.strip_prefix('/').unwrap_or(target)).parse()?;
-    path_and_query(&target.sample())?;
-    let host = authority.host().into();
-    Ok((Origin { is_secure, host, port, authority }, target))
-}
-
-fn path_and_query(target: &Filled) -> Result<PathAndQuery, String> {
-    target.url()?.try_into().map_err(|error| format!("its URL is not valid: {error}"))
+    origin.with(&target.sample())?;
+    Ok((origin, target))
 }
 
 fn authorization(

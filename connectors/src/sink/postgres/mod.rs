@@ -12,7 +12,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::table::Table;
 use super::settings::Text;
-use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outage, Outcome, Sink, explained, in_key, in_time};
+use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outage, Outcome, Sink, in_key, in_time};
+use crate::net::explained;
 use crate::{Secret, Tls};
 
 /// The most rows in one statement.

@@ -1,16 +1,17 @@
 //! A broker's URL: `SCHEME://USER:PASSWORD@HOST:PORT?OPTION=VALUE&…`.
 //!
-//! Any part of a mistyped one may be a password, so no error quotes it.
+//! The `url` crate reads each host and port. The rest is cut apart here, because a Kafka cluster has
+//! several hosts, and a password or a path may hold a `?`, `#` or `+` that stands for itself. Any
+//! part of a mistyped URL may be a password, so no error quotes one.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use http::uri::Authority;
 use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 
+use crate::net::Address;
 use crate::{Secret, Tls};
 
 const COMMON_OPTIONS: [&str; 5] = ["password_env", "password_file", "ca", "cert", "key"];
@@ -30,20 +31,20 @@ pub(crate) struct Login {
     pub(crate) password: Option<Secret>,
 }
 
-pub(crate) struct Url<'a> {
+pub(crate) struct BrokerUrl<'a> {
     pub(crate) scheme: Option<&'a str>,
-    /// All between the login and the options.
-    pub(crate) place: &'a str,
+    /// The text between the login and the options.
+    pub(crate) hosts: &'a str,
     login: Option<&'a str>,
     options: BTreeMap<&'a str, String>,
 }
 
-impl<'a> Url<'a> {
+impl<'a> BrokerUrl<'a> {
     /// `own_options` are those that it may have beside the ones for a password and for TLS.
     pub(crate) fn parse(text: &'a str, own_options: &[&str]) -> Result<Self, BadAddress> {
         let (scheme, rest) = text.split_once("://").map_or((None, text), |(s, r)| (Some(s), r));
         let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(l, r)| (Some(l), r));
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts, query) = rest.split_once('?').unwrap_or((rest, ""));
         let known = [own_options, &COMMON_OPTIONS].concat();
         let mut options = BTreeMap::new();
         for option in query.split_terminator('&') {
@@ -55,7 +56,7 @@ impl<'a> Url<'a> {
                 return Err(bad(format!("`{key}` is given twice")));
             }
         }
-        Ok(Self { scheme, place: place.trim_end_matches('/'), login, options })
+        Ok(Self { scheme, hosts: hosts.trim_end_matches('/'), login, options })
     }
 
     pub(crate) fn option(&self, key: &str) -> Option<&str> {
@@ -96,14 +97,9 @@ impl<'a> Url<'a> {
     }
 }
 
-pub(crate) fn host_and_port(place: &str, default_port: u16) -> Result<(&str, u16), BadAddress> {
-    let authority = Authority::from_str(place).ok().filter(|place| !place.host().is_empty());
-    let authority = authority.ok_or_else(|| bad("the broker is not given as HOST[:PORT]"))?;
-    let port = match authority.port_u16() {
-        None if authority.host() == place => default_port,
-        port => port.ok_or_else(|| bad("the broker's port is not a number below 65536"))?,
-    };
-    Ok((&place[..authority.host().len()], port))
+pub(crate) fn host_and_port(text: &str, default_port: u16) -> Result<(String, u16), BadAddress> {
+    let Address { host, port } = text.parse().map_err(bad)?;
+    Ok((host, port.unwrap_or(default_port)))
 }
 
 fn decoded(text: &str) -> Result<String, BadAddress> {

@@ -1,10 +1,9 @@
-//! Each target on its seeds and on a few mutations of them, so that none can rot.
+//! Runs each fuzz target on its seeds and on a few mutations of them, so that none can rot.
 
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
-
-use crate::TARGETS;
+use fogcep_fuzz::TARGETS;
 
 const MARKS: &[u8] = b"\0\x01\x7f\x80\xff\n\r\t \"'\\,;:=.-/<>&[]{}()019";
 

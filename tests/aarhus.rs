@@ -1,5 +1,10 @@
-//! Two months of a real city's traffic, through mosquitto. `FOGCEP_TEST_AARHUS` names the folder
-//! with `traffic/`, `pollution/` and `expected/jam_pollution.csv`.
+//! Plays two months of a real city's traffic through mosquitto and a fleet:
+//! `FOGCEP_TEST_AARHUS=DIR cargo test --test aarhus`. The folder holds `traffic/`, `pollution/` and
+//! `expected/jam_pollution.csv`.
+
+#[path = "fleet/harness/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the fleet's tests use the rest")]
+mod harness;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,13 +58,9 @@ fn expected(file: &Path) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs mosquitto and the recordings"]
 fn aarhus_with_and_without_the_relay_being_killed() {
-    let Some(folder) = std::env::var_os("FOGCEP_TEST_AARHUS").map(PathBuf::from) else {
-        // Past the test harness, which would hide it.
-        let notice = b"NOT CHECKED: Aarhus, because FOGCEP_TEST_AARHUS is not set\n";
-        return std::io::Write::write_all(&mut std::io::stderr(), notice).unwrap();
-    };
+    let folder = std::env::var_os("FOGCEP_TEST_AARHUS").map(PathBuf::from);
+    let folder = folder.expect("set FOGCEP_TEST_AARHUS to the folder of the recordings");
     let expected = expected(&folder.join("expected/jam_pollution.csv"));
     assert_eq!(expected.len(), 2816);
     let streams = [("traffic", "TIMESTAMP"), ("pollution", "timestamp")]
