@@ -3,4 +3,5 @@
 //! No other crate knows version 1's bytes. This code is frozen: it reads those bytes straight into
 //! the messages of `fogcep_proto`, so a change to a working type never has to touch it.
 
+pub mod checkpoint;
 pub mod v1;

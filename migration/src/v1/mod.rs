@@ -7,15 +7,15 @@
 
 mod plan;
 mod rules;
-mod values;
+pub(crate) mod values;
 
 use std::collections::BTreeMap;
 
 use fogcep_model::{Malformed, Take};
 
 /// The bytes that are still to be read.
-type Input<'a> = &'a [u8];
-type Decoded<T> = Result<T, Malformed>;
+pub(crate) type Input<'a> = &'a [u8];
+pub(crate) type Decoded<T> = Result<T, Malformed>;
 
 /// A type that can be read from version 1's bytes.
 pub trait Decode: Sized {
@@ -28,17 +28,17 @@ pub fn decode<T: Decode>(mut bytes: Input) -> Decoded<T> {
     T::decode(&mut bytes).ok().filter(|_| bytes.is_empty()).ok_or(Malformed)
 }
 
-fn get<T: Decode>(bytes: &mut Input) -> Decoded<T> {
+pub(crate) fn get<T: Decode>(bytes: &mut Input) -> Decoded<T> {
     T::decode(bytes)
 }
 
 /// Reads a message that version 1 always had. Protobuf makes every such field optional.
-fn some<T: Decode>(bytes: &mut Input) -> Decoded<Option<T>> {
+pub(crate) fn some<T: Decode>(bytes: &mut Input) -> Decoded<Option<T>> {
     get(bytes).map(Some)
 }
 
 /// Reads an enum without fields. Its protobuf enum has the same numbers.
-fn variant(bytes: &mut Input) -> Decoded<i32> {
+pub(crate) fn variant(bytes: &mut Input) -> Decoded<i32> {
     u8::take(bytes).map(i32::from)
 }
 
@@ -48,13 +48,13 @@ fn byte(bytes: &mut Input) -> Decoded<u32> {
 }
 
 /// Reads a length and that many bytes.
-fn blob<'a, T: From<&'a [u8]>>(bytes: &mut Input<'a>) -> Decoded<T> {
+pub(crate) fn blob<'a, T: From<&'a [u8]>>(bytes: &mut Input<'a>) -> Decoded<T> {
     let length = usize::take(bytes)?;
     bytes.split_off(..length).map(T::from).ok_or(Malformed)
 }
 
 /// Reads a length and that many items.
-fn list<T, List: FromIterator<T>>(
+pub(crate) fn list<T, List: FromIterator<T>>(
     bytes: &mut Input,
     mut item: impl FnMut(&mut Input) -> Decoded<T>,
 ) -> Decoded<List> {
@@ -62,7 +62,7 @@ fn list<T, List: FromIterator<T>>(
 }
 
 /// Reads a value or a row, whose bytes version 2 keeps as they are.
-fn verbatim<T: Take>(bytes: &mut Input) -> Decoded<Vec<u8>> {
+pub(crate) fn verbatim<T: Take>(bytes: &mut Input) -> Decoded<Vec<u8>> {
     let start = *bytes;
     T::take(bytes)?;
     Ok(start[..start.len() - bytes.len()].into())
@@ -118,7 +118,7 @@ macro_rules! choices {
     )*};
 }
 
-use {choices, decoders, read, records};
+pub(crate) use {choices, decoders, read, records};
 
 decoders! {
     for (): |_| ();

@@ -16,7 +16,7 @@ decoders! {
 }
 
 /// Reads a type, as a field without a name.
-pub(super) fn field_type(bytes: &mut Input) -> Decoded<Field> {
+pub(crate) fn field_type(bytes: &mut Input) -> Decoded<Field> {
     let of = |kind| Field { kind, ..Field::default() };
     Ok(match variant(bytes)? {
         scalar @ 0..=7 => of(scalar),
