@@ -4,7 +4,6 @@ use std::fmt;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use fogcep_formats::recording;
 use fogcep_language::Errors;
 use fogcep_language::files::Unreadable;
 use miette::{MietteHandlerOpts, ReportHandler};
@@ -43,7 +42,7 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
         || error.is::<Errors>()
         || error.is::<Unreadable>()
         || error.is::<Marked>()
-        || matches!(error.downcast_ref(), Some(recording::Error::Usage(_)));
+        || matches!(error.downcast_ref(), Some(fogcep_recordings::Error::Usage(_)));
     ExitCode::from(if is_usage { 2 } else { 1 })
 }
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use fogcep_formats::NodeInfo;
-use fogcep_formats::recording::{Input, Place, Report};
 use fogcep_model::Name;
 use fogcep_model::columns::Origin;
+use fogcep_recordings::{Input, Report, Source};
 
 use crate::words::{counted, printable};
 
@@ -13,10 +13,10 @@ use crate::words::{counted, printable};
 pub(crate) fn named(arguments: &[PathBuf], node: &NodeInfo) -> Vec<Input> {
     let input = |(number, argument): (usize, &PathBuf)| {
         let (stream, path) = split(argument);
-        let place = if path == "-" { Place::Stdin } else { Place::Path(path.into()) };
+        let source = if path == "-" { Source::Stdin } else { Source::Path(path.into()) };
         // Origins order by name, so the numbers are equally wide.
         let origin = Origin::new(&format!("{number:06}"));
-        Input { stream: stream.map(Name::from), place, origin, node: node.clone() }
+        Input { stream: stream.map(Name::from), source, origin, node: node.clone() }
     };
     (1..).zip(arguments).map(input).collect()
 }

@@ -1,14 +1,15 @@
 //! One row of CSV, cut into cells.
+#![allow(missing_docs, clippy::len_without_is_empty)]
 
 #[derive(Clone, Copy)]
-pub(crate) struct Dialect {
-    pub(crate) separator: u8,
-    pub(crate) newline: u8,
+pub struct Dialect {
+    pub separator: u8,
+    pub newline: u8,
 }
 
-pub(crate) const BAD_QUOTE: &str = "a quote is not closed at its cell's end";
+pub const BAD_QUOTE: &str = "a quote is not closed at its cell's end";
 
-pub(crate) enum Quote {
+pub enum Quote {
     /// The text ends before the closing quote.
     Open,
     /// Something follows the closing quote.
@@ -16,11 +17,11 @@ pub(crate) enum Quote {
 }
 
 /// Cells copied out of their quotes.
-pub(crate) struct Cells {
+pub struct Cells {
     /// Each cell, and one byte after it.
-    pub(crate) text: Vec<u8>,
+    pub text: Vec<u8>,
     /// Where each cell starts, and where one more would.
-    pub(crate) starts: Vec<u32>,
+    pub starts: Vec<u32>,
 }
 
 impl Default for Cells {
@@ -30,34 +31,30 @@ impl Default for Cells {
 }
 
 impl Cells {
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.starts.len() - 1
     }
 
-    pub(crate) fn get(&self, cell: usize) -> &[u8] {
+    pub fn get(&self, cell: usize) -> &[u8] {
         &self.text[self.starts[cell] as usize..self.starts[cell + 1] as usize - 1]
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.len()).map(|cell| self.get(cell))
     }
 
-    pub(crate) fn truncate(&mut self, cells: usize) {
+    pub fn truncate(&mut self, cells: usize) {
         self.starts.truncate(cells + 1);
         self.text.truncate(self.starts[cells] as usize);
     }
 
-    pub(crate) fn end_cell(&mut self) {
+    pub fn end_cell(&mut self) {
         self.text.push(b'\n');
         self.starts.push(self.text.len() as u32);
     }
 
     /// Appends the first row of some whole lines, and gives how many bytes and lines it takes.
-    pub(crate) fn push_row(
-        &mut self,
-        text: &[u8],
-        dialect: Dialect,
-    ) -> Result<(usize, u64), Quote> {
+    pub fn push_row(&mut self, text: &[u8], dialect: Dialect) -> Result<(usize, u64), Quote> {
         let ends_cell = |byte: &u8| *byte == dialect.separator || *byte == dialect.newline;
         let (mut rest, mut lines) = (text, 1);
         loop {

@@ -13,14 +13,20 @@ pub(crate) const MAX_DEPTH: usize = 64;
 /// Members are found by a scan, so their number bounds the work for each event.
 pub(crate) const MAX_MEMBERS: usize = 4096;
 
+/// What kind of value a [`Json`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
+    /// `null`, or a bare `nan` or `inf`.
     Null,
     /// A number, `true` or `false`.
     Word,
+    /// A string without escapes.
     String,
+    /// A string with at least one backslash.
     EscapedString,
+    /// `[…]`.
     Array,
+    /// `{…}`.
     Object,
 }
 
@@ -30,27 +36,28 @@ struct Span {
     kind: Kind,
     start: u32,
     end: u32,
-    /// How many of the spans that follow are inside it.
+    /// How many of the following spans lie inside this value.
     inner: u32,
 }
 
+/// Why a text is not JSON, and where.
 #[derive(Debug, thiserror::Error)]
 #[error("not JSON: {problem} at byte {}", at + 1)]
-pub(crate) struct Malformed {
+pub struct Malformed {
     problem: &'static str,
     at: usize,
 }
 
-/// Keeps its memory from one text to the next.
+/// A parser that reuses its memory from one text to the next.
 #[derive(Default)]
-pub(crate) struct Parser {
+pub struct Parser {
     spans: Vec<Span>,
 }
 
 impl Parser {
-    /// Reads a text that is one value. Callers keep it far below 4 GiB.
+    /// Reads a text that holds one value. Offsets have 32 bits, so callers must limit its length.
     #[inline]
-    pub(crate) fn parse<'a>(&'a mut self, text: &'a str) -> Result<Json<'a>, Malformed> {
+    pub fn parse<'a>(&'a mut self, text: &'a str) -> Result<Json<'a>, Malformed> {
         self.spans.clear();
         let mut scan = Scan { bytes: text.as_bytes(), spans: &mut self.spans };
         let end = scan.value(scan.next(0).0, 0)?;
@@ -66,14 +73,14 @@ fn malformed<T>(problem: &'static str, at: usize) -> Result<T, Malformed> {
     Err(Malformed { problem, at })
 }
 
-/// Each method reads from a place in the text, and gives the place after what it has read.
+/// Each method reads from an offset in the text, and returns the offset after what it has read.
 struct Scan<'a> {
     bytes: &'a [u8],
     spans: &'a mut Vec<Span>,
 }
 
 impl Scan<'_> {
-    /// The next byte that is not white space, and its place.
+    /// Finds the next byte that is not white space, and its offset.
     #[inline(always)]
     fn next(&self, mut at: usize) -> (usize, Option<u8>) {
         loop {
@@ -211,33 +218,35 @@ fn before_quote_or_escape(lane: [u8; 16]) -> usize {
 
 /// A value within a parsed text.
 #[derive(Clone, Copy)]
-pub(crate) struct Json<'a> {
+pub struct Json<'a> {
     text: &'a str,
-    /// Its own span, and those inside it.
+    /// The value's own span, followed by the spans inside it.
     spans: &'a [Span],
 }
 
 impl<'a> Json<'a> {
+    /// What kind of value this is.
     #[inline]
-    pub(crate) fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         self.spans[0].kind
     }
 
-    /// Where in the text it is.
+    /// The bytes of the parsed text that this value covers.
     #[inline]
-    pub(crate) fn place(self) -> Range<usize> {
+    pub fn range(self) -> Range<usize> {
         self.spans[0].start as usize..self.spans[0].end as usize
     }
 
-    /// As it was written.
+    /// The value as it was written.
     #[inline]
-    pub(crate) fn source(self) -> &'a str {
-        &self.text[self.place()]
+    pub fn source(self) -> &'a str {
+        &self.text[self.range()]
     }
 
-    /// A string's characters, or any other value as written. None if an escape is invalid.
+    /// A string's characters, or any other value as written. Returns `None` if an escape is
+    /// invalid.
     #[inline]
-    pub(crate) fn text(self) -> Option<Cow<'a, str>> {
+    pub fn text(self) -> Option<Cow<'a, str>> {
         let source = self.source();
         match self.kind() {
             Kind::String => Some(source[1..source.len() - 1].into()),
@@ -249,7 +258,7 @@ impl<'a> Json<'a> {
     /// A number or a truth as written, or the characters of a string without escapes.
     #[inline(always)]
     pub(crate) fn plain_text(self) -> Option<&'a str> {
-        let Range { start, end } = self.place();
+        let Range { start, end } = self.range();
         match self.kind() {
             Kind::Word => self.text.get(start..end),
             Kind::String => self.text.get(start + 1..end - 1),
@@ -259,7 +268,7 @@ impl<'a> Json<'a> {
 
     /// An array's elements; or an object's names and values in turn.
     #[inline]
-    pub(crate) fn children(self) -> impl Iterator<Item = Self> {
+    pub fn children(self) -> impl Iterator<Item = Self> {
         let mut rest = &self.spans[1..];
         std::iter::from_fn(move || {
             let spans = rest.split_off(..=rest.first()?.inner as usize)?;
@@ -268,40 +277,40 @@ impl<'a> Json<'a> {
     }
 
     /// An object's names and values.
-    pub(crate) fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
         let mut children = self.children();
         std::iter::from_fn(move || Some((children.next()?, children.next()?)))
             .filter(move |_| self.kind() == Kind::Object)
             .filter_map(|(name, value)| Some((name.text()?, value)))
     }
 
-    /// The member of that name; else one whose name differs only in case and surrounding spaces.
+    /// Finds the member of that name, or else one that is [`alike`].
     #[inline(always)]
-    pub(crate) fn member(self, name: &str) -> Option<Self> {
+    pub fn member(self, name: &str) -> Option<Self> {
         self.exact_member(name).or_else(|| self.alike_member(name))
     }
 
-    /// The member of just that name.
+    /// Finds the member of exactly that name.
     #[inline(always)]
-    pub(crate) fn exact_member(self, name: &str) -> Option<Self> {
-        let may_be_it = |own: &Span| (own.end - own.start) as usize == name.len() + 2;
-        self.member_where(may_be_it, |own| own == name.as_bytes())
+    pub fn exact_member(self, name: &str) -> Option<Self> {
+        let may_match = |own: &Span| (own.end - own.start) as usize == name.len() + 2;
+        self.member_where(may_match, |own| own == name.as_bytes())
     }
 
     fn alike_member(self, name: &str) -> Option<Self> {
         let initial = name.bytes().next().filter(u8::is_ascii_graphic);
-        let may_be_it = |own: &Span| match (self.text.as_bytes()[own.start as usize + 1], initial) {
+        let may_match = |own: &Span| match (self.text.as_bytes()[own.start as usize + 1], initial) {
             (own @ b'!'..=b'~', Some(initial)) => own.eq_ignore_ascii_case(&initial),
             _ => true,
         };
-        self.member_where(may_be_it, |own| str::from_utf8(own).is_ok_and(|own| alike(own, name)))
+        self.member_where(may_match, |own| str::from_utf8(own).is_ok_and(|own| alike(own, name)))
     }
 
-    /// `glance` spares most names without escapes a closer look.
+    /// Finds the first member whose name is `wanted`. The cheap test `may_match` skips most others.
     #[inline(always)]
     fn member_where(
         self,
-        glance: impl Fn(&Span) -> bool,
+        may_match: impl Fn(&Span) -> bool,
         wanted: impl Fn(&[u8]) -> bool,
     ) -> Option<Self> {
         let mut at = if self.kind() == Kind::Object { 1 } else { return None };
@@ -310,7 +319,7 @@ impl<'a> Json<'a> {
             let is_it = match name.kind {
                 Kind::String => {
                     let place = name.start as usize + 1..name.end as usize - 1;
-                    glance(name) && wanted(&self.text.as_bytes()[place])
+                    may_match(name) && wanted(&self.text.as_bytes()[place])
                 }
                 _ => unescaped(self.text, name).is_some_and(|name| wanted(name.as_bytes())),
             };
@@ -336,7 +345,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// None if an escape is invalid.
+/// Returns `None` if an escape is invalid.
 #[cold]
 fn unescaped(text: &str, string: &Span) -> Option<String> {
     serde_json::from_str(&text[string.start as usize..string.end as usize]).ok()
@@ -344,7 +353,7 @@ fn unescaped(text: &str, string: &Span) -> Option<String> {
 
 /// Whether two names differ only in case and surrounding spaces.
 #[inline]
-pub(crate) fn alike(a: &str, b: &str) -> bool {
+pub fn alike(a: &str, b: &str) -> bool {
     if a.is_ascii() {
         a.trim_ascii().eq_ignore_ascii_case(b.trim_ascii())
     } else {

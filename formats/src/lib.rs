@@ -1,28 +1,26 @@
-//! Internal to fogcep: bytes to events, and results to bytes.
+//! Internal to fogcep: messages to events, and results to bytes.
 //!
-//! A [`Decoder`] reads live messages, and a [`recording::Recording`] reads files. A [`ResultRow`]
-//! writes a result as JSON or as CSV, and a [`Parcel`] through templates.
+//! A [`Decoder`] reads live messages. A [`ResultRow`] writes a result as JSON or as CSV, and a
+//! [`Parcel`] writes one through templates. The public modules are the decoder's parts, from which
+//! `fogcep-recordings` builds its file readers.
 
 mod broker;
-mod cells;
-mod infer;
-mod json;
+pub mod cells;
+pub mod json;
+pub mod mapping;
 mod message;
-mod plain;
-mod record;
-pub mod recording;
-mod refusal;
-mod shape;
-mod spelling;
+pub mod plain;
+pub mod record;
+pub mod refusal;
+pub mod spelling;
 mod topic;
-mod unpack;
+pub mod unpack;
 mod write;
 
 pub use broker::{Cursors, LogRecord, MAX_IN_DOUBT};
-pub use infer::Inference;
+pub use mapping::NodeInfo;
 pub use message::{Decoder, MAX_MESSAGE_BYTES, Message, Outcome, Reject};
 pub use refusal::Untimely;
-pub use shape::NodeInfo;
 pub use topic::topic_matches;
 pub use unpack::{Births, SavedBirths, subscriptions};
 pub use write::{

@@ -7,10 +7,10 @@ use fogcep_model::columns::{EventId, Events, Origin};
 use fogcep_model::rules::{Program, Stream};
 use fogcep_model::{Name, Time};
 
+use crate::mapping::{InputInfo, Mapping, NodeInfo, OwnTime};
 use crate::record::Delivery;
 use crate::refusal::{Cause, Refusal, Untimely};
-use crate::shape::{NodeInfo, OwnTime, Shape, Surroundings};
-use crate::unpack::{Births, Sink, Unpacker};
+use crate::unpack::{Births, Collector, Unpacker};
 
 /// The largest message, and the longest row of a file.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -72,7 +72,7 @@ pub struct Reject {
 /// event is late, and a later one too far ahead. An event that takes its arrival time is never
 /// late: if the clock has stepped back, it takes the range's start.
 pub struct Decoder {
-    streams: Vec<(Shape, Events)>,
+    streams: Vec<(Mapping, Events)>,
     origin: Origin,
     unpacker: Unpacker,
 }
@@ -80,10 +80,10 @@ pub struct Decoder {
 impl Decoder {
     /// A decoder for those of the program's streams that take input.
     pub fn new(program: &Program, node: NodeInfo, origin: Origin) -> Self {
-        let surroundings = Surroundings { node: Arc::new(node), file: None };
+        let info = InputInfo { node: Arc::new(node), file: None };
         let with_events = |stream: &Arc<Stream>| {
             let events = Events::new(stream.name.clone(), stream.fields.clone());
-            Some((Shape::new(stream, &surroundings)?, events))
+            Some((Mapping::new(stream, &info)?, events))
         };
         let streams = program.streams.iter().filter_map(with_events).collect();
         Self { streams, origin, unpacker: Unpacker::default() }
@@ -98,14 +98,19 @@ impl Decoder {
         let mut outcome = Outcome::default();
         let Message { topic, payload, arrival, retained } = *message;
         let delivery = Delivery { payload, topic: Some(topic), arrival: Some(arrival) };
-        self.unpacker.hear(self.streams.iter().map(|(shape, _)| shape), delivery, retained);
-        for (shape, events) in &mut self.streams {
-            if shape.subscribes(topic, retained) {
-                let timely = timely(&shape.stream);
-                let mut sink = Live { events, origin: self.origin, timely, outcome: &mut outcome };
-                let bytes = self.unpacker.payload(shape, delivery, &mut sink);
+        self.unpacker.learn_births(
+            self.streams.iter().map(|(mapping, _)| mapping),
+            delivery,
+            retained,
+        );
+        for (mapping, events) in &mut self.streams {
+            if mapping.subscribes(topic, retained) {
+                let timely = timely(&mapping.stream);
+                let mut collector =
+                    Live { events, origin: self.origin, timely, outcome: &mut outcome };
+                let bytes = self.unpacker.payload(mapping, delivery, &mut collector);
                 outcome.bytes += bytes;
-                outcome.faults += shape.faults.take();
+                outcome.faults += mapping.faults.take();
             }
         }
         outcome
@@ -120,12 +125,12 @@ impl Decoder {
         arrival: Time,
         timely: impl Fn(&Stream) -> RangeInclusive<Time>,
     ) -> Option<Outcome> {
-        let (shape, events) = self.streams.iter_mut().find(|(_, own)| &*own.stream == stream)?;
+        let (mapping, events) = self.streams.iter_mut().find(|(_, own)| &*own.stream == stream)?;
         let mut outcome = Outcome::default();
-        let timely = timely(&shape.stream);
-        let mut sink = Live { events, origin: self.origin, timely, outcome: &mut outcome };
-        self.unpacker.body(shape, body, arrival, &mut sink);
-        outcome.faults = shape.faults.take();
+        let timely = timely(&mapping.stream);
+        let mut collector = Live { events, origin: self.origin, timely, outcome: &mut outcome };
+        self.unpacker.body(mapping, body, arrival, &mut collector);
+        outcome.faults = mapping.faults.take();
         Some(outcome)
     }
 
@@ -148,18 +153,23 @@ struct Live<'a> {
     outcome: &'a mut Outcome,
 }
 
-impl Sink for Live<'_> {
+impl Collector for Live<'_> {
     fn events(&mut self) -> &mut Events {
         self.events
     }
 
     #[inline]
-    fn admit(&mut self, shape: &Shape, own: OwnTime, arrival: Option<Time>) -> Result<(), Refusal> {
+    fn admit(
+        &mut self,
+        mapping: &Mapping,
+        own: OwnTime,
+        arrival: Option<Time>,
+    ) -> Result<(), Refusal> {
         let start = *self.timely.start();
-        let untimely = |time| Box::new(Untimely { time, device: shape.device(self.events) });
+        let untimely = |time| Box::new(Untimely { time, device: mapping.device(self.events) });
         let time = match own {
             Ok(Some(time)) if self.timely.contains(&time) => time,
-            _ if shape.gives_way(&own) => arrival.map_or(start, |arrival| arrival.max(start)),
+            _ if mapping.gives_way(&own) => arrival.map_or(start, |arrival| arrival.max(start)),
             Ok(Some(time)) if time < start => {
                 let reason = format!("{time} is late: the stream has reached {start}");
                 return Err(Refusal { reason, cause: Cause::Late(untimely(time)) });
@@ -168,7 +178,7 @@ impl Sink for Live<'_> {
                 let reason = format!("{time} is too far ahead of the node's clock");
                 return Err(Refusal { reason, cause: Cause::Early(untimely(time)) });
             }
-            Ok(None) => return Err(shape.timeless()),
+            Ok(None) => return Err(mapping.timeless()),
             Err(refusal) => return Err(refusal),
         };
         self.events.push_id(EventId { time, origin: self.origin, ordinal: 0 });

@@ -1,11 +1,11 @@
-//! Numbers as programs write them, which need no [`Value`](fogcep_model::Value) on their way to a
-//! column. What these refuse may still be a number to the general parser.
+//! Fast parsers for numbers as programs write them. They fill a column without building a
+//! [`Value`](fogcep_model::Value). A text that they refuse goes to the general parser.
 
 use fogcep_model::Time;
 
-/// Digits, with or without a minus.
+/// Reads digits, with or without a minus.
 #[inline]
-pub(crate) fn int(text: &[u8]) -> Option<i64> {
+pub fn int(text: &[u8]) -> Option<i64> {
     let (sign, digits) = text.strip_prefix(b"-").map_or((1, text), |digits| (-1, digits));
     // So few fit 64 bits without a sign.
     let digits = Some(digits).filter(|digits| (1..=19).contains(&digits.len()))?;
@@ -14,13 +14,14 @@ pub(crate) fn int(text: &[u8]) -> Option<i64> {
     Some(sign * i64::try_from(digits.iter().try_fold(0, add)?).ok()?)
 }
 
+/// Reads a finite float.
 #[inline(always)]
-pub(crate) fn float(text: &[u8]) -> Option<f64> {
+pub fn float(text: &[u8]) -> Option<f64> {
     fast_float2::parse(text).ok().filter(|float: &f64| float.is_finite())
 }
 
-/// A whole number of seconds, or of a smaller unit, since the epoch.
+/// Reads a whole number of seconds, or of a smaller unit, since the epoch.
 #[inline]
-pub(crate) fn epoch(text: &[u8]) -> Option<Time> {
+pub fn epoch(text: &[u8]) -> Option<Time> {
     Time::from_epoch(int(text)?)
 }

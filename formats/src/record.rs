@@ -1,4 +1,4 @@
-//! The raw material of one event.
+//! Records: the raw input from which one event is made.
 
 use fogcep_model::eval::Misfit;
 use fogcep_model::rules::Raw;
@@ -6,33 +6,37 @@ use fogcep_model::{Point, Time, Type, Value, Zone};
 
 use crate::json::{Json, Kind};
 
-/// The fields that give a row's time where there is no `TIME FROM`, and a message's arrival.
-/// The last is what `mosquitto_sub -F %j` prints.
-pub(crate) const TIME_NAMES: [&str; 4] = ["ts", "time", "timestamp", "tst"];
+/// The fields that give a row's time where the stream has no `TIME FROM`, and a recorded message's
+/// arrival. `mosquitto_sub -F %j` prints `tst`.
+pub const TIME_NAMES: [&str; 4] = ["ts", "time", "timestamp", "tst"];
 
-/// A message, an element of one, or a row of a file.
-pub(crate) trait Record {
-    /// That piece as a value of `ty`; null if there is no such piece.
+/// A message, an element of one, or a row of a file. A *piece* is a part of a record that a stream
+/// can read, such as a JSON path or a level of the topic.
+pub trait Record {
+    /// Reads a piece as a value of `ty`. A missing piece is null.
     fn read(&self, raw: &Raw, ty: &Type, zone: &Zone) -> Result<Value, Misfit>;
 
-    /// That piece, if [`Record::read`] would only [parse](Value::parse) it. This way needs no
-    /// memory of its own.
+    /// Borrows a piece's text, if [`Record::read`] would only [parse](Value::parse) that text. This
+    /// lets the common case avoid an allocation.
     fn plain_text(&self, _: &Raw) -> Option<&str> {
         None
     }
 
-    /// The time that its format gives it, if any.
+    /// The timestamp that the format gives the record, if any.
     fn stamp(&self, _: &Zone) -> Result<Option<Time>, Misfit> {
         Ok(None)
     }
 }
 
-/// A message as it came. It has no paths.
+/// A message as it arrived. As a record it offers `$payload`, `$topic` and `$arrival`.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Delivery<'a> {
-    pub(crate) payload: &'a [u8],
-    pub(crate) topic: Option<&'a str>,
-    pub(crate) arrival: Option<Time>,
+pub struct Delivery<'a> {
+    /// The message's bytes.
+    pub payload: &'a [u8],
+    /// Only a message from a broker has a topic.
+    pub topic: Option<&'a str>,
+    /// When a node received the message, if that is known.
+    pub arrival: Option<Time>,
 }
 
 impl Record for Delivery<'_> {
@@ -58,17 +62,19 @@ impl Record for Delivery<'_> {
 
 /// A payload without a byte order mark, line end, or the terminator that C firmware may send.
 #[inline]
-pub(crate) fn message_text(payload: &[u8]) -> Result<&str, Misfit> {
+pub fn message_text(payload: &[u8]) -> Result<&str, Misfit> {
     Ok(utf8(without_mark(payload))?.trim_end_matches(['\0', '\r', '\n']))
 }
 
+/// Drops a byte order mark.
 #[inline]
-pub(crate) fn without_mark(bytes: &[u8]) -> &[u8] {
+pub fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
+/// Reads UTF-8.
 #[inline]
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Misfit> {
+pub fn utf8(bytes: &[u8]) -> Result<&str, Misfit> {
     str::from_utf8(bytes).map_err(|_| Misfit::new(&String::from_utf8_lossy(bytes), "is not UTF-8"))
 }
 
@@ -84,18 +90,18 @@ pub(crate) fn json_value(json: Json, ty: &Type, zone: &Zone) -> Result<Value, Mi
     }
 }
 
-/// The time in a member, if there is one.
-pub(crate) fn json_time(member: Option<Json>, zone: &Zone) -> Result<Option<Time>, Misfit> {
+/// Reads the time in a member, if there is a member and it is not null.
+pub fn json_time(member: Option<Json>, zone: &Zone) -> Result<Option<Time>, Misfit> {
     let value = member.map(|json| json_value(json, &Type::Time, zone)).transpose()?;
     Ok(if let Some(Value::Time(time)) = value { Some(time) } else { None })
 }
 
-/// The time of a row of JSON Lines, by the first of [`TIME_NAMES`] that it has.
-pub(crate) fn row_time(row: Json, zone: &Zone) -> Result<Option<Time>, Misfit> {
+/// Reads the time of a row of JSON Lines from the first of [`TIME_NAMES`] that the row has.
+pub fn row_time(row: Json, zone: &Zone) -> Result<Option<Time>, Misfit> {
     json_time(TIME_NAMES.iter().find_map(|name| row.member(name)), zone)
 }
 
-/// `{"lat": 56.1, "lon": 10.2}`, or GeoJSON.
+/// Reads `{"lat": 56.1, "lon": 10.2}`, or a GeoJSON point.
 fn point(json: Json) -> Option<Point> {
     let number = |json: Json| json.text()?.parse().ok();
     if let Some(coordinates) = json.member("coordinates").filter(|c| c.kind() == Kind::Array) {
@@ -106,7 +112,7 @@ fn point(json: Json) -> Option<Point> {
     named_point(|name| number(json.member(name)?))
 }
 
-/// The point whose latitude and longitude go by their usual names.
+/// Builds a point from the members that have the usual names for latitude and longitude.
 pub(crate) fn named_point(number: impl Fn(&str) -> Option<f64>) -> Option<Point> {
     let named = |names: &[&str]| names.iter().find_map(|name| number(name));
     Point::new(named(&["lat", "latitude"])?, named(&["lon", "lng", "longitude"])?)

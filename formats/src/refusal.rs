@@ -3,34 +3,41 @@
 use fogcep_model::Time;
 use fogcep_model::eval::Misfit;
 
+/// Why one record gives no event.
 #[derive(Clone, Debug)]
-pub(crate) struct Refusal {
-    pub(crate) reason: String,
-    pub(crate) cause: Cause,
+pub struct Refusal {
+    /// The explanation for the user.
+    pub reason: String,
+    /// The kind of fault.
+    pub cause: Cause,
 }
 
+/// The kinds of fault that callers treat differently.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Cause {
+pub enum Cause {
+    /// The record does not fit its format or its stream.
     Unreadable,
-    /// A value had two readings, which puts the others of its file in doubt.
+    /// A value has two readings, so the other values of its file may be misread too.
     Ambiguous,
+    /// The event is behind its stream's watermark.
     Late(Box<Untimely>),
+    /// The event is too far ahead of the node's clock.
     Early(Box<Untimely>),
 }
 
 /// An event that was late, or too far ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Untimely {
-    /// The time that it brought.
+    /// The event's own time.
     pub time: Time,
     /// `FIELD = VALUE` of the stream's `SENSOR`, or else of its first TEXT field.
     pub device: Option<String>,
 }
 
 impl Refusal {
-    /// `part` is a field's name or a clause.
+    /// Refuses a value, and names the field or clause that read it.
     #[cold]
-    pub(crate) fn misfit(part: &str, misfit: &Misfit) -> Self {
+    pub fn misfit(part: &str, misfit: &Misfit) -> Self {
         Self { reason: format!("{part}: {misfit}"), ..misfit.clone().into() }
     }
 

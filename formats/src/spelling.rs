@@ -3,20 +3,21 @@
 use fogcep_model::eval::Misfit;
 use fogcep_model::{Type, Value, Zone};
 
-/// What a file shows about the marks in its numbers.
+/// What a CSV file shows about the commas and points in its numbers.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Marks {
-    /// Commas or tabs separate its cells, and `1,234` has two readings.
+pub enum NumberStyle {
+    /// Commas or tabs separate the cells, so `1,234` has two readings.
     Unknown,
-    /// Semicolons do, as where commas are decimal. `1,234` is a fraction.
+    /// Semicolons separate the cells, as in countries with decimal commas, so `1,234` is a
+    /// fraction.
     Semicolons,
-    /// It has cells such as `21,5`. `1,234` is a fraction, and `1.234` has two readings.
+    /// The file has cells such as `21,5`, so `1,234` is a fraction and `1.234` has two readings.
     DecimalCommas,
 }
 
-impl Marks {
-    /// Judges by the file's first rows.
-    pub(crate) fn of(rows: &[u8], separator: u8) -> Self {
+impl NumberStyle {
+    /// Judges the style by the file's first rows.
+    pub fn of(rows: &[u8], separator: u8) -> Self {
         let is_fraction = |cell: &[u8]| {
             let plain = str::from_utf8(cell.trim_ascii()).ok().filter(|cell| cell.contains(','));
             plain.is_some_and(|cell| {
@@ -33,15 +34,15 @@ impl Marks {
     }
 
     /// Reads a cell as a value of `ty`.
-    pub(crate) fn parse(self, text: &str, ty: &Type, zone: &Zone) -> Result<Value, Misfit> {
+    pub fn parse(self, text: &str, ty: &Type, zone: &Zone) -> Result<Value, Misfit> {
         let is_number = matches!(ty, Type::Int | Type::Float | Type::Time);
         let plain = if is_number { self.respell(text, ty)? } else { None };
         let respelt = plain.and_then(|plain| Value::parse(&plain, ty, zone).ok());
         respelt.map_or_else(|| Value::parse(text, ty, zone), Ok)
     }
 
-    /// The number spelt plainly; None if it is plain already, or is no number.
-    pub(crate) fn respell(self, text: &str, ty: &Type) -> Result<Option<String>, Misfit> {
+    /// Rewrites a number as `1234.5`. Returns `None` if the text is plain already, or is no number.
+    pub fn respell(self, text: &str, ty: &Type) -> Result<Option<String>, Misfit> {
         let may_group_by_points =
             self == Self::DecimalCommas || self == Self::Semicolons && *ty == Type::Int;
         let is_plain = |byte: u8| {
@@ -66,7 +67,7 @@ impl Marks {
     }
 }
 
-/// The number that the text is under those marks, spelt plainly.
+/// Rewrites a number plainly, if it is valid with that decimal mark and that group mark.
 fn read(text: &str, decimal: char, group: char) -> Option<String> {
     let marks = [group, ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}'];
     let (sign, body) = text.strip_prefix(['-', '\u{2212}']).map_or(("", text), |body| ("-", body));
@@ -83,7 +84,7 @@ fn read(text: &str, decimal: char, group: char) -> Option<String> {
 
 #[test]
 fn marks_are_read_only_where_they_have_one_meaning() {
-    use Marks::{DecimalCommas, Semicolons, Unknown};
+    use NumberStyle::{DecimalCommas, Semicolons, Unknown};
     for (marks, text, ty, wanted) in [
         (Unknown, "\u{2212}21,5", Type::Float, Ok(Some("-21.5"))),
         (Unknown, "0,125", Type::Float, Ok(Some("0.125"))),
@@ -104,7 +105,7 @@ fn marks_are_read_only_where_they_have_one_meaning() {
         );
     }
     assert!(
-        Marks::of(b"a\t21,5\r\n", b'\t') == DecimalCommas
-            && Marks::of(b"a;1,234\n", b';') == Semicolons
+        NumberStyle::of(b"a\t21,5\r\n", b'\t') == DecimalCommas
+            && NumberStyle::of(b"a;1,234\n", b';') == Semicolons
     );
 }

@@ -1,10 +1,11 @@
 //! Any file gives ordered events or an error, and a declaration that compiles.
 
-use fogcep_formats::recording::{Input, Options, Place, Recording, Report, Rows};
-use fogcep_formats::{Inference, NodeInfo};
+use fogcep_formats::NodeInfo;
 use fogcep_language::compile;
 use fogcep_model::Time;
 use fogcep_model::columns::Origin;
+use fogcep_recordings::Inference;
+use fogcep_recordings::{Input, Options, Recording, Report, Rows, Source};
 
 use crate::messages::{PAYLOADS, PROGRAMS};
 
@@ -16,8 +17,8 @@ const TABLES: [&[u8]; 4] = [
 ];
 
 fn inputs(content: &[u8]) -> [Input; 1] {
-    let place = Place::Memory { name: "f".into(), content: content.into() };
-    [Input { stream: None, place, origin: Origin::new("n"), node: NodeInfo::default() }]
+    let source = Source::Memory { name: "f".into(), content: content.into() };
+    [Input { stream: None, source, origin: Origin::new("n"), node: NodeInfo::default() }]
 }
 
 /// The first byte chooses the stream.

@@ -7,12 +7,12 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use fogcep_formats::recording::{Input, Place};
 use fogcep_formats::{NodeInfo, ResultRow};
 use fogcep_language::{SourceFile, compile_sources, files};
 use fogcep_model::columns::{Origin, Results};
 use fogcep_model::rules::Program;
 use fogcep_model::{Time, Zone};
+use fogcep_recordings::{Input, Source};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
@@ -117,7 +117,10 @@ impl Case {
         let name = labels.remove("name").map_or("local".into(), Into::into);
         let input = Input {
             stream: None,
-            place: Place::Memory { name: "input".into(), content: written.input.as_bytes().into() },
+            source: Source::Memory {
+                name: "input".into(),
+                content: written.input.as_bytes().into(),
+            },
             origin: Origin::default(),
             node: NodeInfo { name, labels },
         };

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use fogcep_connectors::mqtt::{Broker, Subscriber};
-use fogcep_formats::recording::{self, Report, Row, Rows};
-use fogcep_formats::{Inference, NodeInfo, topic_matches};
+use fogcep_formats::{NodeInfo, topic_matches};
 use fogcep_node::unquoted;
+use fogcep_recordings::Inference;
+use fogcep_recordings::{Report, Row, Rows};
 use tokio::time::{Instant, timeout_at};
 
 use crate::failure::note;
@@ -64,7 +65,7 @@ impl Infer {
 
     /// Gives the name of the first file with rows that are no messages.
     fn read(&self, inference: &mut Inference) -> anyhow::Result<Option<String>> {
-        let read = Arc::new(recording::Progress::default());
+        let read = Arc::new(fogcep_recordings::Progress::default());
         let files = Rows::open(&inputs::named(&self.inputs, &NodeInfo::default()), &read)?;
         let _bar = Progress::watch("reading", move || (read.done_bytes(), read.total_bytes()));
         let (mut report, mut stem) = (Report::default(), None);

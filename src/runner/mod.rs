@@ -8,10 +8,10 @@ mod threads;
 use std::io;
 
 use fogcep_engine::{Engine, RuleStatus};
-use fogcep_formats::recording::{self, Input, Recording};
 use fogcep_model::columns::Results;
 use fogcep_model::rules::Program;
 use fogcep_model::{Name, Time};
+use fogcep_recordings::{Input, Recording};
 
 use steps::Steps;
 pub(crate) use summary::Summary;
@@ -31,7 +31,7 @@ pub(crate) struct Runner<'a> {
     pub(crate) until: Option<Time>,
     pub(crate) threads: usize,
     pub(crate) engine: fogcep_engine::Options,
-    pub(crate) reading: recording::Options,
+    pub(crate) reading: fogcep_recordings::Options,
 }
 
 /// Where results go.
@@ -53,7 +53,9 @@ impl Runner<'_> {
         new_sink: impl Fn(bool) -> S,
     ) -> anyhow::Result<(S, Summary)> {
         match self.attempt(true, &new_sink) {
-            Err(error) if matches!(error.downcast_ref(), Some(recording::Error::Disorder)) => {
+            Err(error)
+                if matches!(error.downcast_ref(), Some(fogcep_recordings::Error::Disorder)) =>
+            {
                 self.attempt(false, &new_sink)
             }
             outcome => outcome,
@@ -73,7 +75,7 @@ impl Runner<'_> {
             }
         };
         let reading =
-            recording::Options { assume_sorted, min_batch_events, ..self.reading.clone() };
+            fogcep_recordings::Options { assume_sorted, min_batch_events, ..self.reading.clone() };
         let recording = Recording::open(self.program, self.inputs, &reading)?;
         let mut sink = new_sink(recording.is_tentative());
         let mut steps = Steps::new(recording, self.until);

@@ -1,9 +1,9 @@
 //! What an engine is told, from a recording's first event to its end.
 
 use fogcep_engine::Engine;
-use fogcep_formats::recording::{Error, Recording, Report};
 use fogcep_model::Time;
 use fogcep_model::columns::Batch;
+use fogcep_recordings::{Error, Recording, Report};
 
 pub(super) enum Step {
     Feed(Batch),

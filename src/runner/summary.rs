@@ -1,7 +1,7 @@
 //! How a run went.
 
 use fogcep_engine::RuleStatus;
-use fogcep_formats::recording::Report;
+use fogcep_recordings::Report;
 
 use crate::inputs;
 use crate::words::counted;

@@ -4,13 +4,13 @@ use axum::Json;
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use fogcep_formats::recording::{self, Input, Recording};
 use fogcep_formats::{NodeInfo, ResultRow};
 use fogcep_language::{self as language, Errors};
 use fogcep_model::Name;
 use fogcep_model::columns::{Origin, Results};
 use fogcep_node::Access::Read;
 use fogcep_node::{Failure, Handle, Route};
+use fogcep_recordings::{Input, Recording};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -161,7 +161,7 @@ async fn try_out(core: Core, body: Body<TryOut>) -> Answer<Tried> {
     let draft = checked(core, files).await?.map_err(|errors| bad_rules(&errors))?;
     let input = Input {
         stream: stream.map(Name::from),
-        place: recording::Place::Memory {
+        source: fogcep_recordings::Source::Memory {
             name: TRY_OUT.into(),
             content: events.into_bytes().into(),
         },
@@ -174,8 +174,8 @@ async fn try_out(core: Core, body: Body<TryOut>) -> Answer<Tried> {
 fn run(draft: &Checked, input: Input) -> Result<Tried, Failure> {
     let unreadable = |error| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, error);
     let program = draft.program.in_scope(&TRY_OUT.into());
-    let mut recording =
-        Recording::open(&program, &[input], &recording::Options::default()).map_err(unreadable)?;
+    let mut recording = Recording::open(&program, &[input], &fogcep_recordings::Options::default())
+        .map_err(unreadable)?;
     let (mut count, mut first) = (0, Vec::new());
     let mut trial = Trial::new(&program, |results: &Results| {
         if draft.declares(&results.events.stream) {

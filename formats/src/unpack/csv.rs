@@ -3,21 +3,21 @@
 use fogcep_model::Name;
 
 use super::fields::Fields;
-use super::{Emitter, Sink, Step};
+use super::{Collector, Emitter, Step};
 use crate::cells::{BAD_QUOTE, Cells, Dialect};
 use crate::json::alike;
 use crate::record::Delivery;
 use crate::refusal::Refusal;
-use crate::spelling::Marks;
+use crate::spelling::NumberStyle;
 
 pub(super) fn unpack(
     delivery: &Delivery,
     separator: u8,
     columns: &[Name],
     fields: &mut Fields,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
-    out.lines(delivery, fields, Some(marks(separator)), |line, fields| {
+    out.lines(delivery, fields, Some(style(separator)), |line, fields| {
         let cells = split(line, separator)?;
         let width = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         if width > columns.len() {
@@ -34,12 +34,13 @@ pub(super) fn unpack(
     })
 }
 
-pub(crate) fn marks(separator: u8) -> Marks {
-    if separator == b';' { Marks::Semicolons } else { Marks::Unknown }
+/// How numbers are written in messages with that separator.
+pub fn style(separator: u8) -> NumberStyle {
+    if separator == b';' { NumberStyle::Semicolons } else { NumberStyle::Unknown }
 }
 
 /// The cells of one line, without their quotes.
-pub(crate) fn split(line: &str, separator: u8) -> Result<Vec<String>, Refusal> {
+pub fn split(line: &str, separator: u8) -> Result<Vec<String>, Refusal> {
     let (mut cells, dialect) = (Cells::default(), Dialect { separator, newline: b'\n' });
     cells.push_row(format!("{line}\n").as_bytes(), dialect).map_err(|_| BAD_QUOTE)?;
     Ok(cells.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect())

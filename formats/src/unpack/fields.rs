@@ -8,18 +8,18 @@ use fogcep_model::rules::{PathStep, Raw};
 use fogcep_model::{Time, Type, Value, Zone};
 
 use crate::json::alike;
+use crate::mapping::path_text;
 use crate::record::{Delivery, Record};
-use crate::shape::path_text;
-use crate::spelling::Marks;
+use crate::spelling::NumberStyle;
 
-/// Keeps its memory from one record to the next.
+/// The named texts of one record, in a buffer that is reused for the next.
 #[derive(Default)]
-pub(crate) struct Fields {
+pub struct Fields {
     text: String,
-    /// Each name and its value.
+    /// Where each name and its value lie in `text`.
     spans: Vec<[Range<usize>; 2]>,
-    /// The time that the format gives. It can be read as `time`.
-    pub(crate) stamp: Option<Time>,
+    /// The format's timestamp, which a stream can also read as `time`.
+    pub stamp: Option<Time>,
 }
 
 impl Fields {
@@ -44,7 +44,8 @@ impl Fields {
         self.spans.push([start..middle, middle..self.text.len()]);
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    /// Each name and its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let text = |span: &Range<usize>| &self.text[span.clone()];
         self.spans.iter().map(move |[name, value]| (text(name), text(value)))
     }
@@ -59,7 +60,7 @@ pub(super) struct FlatRecord<'a> {
     pub(super) delivery: &'a Delivery<'a>,
     pub(super) fields: &'a Fields,
     /// How numbers are spelt, if the texts are cells of CSV.
-    pub(super) marks: Option<Marks>,
+    pub(super) style: Option<NumberStyle>,
 }
 
 impl Record for FlatRecord<'_> {
@@ -73,8 +74,8 @@ impl Record for FlatRecord<'_> {
                 &joined
             }
         };
-        match (self.fields.get(name), self.marks) {
-            (Some(text), Some(marks)) => marks.parse(text, ty, zone),
+        match (self.fields.get(name), self.style) {
+            (Some(text), Some(style)) => style.parse(text, ty, zone),
             (Some(text), None) if *ty == Type::Text => Ok(text.into()),
             (Some(text), None) => Value::parse(text, ty, zone),
             (None, _) => {
@@ -86,7 +87,7 @@ impl Record for FlatRecord<'_> {
 
     fn plain_text(&self, raw: &Raw) -> Option<&str> {
         let Raw::Path(path) = raw else { return self.delivery.plain_text(raw) };
-        match (&path[..], self.marks) {
+        match (&path[..], self.style) {
             ([PathStep::Member(name)], None) => self.fields.get(name),
             _ => None,
         }

@@ -6,20 +6,20 @@ use fogcep_model::eval::Misfit;
 use fogcep_model::rules::{PathStep, Raw};
 use fogcep_model::{Time, Type, Value, Zone};
 
-use super::{Emitter, Sink, Step};
+use super::{Collector, Emitter, Step};
 use crate::json::{Json, Kind, Parser};
+use crate::mapping::path_text;
 use crate::record::{Delivery, Record, json_time, json_value, message_text};
-use crate::shape::path_text;
 
-/// Finding and reading a piece of a smaller message costs less than remembering it.
+/// Up to this size, finding a piece again costs less than caching it.
 const SMALL_MESSAGE_BYTES: usize = 1 << 10;
 
 pub(super) fn unpack(
     delivery: &Delivery,
     parser: &mut Parser,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
-    if out.shape.reads_bytes() {
+    if out.mapping.reads_bytes() {
         return message(delivery, None, out);
     }
     let text = message_text(delivery.payload)?.trim();
@@ -34,8 +34,8 @@ pub(super) fn unpack(
     }
 }
 
-/// An array's elements, or else the value itself.
-pub(crate) fn batch(json: Json) -> impl Iterator<Item = Json> {
+/// Iterates over an array's elements, or yields any other value once.
+pub fn batch(json: Json) -> impl Iterator<Item = Json> {
     let is_array = json.kind() == Kind::Array;
     json.children().take_while(move |_| is_array).chain((!is_array).then_some(json))
 }
@@ -43,13 +43,17 @@ pub(crate) fn batch(json: Json) -> impl Iterator<Item = Json> {
 pub(super) fn message(
     delivery: &Delivery,
     message: Option<Json>,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
     let outer = &Outer::new(message);
     each(|path| message?.at(path), |element| JsonRecord { delivery, outer, element }, out)
 }
 
-pub(super) fn cloud_events(delivery: &Delivery, json: Json, out: &mut Emitter<impl Sink>) -> Step {
+pub(super) fn cloud_events(
+    delivery: &Delivery,
+    json: Json,
+    out: &mut Emitter<impl Collector>,
+) -> Step {
     batch(json).try_for_each(|envelope| {
         if envelope.kind() != Kind::Object {
             return out
@@ -57,7 +61,7 @@ pub(super) fn cloud_events(delivery: &Delivery, json: Json, out: &mut Emitter<im
         }
         let data = envelope.exact_member("data");
         let find = |path: &[PathStep]| data.and_then(|data| data.at(path)).or(envelope.at(path));
-        let stamp = &json_time(envelope.member("time"), &out.shape.zone);
+        let stamp = &json_time(envelope.member("time"), &out.mapping.zone);
         let [data, envelope] = &[data, Some(envelope)].map(Outer::new);
         let record = |element| CloudEvent {
             data: JsonRecord { delivery, outer: data, element },
@@ -68,13 +72,13 @@ pub(super) fn cloud_events(delivery: &Delivery, json: Json, out: &mut Emitter<im
     })
 }
 
-/// Gives the record of each element that `EACH` finds; without that clause, the message's own.
+/// Emits a record for each element that `EACH` finds, or one for the message if there is no `EACH`.
 fn each<'a, R: Record>(
     find: impl Fn(&[PathStep]) -> Option<Json<'a>>,
     record: impl Fn(Option<Json<'a>>) -> R,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
-    let Some(path) = &out.shape.intake.each else { return out.event(&record(None)) };
+    let Some(path) = &out.mapping.intake.each else { return out.event(&record(None)) };
     match find(path).map(|found| (found.kind(), found)) {
         None | Some((Kind::Null, _)) => Ok(()),
         Some((Kind::Array, array)) => {
@@ -86,11 +90,11 @@ fn each<'a, R: Record>(
     }
 }
 
-/// None if there is no such piece.
+/// `None` means that the message has no such piece.
 type Piece = Option<Result<Value, Misfit>>;
 
-/// The parsed payload, or one element if it is an array. Every element of its `EACH` may read the
-/// same pieces of it, which would take quadratic time if a large one did not remember them.
+/// The message around the elements of `EACH`. Every element may read the same outer pieces, so a
+/// large message caches them to avoid quadratic time.
 struct Outer<'a> {
     json: Option<Json<'a>>,
     known: RefCell<Vec<(Vec<PathStep>, Type, Piece)>>,
@@ -120,13 +124,13 @@ impl<'a> Outer<'a> {
 struct JsonRecord<'a> {
     delivery: &'a Delivery<'a>,
     outer: &'a Outer<'a>,
-    /// The element that `EACH` is at.
+    /// The current element of `EACH`.
     element: Option<Json<'a>>,
 }
 
 impl JsonRecord<'_> {
     fn recalls(&self) -> bool {
-        let is_large = |json: Json| json.place().len() > SMALL_MESSAGE_BYTES;
+        let is_large = |json: Json| json.range().len() > SMALL_MESSAGE_BYTES;
         self.element.is_some() && self.outer.json.is_some_and(is_large)
     }
 

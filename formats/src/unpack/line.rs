@@ -10,7 +10,7 @@ use crate::json::MAX_MEMBERS;
 use crate::refusal::Refusal;
 
 /// Adds a line's fields, tags and time. A blank line or a comment has none.
-pub(crate) fn parse(line: &str, fields: &mut Fields) -> Result<(), Refusal> {
+pub fn parse(line: &str, fields: &mut Fields) -> Result<(), Refusal> {
     let line = line.trim();
     if line.is_empty() || line.starts_with('#') {
         return Ok(());
@@ -19,8 +19,8 @@ pub(crate) fn parse(line: &str, fields: &mut Fields) -> Result<(), Refusal> {
     Scan { rest: line }.line(fields).map_err(refusal)
 }
 
-/// Whether it is line protocol, and no comment.
-pub(crate) fn is_line(text: &str) -> bool {
+/// Whether a text is a line of the protocol, and not a comment.
+pub fn is_line(text: &str) -> bool {
     let mut fields = Fields::default();
     parse(text, &mut fields).is_ok() && !fields.is_empty()
 }

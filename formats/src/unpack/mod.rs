@@ -1,16 +1,16 @@
-//! The events in a payload, by its stream's `FORMAT`.
+//! Finds the records in a payload, by its stream's `FORMAT`, and emits their events.
 
 mod body;
-pub(crate) mod csv;
+pub mod csv;
 mod decoded;
 mod emitter;
-pub(crate) mod fields;
+pub mod fields;
 mod json;
-pub(crate) mod line;
+pub mod line;
 mod regex;
 mod senml;
 mod sparkplug;
-pub(crate) mod xml;
+pub mod xml;
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -20,56 +20,57 @@ use fogcep_model::rules::Format;
 
 use crate::MAX_MESSAGE_BYTES;
 use crate::json::{Json, Parser};
+use crate::mapping::Mapping;
 use crate::record::{Delivery, message_text};
 use crate::refusal::Refusal;
-use crate::shape::Shape;
-pub(crate) use decoded::is_decoded;
-pub(crate) use emitter::Sink;
+pub use decoded::is_decoded;
+pub use emitter::Collector;
 use emitter::{Emitter, Step, Stop};
 use fields::Fields;
-pub(crate) use json::batch;
-pub(crate) use senml::is_senml;
-pub(crate) use sparkplug::NAMESPACE;
+pub use json::batch;
+pub use senml::is_senml;
+pub use sparkplug::NAMESPACE;
 pub use sparkplug::{Births, SavedBirths, subscriptions};
 
-pub(crate) const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// The first bytes of gzip.
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-/// Finds the events in payloads. Keeps its memory from one to the next.
+/// Finds the events in payloads, and reuses its buffers from one payload to the next.
 #[derive(Default)]
-pub(crate) struct Unpacker {
+pub struct Unpacker {
     pub(crate) births: Births,
     parser: Parser,
     fields: Fields,
 }
 
 impl Unpacker {
-    /// Notes what a message declares for later ones, whether or not a stream subscribes to it.
-    pub(crate) fn hear<'a>(
+    /// Remembers a Sparkplug birth. Later messages need it even if no stream subscribes to births.
+    pub fn learn_births<'a>(
         &mut self,
-        mut shapes: impl Iterator<Item = &'a Shape>,
+        mut mappings: impl Iterator<Item = &'a Mapping>,
         delivery: Delivery,
         retained: bool,
     ) {
-        if shapes.any(|shape| matches!(shape.intake.format, Format::Sparkplug)) {
+        if mappings.any(|mapping| matches!(mapping.intake.format, Format::Sparkplug)) {
             sparkplug::learn(&mut self.births, delivery, retained);
         }
     }
 
-    /// Gives the sink each event in the payload, and tells how many bytes they take.
-    pub(crate) fn payload(
+    /// Gives the collector each event in the payload, and returns the events' size in bytes.
+    pub fn payload(
         &mut self,
-        shape: &mut Shape,
+        mapping: &mut Mapping,
         delivery: Delivery,
-        sink: &mut impl Sink,
+        collector: &mut impl Collector,
     ) -> usize {
         let Self { births, parser, fields } = self;
-        Emitter::run(shape, delivery.arrival, sink, |out| {
+        Emitter::run(mapping, delivery.arrival, collector, |out| {
             if delivery.payload.len() > MAX_MESSAGE_BYTES {
                 // An inlet cuts a huge message short, so its size is not known here.
                 return Err("the message is over the limit, 1 MiB".into());
             }
-            let shape = out.shape;
-            let payload = match shape.reads_bytes() {
+            let mapping = out.mapping;
+            let payload = match mapping.reads_bytes() {
                 true => delivery.payload.into(),
                 false => {
                     let inflated = gunzipped(delivery.payload, MAX_MESSAGE_BYTES);
@@ -82,7 +83,7 @@ impl Unpacker {
                 }
             };
             let delivery = &Delivery { payload: &payload, ..delivery };
-            match &shape.intake.format {
+            match &mapping.intake.format {
                 _ if payload.is_empty() => Ok(()),
                 Format::Json => json::unpack(delivery, parser, out),
                 Format::CloudEvents => parsed(delivery, parser)?
@@ -101,17 +102,24 @@ impl Unpacker {
     }
 }
 
-/// Gives the sink each event in a row of JSON Lines.
-pub(crate) fn unpack_row(shape: &mut Shape, row: Json, delivery: &Delivery, sink: &mut impl Sink) {
-    Emitter::run(shape, delivery.arrival, sink, |out| json::message(delivery, Some(row), out));
+/// Gives the collector each event in a row of JSON Lines.
+pub fn unpack_row(
+    mapping: &mut Mapping,
+    row: Json,
+    delivery: &Delivery,
+    collector: &mut impl Collector,
+) {
+    Emitter::run(mapping, delivery.arrival, collector, |out| {
+        json::message(delivery, Some(row), out)
+    });
 }
 
-/// Gives the sink the event of a row that [is decoded](is_decoded).
-pub(crate) fn unpack_decoded(shape: &mut Shape, row: Json, sink: &mut impl Sink) {
-    Emitter::run(shape, None, sink, |out| out.decoded(row));
+/// Gives the collector the event of a row that [is decoded](is_decoded).
+pub fn unpack_decoded(mapping: &mut Mapping, row: Json, collector: &mut impl Collector) {
+    Emitter::run(mapping, None, collector, |out| out.decoded(row));
 }
 
-/// A payload that must be JSON, unless it is blank.
+/// Parses a payload that must be JSON. Returns `None` if the payload is blank.
 fn parsed<'a>(delivery: &Delivery<'a>, parser: &'a mut Parser) -> Result<Option<Json<'a>>, Stop> {
     match message_text(delivery.payload)?.trim() {
         "" => Ok(None),
@@ -119,9 +127,9 @@ fn parsed<'a>(delivery: &Delivery<'a>, parser: &'a mut Parser) -> Result<Option<
     }
 }
 
-/// The bytes themselves, unless they are gzip.
+/// Decompresses gzip up to the limit, and leaves any other bytes as they are.
 #[inline]
-pub(crate) fn gunzipped(bytes: &[u8], limit_bytes: usize) -> Result<Cow<'_, [u8]>, Refusal> {
+pub fn gunzipped(bytes: &[u8], limit_bytes: usize) -> Result<Cow<'_, [u8]>, Refusal> {
     match bytes.starts_with(&GZIP_MAGIC) {
         true => inflated(MultiGzDecoder::new(bytes), limit_bytes).map(Cow::Owned),
         false => Ok(bytes.into()),

@@ -3,16 +3,18 @@
 use fogcep_model::eval::Misfit;
 
 use super::fields::{Fields, FlatRecord};
-use super::{Emitter, Sink, Step};
+use super::{Collector, Emitter, Step};
 use crate::record::{Delivery, message_text};
 
 pub(super) fn unpack(
     delivery: &Delivery,
     fields: &mut Fields,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
     let text = message_text(delivery.payload)?;
-    let Some(regex) = out.shape.regex.as_ref().filter(|_| !text.is_empty()) else { return Ok(()) };
+    let Some(regex) = out.mapping.regex.as_ref().filter(|_| !text.is_empty()) else {
+        return Ok(());
+    };
     fields.clear();
     let Some(groups) = regex.captures(text) else {
         let misfit = Misfit::new(text, "does not match the stream's regex");
@@ -23,5 +25,5 @@ pub(super) fn unpack(
             fields.push(name, group.as_str());
         }
     }
-    out.event(&FlatRecord { delivery, fields, marks: None })
+    out.event(&FlatRecord { delivery, fields, style: None })
 }

@@ -7,7 +7,7 @@ use fogcep_model::eval::Misfit;
 
 use super::fields::{Fields, FlatRecord};
 use super::json::batch;
-use super::{Emitter, Sink, Step};
+use super::{Collector, Emitter, Step};
 use crate::json::{Json, Kind};
 use crate::record::Delivery;
 use crate::refusal::Refusal;
@@ -20,7 +20,7 @@ pub(super) fn unpack(
     delivery: &Delivery,
     pack: Json,
     fields: &mut Fields,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
     let mut base = Base::default();
     for record in batch(pack) {
@@ -30,15 +30,15 @@ pub(super) fn unpack(
         fields.clear();
         match base.resolve(record, delivery.arrival, fields) {
             Ok(()) if fields.is_empty() => {}
-            Ok(()) => out.event(&FlatRecord { delivery, fields, marks: None })?,
+            Ok(()) => out.event(&FlatRecord { delivery, fields, style: None })?,
             Err(refusal) => out.refuse(refusal)?,
         }
     }
     Ok(())
 }
 
-/// Whether it is an array that starts as only a pack does.
-pub(crate) fn is_senml(json: Json) -> bool {
+/// Whether the value is an array that starts as only a SenML pack does.
+pub fn is_senml(json: Json) -> bool {
     let first = json.children().next().filter(|_| json.kind() == Kind::Array);
     let has = |label: &str| first.is_some_and(|first| first.exact_member(label).is_some());
     let is_label = |name: &str| name.len() <= 2 && name != "ts" && name != "id" || name == "bver";
@@ -46,7 +46,7 @@ pub(crate) fn is_senml(json: Json) -> bool {
         && (has("bn") || has("n") && VALUE_LABELS.into_iter().any(has))
 }
 
-/// What holds for a record and those after it.
+/// The base fields, which apply to the record that sets them and to all later ones.
 #[derive(Default)]
 struct Base<'a> {
     name: Cow<'a, str>,
@@ -68,7 +68,7 @@ impl<'a> Base<'a> {
         Ok(())
     }
 
-    /// Adds a record's fields. One that only sets the base has none.
+    /// Adds a record's fields. A record that only sets base fields has none.
     fn resolve(&self, record: Json, now: Option<Time>, fields: &mut Fields) -> Result<(), Refusal> {
         if record.kind() != Kind::Object {
             return Err(Misfit::new(record.source(), "is not a SenML record, a JSON object").into());
@@ -107,7 +107,7 @@ impl<'a> Base<'a> {
     }
 }
 
-/// None if the time is just now, or counts from a now that is not known.
+/// Returns `None` for a time that means "now", or is relative to an unknown arrival.
 fn instant(seconds: f64, now: Option<Time>) -> Result<Option<Time>, Refusal> {
     let time = match now {
         _ if seconds >= FIRST_ABSOLUTE_SECOND => Time::from_epoch_float(seconds),

@@ -11,19 +11,19 @@ use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Emitter, Sink, Step};
+use super::{Collector, Emitter, Step};
 use crate::json::MAX_DEPTH;
+use crate::mapping::path_text;
 use crate::record::{Delivery, Record, named_point};
 use crate::refusal::Refusal;
-use crate::shape::path_text;
 
 /// Elements and attributes, which take far more memory than text.
 const MAX_NODES: usize = 65_536;
 
-pub(super) fn unpack(delivery: &Delivery, out: &mut Emitter<impl Sink>) -> Step {
+pub(super) fn unpack(delivery: &Delivery, out: &mut Emitter<impl Collector>) -> Step {
     let Some(root) = &Node::parse(delivery.payload)? else { return Ok(()) };
     let record = |element| XmlRecord { delivery, root, element };
-    let Some(path) = &out.shape.intake.each else { return out.event(&record(None)) };
+    let Some(path) = &out.mapping.intake.each else { return out.event(&record(None)) };
     match root.at(path) {
         Ok(elements) => elements.iter().try_for_each(|element| out.event(&record(Some(element)))),
         Err(misfit) => out.refuse_own(&record(None), Refusal::misfit("EACH", &misfit)),
@@ -31,17 +31,17 @@ pub(super) fn unpack(delivery: &Delivery, out: &mut Emitter<impl Sink>) -> Step 
 }
 
 /// An element or an attribute.
-pub(crate) struct Node {
-    /// Without its prefix.
-    pub(crate) name: String,
+pub struct Node {
+    /// The name without its namespace prefix.
+    pub name: String,
     text: String,
-    /// By name, first without regard to case. Those of one name are in the document's order.
-    pub(crate) children: Vec<Node>,
+    /// Sorted by name, first without regard to case. Namesakes keep the document's order.
+    pub children: Vec<Node>,
 }
 
 impl Node {
-    /// A document's root; None if the payload is blank.
-    pub(crate) fn parse(payload: &[u8]) -> Result<Option<Self>, Refusal> {
+    /// Parses a document and returns its root, or `None` if the payload is blank.
+    pub fn parse(payload: &[u8]) -> Result<Option<Self>, Refusal> {
         let text = decoded(payload)?;
         let mut reader = Reader::from_str(text.trim_end_matches('\0'));
         reader.config_mut().expand_empty_elements = true;
@@ -57,11 +57,12 @@ impl Node {
         Self { name: String::from_utf8_lossy(name).into_owned(), text, children: Vec::new() }
     }
 
-    pub(crate) fn text(&self) -> &str {
+    /// The text without the white space around it.
+    pub fn text(&self) -> &str {
         self.text.trim()
     }
 
-    /// The children of that name; else those of one that differs only in case.
+    /// Finds the children of that name, or else of a name that differs only in case.
     fn named(&self, name: &str) -> &[Self] {
         let alike = equal_range(&self.children, |child| compare_caseless(&child.name, name.trim()));
         let called = |name: &str| equal_range(alike, |child| (*child.name).cmp(name));
@@ -71,7 +72,7 @@ impl Node {
         }
     }
 
-    /// The nodes at the end of a path. A repeated one on the way needs an index.
+    /// Finds the nodes at the end of a path. A repeated element on the way needs an index.
     fn at(&self, path: &[PathStep]) -> Result<&[Self], Misfit> {
         let mut found = std::slice::from_ref(self);
         for (at, step) in path.iter().enumerate() {
@@ -210,7 +211,7 @@ impl Builder {
 struct XmlRecord<'a> {
     delivery: &'a Delivery<'a>,
     root: &'a Node,
-    /// The element that `EACH` is at.
+    /// The current element of `EACH`.
     element: Option<&'a Node>,
 }
 

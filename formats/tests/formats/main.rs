@@ -1,10 +1,7 @@
-//! Messages, recordings and results, through the crate's public interface.
+//! Messages and results, through the crate's public interface.
 
-mod inference;
 mod messages;
-mod order;
 mod payloads;
-mod recordings;
 mod results;
 mod sparkplug;
 mod templates;

@@ -1,10 +1,10 @@
 //! `[[feed]]`: recorded events.
 
 use fogcep_formats::NodeInfo;
-use fogcep_formats::recording::{Error, Input, Options, Place, Recording};
 use fogcep_model::Time;
 use fogcep_model::columns::{Batch, Events, Origin};
 use fogcep_model::rules::Program;
+use fogcep_recordings::{Error, Input, Options, Recording, Source};
 
 use super::file::{Feed, Text};
 use super::{ScenarioError, nodes, taking_input};
@@ -25,9 +25,10 @@ pub(super) fn read(
         let node = &nodes[nodes::find(nodes, &feed.node, text)?];
         let stream = feed.stream.as_ref().map(|stream| stream.get_ref().clone());
         if stream.as_ref().is_none_or(|stream| taking_input(program, stream).is_some()) {
-            let (place, origin) = (Place::Path(text.resolve(&feed.file)), Origin::new(&node.name));
+            let (source, origin) =
+                (Source::Path(text.resolve(&feed.file)), Origin::new(&node.name));
             let node = NodeInfo { name: node.name.clone(), labels: node.labels.clone() };
-            inputs.push((feed, Input { stream, place, origin, node }));
+            inputs.push((feed, Input { stream, source, origin, node }));
         }
     }
     if inputs.is_empty() {

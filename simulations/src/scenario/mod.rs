@@ -16,7 +16,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fogcep_coordinator::core::Refused;
-use fogcep_formats::recording;
 use fogcep_language::{Errors, files};
 use fogcep_model::columns::Events;
 use fogcep_model::rules::{Program, Stream};
@@ -63,7 +62,7 @@ pub enum ScenarioError {
     Rules(Errors),
     /// A feed's file cannot be read on.
     #[error(transparent)]
-    Feed(#[from] recording::Error),
+    Feed(#[from] fogcep_recordings::Error),
 }
 
 impl From<Refused> for ScenarioError {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use fogcep_connectors::mqtt::{Broker, Publication, Publisher};
-use fogcep_formats::recording::{self, Input, Row, Rows};
 use fogcep_model::Time;
+use fogcep_recordings::{Input, Row, Rows};
 use tokio::runtime::Runtime;
 
 use super::Tally;
@@ -38,7 +38,7 @@ pub(super) fn play(
     if inputs.iter().any(|input| input.stream.is_some()) {
         return Err(bad_usage("a broker knows no streams: leave out STREAM=, and give --topic"));
     }
-    let read = Arc::new(recording::Progress::default());
+    let read = Arc::new(fogcep_recordings::Progress::default());
     let files = Rows::open(inputs, &read)?.map(|rows| rows.map(File::new));
     let mut files = files.collect::<Result<Vec<_>, _>>()?;
     let mut outlet = Outlet::open(broker)?;
@@ -124,7 +124,7 @@ impl File {
                 }
                 Ok(_) => "it has no time; name its field with --time, or play it with --speed max",
             };
-            return Err(recording::Error::Row(self.rows.fault(row.line, problem)).into());
+            return Err(fogcep_recordings::Error::Row(self.rows.fault(row.line, problem)).into());
         }
         self.next = row;
         Ok(Some(self.time.unwrap_or_default()))

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use fogcep_connectors::mqtt::Broker;
-use fogcep_formats::recording::Report;
 use fogcep_node::{TokenOptions, http_url, unquoted};
+use fogcep_recordings::Report;
 
 use crate::client::Client;
 use crate::failure::{bad_usage, note};

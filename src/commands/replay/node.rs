@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::Instant;
 
-use fogcep_formats::recording::{self, Input, Recording};
 use fogcep_formats::write_event;
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time};
+use fogcep_recordings::{Input, Recording};
 
 use super::Tally;
 use super::pace::Pace;
@@ -25,7 +25,7 @@ pub(super) fn play(
     client: &Client,
     mut pace: Pace,
 ) -> anyhow::Result<Tally> {
-    let options = recording::Options::default();
+    let options = fogcep_recordings::Options::default();
     let read = options.progress.clone();
     let _bar = Progress::watch("playing", move || (read.done_bytes(), read.total_bytes()));
     let mut recording = Recording::open(program, inputs, &options)?;

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use fogcep_engine::Mechanism;
-use fogcep_formats::{ResultRow, recording};
+use fogcep_formats::ResultRow;
 use fogcep_model::columns::Results;
 use fogcep_model::rules::{Program, Rule};
 use fogcep_model::{Name, Time, Zone};
@@ -70,7 +70,10 @@ impl Run {
         let node = inputs::node(&self.labels);
         let program = rules::on_node(rules::load(&[&self.rules])?, &node)?;
         let shown = self.shown_rules(&program)?;
-        let reading = recording::Options { strict: self.strict, ..recording::Options::default() };
+        let reading = fogcep_recordings::Options {
+            strict: self.strict,
+            ..fogcep_recordings::Options::default()
+        };
         let read = reading.progress.clone();
         let bar = Progress::watch("running", move || (read.done_bytes(), read.total_bytes()));
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);

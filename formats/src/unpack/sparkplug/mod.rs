@@ -9,7 +9,7 @@ use fogcep_model::{Name, Time};
 use prost::Message;
 
 use super::fields::{Fields, FlatRecord};
-use super::{Emitter, Sink, Step, gunzipped};
+use super::{Collector, Emitter, Step, gunzipped};
 use crate::MAX_MESSAGE_BYTES;
 use crate::record::Delivery;
 use crate::refusal::Refusal;
@@ -17,12 +17,13 @@ use births::{Birth, Declared};
 pub use births::{Births, SavedBirths};
 use wire::{Metric, Payload, Reading, malformed};
 
-pub(crate) const NAMESPACE: &str = "spBv1.0";
-/// With the names of the templates around it.
+/// The topic level that marks Sparkplug B.
+pub const NAMESPACE: &str = "spBv1.0";
+/// The limit for a metric's name, including the names of the templates around it.
 const MAX_NAME_BYTES: usize = 512;
 const MAX_TEMPLATE_DEPTH: usize = 16;
 
-/// The filters that a node subscribes to for a stream: its own, and those of the births it needs.
+/// The topic filters for a stream: its own, and those of the Sparkplug births that it needs.
 pub fn subscriptions(intake: &Intake) -> Vec<Name> {
     let birth_filter = |filter: &Name| {
         let mut levels: Vec<_> = filter.split('/').collect();
@@ -39,7 +40,7 @@ pub fn subscriptions(intake: &Intake) -> Vec<Name> {
     intake.topics.iter().cloned().chain(sparkplug_filters.filter_map(birth_filter)).collect()
 }
 
-/// The levels of a topic after the namespace. All are empty if it has no such level.
+/// The levels of a topic after the namespace. All are empty if the namespace is missing.
 #[derive(Default)]
 struct Topic<'a> {
     group: &'a str,
@@ -61,7 +62,7 @@ impl<'a> Topic<'a> {
     }
 }
 
-/// Keeps what a birth declares. One that cannot be read still ends the validity of the last.
+/// Keeps what a birth declares. An unreadable birth still invalidates the previous one.
 pub(super) fn learn(births: &mut Births, delivery: Delivery, retained: bool) {
     let topic = Topic::of(&delivery);
     if !matches!(topic.kind, "NBIRTH" | "DBIRTH") {
@@ -94,13 +95,13 @@ pub(super) fn unpack(
     delivery: &Delivery,
     births: &Births,
     fields: &mut Fields,
-    out: &mut Emitter<impl Sink>,
+    out: &mut Emitter<impl Collector>,
 ) -> Step {
     let topic = Topic::of(delivery);
     let is_asked_for = |filter: &Name| filter.split('/').any(|level| level == topic.kind);
     // A host's state is no payload of metrics, and a command is no reading.
     if topic.group == "STATE"
-        || topic.kind.ends_with("CMD") && !out.shape.intake.topics.iter().any(is_asked_for)
+        || topic.kind.ends_with("CMD") && !out.mapping.intake.topics.iter().any(is_asked_for)
     {
         return Ok(());
     }
@@ -118,7 +119,7 @@ pub(super) fn unpack(
         }
         out.charge(delivery.topic.map_or(0, str::len))?;
         let described = describe(metric, &topic, payload.timestamp, fields);
-        let record = FlatRecord { delivery, fields, marks: None };
+        let record = FlatRecord { delivery, fields, style: None };
         match described {
             Ok(()) => out.event(&record),
             Err(problem) => out

@@ -1,0 +1,173 @@
+//! Where the cells of a chunk lie.
+//!
+//! Places are 16 bits wide, and the arrays have room for any of them. So the loops over a column
+//! check no bounds, and may read a whole word before a cell's end or after its start.
+
+use wide::bytemuck::cast;
+use wide::{u8x16, u16x8};
+
+use super::header::MAX_COLUMNS;
+use fogcep_formats::cells::{Cells, Dialect};
+
+const CAPACITY: usize = 1 << u16::BITS;
+const MARGIN: usize = 32;
+
+type Text = [u8; MARGIN + CAPACITY + MARGIN];
+
+/// For each byte, the places after its set bits, and how many those are.
+static AFTER_BITS: [([u16; 8], u16); 256] = {
+    let (mut table, mut byte) = ([([0; 8], 0); 256], 0_usize);
+    while byte < 256 {
+        let (mut bits, (places, count)) = (byte, &mut table[byte]);
+        while bits != 0 {
+            places[*count as usize] = bits.trailing_zeros() as u16 + 1;
+            *count += 1;
+            bits &= bits - 1;
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// Rows of equally many cells, each followed by one byte that is not part of it.
+pub(super) struct Grid {
+    text: Box<Text>,
+    /// Where each cell starts, and where one more would, which may wrap to zero.
+    starts: Box<[u16; CAPACITY + MAX_COLUMNS + 8]>,
+    /// Zero if every cell reads as empty.
+    width: usize,
+    /// Whether every row's last cell is followed by two bytes, CR and LF.
+    is_crlf: bool,
+}
+
+impl Grid {
+    pub(super) fn new() -> Self {
+        Self { text: zeroed(), starts: zeroed(), width: 0, is_crlf: false }
+    }
+
+    /// Takes whole lines, and gives their number. None unless they fit, have no quotes, and each
+    /// has `width` cells.
+    pub(super) fn index(&mut self, lines: &[u8], dialect: Dialect, width: usize) -> Option<usize> {
+        if lines.len() > CAPACITY || memchr::memchr(b'"', lines).is_some() {
+            return None;
+        }
+        self.text[MARGIN..][..lines.len()].copy_from_slice(lines);
+        self.text[MARGIN + lines.len()..][..MARGIN].fill(0);
+        let rows = memchr::memchr_iter(dialect.newline, lines).count();
+        if self.find_starts(lines.len(), dialect) != rows * width {
+            return None;
+        }
+        let row_ends = self.starts[1..=rows * width].chunks_exact(width);
+        let mut row_ends = row_ends.map(|row| MARGIN + usize::from(row[width - 1].wrapping_sub(1)));
+        self.is_crlf = row_ends.clone().all(|end| self.text[end - 1..=end] == *b"\r\n");
+        self.width = width;
+        row_ends.all(|end| self.text[end] == dialect.newline).then_some(rows)
+    }
+
+    /// Gives the number of cells. No branch depends on the text.
+    fn find_starts(&mut self, bytes: usize, dialect: Dialect) -> usize {
+        let [separators, newlines] = [dialect.separator, dialect.newline].map(u8x16::splat);
+        let (mut count, mut offset, starts) = (0, u16x8::ZERO, &mut self.starts[1..]);
+        for &lane in self.text[MARGIN..][..bytes.next_multiple_of(16)].as_chunks().0 {
+            let lane = u8x16::from_array(lane);
+            let ends = (lane.simd_eq(separators) | lane.simd_eq(newlines)).to_bitmask();
+            for half in (ends as u16).to_le_bytes() {
+                let (places, found) = AFTER_BITS[usize::from(half)];
+                let places: [u16; 8] = cast(u16x8::from(places) + offset);
+                starts[count % CAPACITY..][..8].copy_from_slice(&places);
+                count += usize::from(found);
+                offset += u16x8::splat(8);
+            }
+        }
+        count
+    }
+
+    /// Takes rows that were copied. If they do not fit, every cell reads as empty.
+    pub(super) fn adopt(&mut self, cells: &Cells, width: usize) {
+        (self.width, self.is_crlf) = (0, false);
+        if cells.text.len() <= CAPACITY {
+            self.text[MARGIN..][..cells.text.len()].copy_from_slice(&cells.text);
+            self.starts.iter_mut().zip(&cells.starts).for_each(|(own, &start)| *own = start as u16);
+            self.width = width;
+        } else {
+            (0..).zip(&mut self.starts[..=width]).for_each(|(start, own)| *own = start);
+        }
+    }
+
+    #[inline]
+    pub(super) fn column(&self, column: usize) -> Spans<'_> {
+        Spans {
+            text: &self.text,
+            starts: self.starts[column..].first_chunk().expect("a header's width is limited"),
+            width: self.width as u32,
+            has_cr: self.is_crlf && column + 1 == self.width,
+        }
+    }
+}
+
+/// Built on the heap, where pages that stay untouched cost nothing.
+fn zeroed<T: Clone + Default + std::fmt::Debug, const N: usize>() -> Box<[T; N]> {
+    vec![T::default(); N].try_into().expect("it has that length")
+}
+
+/// The cells of one column, with any spaces around them. Small enough to live in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Spans<'a> {
+    text: &'a Text,
+    starts: &'a [u16; CAPACITY + 1],
+    width: u32,
+    /// Whether a CR follows each cell.
+    has_cr: bool,
+}
+
+impl<'a> Spans<'a> {
+    /// Where a cell starts, where the next one does, and the gap between them.
+    #[inline(always)]
+    fn place(self, row: u32) -> (usize, usize, usize) {
+        let cell = usize::from(row.wrapping_mul(self.width) as u16);
+        (self.starts[cell].into(), self.starts[cell + 1].into(), if self.has_cr { 2 } else { 1 })
+    }
+
+    #[inline(always)]
+    pub(super) fn get(self, row: u32) -> &'a [u8] {
+        let (start, next, gap) = self.place(row);
+        &self.text[MARGIN + start..MARGIN + next.wrapping_sub(gap) % CAPACITY]
+    }
+
+    /// A cell of 1 to 15 bytes and the byte after it, and then zeros.
+    #[inline(always)]
+    pub(super) fn padded(self, row: u32) -> Option<[u64; 2]> {
+        static KEPT: [[u8; 16]; 2] = [[0xff; 16], [0; 16]];
+        let (start, next, gap) = self.place(row);
+        let last = Some(next.wrapping_sub(start + gap + 1)).filter(|&last| last < 15)?;
+        let [text, kept] = [&self.text[MARGIN + start..], &KEPT.as_flattened()[14 - last..]];
+        let [text, kept]: [[u64; 2]; 2] = cast([first::<16>(text), first(kept)]);
+        Some([text[0] & kept[0], text[1] & kept[1]])
+    }
+
+    /// For a cell of 1 to `N` bytes: the `N` bytes that end with it, and a mask of its own.
+    #[inline(always)]
+    pub(super) fn ending<const N: usize>(self, row: u32) -> Option<([u8; N], [u8; N])> {
+        static KEPT: [[u8; 16]; 2] = [[0; 16], [0xff; 16]];
+        let (start, next, gap) = self.place(row);
+        let last = Some(next.wrapping_sub(start + gap + 1)).filter(|&last| last < N)?;
+        let text = first(&self.text[MARGIN - N - gap..][next..]);
+        Some((text, first(&KEPT.as_flattened()[17 - N + last..])))
+    }
+}
+
+#[inline(always)]
+fn first<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes[..N].try_into().expect("it has that length")
+}
+
+#[test]
+fn a_full_grid_has_its_last_cell() {
+    let dialect = Dialect { separator: b',', newline: b'\n' };
+    for (line, last) in [("a,bcdef\n", "bcdef"), ("a,bcde\r\n", "bcde"), (",\n", "")] {
+        let (mut grid, rows) = (Grid::new(), CAPACITY / line.len());
+        assert_eq!(grid.index(line.repeat(rows).as_bytes(), dialect, 2), Some(rows));
+        assert_eq!(grid.column(1).get(rows as u32 - 1), last.as_bytes());
+    }
+    assert_eq!(Grid::new().index(b"a,b,c\nd\n", dialect, 2), None);
+}

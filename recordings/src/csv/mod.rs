@@ -1,0 +1,157 @@
+//! CSV with a header, in any of the usual dialects.
+
+mod chunk;
+mod columns;
+mod grid;
+mod header;
+mod names;
+mod numbers;
+mod objects;
+
+use fogcep_model::rules::ExprKind;
+use fogcep_model::{Time, Zone};
+
+use super::buffer::LineBuffer;
+use super::file::{Output, Targets};
+use chunk::{Chunk, Splitter};
+use columns::{Binding, column_name};
+use fogcep_formats::mapping::expressions;
+use fogcep_formats::record::{Delivery, TIME_NAMES, utf8};
+use fogcep_formats::refusal::Refusal;
+use header::Header;
+use names::Names;
+pub(super) use objects::ObjectReader;
+
+/// How a row finds its stream.
+enum Route {
+    To(usize),
+    ByName(usize, Names),
+    /// Each row is an MQTT message.
+    Message {
+        topic: usize,
+        payload: usize,
+        arrival: Option<usize>,
+    },
+}
+
+pub(super) struct CsvReader {
+    header: Header,
+    splitter: Splitter,
+    route: Route,
+    /// For each stream: its rows in this chunk.
+    rows: Vec<Vec<u32>>,
+    /// For each stream, made at its first row, since a file need not have other streams' columns.
+    bindings: Vec<Option<Binding>>,
+}
+
+impl CsvReader {
+    /// Consumes the header.
+    pub(super) fn open(buffer: &mut LineBuffer, targets: &Targets) -> Result<Self, String> {
+        let header = Header::find(buffer, &wanted_names(targets))?;
+        let route = route(&header, targets)?;
+        let mut bindings: Vec<_> = targets.mappings.iter().map(|_| None).collect();
+        if let Route::To(stream) = route {
+            bindings[stream] = Some(Binding::new(&targets.mappings[stream], &header)?);
+        }
+        let splitter = header.splitter();
+        Ok(Self { header, splitter, route, rows: vec![Vec::new(); bindings.len()], bindings })
+    }
+
+    /// Consumes the buffer's whole rows.
+    pub(super) fn decode(
+        &mut self,
+        buffer: &mut LineBuffer,
+        targets: &mut Targets,
+        output: &mut Output,
+    ) -> Result<(), String> {
+        let (chunk, bytes, lines) = self.splitter.split(buffer, &mut output.refusals);
+        let all_rows = 0..chunk.rows() as u32;
+        let mut refusals = Vec::new();
+        match &mut self.route {
+            Route::To(stream) => self.rows[*stream].extend(all_rows),
+            Route::ByName(column, names) => {
+                names.distribute(chunk, *column, &targets.streams, &mut self.rows, &mut refusals);
+            }
+            Route::Message { topic, payload, arrival } => {
+                for row in all_rows.filter(|&row| !chunk.is_blank(row)) {
+                    match message(chunk, row, *topic, *payload, *arrival) {
+                        Ok(delivery) => targets.message(delivery, false, chunk.line(row), output),
+                        Err(refusal) => refusals.push((row, refusal)),
+                    }
+                }
+            }
+        }
+        for (stream, rows) in self.rows.iter_mut().enumerate().filter(|(_, rows)| !rows.is_empty())
+        {
+            let binding = match &mut self.bindings[stream] {
+                Some(binding) => binding,
+                unbound => unbound.insert(Binding::new(&targets.mappings[stream], &self.header)?),
+            };
+            binding.decode(chunk, rows, output.origin, &mut output.events[stream], &mut refusals);
+            output.report.faults += binding.mapping.faults.take();
+            rows.clear();
+        }
+        let refusals = refusals.into_iter().filter(|&(row, _)| !chunk.is_blank(row));
+        output.refusals.extend(refusals.map(|(row, refusal)| (chunk.line(row), refusal)));
+        buffer.consume(bytes, lines);
+        Ok(())
+    }
+}
+
+/// The names by which a header is recognised.
+fn wanted_names(targets: &Targets) -> Vec<String> {
+    let routing = ["stream", "type", "topic", "payload"];
+    let mut names: Vec<_> = TIME_NAMES.into_iter().chain(routing).map(String::from).collect();
+    for (stream, mapping) in targets.mappings.iter().enumerate() {
+        if targets.given.is_none_or(|given| given == stream) {
+            for expr in expressions(&mut mapping.intake.clone()) {
+                expr.walk(&mut |part| {
+                    if let ExprKind::Raw(raw) = &part.kind {
+                        names.extend(column_name(raw));
+                    }
+                });
+            }
+        }
+    }
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn route(header: &Header, targets: &Targets) -> Result<Route, String> {
+    if let Some(stream) = targets.given {
+        return Ok(Route::To(stream));
+    }
+    if let (Some(topic), Some(payload)) = (header.column("topic")?, header.column("payload")?) {
+        let arrival = header.any_column(&TIME_NAMES)?;
+        return Ok(Route::Message { topic, payload, arrival });
+    }
+    let column = match header.column("stream")? {
+        Some(column) => column,
+        None if targets.streams.len() == 1 => return Ok(Route::To(0)),
+        None => header
+            .column("type")?
+            .ok_or_else(|| header.lacks("`stream` or `type`, so give the input as STREAM=FILE"))?,
+    };
+    Ok(Route::ByName(column, Names::default()))
+}
+
+fn message(
+    chunk: Chunk<'_>,
+    row: u32,
+    topic: usize,
+    payload: usize,
+    arrival: Option<usize>,
+) -> Result<Delivery<'_>, Refusal> {
+    let time = |column| Time::parse(utf8(chunk.cell(row, column))?, Zone::utc());
+    Ok(Delivery {
+        payload: chunk.cell(row, payload),
+        topic: Some(
+            utf8(chunk.cell(row, topic)).map_err(|misfit| Refusal::misfit("topic", &misfit))?,
+        ),
+        arrival: arrival
+            .map(time)
+            .transpose()
+            .map_err(|misfit| Refusal::misfit("time", &misfit))?,
+    })
+}

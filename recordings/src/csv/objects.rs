@@ -1,0 +1,66 @@
+//! Rows as JSON objects, where no stream says what their cells are.
+
+use fogcep_model::Type;
+use serde_json::{Map, Number, Value};
+
+use super::chunk::{Chunk, Splitter};
+use super::header::Header;
+use crate::buffer::LineBuffer;
+use fogcep_formats::refusal::Refusal;
+
+pub(crate) struct ObjectReader {
+    header: Header,
+    splitter: Splitter,
+}
+
+impl ObjectReader {
+    /// Consumes the header, if the file seems to have one.
+    pub(crate) fn open(buffer: &mut LineBuffer) -> Result<Option<Self>, String> {
+        let Some(header) = Header::guess(buffer) else { return Ok(None) };
+        for name in header.names.iter().filter(|name| !name.is_empty()) {
+            header.column(name)?;
+        }
+        Ok(Some(Self { splitter: header.splitter(), header }))
+    }
+
+    /// Consumes the buffer's whole rows, and hands over each with its line.
+    pub(crate) fn read(
+        &mut self,
+        buffer: &mut LineBuffer,
+        refusals: &mut Vec<(u64, Refusal)>,
+        mut take: impl FnMut(&str, u64),
+    ) {
+        let (chunk, bytes, lines) = self.splitter.split(buffer, refusals);
+        for row in (0..chunk.rows() as u32).filter(|&row| !chunk.is_blank(row)) {
+            match object(&self.header, chunk, row) {
+                Ok(object) => take(&object.to_string(), chunk.line(row)),
+                Err(refusal) => refusals.push((chunk.line(row), refusal)),
+            }
+        }
+        buffer.consume(bytes, lines);
+    }
+}
+
+fn object(header: &Header, chunk: Chunk, row: u32) -> Result<Value, Refusal> {
+    let mut members = Map::new();
+    for (column, name) in header.names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        let misfit = |misfit| Refusal::misfit(name, &misfit);
+        let text = header.charset.decode(chunk.cell(row, column)).map_err(misfit)?;
+        let plain = match header.style.respell(&text, &Type::Float) {
+            // Nobody takes the text `1,234` for a number, but `1.234` would pass for a fraction.
+            Err(_) if text.contains(',') => None,
+            plain => plain.map_err(misfit)?,
+        };
+        let value = match plain.as_deref().unwrap_or(&text) {
+            "" => Value::Null,
+            cell => number(cell).map_or_else(|| (*text).into(), Value::Number),
+        };
+        members.insert(name.clone(), value);
+    }
+    Ok(members.into())
+}
+
+/// None unless JSON holds it exactly: `007` and long serial numbers stay text.
+fn number(text: &str) -> Option<Number> {
+    text.parse().ok().filter(|number: &Number| !number.is_f64() || text.contains('.'))
+}

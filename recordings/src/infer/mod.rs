@@ -1,0 +1,148 @@
+//! From samples to `STREAM` declarations that read them.
+
+mod column;
+mod declaration;
+mod survey;
+mod time;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Row;
+use declaration::Declaration;
+use fogcep_formats::unpack::{NAMESPACE, gunzipped};
+use fogcep_formats::{MAX_MESSAGE_BYTES, topic_matches};
+use survey::{Kind, Survey};
+
+/// Further kinds of sample are left out.
+const MAX_STREAMS: usize = 32;
+const MAX_TOPICS: usize = 10_000;
+/// A stream that shares its filter with another lists its topics instead, up to this many.
+const MAX_LISTED_TOPICS: usize = 32;
+
+/// Looks at samples, and declares a stream for each kind of them.
+#[derive(Default)]
+pub struct Inference {
+    groups: Vec<Group>,
+    /// The group of each topic's first message, which later ones follow.
+    topics: BTreeMap<String, usize>,
+}
+
+struct Group {
+    key: Key,
+    survey: Survey,
+    /// The levels that all its topics share, and `+` for the others.
+    filter: Vec<String>,
+}
+
+#[derive(PartialEq)]
+enum Key {
+    /// Rows, and what their `stream` field says.
+    Rows(Option<String>),
+    /// Messages of one kind, on topics of so many levels.
+    Messages(Kind, usize),
+}
+
+impl Inference {
+    /// Takes one more sample into account.
+    pub fn add(&mut self, row: &Row) {
+        let Ok(payload) = gunzipped(&row.payload, MAX_MESSAGE_BYTES) else { return };
+        if payload.is_empty() || payload.len() > MAX_MESSAGE_BYTES {
+            return;
+        }
+        let Some(number) = self.group(row, &payload) else { return };
+        let Group { survey, filter, .. } = &mut self.groups[number];
+        survey.add(row, &payload);
+        let Some(topic) = &row.topic else { return };
+        for (shared, level) in filter.iter_mut().zip(topic.split('/')) {
+            if shared != level || !is_literal(level) {
+                *shared = "+".into();
+            }
+        }
+        if self.topics.len() < MAX_TOPICS {
+            self.topics.insert(topic.clone(), number);
+        }
+    }
+
+    fn group(&mut self, row: &Row, payload: &[u8]) -> Option<usize> {
+        if let Some(&known) = row.topic.as_ref().and_then(|topic| self.topics.get(topic)) {
+            return Some(known);
+        }
+        let kind = || Kind::of(row.topic.as_deref(), payload);
+        let mut levels: Vec<String> =
+            row.topic.iter().flat_map(|topic| topic.split('/')).map(String::from).collect();
+        let key = match row.topic.as_ref().map(|_| kind()) {
+            None => Key::Rows(row.member("stream").filter(|name| words::is_quotable(name))),
+            Some(Kind::Sparkplug) => {
+                let namespace = levels.iter().position(|level| level == NAMESPACE);
+                levels.truncate(namespace? + 1);
+                Key::Messages(Kind::Sparkplug, levels.len())
+            }
+            Some(kind) => Key::Messages(kind, levels.len()),
+        };
+        let known = self.groups.iter().position(|group| group.key == key);
+        if known.is_none() && self.groups.len() < MAX_STREAMS {
+            self.groups.push(Group { key, survey: Survey::new(kind()), filter: levels });
+            return Some(self.groups.len() - 1);
+        }
+        known
+    }
+
+    /// The text of the declarations, which is empty if no sample said anything. A stream goes by
+    /// `name`, or else by its topics. `filter` is what the samples were chosen by.
+    pub fn declarations(&self, name: Option<&str>, filter: Option<&str>) -> String {
+        let stated = self.groups.iter().filter_map(|group| match &group.key {
+            Key::Rows(name) => name.clone(),
+            Key::Messages(..) => None,
+        });
+        let mut taken: BTreeSet<_> = stated.collect();
+        let filter = filter.filter(|_| self.groups.len() == 1);
+        let declare = |(number, group): (usize, &Group)| {
+            // A level that the filter leaves open may vary, even if the sample does not show it.
+            let mut levels = group.filter.clone();
+            let asked = filter.into_iter().flat_map(|filter| filter.split('/'));
+            levels
+                .iter_mut()
+                .zip(asked)
+                .filter(|own| own.1 == "+")
+                .for_each(|own| *own.0 = "+".into());
+            let by_topic = || levels.iter().rfind(|level| level.contains(char::is_alphabetic));
+            let name = match &group.key {
+                Key::Rows(Some(name)) => words::quoted(name),
+                Key::Messages(Kind::Sparkplug, _) => words::fresh(name, "metrics", &mut taken),
+                _ => {
+                    let name = name.or(by_topic().map(String::as_str)).unwrap_or_default();
+                    words::fresh([name], "events", &mut taken)
+                }
+            };
+            let filters = match filter {
+                _ if group.filter.is_empty() => Vec::new(),
+                Some(filter) => vec![filter.into()],
+                None => self.filters(number),
+            };
+            let is_routed = matches!(group.key, Key::Rows(Some(_)));
+            Declaration::new(name, &group.survey, &levels, filters, is_routed).to_string()
+        };
+        Vec::from_iter(self.groups.iter().enumerate().map(declare)).join("\n")
+    }
+
+    /// Filters for a group's topics that, if they can, match no other group's.
+    fn filters(&self, number: usize) -> Vec<String> {
+        let Group { key, filter, .. } = &self.groups[number];
+        let rest = if matches!(key, Key::Messages(Kind::Sparkplug, _)) { "/#" } else { "" };
+        let filter = filter.join("/") + rest;
+        let (own, others): (Vec<_>, Vec<_>) = self.topics.iter().partition(|own| *own.1 == number);
+        let can_name = |topic: &str| !topic.is_empty() && is_literal(topic);
+        let can_list = own.len() <= MAX_LISTED_TOPICS && own.iter().all(|own| can_name(own.0));
+        match can_list && others.iter().any(|(topic, _)| topic_matches(&filter, topic)) {
+            true => own.into_iter().map(|(topic, _)| topic.clone()).collect(),
+            false if filter.is_empty() => vec!["+".into()],
+            false => vec![filter],
+        }
+    }
+}
+
+/// Whether part of a topic can stand in a filter, and be shown on a terminal.
+fn is_literal(text: &str) -> bool {
+    !text.contains(|c: char| c.is_control() || c == '+' || c == '#')
+}

@@ -1,0 +1,177 @@
+//! Inputs, and the files that they name.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fogcep_model::Name;
+use fogcep_model::columns::Origin;
+use fogcep_model::rules::Stream;
+
+use crate::Error;
+use fogcep_formats::NodeInfo;
+use fogcep_formats::mapping::InputInfo;
+
+/// Some rows, and who took them in.
+#[derive(Clone, Debug)]
+pub struct Input {
+    /// The stream of every row; if none, each row shows its own.
+    pub stream: Option<Name>,
+    /// Where the rows are.
+    pub source: Source,
+    /// Orders events of equal time. Inputs of one origin go in the order in which they are given.
+    pub origin: Origin,
+    /// What `$node` stands for.
+    pub node: NodeInfo,
+}
+
+/// Where rows are.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A file; or the files below a folder or that match a glob, by name, but no hidden ones,
+    /// and none of a folder's papers, such as its licence.
+    Path(PathBuf),
+    /// Standard input.
+    Stdin,
+    /// A file's content.
+    Memory {
+        /// What messages and `$file` call it.
+        name: String,
+        /// Its bytes.
+        content: Arc<[u8]>,
+    },
+}
+
+/// One file of an input.
+pub(crate) struct File {
+    pub(crate) name: Name,
+    /// The number of the input's stream.
+    pub(crate) stream: Option<usize>,
+    pub(crate) origin: Origin,
+    pub(crate) info: InputInfo,
+    /// None for a pipe.
+    pub(crate) size_bytes: Option<u64>,
+    source: Source,
+}
+
+impl File {
+    pub(crate) fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        Ok(match &self.source {
+            Source::Path(path) => Box::new(std::fs::File::open(path)?),
+            Source::Stdin => Box::new(io::stdin()),
+            Source::Memory { content, .. } => Box::new(io::Cursor::new(content.clone())),
+        })
+    }
+}
+
+/// All files of the inputs, by origin.
+pub(crate) fn files(inputs: &[Input], streams: &[Arc<Stream>]) -> Result<Vec<File>, Error> {
+    if inputs.iter().filter(|input| matches!(input.source, Source::Stdin)).count() > 1 {
+        return Err(Error::Usage("standard input can be read only once".into()));
+    }
+    let mut files = Vec::new();
+    for input in inputs {
+        let stream = input.stream.as_deref().map(|name| {
+            find_stream(streams, name).ok_or_else(|| Error::Usage(no_such_stream(streams, name)))
+        });
+        let stream = stream.transpose()?;
+        let node = Arc::new(input.node.clone());
+        let mut add = |name: &str, size_bytes, source| {
+            let info = InputInfo { node: node.clone(), file: stem(name) };
+            let origin = input.origin;
+            files.push(File { name: name.into(), stream, origin, info, size_bytes, source });
+        };
+        match &input.source {
+            Source::Stdin => add("stdin", None, Source::Stdin),
+            Source::Memory { name, content } => {
+                add(name, Some(content.len() as u64), input.source.clone());
+            }
+            Source::Path(path) => {
+                for (path, size_bytes) in expand(path)? {
+                    add(&path.display().to_string(), size_bytes, Source::Path(path));
+                }
+            }
+        }
+    }
+    files.sort_by_key(|file| file.origin);
+    Ok(files)
+}
+
+/// The number of the stream of that name; else of one that differs only in case.
+pub(crate) fn find_stream(streams: &[Arc<Stream>], name: &str) -> Option<usize> {
+    let exact = streams.binary_search_by(|stream| (*stream.name).cmp(name)).ok();
+    exact.or_else(|| {
+        streams.iter().position(|stream| fogcep_formats::json::alike(&stream.name, name))
+    })
+}
+
+pub(crate) fn no_such_stream(streams: &[Arc<Stream>], name: &str) -> String {
+    let known = listing(streams.iter().map(|stream| &*stream.name));
+    fogcep_model::eval::Misfit::new(name, &format!("is not among the streams: {known}")).to_string()
+}
+
+/// The first names, for a message.
+pub(crate) fn listing<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let short = |name: &str| name.chars().take(40).filter(|c| !c.is_control()).collect();
+    let mut shown: Vec<String> = names.by_ref().take(20).map(short).collect();
+    shown.extend(names.next().map(|_| "…".into()));
+    if shown.is_empty() { "none".into() } else { shown.join(", ") }
+}
+
+/// `$file`: the name without its folder and extension, nor a `.gz` after that.
+fn stem(name: &str) -> Option<Name> {
+    let path = Path::new(name.strip_suffix(".gz").unwrap_or(name));
+    Some(path.file_stem()?.to_str()?.into())
+}
+
+type Sized = (PathBuf, Option<u64>);
+
+fn expand(path: &Path) -> Result<Vec<Sized>, Error> {
+    let failure =
+        |problem: &dyn std::fmt::Display| Error::Usage(format!("{}: {problem}", path.display()));
+    let mut found = Vec::new();
+    match path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists()) {
+        Some(pattern) => {
+            let options = glob::MatchOptions {
+                require_literal_leading_dot: true,
+                ..glob::MatchOptions::new()
+            };
+            for entry in glob::glob_with(pattern, options).map_err(|error| failure(&error))? {
+                collect(&entry.map_err(|error| failure(&error))?, &mut Vec::new(), &mut found)?;
+            }
+        }
+        None => collect(path, &mut Vec::new(), &mut found)?,
+    }
+    if found.is_empty() { Err(failure(&"no files")) } else { Ok(found) }
+}
+
+/// False for a hidden file, and for the papers that come with a set of data.
+fn may_hold_rows(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_paper = matches!(
+        name.strip_suffix(".txt").unwrap_or(&name),
+        "readme" | "license" | "licence" | "copying" | "thumbs.db" | "desktop.ini"
+    );
+    let is_other_kind = [".md", ".pdf", ".cep", ".toml"].iter().any(|end| name.ends_with(end));
+    !(name.starts_with('.') || is_paper || is_other_kind)
+}
+
+/// `above` holds the folders being walked, to which a link must not lead back.
+fn collect(path: &Path, above: &mut Vec<PathBuf>, found: &mut Vec<Sized>) -> Result<(), Error> {
+    let failure = |error: io::Error| Error::Usage(format!("{}: {error}", path.display()));
+    let metadata = path.metadata().map_err(failure)?;
+    if !metadata.is_dir() {
+        found.push((path.into(), metadata.is_file().then_some(metadata.len())));
+        return Ok(());
+    }
+    let folder = path.canonicalize().map_err(failure)?;
+    if !above.contains(&folder) {
+        above.push(folder);
+        let mut entries: Vec<_> = path.read_dir().and_then(Iterator::collect).map_err(failure)?;
+        entries.retain(|entry| may_hold_rows(&entry.file_name().to_string_lossy()));
+        entries.sort_by_key(std::fs::DirEntry::file_name);
+        entries.iter().try_for_each(|entry| collect(&entry.path(), above, found))?;
+        above.pop();
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! JSON Lines.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use fogcep_model::{Time, Type, Value, Zone};
+
+use crate::file::{Output, RowCollector, Targets};
+use crate::input::{find_stream, no_such_stream};
+use fogcep_formats::json::{Json, Kind, Parser};
+use fogcep_formats::record::{Delivery, row_time};
+use fogcep_formats::refusal::Refusal;
+use fogcep_formats::unpack::{batch, is_decoded, unpack_decoded, unpack_row};
+
+const NO_STREAM: &str = "no `stream` or `type` names its stream; give the input as STREAM=FILE";
+pub(crate) const NO_OBJECT: &str = "not a JSON object";
+
+#[derive(Default)]
+pub(crate) struct JsonReader {
+    parser: Parser,
+}
+
+impl JsonReader {
+    /// Reads an object, or an array of them.
+    pub(crate) fn read(
+        &mut self,
+        text: &str,
+        line: u64,
+        targets: &mut Targets,
+        output: &mut Output,
+    ) -> Result<(), Refusal> {
+        for row in batch(self.parser.parse(text.trim()).map_err(|error| error.to_string())?) {
+            if let Err(refusal) = route(row, line, targets, output) {
+                output.refusals.push((line, refusal));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn route(row: Json, line: u64, targets: &mut Targets, output: &mut Output) -> Result<(), Refusal> {
+    if row.kind() != Kind::Object {
+        return Err(NO_OBJECT.into());
+    }
+    if targets.given.is_none()
+        && let Some(message) = RecordedMessage::of(row)
+    {
+        let (payload, topic) = (message.payload()?, Some(&*message.topic));
+        let delivery = Delivery { payload: &payload, topic, arrival: arrival(row, Zone::utc())? };
+        targets.message(delivery, message.is_retained(), line, output);
+        return Ok(());
+    }
+    let named = |name: &str| {
+        find_stream(&targets.streams, name).ok_or_else(|| no_such_stream(&targets.streams, name))
+    };
+    let stream = match targets.given {
+        Some(stream) => stream,
+        None => match text(row, "stream") {
+            Some(name) => named(&name)?,
+            None if targets.streams.len() == 1 => 0,
+            None => named(&text(row, "type").ok_or(NO_STREAM)?)?,
+        },
+    };
+    let (mapping, mut collector) =
+        (&mut targets.mappings[stream], RowCollector::new(output, stream, line));
+    if is_decoded(row) {
+        unpack_decoded(mapping, row, &mut collector);
+        return Ok(());
+    }
+    let arrival = match &mapping.intake.time {
+        None => arrival(row, &mapping.zone)?,
+        Some(from) if from.or_arrival || mapping.reads_arrival => {
+            arrival(row, &mapping.zone).unwrap_or_default()
+        }
+        Some(_) => None,
+    };
+    unpack_row(mapping, row, &Delivery { arrival, ..Delivery::default() }, &mut collector);
+    collector.finish(mapping);
+    Ok(())
+}
+
+fn text<'a>(row: Json<'a>, name: &str) -> Option<Cow<'a, str>> {
+    row.member(name).filter(|json| json.kind() != Kind::Null)?.text()
+}
+
+pub(crate) fn arrival(row: Json, zone: &Zone) -> Result<Option<Time>, Refusal> {
+    row_time(row, zone).map_err(|misfit| Refusal::misfit("time", &misfit))
+}
+
+/// A row that is an MQTT message.
+pub(crate) struct RecordedMessage<'a> {
+    pub(crate) topic: Cow<'a, str>,
+    /// The member that holds the payload.
+    holder: &'static str,
+    row: Json<'a>,
+}
+
+impl<'a> RecordedMessage<'a> {
+    pub(crate) fn of(row: Json<'a>) -> Option<Self> {
+        let topic = text(row, "topic")?;
+        let mut holders = ["payload_base64", "payload_hex", "payload"].into_iter();
+        Some(Self { topic, holder: holders.find(|name| row.member(name).is_some())?, row })
+    }
+
+    pub(crate) fn payload(&self) -> Result<Cow<'a, [u8]>, Refusal> {
+        let Some(json) = self.row.member(self.holder).filter(|json| json.kind() != Kind::Null)
+        else {
+            return Ok(Cow::default());
+        };
+        let bytes = match (self.holder, json.text().ok_or("the payload has an invalid escape")?) {
+            ("payload", Cow::Borrowed(text)) => return Ok(text.as_bytes().into()),
+            ("payload", text) => Some(text.into_owned().into()),
+            ("payload_base64", text) => BASE64.decode(&*text).ok(),
+            (_, text) => match Value::parse(&text, &Type::Bytes, Zone::utc()) {
+                Ok(Value::Bytes(bytes)) => Some(bytes.to_vec()),
+                _ => text.is_empty().then(Vec::new),
+            },
+        };
+        Ok(bytes.ok_or_else(|| format!("`{}` is not in that encoding", self.holder))?.into())
+    }
+
+    pub(crate) fn is_retained(&self) -> bool {
+        let flag = text(self.row, "retained").or_else(|| text(self.row, "retain"));
+        matches!(flag.as_deref(), Some("true" | "1"))
+    }
+}

@@ -1,0 +1,172 @@
+//! A file's rows as they lie, without any stream's declaration.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fogcep_model::{Name, Time, Zone};
+
+use crate::buffer::LineBuffer;
+use crate::csv::ObjectReader;
+use crate::file::{advance, failure, row_text};
+use crate::jsonl::{NO_OBJECT, RecordedMessage, arrival};
+use crate::layout::{Framing, Layout};
+use crate::{Error, Input, Progress, RejectedRow, Report, input};
+use fogcep_formats::json::{Json, Kind, Parser};
+use fogcep_formats::refusal::{Cause, Refusal};
+use fogcep_formats::unpack::batch;
+
+/// A recorded message, or any other row.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Row {
+    /// The line on which it starts.
+    pub line: u64,
+    /// Only a recorded message has one.
+    pub topic: Option<String>,
+    /// A recorded message's arrival.
+    pub arrival: Option<Time>,
+    /// Whether a broker delivered it from its store.
+    pub retained: bool,
+    /// A message's payload, a row of CSV as a JSON object, or else the row itself.
+    pub payload: Vec<u8>,
+}
+
+/// Reads one file in its own order.
+pub struct Rows {
+    name: Name,
+    stem: Option<Name>,
+    buffer: LineBuffer,
+    reader: Option<Reader>,
+    ready: VecDeque<Row>,
+    has_more: bool,
+}
+
+enum Reader {
+    Table(Box<ObjectReader>),
+    Objects(Framing),
+    Texts(Framing),
+}
+
+impl Rows {
+    /// Opens each file of the inputs in its turn.
+    pub fn open(
+        inputs: &[Input],
+        progress: &Arc<Progress>,
+    ) -> Result<impl Iterator<Item = Result<Self, Error>> + use<>, Error> {
+        let (files, progress) = (input::files(inputs, &[])?, progress.clone());
+        progress.start(&files, 1);
+        Ok(files.into_iter().map(move |file| {
+            let buffer = file.open().and_then(|source| LineBuffer::open(source, progress.clone()));
+            Ok(Self {
+                buffer: buffer.map_err(|error| failure(&file.name, error))?,
+                name: file.name,
+                stem: file.info.file,
+                reader: None,
+                ready: VecDeque::new(),
+                has_more: true,
+            })
+        }))
+    }
+
+    /// What `$file` is.
+    pub fn stem(&self) -> Option<&str> {
+        self.stem.as_deref()
+    }
+
+    /// A fault of the row on that line.
+    pub fn fault(&self, line: u64, reason: impl ToString) -> RejectedRow {
+        RejectedRow { file: self.name.clone(), line, reason: reason.to_string() }
+    }
+
+    /// The next row that can be read. Others are counted in the report.
+    pub fn next(&mut self, report: &mut Report) -> Result<Option<Row>, Error> {
+        while self.ready.is_empty() && self.has_more {
+            let mut refusals = Vec::new();
+            self.has_more = self.read(&mut refusals).map_err(|error| failure(&self.name, error))?;
+            for (line, Refusal { reason, cause }) in refusals {
+                match cause {
+                    Cause::Ambiguous => return Err(Error::Row(self.fault(line, reason))),
+                    _ => report.reject(|| self.fault(line, reason)),
+                }
+            }
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    fn read(&mut self, refusals: &mut Vec<(u64, Refusal)>) -> Result<bool, String> {
+        let Self { buffer, reader, ready, .. } = self;
+        if reader.is_none() {
+            *reader = detect(buffer)?;
+        }
+        let (charset, mut parser) = (buffer.charset, Parser::default());
+        let mut found = Vec::new();
+        match reader {
+            None => {}
+            Some(Reader::Table(reader)) => reader.read(buffer, refusals, |object, line| {
+                objects(object, line, &mut parser, &mut found);
+            }),
+            Some(Reader::Objects(framing)) => {
+                framing.rows(buffer, |row, line| match row_text(row, charset) {
+                    Ok(text) if text.is_empty() => {}
+                    Ok(text) => objects(text.trim(), line, &mut parser, &mut found),
+                    Err(refusal) => found.push((line, Err(refusal))),
+                });
+            }
+            Some(Reader::Texts(framing)) => framing.rows(buffer, |row, line| {
+                let text = row_text(row.trim_ascii_end(), charset);
+                let row =
+                    text.map(|text| Row { payload: text.as_bytes().into(), ..Row::default() });
+                found.extend(
+                    (!matches!(&row, Ok(row) if row.payload.is_empty())).then_some((line, row)),
+                );
+            }),
+        }
+        for (line, row) in found {
+            match row {
+                Ok(row) => ready.push_back(Row { line, ..row }),
+                Err(refusal) => refusals.push((line, refusal)),
+            }
+        }
+        advance(buffer, refusals).map_err(|error| error.to_string())
+    }
+}
+
+fn detect(buffer: &mut LineBuffer) -> Result<Option<Reader>, String> {
+    Ok(match Layout::detect(buffer, None)? {
+        None => None,
+        Some(Layout::Objects(framing)) => Some(Reader::Objects(framing)),
+        Some(Layout::Messages(framing)) => Some(Reader::Texts(framing)),
+        Some(Layout::Table) => Some(match ObjectReader::open(buffer)? {
+            Some(reader) => Reader::Table(Box::new(reader)),
+            None => Reader::Texts(Framing::Line),
+        }),
+    })
+}
+
+type Found = Vec<(u64, Result<Row, Refusal>)>;
+
+fn objects(text: &str, line: u64, parser: &mut Parser, found: &mut Found) {
+    match parser.parse(text) {
+        // The records of a SenML pack mean nothing apart.
+        Ok(pack) if fogcep_formats::unpack::is_senml(pack) => found.push((line, Ok(plain(pack)))),
+        Ok(json) => found.extend(batch(json).map(|object| (line, row(object)))),
+        Err(error) => found.push((line, Err(error.to_string().into()))),
+    }
+}
+
+fn plain(json: Json) -> Row {
+    Row { payload: json.source().into(), ..Row::default() }
+}
+
+fn row(object: Json) -> Result<Row, Refusal> {
+    match RecordedMessage::of(object) {
+        _ if object.kind() != Kind::Object => Err(NO_OBJECT.into()),
+        None => Ok(plain(object)),
+        Some(message) => Ok(Row {
+            line: 0,
+            arrival: arrival(object, Zone::utc())?,
+            retained: message.is_retained(),
+            payload: message.payload()?.into_owned(),
+            topic: Some(message.topic.into_owned()),
+        }),
+    }
+}
