@@ -1,4 +1,4 @@
-//! Talks to a coordinator.
+//! The commands' client for a coordinator's API, which turns refusals into errors and exit codes.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -73,12 +73,13 @@ struct Refusal {
 }
 
 impl Client {
-    /// For a node that runs with `--insecure`.
+    /// A client for a node that runs with `--insecure`.
     pub(crate) fn new(url: &str) -> Self {
         Self { http: net::Client::new(None, None, CONNECT_TIMEOUT), url: url.into(), bearer: None }
     }
 
-    /// The token is shown only over TLS, and only to a node of its own fleet: that of that name, or any.
+    /// A client that sends its token only over TLS, and only to a node of the token's own fleet.
+    /// With `name`, only the node of that name will do.
     pub(crate) fn to(
         url: &str,
         name: Option<&'static str>,
@@ -171,7 +172,7 @@ impl Client {
     }
 }
 
-/// A name as one segment of a path.
+/// Escapes a name, so that it stays one segment of a path or one value of a query.
 pub(crate) fn segment(name: &str) -> String {
     utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
 }

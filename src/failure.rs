@@ -9,16 +9,9 @@ use fogcep_language::files::Unreadable;
 use miette::{MietteHandlerOpts, ReportHandler};
 
 /// A mistake in the arguments or in a file that they name, found before any work: exit code 2.
-#[derive(Debug)]
-pub(crate) struct BadUsage(pub(crate) String);
-
-impl fmt::Display for BadUsage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for BadUsage {}
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadUsage(String);
 
 /// A coordinator's refusal of rules, with each mistake marked in its text: exit code 2.
 #[derive(Debug, thiserror::Error)]

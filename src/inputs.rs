@@ -1,4 +1,4 @@
-//! Recordings, as a command line names them.
+//! Turns a command's arguments into the recordings to read.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ pub(crate) fn named(arguments: &[PathBuf], node: &NodeInfo) -> Vec<Input> {
     let input = |(number, argument): (usize, &PathBuf)| {
         let (stream, path) = split(argument);
         let source = if path == "-" { Source::Stdin } else { Source::Path(path.into()) };
-        // Origins order by name, so the numbers are equally wide.
+        // Origins are ordered by name, so the numbers are padded to one width.
         let origin = Origin::new(&format!("{number:06}"));
         Input { stream: stream.map(Name::from), source, origin, node: node.clone() }
     };

@@ -1,4 +1,4 @@
-//! What the commands for a fleet print.
+//! The tables and messages that the commands for a fleet print.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -18,12 +18,12 @@ const NAMED: usize = 10;
 /// Something that is printed as a row of a table, or with `--json` as an object of an array.
 pub(crate) trait Listed: Serialize {
     const HEADER: &[&str];
-    /// What to say if there are none.
+    /// What to print if the list is empty.
     const NONE: &str;
 
     fn cells(&self) -> Vec<String>;
 
-    /// Sentences for below the table, which are about the first cell.
+    /// Sentences to print below the table. Each is labelled with the row's first cell.
     fn problems(&self) -> &[String] {
         &[]
     }
@@ -49,7 +49,7 @@ pub(crate) fn list<T: Listed>(items: &[T], as_json: bool) -> anyhow::Result<Exit
     Ok(ExitCode::SUCCESS)
 }
 
-/// Each sentence once, with the rows that it is about.
+/// Holds each problem once, with the rows that have it.
 #[derive(Default)]
 struct Problems<'a>(Vec<(&'a str, Vec<String>)>);
 
@@ -79,7 +79,7 @@ pub(crate) fn lag(seconds: Option<f64>) -> String {
     seconds.map_or("-".into(), |seconds| format!("{seconds:.1} s"))
 }
 
-/// `added rule warm`, `removed stream air`.
+/// Describes each change, as in `added rule warm` or `removed stream air`.
 pub(crate) fn differences(difference: &Difference) -> impl Iterator<Item = String> {
     let Difference { added, changed, removed } = difference;
     let kinds = [("added", added), ("changed", changed), ("removed", removed)];
@@ -99,7 +99,8 @@ pub(crate) fn changed(changed: &Changed, is_dry_run: bool) -> anyhow::Result<Exi
     Ok(rolled_out(&outcome, &changed.rollout))
 }
 
-/// Says what was done, and who does not know yet. It is a failure if that is a reachable node.
+/// Prints what was done, and which nodes have not heard of it yet. The exit code is a failure if
+/// one of those nodes is reachable.
 pub(crate) fn rolled_out(outcome: &str, Rollout { behind, unreachable }: &Rollout) -> ExitCode {
     note(printable(outcome));
     if !unreachable.is_empty() {

@@ -1,4 +1,4 @@
-//! Results on standard output.
+//! Prints results on standard output, as JSON Lines, CSV or tables.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Seek, Write};
@@ -28,7 +28,7 @@ pub(crate) enum Format {
     Table,
 }
 
-/// A table on a terminal, and else JSON Lines.
+/// The default is a table on a terminal, and JSON Lines elsewhere.
 impl Default for Format {
     fn default() -> Self {
         if io::stdout().is_terminal() { Self::Table } else { Self::Jsonl }

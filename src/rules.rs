@@ -1,4 +1,4 @@
-//! Rules from files and folders.
+//! Loads rules from files and folders, for the commands that need no fleet.
 
 use std::path::Path;
 

@@ -1,11 +1,11 @@
-//! Numbers and users' text in messages.
+//! Formats numbers and users' text for messages.
 
-/// `804,002`.
+/// A number with commas, such as `804,002`.
 pub(crate) fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
-/// `1 row`, `804,002 rows`.
+/// A number with its noun, such as `1 row` or `804,002 rows`.
 pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }

@@ -4,6 +4,7 @@ use std::panic::catch_unwind;
 
 use fastrand::Rng;
 use fogcep_fuzz::TARGETS;
+use fogcep_testkit::{Kind, Sample};
 
 const MARKS: &[u8] = b"\0\x01\x7f\x80\xff\n\r\t \"'\\,;:=.-/<>&[]{}()019";
 
@@ -49,3 +50,11 @@ macro_rules! targets {
 }
 
 targets!(rules, messages, files, inference, journal, link);
+
+#[test]
+fn a_sample_of_one_pattern_compiles_to_one_rule() {
+    for seed in fogcep_testkit::seeds(3) {
+        let sample = Sample::new(Kind::Pattern, seed);
+        assert_eq!(sample.program().rules.len(), 1, "{sample}");
+    }
+}

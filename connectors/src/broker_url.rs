@@ -40,7 +40,8 @@ pub(crate) struct BrokerUrl<'a> {
 }
 
 impl<'a> BrokerUrl<'a> {
-    /// `own_options` are those that it may have beside the ones for a password and for TLS.
+    /// `own_options` are the options that this kind of broker has beside those for a password and
+    /// TLS.
     pub(crate) fn parse(text: &'a str, own_options: &[&str]) -> Result<Self, BadAddress> {
         let (scheme, rest) = text.split_once("://").map_or((None, text), |(s, r)| (Some(s), r));
         let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(l, r)| (Some(l), r));
@@ -63,7 +64,7 @@ impl<'a> BrokerUrl<'a> {
         self.options.get(key).map(String::as_str)
     }
 
-    /// Reads the password from its place.
+    /// The login, with its password read from the URL, a variable or a file.
     pub(crate) fn login(&self) -> Result<Option<Login>, BadAddress> {
         let (user, written) = match self.login.and_then(|login| login.split_once(':')) {
             Some((user, password)) => (Some(user), Some(password)),
@@ -83,7 +84,7 @@ impl<'a> BrokerUrl<'a> {
         }
     }
 
-    /// Reads the files, if the scheme is `secure_scheme`.
+    /// The TLS settings if the scheme is `secure_scheme`. This reads the certificate files.
     pub(crate) fn tls(&self, secure_scheme: &str) -> Result<Option<Arc<ClientConfig>>, BadAddress> {
         let [ca, cert, key] = ["ca", "cert", "key"].map(|key| self.option(key).map(PathBuf::from));
         let tls = Tls { ca, cert, key };

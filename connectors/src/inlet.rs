@@ -1,4 +1,4 @@
-//! What passes between an inlet and its node.
+//! The interface between an inlet, which is a source connector, and its node.
 
 use bytes::Bytes;
 use fogcep_formats::LogRecord;
@@ -7,12 +7,12 @@ use tokio::sync::watch;
 
 /// A source of messages that holds each one until it is acknowledged.
 pub trait Inlet: Send + 'static {
-    /// Serves the node until its [`Controls`] are dropped. An inlet bounds how much it has handed
-    /// over that is not yet settled, and acknowledges only what is.
-    fn run(self, dock: Dock) -> impl Future<Output = ()> + Send;
+    /// Serves the node until its [`Controls`] are dropped. An arrival is *settled* once it is on
+    /// the node's disk. An inlet bounds its unsettled arrivals, and acknowledges only settled ones.
+    fn run(self, context: InletContext) -> impl Future<Output = ()> + Send;
 }
 
-/// What an inlet hands to its node. The order matters.
+/// What an inlet hands to its node. The node must see arrivals in their order.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Arrival {
     /// A device's message.
@@ -21,11 +21,11 @@ pub enum Arrival {
     Record(LogRecord),
     /// Records of this topic will never arrive.
     Dropped(Name),
-    /// All that the source held at this time has arrived.
+    /// Every message that the source held at this time has arrived, so the watermark may pass it.
     Marker(Time),
-    /// The source confirmed these topics. Follows each change of topics, and each reconnect.
+    /// The source confirmed these topics. This follows each change of topics, and each reconnect.
     Subscribed {
-        /// As given to [`Controls::subscribe`].
+        /// The topics, as they were given to [`Controls::subscribe`].
         topics: Vec<Name>,
         /// Whether the source has kept this node's messages since the last confirmation.
         session_survived: bool,
@@ -35,23 +35,24 @@ pub enum Arrival {
 /// A message as its source delivered it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
-    /// Where it was published.
+    /// The topic on which the message was published.
     pub topic: String,
-    /// What it says. Of one far beyond the limit of a message, just enough to exceed the limit.
+    /// The body. One that is far over the size limit is cut, but stays over the limit.
     pub payload: Bytes,
-    /// Whether it was delivered on subscribing, from the source's store.
+    /// Whether the broker had retained the message, and sent it because of a new subscription.
     pub retained: bool,
-    /// The source's number for it; 0 if it will never be sent again.
+    /// The source's packet id, or 0 if the message will never be sent again.
     pub packet: u16,
-    /// Whether the source may have sent it before.
+    /// Whether the source may have sent this message before.
     pub redelivered: bool,
 }
 
-/// An inlet's side of its node.
-pub struct Dock {
+/// The end of the channel that an inlet holds.
+pub struct InletContext {
     /// The topics to be subscribed to, once the node knows them.
     pub topics: watch::Receiver<Option<Vec<Name>>>,
-    /// The latest marker to queue behind all that the source holds.
+    /// The latest marker that the inlet should send through its source, behind all waiting
+    /// messages.
     pub marker: watch::Receiver<Option<Time>>,
     /// How many arrivals are on the node's disk, counted from the first.
     pub settled: watch::Receiver<u64>,
@@ -61,32 +62,32 @@ pub struct Dock {
     pub complain: Box<dyn FnMut(String) + Send>,
 }
 
-/// A node's side of its inlet. No call blocks.
+/// The end of the channel that the node holds. No call blocks.
 pub struct Controls {
     topics: watch::Sender<Option<Vec<Name>>>,
     marker: watch::Sender<Option<Time>>,
     settled: watch::Sender<u64>,
 }
 
-/// Joins an inlet to a node that takes its arrivals through `hand_over`, and its troubles through
-/// `complain`.
-pub fn dock(
+/// Makes the channel between an inlet and its node. The node gets arrivals through `hand_over`, and
+/// the causes of failures through `complain`.
+pub fn inlet_channel(
     hand_over: impl FnMut(Arrival) + Send + 'static,
     complain: impl FnMut(String) + Send + 'static,
-) -> (Controls, Dock) {
+) -> (Controls, InletContext) {
     let controls = Controls {
         topics: watch::Sender::new(None),
         marker: watch::Sender::new(None),
         settled: watch::Sender::new(0),
     };
-    let dock = Dock {
+    let context = InletContext {
         topics: controls.topics.subscribe(),
         marker: controls.marker.subscribe(),
         settled: controls.settled.subscribe(),
         hand_over: Box::new(hand_over),
         complain: Box::new(complain),
     };
-    (controls, dock)
+    (controls, context)
 }
 
 impl Controls {
@@ -95,7 +96,7 @@ impl Controls {
         self.topics.send_replace(Some(topics));
     }
 
-    /// Asks for an [`Arrival::Marker`]. It may be lost if another follows.
+    /// Asks for an [`Arrival::Marker`]. The inlet may skip a marker if a later one follows.
     pub fn publish_marker(&self, marker: Time) {
         self.marker.send_replace(Some(marker));
     }

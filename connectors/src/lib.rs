@@ -1,22 +1,22 @@
 //! Internal to fogcep: inlets bring messages to a node, and sinks take its results away.
 //!
-//! Both answer for their own connection: they try again without end, and acknowledge nothing that
-//! is not safe on the other side.
+//! Each manages its own connection. It retries without end, and acknowledges nothing until the
+//! other side has stored it.
 
+mod backoff;
 mod broker_url;
 mod inlet;
 #[cfg(feature = "cloud")]
 pub mod kafka;
 pub mod mqtt;
 pub mod net;
-mod retry;
 mod secret;
 mod sink;
 mod tls;
 
 pub use broker_url::BadAddress;
-pub use inlet::{Arrival, Controls, Dock, Inlet, Message, dock};
+pub use inlet::{Arrival, Controls, Inlet, InletContext, Message, inlet_channel};
 use secret::Secret;
-pub use sink::{Courier, Home, News};
-use sink::{Outage, Outcome, Sink};
+pub use sink::{Attempt, Retrier, SinkContext, open_sink};
+use sink::{Outcome, Sink, SinkError};
 use tls::Tls;

@@ -13,35 +13,28 @@ const HOW_TO_WRITE: &str = r#"write a secret as { env = "VARIABLE" } or { file =
 #[derive(Clone, PartialEq)]
 pub(crate) struct Secret(String);
 
-/// Why a [`Secret`] cannot be read. It names the place, never the content.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot read a secret from {place}: {cause}")]
-pub(crate) struct MissingSecret {
-    place: String,
-    cause: String,
-}
-
 impl Secret {
     /// The value of an environment variable.
-    pub(crate) fn from_env(variable: &str) -> Result<Self, MissingSecret> {
+    pub(crate) fn from_env(variable: &str) -> Result<Self, String> {
         let text = std::env::var_os(variable).ok_or("it is not set");
         let text = text.and_then(|text| text.into_string().map_err(|_| "it is not UTF-8"));
         Self::found(text.map_err(String::from), format!("the variable {variable}"))
     }
 
     /// The content of a file, without the line ending that editors add.
-    pub(crate) fn from_file(path: &Path) -> Result<Self, MissingSecret> {
+    pub(crate) fn from_file(path: &Path) -> Result<Self, String> {
         let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
         let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
         Self::found(text, path.display().to_string())
     }
 
-    fn found(text: Result<String, String>, place: String) -> Result<Self, MissingSecret> {
+    /// An error names the place of the secret, and never its content.
+    fn found(text: Result<String, String>, place: String) -> Result<Self, String> {
         match text {
             Ok(text) if text.is_empty() => Err("it is empty".into()),
             text => text.map(Self),
         }
-        .map_err(|cause| MissingSecret { place, cause })
+        .map_err(|cause| format!("cannot read a secret from {place}: {cause}"))
     }
 
     /// The text itself, for the one place that sends it.
@@ -66,14 +59,14 @@ impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "lowercase")]
-        enum Place {
+        enum Source {
             Env(String),
             File(PathBuf),
         }
         // Serde's own message would quote a secret that was written in place.
-        match Place::deserialize(deserializer).map_err(|_| D::Error::custom(HOW_TO_WRITE))? {
-            Place::Env(variable) => Self::from_env(&variable),
-            Place::File(path) => Self::from_file(&path),
+        match Source::deserialize(deserializer).map_err(|_| D::Error::custom(HOW_TO_WRITE))? {
+            Source::Env(variable) => Self::from_env(&variable),
+            Source::File(path) => Self::from_file(&path),
         }
         .map_err(D::Error::custom)
     }

@@ -1,4 +1,4 @@
-//! Whom a client trusts, and how it proves itself.
+//! The TLS settings of inlets and sinks: whom a client trusts, and how it proves who it is.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -20,14 +20,9 @@ pub(crate) struct Tls {
     pub(crate) key: Option<PathBuf>,
 }
 
-/// Why the files of a [`Tls`] cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct BadTls(String);
-
 impl Tls {
-    /// Reads the files.
-    pub(crate) fn client_config(&self) -> Result<ClientConfig, BadTls> {
+    /// Reads the files, and builds rustls's configuration from them.
+    pub(crate) fn client_config(&self) -> Result<ClientConfig, String> {
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small")]
         let provider = rustls::crypto::ring::default_provider();
         let builder = ClientConfig::builder_with_provider(provider.into())
@@ -46,7 +41,7 @@ impl Tls {
         }
     }
 
-    fn roots(&self) -> Result<RootCertStore, BadTls> {
+    fn roots(&self) -> Result<RootCertStore, String> {
         let mut roots = RootCertStore::empty();
         if let Some(ca) = &self.ca {
             for certificate in certificates(ca)? {
@@ -56,22 +51,22 @@ impl Tls {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
         if roots.is_empty() {
-            return Err(BadTls("this system has no root certificates; name a `ca` file".into()));
+            return Err("this system has no root certificates; name a `ca` file".into());
         }
         Ok(roots)
     }
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, BadTls> {
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
     let all = all.ok().filter(|all| !all.is_empty());
     all.ok_or_else(|| unusable(path, "it holds no certificate in PEM"))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, BadTls> {
+fn read(path: &Path) -> Result<Vec<u8>, String> {
     std::fs::read(path).map_err(|error| unusable(path, error))
 }
 
-fn unusable(path: &Path, cause: impl Display) -> BadTls {
-    BadTls(format!("cannot use {}: {cause}", path.display()))
+fn unusable(path: &Path, cause: impl Display) -> String {
+    format!("cannot use {}: {cause}", path.display())
 }

@@ -1,4 +1,5 @@
-//! Flags from the command line, the environment and the settings file, in that order of rank.
+//! Reads settings from the command line, the environment and the settings file, in that order of
+//! rank.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -13,9 +14,9 @@ pub const AFTER_HELP: &str = "Every flag is also a key of the --config file. \
     Flags overrule variables, and variables the file.";
 
 const VARIABLE_PREFIX: &str = "FOGCEP_";
-/// The commands that talk to a coordinator read these, so they are in the same shells.
+/// The commands that talk to a coordinator read these variables, so a node often inherits them.
 const CLIENT_VARIABLES: &[&str] = &["FOGCEP_COORDINATOR", "FOGCEP_TOKEN", "FOGCEP_TOKEN_FILE"];
-/// Two ways to give one setting, so that either overrules both in the file.
+/// These flags give one setting in two ways, so either of them overrules both keys of the file.
 const TOKEN_FLAGS: &[&str] = &["token", "token_file"];
 
 /// Parses a program's arguments, of which one is `--config FILE`. On a mistake it exits with code 2.
@@ -40,8 +41,8 @@ fn try_parse<P: Parser>(mut arguments: Vec<OsString>) -> Result<P, clap::Error> 
     P::try_parse_from(arguments)
 }
 
-/// A variable that is one slip away from a setting's is refused. The others are only warned of,
-/// since the environment is shared: Kubernetes, for one, names variables after services.
+/// Refuses a variable that is one typing slip away from a setting's, and returns the other unknown
+/// ones. Those only get a warning, since Kubernetes, for one, names variables after services.
 fn unknown_variables(
     variables: impl Iterator<Item = String>,
     command: &Command,
@@ -57,7 +58,7 @@ fn unknown_variables(
     unknown.map(judge).collect()
 }
 
-/// The file's settings as flags, but for those that are already given.
+/// Turns the file's settings into flags, and leaves out those that are already given.
 fn from_file(path: &Path, command: &Command, given: &ArgMatches) -> Result<Vec<OsString>, String> {
     let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {

@@ -1,10 +1,10 @@
-//! The `Trust` service: applications go up the tree, and certificates and bulletins come down.
+//! The `Trust` service. Applications for certificates go up the tree. Certificates come down, and
+//! so do bulletins, which are the coordinator's signed lists of tokens and revocations.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use crate::grpc::trust_client::TrustClient;
-use crate::grpc::trust_server::{Trust, TrustServer};
+use fogcep_node_core::check_name;
 use fogcep_plan::MAX_DEPTH;
 use fogcep_proto::{Application, Grant, Known, Posting};
 use fogcep_trust::{Certificate, Error, Identity, Refusal};
@@ -16,16 +16,18 @@ use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 
 use super::server::Peer;
-use fogcep_node_core::check_name;
+use crate::grpc::trust_client::TrustClient;
+use crate::grpc::trust_server::{Trust, TrustServer};
 
-/// Strangers can send these, so they are small, and few are under way at a time.
+/// Anybody can send an application, so each is small, and few are under way at a time.
 const MAX_APPLICATION_BYTES: usize = 4096;
 const MAX_APPLICATIONS: usize = 8;
 const APPLICATION_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The fleet's authority, at the root. Its methods may block.
+/// The fleet's certificate authority, which only the coordinator has. Its methods may block.
 pub trait Registrar: Send + Sync {
-    /// Opens it, once the data folder is locked, and gives the root's own identity.
+    /// Opens the authority, once the data folder is locked, and gives the coordinator's own
+    /// identity.
     fn open(&self) -> anyhow::Result<Arc<Identity>>;
 
     /// Enrols a node, or renews its certificate.
@@ -51,7 +53,8 @@ impl Credentials {
         *self.uplink.lock().expect("a panic ends the process") = channel;
     }
 
-    /// The node that made a request, if it still counts. `Unauthenticated` tells it to renew.
+    /// The certificate of the node that made a request, unless it is revoked or has expired. The
+    /// status `Unauthenticated` tells that node to renew its certificate.
     pub(super) fn caller<T>(&self, request: &Request<T>) -> Result<Certificate, Status> {
         let shown = request.extensions().get::<Peer>().and_then(|peer| peer.certificate.as_ref());
         let shown = shown.ok_or(Status::permission_denied("only an enrolled node may link"))?;

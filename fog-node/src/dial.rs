@@ -12,7 +12,7 @@ use rustls::ClientConfig;
 use tokio::time::timeout;
 use tonic::transport::{Channel, Endpoint};
 
-/// For a tunnel and a handshake, which take a few round trips.
+/// A proxy's tunnel and a TLS handshake may each take this long, since they need a few round trips.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Dialler {
@@ -27,7 +27,7 @@ impl Dialler {
         self.channel(self.socket(&url, 80).await?, url).await
     }
 
-    /// With the certificate that the other end showed.
+    /// Connects over TLS, and also returns the certificate that the other end showed.
     pub(super) async fn secure(
         &self,
         url: &str,
@@ -60,7 +60,7 @@ impl Dialler {
         Ok(socket?)
     }
 
-    /// It never reconnects, since another peer could answer.
+    /// The channel never reconnects, since a peer with another certificate could answer.
     async fn channel(&self, stream: Box<dyn Socket>, url: Uri) -> anyhow::Result<Channel> {
         let mut stream = Some(TokioIo::new(stream));
         let once = move |_| std::future::ready(stream.take().ok_or("the connection ended"));
@@ -91,6 +91,6 @@ pub(super) fn reason(error: &anyhow::Error) -> String {
         Some(status) => status.message().replace(char::is_control, " "),
         None => cause.to_string(),
     };
-    // That is how rustls tells of a peer that was killed, and h2 passes on only its words.
+    // rustls mentions `close_notify` when the peer was killed, and h2 passes on only the text.
     if words.contains("close_notify") { "it hung up".into() } else { words }
 }

@@ -1,20 +1,21 @@
-//! Takes turns with the core.
+//! The main loop. In each turn it feeds the core its inputs, lets it work and sync, and then
+//! carries out the core's actions.
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use fogcep_connectors::News;
+use fogcep_connectors::Attempt;
 use fogcep_model::Time;
-
-use super::handle::{Answer, Handle, Input, Watch};
-use super::inlets::Inlets;
-use super::link::Links;
-use super::sinks::{Outboxes, Sinks};
 use fogcep_node_core::{Action, Core, Error, Now};
 
-/// One turn takes at most this many inputs, so that a flood still gets its answers.
+use super::handle::{Answer, Input, Watch};
+use super::inlets::Inlets;
+use super::link::Links;
+use super::sinks::Outboxes;
+
+/// One turn takes at most this many inputs, so that answers still leave during a flood.
 const MAX_TURN_INPUTS: usize = 8192;
-/// Deadlines are on the steady clock, so a step of the other is noticed only by waking.
+/// Deadlines are on the steady clock, so the node must wake to notice a jump of the wall clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
 pub(super) struct Clock(Instant, Time);
@@ -43,7 +44,6 @@ fn wall() -> Time {
 pub(super) struct Driver<C> {
     core: C,
     clock: Clock,
-    handle: Handle<C>,
     links: Links<C>,
     inlets: Inlets,
     sinks: Outboxes,
@@ -55,30 +55,17 @@ pub(super) struct Driver<C> {
 impl<C: Core + 'static> Driver<C> {
     pub(super) fn new(
         core: C,
-        inlets: Inlets,
         clock: Clock,
-        handle: Handle<C>,
         links: Links<C>,
+        inlets: Inlets,
+        sinks: Outboxes,
     ) -> Self {
-        Self {
-            core,
-            clock,
-            links,
-            handle,
-            inlets,
-            sinks: Outboxes::new(),
-            answers: Vec::new(),
-            watches: Vec::new(),
-            is_stopping: false,
-        }
+        let (answers, watches) = Default::default();
+        Self { core, clock, links, inlets, sinks, answers, watches, is_stopping: false }
     }
 
-    pub(super) fn start_sinks(&mut self, sinks: Sinks) {
-        self.sinks = sinks.spawn(&self.handle);
-    }
-
-    /// Each turn takes all that has queued up during the last, so the busier the node, the more
-    /// each sync covers.
+    /// Each turn takes all the inputs that queued up during the last one, so a busier node covers
+    /// more with each sync.
     pub(super) fn run(mut self, inputs: &Receiver<Input<C>>) -> Result<(), Error> {
         let mut pause = Duration::ZERO;
         while !self.is_stopping {
@@ -116,8 +103,8 @@ impl<C: Core + 'static> Driver<C> {
         match input {
             Input::Arrival(broker, arrival) => self.inlets.queue(broker, arrival),
             Input::Trouble(broker, cause) => node.handle_trouble(broker, cause),
-            Input::Sink(sink, News::Settled(outcomes)) => node.handle_settled(&sink, outcomes),
-            Input::Sink(sink, News::Outage(reason)) => node.handle_outage(&sink, reason),
+            Input::Sink(sink, Attempt::Settled(outcomes)) => node.handle_settled(&sink, outcomes),
+            Input::Sink(sink, Attempt::Failed(reason)) => node.handle_outage(&sink, reason),
             Input::Accepted(child) => self.links.accept(node.handle_accepted(), child),
             Input::Up(link, message, _permit) => node.handle_up(link, message),
             Input::Down(link, message, _permit) => node.handle_down(link, message),

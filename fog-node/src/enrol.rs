@@ -1,4 +1,4 @@
-//! A node's first start: it trades a join token for a certificate.
+//! Enrolment: at its first start a node trades a join token for a certificate.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -43,7 +43,7 @@ impl TokenOptions {
         }
     }
 
-    /// The token in that file.
+    /// Reads the token from a file.
     pub fn read_file(path: &Path) -> anyhow::Result<Token> {
         let is_token = path.to_str().is_some_and(|path| path.parse::<Token>().is_ok());
         ensure!(!is_token, "--token-file was given a token in place of a path; use --token");
@@ -61,7 +61,8 @@ pub(super) struct Enrolment<'a> {
 }
 
 impl Enrolment<'_> {
-    /// Tries its parents until the coordinator answers. None if `stops_within` says so in a pause.
+    /// Tries the node's parents until the coordinator answers. `stops_within` waits between rounds,
+    /// and returns true if the node was told to stop, which gives `None`.
     pub(super) fn run(
         &self,
         token: &TokenOptions,

@@ -1,4 +1,4 @@
-//! What stands before every route: the token is checked first, and only then is a body read.
+//! The middleware before every route. It checks the token first, and only then reads the body.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,8 @@ use super::{Access, Content, Failure, Route};
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const LEAST_BYTES_A_SECOND: u64 = 64 << 10;
 
-/// Who made a request, among its extensions. Under `--insecure` everybody is an admin.
+/// Who made a request. Handlers find it among the request's extensions. Under `--insecure`
+/// everybody is an admin.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Caller {
     id: Option<String>,
@@ -45,7 +46,7 @@ pub(super) async fn check(
     let (mut head, body) = request.into_parts();
     match guard.identify(&head.headers) {
         Ok(caller) => {
-            peer.seat.admit(caller.id.as_deref());
+            peer.permit.admit(caller.id.as_deref());
             guard.permit(caller.role)?;
             if guard.access == Access::Admin && !head.method.is_safe() {
                 // Somebody may have put a whole token where its id belongs.
@@ -63,7 +64,7 @@ pub(super) async fn check(
     let body = match guard.access {
         Access::Open => Body::empty(),
         _ if head.method.is_safe() => Body::empty(),
-        // Events have a budget of their own.
+        // The ingest route reads its body itself, against a budget for all requests together.
         Access::Ingest => body,
         _ => receive(body, guard.body_limit).await?,
     };
@@ -111,7 +112,7 @@ async fn receive(body: Body, limit: usize) -> Result<Body, Failure> {
     let allowed = BODY_TIMEOUT + Duration::from_secs(size / LEAST_BYTES_A_SECOND);
     let slow = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
     let bytes = tokio::time::timeout(allowed, to_bytes(body, limit)).await.map_err(slow)?;
-    // Any other failure to read it means that nobody waits for the answer.
+    // Any other failure to read the body means that the client is gone, and reads no answer.
     bytes.map(Body::from).map_err(|_| too_large())
 }
 

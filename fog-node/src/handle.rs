@@ -1,33 +1,33 @@
-//! How tasks reach the core's thread.
+//! The queue through which tokio tasks reach the core's thread.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
-use fogcep_connectors::{Arrival, News};
+use fogcep_connectors::{Arrival, Attempt};
 use fogcep_model::Name;
+use fogcep_node_core::{Error, LinkId};
 use fogcep_proto::{Down, Up};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::link::Child;
-use fogcep_node_core::{Error, LinkId};
+use super::child::Child;
 
-/// Runs on the core, and gives what to do once the turn is on disk.
+/// A call runs on the core's thread. Its answer is sent once the turn is on disk.
 pub(super) type Call<C> = Box<dyn FnOnce(&mut C) -> Result<Answer, Error> + Send>;
 pub(super) type Answer = Box<dyn FnOnce()>;
-/// Runs after every turn, until it returns true.
+/// A watch runs after every turn, until it returns true.
 pub(super) type Watch<C> = Box<dyn FnMut(&mut C) -> bool + Send>;
 
-/// The queue of these has no bound of its own, because each sender has one: an inlet its window, a
-/// link its permits, and a request waits for its answer.
+/// The queue of inputs needs no bound of its own, because each sender has one: an inlet has its
+/// window, a link has its permits, and a request waits for its answer.
 pub(super) enum Input<C> {
-    /// From the broker of that number.
+    /// Something arrived from the broker with that index.
     Arrival(usize, Arrival),
     Trouble(usize, String),
-    Sink(Name, News),
-    Accepted(Child),
+    Sink(Name, Attempt),
+    Accepted(Box<Child>),
     Up(LinkId, Up, OwnedSemaphorePermit),
     Down(LinkId, Down, OwnedSemaphorePermit),
-    /// With the reason.
+    /// A link ended, for that reason.
     Closed(LinkId, String),
     /// A link that was full has room again.
     Room,
@@ -36,7 +36,7 @@ pub(super) enum Input<C> {
     Stop,
 }
 
-/// A way to the core from any task.
+/// Lets any task call the core.
 pub struct Handle<C>(mpsc::Sender<Input<C>>);
 
 /// The core ended before it could answer, so what it was asked may or may not have been done.
@@ -56,7 +56,7 @@ impl<C> Handle<C> {
         (Self(sender), receiver)
     }
 
-    /// An input for a core that has ended is dropped.
+    /// Queues an input. If the core has ended, the input is dropped.
     pub(super) fn send(&self, input: Input<C>) {
         _ = self.0.send(input);
     }
@@ -82,8 +82,8 @@ impl<C> Handle<C> {
         receiver.await.map_err(|_| Stopped)
     }
 
-    /// Returns once `holds` is true after a turn, or when the time is up. It is asked after every
-    /// turn, so it must be cheap.
+    /// Returns once `holds` is true after a turn, or when the time is up. `holds` is called after
+    /// every turn, so it must be cheap.
     pub async fn wait(
         &self,
         longest: Duration,

@@ -1,22 +1,22 @@
-//! `/healthz` and `/readyz`.
+//! The routes `/healthz` and `/readyz`, for supervisors and load balancers.
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use fogcep_node_core::{Core, Node};
 use fogcep_plan::CLOUD;
 use fogcep_proto::Report;
 use serde::Serialize;
 
 use super::{Caller, Failure, Handle};
-use fogcep_node_core::{Core, Node};
 
 #[derive(Serialize)]
 pub(super) struct Health {
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    /// Whether it reaches the coordinator.
+    /// Whether the node reaches the coordinator.
     connected: bool,
-    /// Whether it takes in events, or has no inlet.
+    /// Whether the node takes in events. A node without an inlet is always ready.
     ready: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     problems: Option<Vec<String>>,
@@ -44,7 +44,7 @@ pub(super) async fn healthz<C: Core>(
     Ok(Json(core.call(move |core| Health::of(core.node(), caller.is_some())).await?))
 }
 
-/// A gateway without an uplink is ready too: it journals what it is sent.
+/// A gateway without an uplink is ready too, because it journals the events that it is sent.
 pub(super) async fn readyz<C: Core>(
     core: State<Handle<C>>,
     caller: Option<Extension<Caller>>,

@@ -1,4 +1,4 @@
-//! `POST /v1/streams/NAME`.
+//! The route `POST /v1/streams/NAME`, which takes in events over HTTP.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
 use bytesize::ByteSize;
+use fogcep_node_core::{Core, NotTaken, Posted};
 use serde::Serialize;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::error::Elapsed;
@@ -17,17 +18,16 @@ use tokio::time::timeout;
 use tokio_stream::StreamExt;
 
 use super::inputs::Inputs;
-use super::pace::Pace;
+use super::rate_limit::RateLimit;
 use super::{Failure, Handle};
-use fogcep_node_core::{Core, NotTaken, Posted};
 
 const MAX_BODY_BYTES: usize = 8 << 20;
-/// For the bodies of all requests that are under way. A request waits for its share.
+/// The memory for the bodies of all requests that are under way. A request waits for its share.
 const BUDGET_BYTES: usize = 4 * MAX_BODY_BYTES;
 const MAX_KEY_BYTES: usize = 255;
 const BUDGET_TIMEOUT: Duration = Duration::from_secs(2);
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-/// A sender that has stalled must not keep its share for that long.
+/// A sender that has stalled must not keep its share of the budget for the whole timeout.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
@@ -42,7 +42,7 @@ struct Answer {
 /// What all requests share.
 struct Limits {
     budget: Arc<Semaphore>,
-    pace: Mutex<Pace>,
+    limit: Mutex<RateLimit>,
     rate: ByteSize,
 }
 
@@ -52,8 +52,8 @@ pub(super) fn route<C: Core + 'static>(inputs: &Inputs) -> MethodRouter<Handle<C
         return post(async move || Failure::new(StatusCode::NOT_FOUND, message));
     }
     let rate = inputs.ingest_rate;
-    let pace = Mutex::new(Pace::new(rate.as_u64(), Instant::now()));
-    let limits = Arc::new(Limits { budget: Semaphore::new(BUDGET_BYTES).into(), pace, rate });
+    let limit = Mutex::new(RateLimit::new(rate.as_u64(), Instant::now()));
+    let limits = Arc::new(Limits { budget: Semaphore::new(BUDGET_BYTES).into(), limit, rate });
     post(move |State(core), Path(stream), headers, body| take(core, limits, stream, headers, body))
 }
 
@@ -73,8 +73,9 @@ async fn take<C: Core + 'static>(
     }
     let (body, share) =
         timeout(BODY_TIMEOUT, receive(body, &limits.budget)).await.map_err(slow)??;
-    // Only now, because a sender that is cut off in its body may never see the refusal.
-    if let Err(wait) = limits.pace.lock().await.admit(body.len(), Instant::now()) {
+    // The rate is checked after the body is read, because a sender that is cut off earlier may
+    // never see the refusal.
+    if let Err(wait) = limits.limit.lock().await.admit(body.len(), Instant::now()) {
         let message = format!("requests come faster than --ingest-rate, {} a second", limits.rate);
         let refusal = Failure::new(StatusCode::TOO_MANY_REQUESTS, message);
         return Ok(([(header::RETRY_AFTER, wait.as_secs() + 1)], refusal).into_response());
@@ -93,7 +94,8 @@ async fn take<C: Core + 'static>(
     }
 }
 
-/// The whole body, and its share of the budget. One of unknown length pays as it comes.
+/// Reads the whole body, and takes its share of the budget. A body of unknown length takes its
+/// share piece by piece.
 async fn receive(
     body: Body,
     budget: &Arc<Semaphore>,
@@ -106,10 +108,11 @@ async fn receive(
     let mut share = share.map_err(busy)?.map_err(busy)?;
     let (mut parts, mut bytes) = (body.into_data_stream(), Vec::with_capacity(announced as usize));
     while let Some(part) = timeout(PAUSE_TIMEOUT, parts.next()).await.map_err(slow)? {
-        // Any other failure to read it means that nobody waits for the answer.
+        // Any other failure to read the body means that the client is gone, and reads no answer.
         let part = part.ok().filter(|part| bytes.len() + part.len() <= MAX_BODY_BYTES);
         bytes.extend_from_slice(&part.ok_or_else(too_large)?);
-        // Without waiting, or bodies that each hold a part would wait for each other.
+        // This must not wait, or requests that each hold part of the budget would wait for each
+        // other.
         let lacking = bytes.len().saturating_sub(share.num_permits());
         share.merge(budget.clone().try_acquire_many_owned(lacking as u32).map_err(busy)?);
     }

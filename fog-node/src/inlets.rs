@@ -5,22 +5,22 @@ use std::path::Path;
 
 use anyhow::Context;
 use fogcep_connectors::mqtt::MqttInlet;
-use fogcep_connectors::{Arrival, Controls, Dock, Inlet, Message, dock};
+use fogcep_connectors::{Arrival, Controls, Inlet, InletContext, Message, inlet_channel};
 use fogcep_model::{Name, Time};
+use fogcep_node_core::{Incoming, Node};
 use tracing::{Instrument, info_span};
 
 use super::handle::{Handle, Input};
 use super::inputs::Inputs;
-use fogcep_node_core::{Incoming, Node};
 
-/// One for each of the core's brokers, in their order.
-pub(super) struct Inlets(Vec<Berth>);
+/// The running inlets, one for each of the core's brokers and in their order.
+pub(super) struct Inlets(Vec<RunningInlet>);
 
-struct Berth {
+struct RunningInlet {
     controls: Controls,
-    /// In order. They wait here while the node does not take them.
+    /// Arrivals wait here, in order, while the node pushes back.
     arrivals: VecDeque<Arrival>,
-    /// How many the node has taken in this turn.
+    /// How many arrivals the node has taken in this turn.
     taken: u64,
 }
 
@@ -37,7 +37,7 @@ impl Inlets {
             let inlet = MqttInlet::new(broker.clone(), name, file.clone())
                 .with_context(|| format!("cannot read {}", file.display()))?;
             tokio::spawn(
-                inlet.run(inlets.dock(handle)).instrument(info_span!("inlet", node = name)),
+                inlet.run(inlets.add(handle)).instrument(info_span!("inlet", node = name)),
             );
         }
         #[cfg(feature = "cloud")]
@@ -45,46 +45,48 @@ impl Inlets {
             let inlet =
                 fogcep_connectors::kafka::KafkaInlet::new(cluster.clone(), name, node.cursors());
             tokio::spawn(
-                inlet.run(inlets.dock(handle)).instrument(info_span!("inlet", node = name)),
+                inlet.run(inlets.add(handle)).instrument(info_span!("inlet", node = name)),
             );
         }
         Ok(inlets)
     }
 
-    fn dock<C: 'static>(&mut self, handle: &Handle<C>) -> Dock {
+    /// Makes room for one more inlet, and gives that inlet its end of the channel.
+    fn add<C: 'static>(&mut self, handle: &Handle<C>) -> InletContext {
         let (broker, arrivals, troubles) = (self.0.len(), handle.clone(), handle.clone());
-        let (controls, dock) = dock(
+        let (controls, context) = inlet_channel(
             move |arrival| arrivals.send(Input::Arrival(broker, arrival)),
             move |cause| troubles.send(Input::Trouble(broker, cause)),
         );
-        self.0.push(Berth { controls, arrivals: VecDeque::new(), taken: 0 });
-        dock
+        self.0.push(RunningInlet { controls, arrivals: VecDeque::new(), taken: 0 });
+        context
     }
 
     pub(super) fn queue(&mut self, broker: usize, arrival: Arrival) {
         self.0[broker].arrivals.push_back(arrival);
     }
 
-    /// Whether something waits that the node would take now.
+    /// Whether an arrival is waiting that the node would take now.
     pub(super) fn has_work(&self, node: &Node) -> bool {
-        let mut berths = self.0.iter().enumerate();
-        berths.any(|(broker, berth)| !berth.arrivals.is_empty() && node.takes_from(broker))
+        let mut inlets = self.0.iter().enumerate();
+        inlets.any(|(broker, inlet)| !inlet.arrivals.is_empty() && node.takes_from(broker))
     }
 
-    /// Hands the node all that it takes.
+    /// Hands arrivals to the node until it pushes back.
     pub(super) fn offer(&mut self, node: &mut Node) {
-        for (broker, berth) in self.0.iter_mut().enumerate() {
-            while berth.arrivals.front().is_some_and(|arrival| offer(node, broker, arrival)) {
-                berth.arrivals.pop_front();
-                berth.taken += 1;
+        for (broker, inlet) in self.0.iter_mut().enumerate() {
+            while inlet.arrivals.front().is_some_and(|arrival| offer(node, broker, arrival)) {
+                inlet.arrivals.pop_front();
+                inlet.taken += 1;
             }
         }
     }
 
-    /// What the node took is on disk now.
+    /// Tells each inlet that the arrivals of this turn are on disk, so that it can acknowledge
+    /// them.
     pub(super) fn settle(&mut self) {
-        for berth in self.0.iter_mut().filter(|berth| berth.taken > 0) {
-            berth.controls.settle(std::mem::take(&mut berth.taken));
+        for inlet in self.0.iter_mut().filter(|inlet| inlet.taken > 0) {
+            inlet.controls.settle(std::mem::take(&mut inlet.taken));
         }
     }
 
@@ -93,11 +95,11 @@ impl Inlets {
     }
 
     pub(super) fn publish_marker(&self, marker: Time) {
-        self.0.iter().for_each(|berth| berth.controls.publish_marker(marker));
+        self.0.iter().for_each(|inlet| inlet.controls.publish_marker(marker));
     }
 }
 
-/// Whether the node took it.
+/// Hands one arrival to the node, and tells whether the node took it.
 fn offer(node: &mut Node, broker: usize, arrival: &Arrival) -> bool {
     match arrival {
         &Arrival::Message(Message { ref topic, ref payload, retained, packet, redelivered }) => {

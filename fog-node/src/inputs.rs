@@ -12,12 +12,11 @@ use clap::error::ErrorKind;
 use clap::{Arg, Command};
 use fogcep_connectors::mqtt;
 use fogcep_model::Duration;
-
 use fogcep_node_core::{Broker, Carries, Inlet, TopicRoute};
 
 #[cfg(feature = "cloud")]
 type Cluster = fogcep_connectors::kafka::Cluster;
-/// Never read: this build refuses the flag.
+/// The gateway build has no Kafka. It parses the flag only to refuse it.
 #[cfg(not(feature = "cloud"))]
 type Cluster = String;
 
@@ -77,7 +76,7 @@ impl Inputs {
         let routes = || Carries::Topics(self.kafka_topic.clone());
         let kafka = self.kafka.iter().map(|cluster| (cluster.to_string(), routes()));
         let mut streams: Vec<_> = self.stream.iter().map(|stream| stream.as_str().into()).collect();
-        // No other stream could reach it, so no rule on one need wait for it.
+        // Only Kafka feeds this node, so rules on other streams need not wait for its watermark.
         if streams.is_empty() && self.mqtt.is_empty() && !self.ingest {
             streams.extend(self.kafka_topic.iter().map(|route| route.stream.clone()));
         }

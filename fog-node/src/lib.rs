@@ -1,4 +1,5 @@
-//! Internal to fogcep: the node as a process: sockets, clocks, signals and settings around a [`Core`].
+//! Internal to fogcep: the node's shell, which puts sockets, clocks, signals and settings around a
+//! [`Core`].
 //!
 //! The core has the main thread to itself. Every connection is a tokio task that talks to it through
 //! a [`Handle`]. The coordinator runs in this same shell, by [`run`].
@@ -6,13 +7,12 @@
 mod allocator;
 mod arguments;
 mod certify;
+mod child;
 mod dial;
 mod driver;
 mod enrol;
-#[allow(missing_docs, clippy::all, reason = "generated from the documented .proto files")]
-pub mod grpc {
-    tonic::include_proto!("fogcep.v1");
-}
+mod failure;
+pub mod grpc;
 mod guard;
 mod handle;
 mod health;
@@ -24,16 +24,15 @@ mod link;
 mod logs;
 mod metrics;
 mod options;
-mod pace;
+mod permits;
 mod process;
+mod rate_limit;
 mod route;
-mod seats;
+mod same_origin;
 mod security;
 mod server;
 mod sinks;
-mod sites;
 mod uplink;
-mod vetting;
 
 use std::ffi::OsString;
 use std::net::TcpListener;
@@ -42,6 +41,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use fogcep_model::Name;
+use fogcep_node_core::{Core, Node, Now, Settings, check_name};
 use fogcep_plan::CLOUD;
 use fogcep_store::{Disk, Folder};
 
@@ -52,19 +52,19 @@ pub use self::dial::explain_handshake;
 use self::driver::{Clock, Driver};
 use self::enrol::Enrolment;
 pub use self::enrol::TokenOptions;
+pub use self::failure::Failure;
 use self::guard::Caller;
 pub use self::handle::{Handle, Stopped};
-pub use self::http::{Failure, node_routes};
+pub use self::http::node_routes;
 use self::inlets::Inlets;
 pub use self::inputs::unquoted;
 use self::link::Links;
 pub use self::metrics::Metrics;
 pub use self::options::{Options, duration, http_url};
 pub use self::route::{Access, Content, Description, Route};
-pub use self::security::Standing;
+pub use self::security::CertificateSource;
 use self::server::Server;
 use self::sinks::Sinks;
-use fogcep_node_core::{Core, Node, Now, Settings, check_name};
 
 /// Where a node with `--ingest` listens unless it is told.
 const INGEST_PORT: u16 = 7401;
@@ -92,7 +92,7 @@ struct Arguments {
     options: Options,
 }
 
-/// Refuses what no gateway or relay may be called.
+/// Checks the name of a gateway or a relay.
 pub fn node_name(name: &str) -> Result<String, String> {
     if name == CLOUD {
         return Err(format!("`{CLOUD}` is the coordinator's name"));
@@ -105,39 +105,40 @@ pub fn command() -> clap::Command {
     Arguments::command()
 }
 
-/// The program `fog-node`. The first argument is what it was called.
+/// Runs the program `fog-node`. The first argument is the name by which it was called.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Arguments { name, parent, backup, token, proxy, options } = parse(arguments);
     let uplinks = std::iter::once(parent).chain(backup).map(Name::from).collect();
     let default_port = options.inputs.ingest.then_some(INGEST_PORT);
-    let standing = Standing::Member { token, proxy };
-    let role = Role { name, uplinks, standing, default_port, routes: node_routes(&options) };
+    let certificate_source = CertificateSource::Member { token, proxy };
+    let role =
+        Role { name, uplinks, certificate_source, default_port, routes: node_routes(&options) };
     run(role, &options, |start| Ok(Node::open(start.settings, start.disk, start.seed, start.now)?))
 }
 
 /// What tells one kind of node from another.
 pub struct Role<C> {
-    /// Its name.
+    /// The node's name.
     pub name: String,
     /// The addresses of its parent and its backups.
     pub uplinks: Vec<Name>,
-    /// How it belongs to its fleet.
-    pub standing: Standing,
-    /// The port that it takes without `--listen`, if any.
+    /// How the node gets its certificate.
+    pub certificate_source: CertificateSource,
+    /// The port that the node listens on without `--listen`, if any.
     pub default_port: Option<u16>,
-    /// All that it serves over HTTP.
+    /// The routes that the node serves over HTTP.
     pub routes: Vec<Route<C>>,
 }
 
-/// All that it takes to open a core.
+/// What a core is opened with.
 pub struct Start {
-    /// From the options.
+    /// The settings that the flags give.
     pub settings: Settings,
     /// The data folder, locked.
     pub disk: Box<dyn Disk>,
-    /// Different for each start.
+    /// A random number that differs for each start.
     pub seed: u64,
-    /// The time.
+    /// The clocks' readings at the start.
     pub now: Now,
 }
 
@@ -147,9 +148,9 @@ pub fn run<C: Core + 'static>(
     options: &Options,
     open: impl FnOnce(Start) -> anyhow::Result<C>,
 ) -> ExitCode {
-    let checked = options
-        .check(&role.uplinks)
-        .and_then(|()| Ok((options.sinks(&role.name)?, role.standing.proxy(&options.security)?)));
+    let checked = options.check(&role.uplinks).and_then(|()| {
+        Ok((options.sinks(&role.name)?, role.certificate_source.proxy(&options.security)?))
+    });
     let (sinks, proxy) = match checked {
         Ok(checked) => checked,
         Err(mistake) => {
@@ -175,7 +176,7 @@ fn serve<C: Core + 'static>(
     dialler: Dialler,
     open: impl FnOnce(Start) -> anyhow::Result<C>,
 ) -> anyhow::Result<()> {
-    let Role { name, uplinks, standing, default_port, routes } = role;
+    let Role { name, uplinks, certificate_source, default_port, routes } = role;
     // The core does the work, so one thread keeps up with its connections.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -197,7 +198,9 @@ fn serve<C: Core + 'static>(
         None
     } else {
         // So far the only input can be the order to stop.
-        match standing.credentials(&enrolment, |pause| inputs.recv_timeout(pause).is_ok())? {
+        match certificate_source
+            .credentials(&enrolment, |pause| inputs.recv_timeout(pause).is_ok())?
+        {
             None => return Ok(()),
             credentials => credentials,
         }
@@ -208,9 +211,8 @@ fn serve<C: Core + 'static>(
     let mut core = open(start).with_context(in_folder)?;
     let inlets = Inlets::start(&options.inputs, &options.data, core.node(), &handle)?;
     let links = Links::new(handle.clone(), dialler, credentials.clone());
-    let mut driver = Driver::new(core, inlets, clock, handle.clone(), links);
+    let driver = Driver::new(core, clock, links, inlets, sinks.spawn(&handle));
 
-    driver.start_sinks(sinks);
     if let Some(listener) = listener {
         let tls = credentials.as_ref().map(|own| options.security.server(own.identity.clone()));
         let routes = http::router(routes, handle.clone(), credentials, options);

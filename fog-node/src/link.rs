@@ -1,4 +1,4 @@
-//! Links as gRPC streams, from both ends.
+//! Links between nodes as gRPC streams, from the child's end and from the parent's.
 //!
 //! An end that hears nothing for two keepalive intervals sends an HTTP/2 ping, and gives up after a
 //! third. On a slow link a child's ping would wait behind its own backlog, so a parent that has
@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::grpc::fleet_server::{Fleet, FleetServer};
 use fogcep_model::Name;
+use fogcep_node_core::{LinkId, Node};
 use fogcep_proto::{Down, MAX_MESSAGE_BYTES, Message, Up, down};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::AbortHandle;
@@ -21,15 +21,15 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::certify::{self, Credentials};
+use super::child::{Child, LinkGuard};
 use super::dial::{Dialler, reason};
 use super::handle::{Handle, Input};
 use super::server::Peer;
 use super::uplink::{Uplink, open};
-use super::vetting::Vetting;
-use fogcep_node_core::{LinkId, Node};
+use crate::grpc::fleet_server::{Fleet, FleetServer};
 
-/// How many messages may wait in each direction of a link. Few, so that it is the core that decides
-/// what goes first.
+/// How many messages may wait in each direction of a link. The queue is short, so that the core's
+/// priorities decide what is sent first.
 const QUEUED_MESSAGES: usize = 16;
 /// Small messages are queued as one until they have this size, so that they share a frame, a TLS
 /// record and a packet, whose headers are ten times as large as most of them.
@@ -39,7 +39,7 @@ const BUNDLE_BYTES: usize = 1_024;
 pub(super) struct Links<C> {
     handle: Handle<C>,
     dialler: Arc<Dialler>,
-    /// None under `--insecure`.
+    /// A node that runs with `--insecure` has no credentials.
     credentials: Option<Arc<Credentials>>,
     parents: BTreeMap<LinkId, (Name, Link<Up>)>,
     children: BTreeMap<LinkId, Link<Down>>,
@@ -47,7 +47,7 @@ pub(super) struct Links<C> {
     failures: BTreeMap<Name, String>,
 }
 
-/// Dropping it hangs up, after what is queued.
+/// Dropping a link hangs up, once the queued messages are sent.
 struct Link<M> {
     outbox: mpsc::Sender<Vec<M>>,
     reader: AbortHandle,
@@ -57,13 +57,6 @@ impl<M> Drop for Link<M> {
     fn drop(&mut self) {
         self.reader.abort();
     }
-}
-
-/// A child that has dialled in.
-pub(super) struct Child {
-    inbox: Box<Streaming<Up>>,
-    outbox: mpsc::Sender<Vec<Down>>,
-    vetting: Option<Box<Vetting>>,
 }
 
 impl<C: 'static> Links<C> {
@@ -95,13 +88,11 @@ impl<C: 'static> Links<C> {
         self.parents.insert(id, (address, Link { outbox, reader }));
     }
 
-    pub(super) fn accept(&mut self, id: LinkId, Child { mut inbox, outbox, mut vetting }: Child) {
+    pub(super) fn accept(&mut self, id: LinkId, mut child: Box<Child>) {
+        let outbox = child.outbox.clone();
         let (handle, permits) = (self.handle.clone(), Arc::new(Semaphore::new(QUEUED_MESSAGES)));
         let reading = async move {
-            while let Some(up) = match &mut vetting {
-                Some(vetting) => vetting.next(&mut inbox).await?,
-                None => inbox.message().await?,
-            } {
+            while let Some(up) = child.next().await? {
                 handle.send(Input::Up(id, up, permits.clone().acquire_owned().await?));
             }
             Ok(())
@@ -137,7 +128,7 @@ impl<C: 'static> Links<C> {
         }
     }
 
-    /// Gives each link what the node has for it, as far as there is room.
+    /// Moves the node's outgoing messages into each link's queue, until that queue is full.
     pub(super) fn fill(&mut self, node: &mut Node) {
         for (&id, (_, link)) in &self.parents {
             while let Ok(room) = link.outbox.try_reserve()
@@ -163,7 +154,7 @@ impl<C: 'static> Links<C> {
     }
 }
 
-/// The next messages that are ready, if any.
+/// Collects the messages that are ready, up to about [`BUNDLE_BYTES`].
 fn bundle<M: Message>(mut poll: impl FnMut() -> Option<M>) -> Option<Vec<M>> {
     let (mut messages, mut bytes) = (Vec::new(), 0);
     while bytes < BUNDLE_BYTES
@@ -184,7 +175,8 @@ async fn read<C>(mut inbox: Streaming<Down>, id: LinkId, handle: Handle<C>) -> a
     Ok(())
 }
 
-/// What waits to be sent on a link. It wakes the driver when it stops being full.
+/// The messages that wait to be sent on a link. The outbox wakes the driver when it stops being
+/// full.
 struct Outbox<M, C> {
     queued: mpsc::Receiver<Vec<M>>,
     begun: std::vec::IntoIter<M>,
@@ -241,14 +233,12 @@ impl<C: 'static> Fleet for Parent<C> {
         request: Request<Streaming<Up>>,
     ) -> Result<Response<Self::LinkStream>, Status> {
         let (outbox, queued) = Outbox::new(self.handle.clone());
-        let vetting = match &self.credentials {
-            Some(credentials) => Some(Vetting::new(credentials, &request, outbox.clone())?),
-            None => None,
-        };
+        let guard =
+            self.credentials.as_ref().map(|own| LinkGuard::new(own, &request)).transpose()?;
         let peer = request.extensions().get::<Peer>();
-        peer.inspect(|peer| peer.seat.admit(vetting.as_ref().map(|it| &*it.child)));
-        let (inbox, vetting) = (Box::new(request.into_inner()), vetting.map(Box::new));
-        self.handle.send(Input::Accepted(Child { inbox, outbox, vetting }));
+        peer.inspect(|peer| peer.permit.admit(guard.as_ref().map(|it| &*it.child)));
+        let child = Child { inbox: request.into_inner(), outbox, guard };
+        self.handle.send(Input::Accepted(Box::new(child)));
         let mut beat = interval_at(Instant::now() + self.keepalive, self.keepalive);
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let messages = queued.timeout_repeating(beat).map(|down| Ok(down.unwrap_or_default()));

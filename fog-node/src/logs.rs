@@ -1,4 +1,4 @@
-//! What a node writes to standard error.
+//! The node's log, which goes to standard error.
 
 use std::io::{self, IsTerminal};
 
@@ -48,7 +48,8 @@ impl Logs {
                 filtered.with(lines.json().flatten_event(true).with_current_span(false)).init();
             }
         }
-        // A node recovers from any crash, but not from going on without one of its tasks.
+        // A panic in any task ends the process. A node recovers from a crash, but cannot go on
+        // without one of its tasks.
         let (report, format) = (std::panic::take_hook(), self.log_format);
         std::panic::set_hook(Box::new(move |panic| {
             match format {

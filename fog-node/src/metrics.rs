@@ -1,10 +1,11 @@
-//! `/metrics`: nodes' reports as OpenMetrics text.
+//! The route `/metrics`, which gives nodes' reports as OpenMetrics text.
 
 use std::fmt;
 
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use fogcep_node_core::Core;
 use fogcep_proto::{InletReport, LinkReport, Report, RuleReport, SinkReport, StreamReport};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
@@ -13,11 +14,10 @@ use prometheus_client::registry::Registry;
 
 use super::health::is_connected;
 use super::{Failure, Handle};
-use fogcep_node_core::Core;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// A name, a type, a description, and how to read it.
+/// A metric's name, type and description, and the function that reads its value.
 type Metric<T> = (&'static str, MetricType, &'static str, fn(&T) -> u64);
 
 #[rustfmt::skip]
@@ -101,7 +101,7 @@ pub(super) async fn metrics<C: Core>(State(core): State<Handle<C>>) -> Result<Me
 }
 
 impl Metrics {
-    /// All that those nodes count.
+    /// The metrics of the nodes that sent these reports.
     pub fn of(reports: &[Report]) -> Self {
         let mut all = Self::default();
         all.add(OF_NODE, reports, std::slice::from_ref, |_| []);

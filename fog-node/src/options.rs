@@ -8,17 +8,18 @@ use axum::http::Uri;
 use bytesize::ByteSize;
 use fogcep_connectors::net::{Address, bare};
 use fogcep_model::Name;
+use fogcep_node_core::{Bandwidth, Settings};
 use fogcep_plan::CLOUD;
 
 use super::inputs::Inputs;
 use super::logs::Logs;
 use super::security::Security;
 use super::sinks::Sinks;
-use fogcep_node_core::{Bandwidth, Settings};
 
 /// Less memory or disk than this could not hold a few of the largest messages.
 const LEAST_SIZE: ByteSize = ByteSize::mib(8);
-/// A shorter tail would make so many segments that listing them took more memory than it saved.
+/// The least that the journal keeps in memory. Less would make so many segments that listing them
+/// took more memory than it saved.
 const LEAST_TAIL_BYTES: usize = 512 << 10;
 
 // Not a doc comment, which clap would take for the program's description.
@@ -81,7 +82,7 @@ enum ClockKind {
     Events,
 }
 
-/// None is for ever.
+/// How long the journal keeps data. `None` means for ever.
 #[derive(Clone, Copy)]
 struct Retention(Option<fogcep_model::Duration>);
 
@@ -132,7 +133,7 @@ impl Options {
             ..Settings::new(name)
         };
         settings.journal.size_bytes = self.disk;
-        // The coordinator's journal holds the results, which only lack of room removes unasked.
+        // The coordinator's journal holds the results, so by default only lack of room trims it.
         let unasked = settings.journal.age.filter(|_| name != CLOUD);
         settings.journal.age = self.retention.map_or(unasked, |Retention(age)| age);
         settings.journal.tail_bytes =
@@ -141,14 +142,14 @@ impl Options {
     }
 }
 
-/// The host may be empty.
+/// Parses `HOST:PORT`, in which the host may be left out.
 fn host_and_port(text: &str) -> Result<String, &'static str> {
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
     let port: u16 = port.parse().map_err(|_| "write HOST:PORT, such as 0.0.0.0:7400")?;
     Ok(format!("{host}:{port}"))
 }
 
-/// A node's address in its one spelling, `https://HOST[:PORT]`, or the same with `http`.
+/// Parses a node's address into its one spelling: `https://HOST[:PORT]`, or the same with `http`.
 pub fn http_url(text: &str) -> Result<String, &'static str> {
     let (scheme, address) = text.split_once("://").unwrap_or(("https", text));
     match (scheme.to_ascii_lowercase(), address.trim_end_matches('/').parse::<Address>()) {
@@ -169,7 +170,7 @@ fn size(text: &str) -> Result<u64, String> {
     if size < LEAST_SIZE { Err(format!("the least is {LEAST_SIZE}")) } else { Ok(size.as_u64()) }
 }
 
-/// A length of time with its unit.
+/// Parses a length of time with its unit, and rounds it up to whole seconds.
 pub fn duration(text: &str) -> Result<fogcep_model::Duration, &'static str> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let given = number.trim().parse::<f64>().ok().zip(fogcep_model::Duration::unit(unit));

@@ -1,4 +1,4 @@
-//! The ways to be stopped, and what systemd is told.
+//! The signals that stop a node, and the notices that it sends to systemd.
 
 use std::io;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::handle::{Handle, Input};
 
-/// Enough for the last turn's answers and acknowledgements to leave.
+/// The process lingers this long, so that the last turn's answers and acknowledgements can leave.
 const GRACE: Duration = Duration::from_millis(50);
 
-/// Lets SIGTERM and SIGINT end the driver after its turn, and perhaps the end of standard input.
+/// Makes SIGTERM and SIGINT stop the driver after its turn. With `by_stdin`, so does the end of
+/// standard input.
 pub(super) fn stop_when_asked<C: 'static>(handle: &Handle<C>, by_stdin: bool) -> io::Result<()> {
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, handle) = (signal(kind)?, handle.clone());

@@ -1,4 +1,4 @@
-//! The flags for TLS and tokens, and how a node comes by its credentials.
+//! The flags for TLS, and how a node gets its credentials.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,13 +26,13 @@ pub(super) struct Security {
     pub(super) insecure: bool,
 }
 
-/// How a node belongs to its fleet.
-pub enum Standing {
-    /// It holds the authority.
+/// Where a node's certificate comes from.
+pub enum CertificateSource {
+    /// The node is the coordinator, and holds the fleet's authority.
     Root(Arc<dyn Registrar>),
-    /// It enrols through a parent.
+    /// The node enrols through a parent.
     Member {
-        /// For its first start.
+        /// The join token for the node's first start.
         token: TokenOptions,
         /// The value of `--proxy`.
         proxy: Option<String>,
@@ -44,7 +44,8 @@ impl Security {
         if self.insecure { "http" } else { "https" }
     }
 
-    /// `urls` are the node's own and its parents'.
+    /// Checks the flags against each other and against `urls`, which are the node's own and its
+    /// parents'.
     pub(super) fn check<'a>(&self, mut urls: impl Iterator<Item = &'a str>) -> Result<(), String> {
         let (scheme, files) = (self.scheme(), [&self.cert, &self.key].map(Option::is_some));
         match urls.find(|url| !url.starts_with(&format!("{scheme}:"))) {
@@ -63,8 +64,9 @@ impl Security {
     }
 }
 
-impl Standing {
-    /// `HTTPS_PROXY` is not meant for plain HTTP.
+impl CertificateSource {
+    /// The proxy for links. An insecure node ignores `HTTPS_PROXY`, which is not meant for plain
+    /// HTTP.
     pub(super) fn proxy(&self, security: &Security) -> Result<Option<Proxy>, String> {
         match self {
             Self::Member { proxy, .. } if proxy.is_some() || !security.insecure => {
@@ -74,7 +76,8 @@ impl Standing {
         }
     }
 
-    /// Those on its disk, or else new ones. None if it was stopped while it waited for a parent.
+    /// Loads the node's credentials from its disk, or else enrols. Gives `None` if the node was
+    /// stopped while it waited for a parent.
     pub(super) fn credentials(
         self,
         enrolment: &Enrolment,

@@ -1,4 +1,4 @@
-//! One port for gRPC and HTTP.
+//! The server that speaks both gRPC and HTTP on a node's one port.
 
 use std::io;
 use std::pin::pin;
@@ -17,16 +17,16 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_rustls::LazyConfigAcceptor;
 use tower::Layer;
 
-use super::seats::{Seat, Seats};
+use super::permits::{Permit, Permits};
 
-/// A connection that has shown neither a token nor a node's certificate by then is closed.
-const STRANGER_TIMEOUT: Duration = Duration::from_secs(12);
-/// For the answers that such a connection still waits for.
-const STRANGER_GRACE: Duration = Duration::from_secs(3);
+/// A connection that has shown neither a token nor a node's certificate within this time is closed.
+const ANONYMOUS_TIMEOUT: Duration = Duration::from_secs(12);
+/// Such a connection gets this much longer for the answers that it still waits for.
+const ANONYMOUS_GRACE: Duration = Duration::from_secs(3);
 /// Any connection that completes no HTTP/1 head for this long is closed.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: usize = 32 << 10;
-/// The requests under way on one HTTP/2 connection.
+/// The most requests that may be under way on one HTTP/2 connection.
 const MAX_STREAMS: u32 = 32;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// The first byte from a TLS client.
@@ -34,11 +34,11 @@ const TLS_HANDSHAKE: u8 = 0x16;
 const USE_HTTPS: &str = "HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\n\
     connection: close\r\n\r\n{\"error\":\"this port speaks TLS; use https:// and a token\"}\n";
 
-/// The connection that a request came on, among its extensions.
+/// The connection that a request came on. Handlers find it among the request's extensions.
 #[derive(Clone)]
 pub(super) struct Peer {
-    pub(super) seat: Arc<Seat>,
-    /// What it showed in the handshake, and holds the key of.
+    pub(super) permit: Arc<Permit>,
+    /// The certificate that the client showed in the handshake, and whose key it holds.
     pub(super) certificate: Option<Arc<[u8]>>,
 }
 
@@ -59,7 +59,7 @@ impl Server {
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let mut seats = Seats::new();
+        let mut permits = Permits::new();
         loop {
             let (socket, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -69,11 +69,11 @@ impl Server {
                     continue;
                 }
             };
-            let (server, seat) = (self.clone(), Arc::new(seats.take(peer.ip())));
+            let (server, permit) = (self.clone(), Arc::new(permits.take(peer.ip())));
             tokio::spawn(async move {
                 let outcome = tokio::select! {
-                    outcome = server.greet(socket, seat.clone()) => outcome,
-                    () = seat.evicted() => Err("there are too many connections".into()),
+                    outcome = server.greet(socket, permit.clone()) => outcome,
+                    () = permit.evicted() => Err("there are too many connections".into()),
                 };
                 if let Err(error) = outcome {
                     tracing::debug!(%peer, error, "a connection ended");
@@ -82,12 +82,14 @@ impl Server {
         }
     }
 
-    async fn greet(&self, mut socket: TcpStream, seat: Arc<Seat>) -> Result<(), BoxError> {
+    async fn greet(&self, mut socket: TcpStream, permit: Arc<Permit>) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
-        let (deadline, mut first) = (Instant::now() + STRANGER_TIMEOUT, [0]);
+        let (deadline, mut first) = (Instant::now() + ANONYMOUS_TIMEOUT, [0]);
         timeout_at(deadline, socket.peek(&mut first)).await??;
         let Some(tls) = &self.tls else {
-            return self.serve(Box::new(socket), Peer { seat, certificate: None }, deadline).await;
+            return self
+                .serve(Box::new(socket), Peer { permit, certificate: None }, deadline)
+                .await;
         };
         if first != [TLS_HANDSHAKE] {
             socket.write_all(USE_HTTPS.as_bytes()).await?;
@@ -105,7 +107,7 @@ impl Server {
         let stream = timeout_at(deadline, Box::pin(handshake)).await??;
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let certificate = shown.map(|shown| shown[..].into());
-        self.serve(Box::new(stream), Peer { seat, certificate }, deadline).await
+        self.serve(Box::new(stream), Peer { permit, certificate }, deadline).await
     }
 
     async fn serve(
@@ -127,17 +129,17 @@ impl Server {
             .max_concurrent_streams(MAX_STREAMS)
             .keep_alive_interval(2 * self.keepalive)
             .keep_alive_timeout(self.keepalive);
-        let seat = peer.seat.clone();
+        let permit = peer.permit.clone();
         let service = TowerToHyperService::new(Extension(peer).layer(self.routes.clone()));
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         tokio::select! {
             outcome = &mut connection => return outcome,
             () = sleep_until(deadline) => {}
         }
-        if !seat.is_admitted() {
+        if !permit.is_admitted() {
             connection.as_mut().graceful_shutdown();
-            match timeout_at(deadline + STRANGER_GRACE, &mut connection).await {
-                Err(_) if seat.is_admitted() => {}
+            match timeout_at(deadline + ANONYMOUS_GRACE, &mut connection).await {
+                Err(_) if permit.is_admitted() => {}
                 outcome => return outcome?,
             }
         }

@@ -1,32 +1,34 @@
-//! The sinks of the settings file, each as a task of its own.
+//! Loads the sinks of the settings file, and runs each as a task of its own.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use fogcep_connectors::mqtt::Broker;
-use fogcep_connectors::{Courier, Home};
+use fogcep_connectors::{Retrier, SinkContext, open_sink};
 use fogcep_formats::Parcel;
 use fogcep_model::Name;
+use fogcep_node_core::OWN_BROKER;
 use tokio::sync::mpsc;
 use toml::{Table, Value};
 use tracing::Instrument;
 
 use super::handle::{Handle, Input};
-use fogcep_node_core::OWN_BROKER;
 
 /// The key of the settings file that holds a table for each sink.
 pub(super) const KEY: &str = "sinks";
 const MAX_SINKS: usize = 64;
 const MAX_NAME_BYTES: usize = 64;
 
-/// The way to each sink's task. The core has one delivery under way for each.
+/// The queue to each sink's task. It needs no bound, as the core has one delivery under way for
+/// each sink.
 pub(super) type Outboxes = BTreeMap<Name, mpsc::UnboundedSender<Vec<Parcel>>>;
 
-/// Sinks whose settings are checked, and which have not begun.
-pub(super) struct Sinks(BTreeMap<Name, Courier>);
+/// Sinks whose settings have been checked, and which are not running yet.
+pub(super) struct Sinks(BTreeMap<Name, Retrier>);
 
 impl Sinks {
-    /// Those of the file, and `mqtt` if the node has a broker and the file has no sink of that name.
+    /// Loads the file's sinks. A node with a broker also gets the sink `mqtt`, unless the file
+    /// defines it.
     pub(super) fn load(
         file: Option<&Path>,
         node: &str,
@@ -42,9 +44,9 @@ impl Sinks {
             tables.entry(OWN_BROKER).or_insert(own.into());
         }
         let open = |(name, table): (String, Value)| {
-            let courier = open(table, Home { node, sink: &name, broker });
+            let retrier = open(table, SinkContext { node, sink: &name, broker });
             let in_sink = |mistake| in_file(format!("[{KEY}.{}]: {mistake}", name.escape_debug()));
-            Ok((name.as_str().into(), courier.map_err(in_sink)?))
+            Ok((name.as_str().into(), retrier.map_err(in_sink)?))
         };
         tables.into_iter().map(open).collect::<Result<_, String>>().map(Self)
     }
@@ -54,11 +56,11 @@ impl Sinks {
     }
 
     pub(super) fn spawn<C: 'static>(self, handle: &Handle<C>) -> Outboxes {
-        let spawn = |(name, courier): (Name, Courier)| {
+        let spawn = |(name, retrier): (Name, Retrier)| {
             let (outbox, deliveries) = mpsc::unbounded_channel();
             let (handle, sink) = (handle.clone(), name.clone());
-            let task =
-                courier.run(deliveries, move |news| handle.send(Input::Sink(sink.clone(), news)));
+            let task = retrier
+                .run(deliveries, move |attempt| handle.send(Input::Sink(sink.clone(), attempt)));
             tokio::spawn(task.instrument(tracing::info_span!("sink", %name)));
             (name, outbox)
         };
@@ -77,8 +79,8 @@ fn tables(file: &Path) -> Result<Table, String> {
     }
 }
 
-fn open(settings: Value, home: Home) -> Result<Courier, String> {
-    let name = home.sink;
+fn open(settings: Value, context: SinkContext) -> Result<Retrier, String> {
+    let name = context.sink;
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_word || name.len() > MAX_NAME_BYTES {
@@ -90,5 +92,5 @@ fn open(settings: Value, home: Home) -> Result<Courier, String> {
     let Value::Table(table) = settings else {
         return Err(format!("write each sink as a table [{KEY}.NAME]"));
     };
-    Courier::from_settings(table, home)
+    open_sink(table, context)
 }

@@ -1,10 +1,8 @@
-//! A link to a parent, with all that keeps the node's credentials current.
+//! A secure link to a parent, which also renews the node's certificate and fetches bulletins.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::grpc::fleet_client::FleetClient;
-use crate::grpc::trust_client::TrustClient;
 use anyhow::bail;
 use fogcep_proto::{Down, Known, MAX_MESSAGE_BYTES, Posting, Up, up};
 use fogcep_trust::{Error, Refusal, tls};
@@ -16,6 +14,8 @@ use tonic::{Code, Status, Streaming};
 
 use super::certify::{Credentials, apply};
 use super::dial::{Dialler, reason};
+use crate::grpc::fleet_client::FleetClient;
+use crate::grpc::trust_client::TrustClient;
 
 const RENEWAL_RETRY: Duration = Duration::from_secs(60);
 const RENEWED: &str = "it links again under its new certificate";
@@ -29,7 +29,7 @@ pub(super) async fn open(
     Ok(client.link(queued).await?.into_inner())
 }
 
-/// A connection to a node of the fleet that still counts.
+/// A connection to a parent whose certificate is neither revoked nor expired.
 pub(super) struct Uplink {
     credentials: Arc<Credentials>,
     channel: Arc<Channel>,
@@ -57,7 +57,7 @@ impl Uplink {
         }
     }
 
-    /// Like [`open`], with this node's seal on what it says of itself.
+    /// Like [`open`], and signs this node's entry in each list of members that it sends.
     pub(super) async fn open(
         &self,
         queued: impl Stream<Item = Up> + Send + 'static,
@@ -65,7 +65,8 @@ impl Uplink {
         let (credentials, parent) = (self.credentials.clone(), self.parent.clone());
         let channel = Arc::downgrade(&self.channel);
         let sealed = queued.map(move |mut message| {
-            // Only the parent hears of members. A backup that is being looked at does not.
+            // Members are sent only to the current parent, and not to a backup that is merely
+            // probed.
             if let Some(up::Body::Members(members)) = &mut message.body {
                 credentials.identity.vouch(members, &parent);
                 credentials.set_uplink(channel.clone());
@@ -81,7 +82,8 @@ impl Uplink {
         }
     }
 
-    /// Takes the parent's bulletins, and renews when that is due. The link must end when this does.
+    /// Stores the parent's bulletins, and renews the certificate when that is due. The link must
+    /// end when this function returns.
     pub(super) async fn keep_up(&self) -> anyhow::Result<()> {
         let identity = &self.credentials.identity;
         let mut client = TrustClient::new(Channel::clone(&self.channel));

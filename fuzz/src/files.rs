@@ -1,4 +1,5 @@
-//! Any file gives ordered events or an error, and a declaration that compiles.
+//! Checks that any file gives ordered events or an error, and that `infer` prints a declaration
+//! that compiles.
 
 use fogcep_formats::NodeInfo;
 use fogcep_language::compile;
@@ -33,7 +34,7 @@ pub(crate) fn read(input: &[u8]) -> bool {
     while let Ok(Some(batch)) = recording.next_batch() {
         assert!(batch.first_time() >= Some(reached) && batch.last_time() < Some(batch.until));
         assert!(batch.streams.iter().all(|events| events.times.is_sorted()));
-        batch.streams.iter().for_each(crate::inspect);
+        batch.streams.iter().for_each(crate::events::inspect);
         reached = batch.until;
     }
     recording.report().events > 0 && recording.report().rejected == 0

@@ -81,7 +81,7 @@ pub(crate) fn run(input: &[u8]) -> bool {
         assert!(read.until > from, "a reader moves on");
         from = read.until;
         let Some(events) = read.events else { continue };
-        crate::inspect(&events);
+        crate::events::inspect(&events);
         for row in (0..events.len()).filter(|_| !is_forged) {
             assert_eq!(events.values(row), values(events.times[row].micros() / 1_000_000));
         }
@@ -92,7 +92,7 @@ pub(crate) fn run(input: &[u8]) -> bool {
     journal.commit(end).is_ok() && count == SECONDS
 }
 
-/// Each patches every file with a byte that it already has.
+/// Each seed patches every file with a byte that it already has, so the journal stays valid.
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let patch = |(file, (_, bytes)): (u8, &(String, Vec<u8>))| [file, 0, 40, bytes[40]];
     let patches = Vec::from_iter((0..).zip(&*FILES).flat_map(patch));

@@ -46,7 +46,7 @@ fn data(bytes: &[u8], decoder: &mut Option<Decoder>) -> bool {
     let (Some(own), Ok(data)) = (decoder.as_mut(), Data::parse(bytes)) else { return false };
     let Ok(slice) = own.decode(data) else { return decoder.take().is_none() };
     for FlowBatch { batch, .. } in slice.iter() {
-        batch.streams.iter().for_each(crate::inspect);
+        batch.streams.iter().for_each(crate::events::inspect);
         assert!(batch.last_time() < Some(batch.until));
     }
     true

@@ -1,4 +1,5 @@
-//! Any payload gives whole events or short reasons, from a broker and from a request.
+//! Checks that any payload, from a broker or a request, gives whole events or short reasons for
+//! refusing it.
 //!
 //! The first byte chooses the stream. The rest is a payload, or two parted by [`NEXT`].
 
@@ -27,7 +28,7 @@ pub(crate) const STREAMS: [&str; 11] = [
     "(v FLOAT, id TEXT) FORMAT regex '^(?P<t>.+) v=(?P<v>\\S+)( (?P<id>.*))?' TIME FROM t",
 ];
 
-/// For each of [`STREAMS`].
+/// A valid payload for each of [`STREAMS`].
 pub(crate) const PAYLOADS: [&[u8]; STREAMS.len()] = [
     br#"[{"t":"2025-10-26 02:30:00","id":"\u00e9","v":nan,"on":"ON","a":{"b":[1,2]},"p":{"lat":1,"lon":2}}]"#,
     br#"{"t":"20/01/2025 08:00","id":"a","rows":[{"v":1},{"v":"2","id":"b"}]}"#,
@@ -69,7 +70,7 @@ pub(crate) fn run(input: &[u8]) -> bool {
 fn check(outcome: &Outcome, decoder: &mut Decoder) {
     let events = decoder.take_events();
     assert_eq!(events.iter().map(|events| events.len()).sum::<usize>(), outcome.accepted);
-    events.iter().for_each(crate::inspect);
+    events.iter().for_each(crate::events::inspect);
     for reason in outcome.rejects.iter().map(|reject| &reject.reason) {
         assert!(reason.len() < 1_000 && !reason.contains(char::is_control), "{reason:?}");
     }

@@ -1,4 +1,5 @@
-//! Any text either compiles to a program that a node can load, or gets errors that can be shown.
+//! Checks that any text either compiles to a program that a node can load, or gets errors that can
+//! be shown.
 
 use fogcep_engine::Engine;
 use fogcep_formats::{Decoder, NodeInfo};

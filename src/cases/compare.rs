@@ -41,7 +41,8 @@ pub(super) fn difference(wanted: &[Json], got: &[Json]) -> Vec<String> {
     lines
 }
 
-/// Finds the line a result, if need be by moving other lines to others that fit them.
+/// Pairs an expected line with a result, if need be by moving other lines to other results that fit
+/// them. This is an augmenting path in a bipartite matching.
 fn pair(
     line: usize,
     choices: &[Vec<usize>],

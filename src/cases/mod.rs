@@ -23,7 +23,7 @@ use crate::runner::{Runner, Sink, Summary};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CaseFile {
-    /// For the cases that name no rules of their own.
+    /// The rules for the cases that name none of their own.
     rules_file: Option<String>,
     #[serde(default, rename = "case")]
     cases: Vec<Written>,
@@ -63,7 +63,8 @@ enum Answer {
     Error(String),
 }
 
-/// Whether it is sound TOML that has nothing of a file of cases, as a scenario or settings are.
+/// Whether the file is valid TOML without any key of a file of cases, as a scenario or settings
+/// are.
 pub(crate) fn is_of_another_kind(path: &Path) -> bool {
     let table =
         std::fs::read_to_string(path).ok().and_then(|text| text.parse::<toml::Table>().ok());
@@ -128,7 +129,8 @@ impl Case {
         Ok(Self { name: written.name, sources, files: written.files, input, until, answer })
     }
 
-    /// Remarks on its input if it passes, and else how it fails.
+    /// Runs the case. Gives remarks on its input if it passes, and else a description of the
+    /// failure.
     pub(crate) fn verdict(
         &self,
         engine: &fogcep_engine::Options,
@@ -156,7 +158,8 @@ impl Case {
         }
     }
 
-    /// In lower case, and without the file's name or the marked text, or any word of those would do.
+    /// The error's message in lower case. It leaves out the file's name and the rule's text, or any
+    /// word from those would satisfy the case.
     fn message(&self, error: &anyhow::Error) -> String {
         let help =
             error.downcast_ref::<fogcep_language::Errors>().and_then(miette::Diagnostic::help);

@@ -35,7 +35,7 @@ impl Backup {
             if io::stdout().is_terminal() {
                 return Err(bad_usage("a backup is not text; name a file, or use a pipe"));
             }
-            // As text, since a closed pipe would otherwise pass for success.
+            // The error becomes plain text, since a closed pipe would otherwise count as success.
             let written = backup::write(&data, io::stdout().lock());
             written.map_err(|error| anyhow::anyhow!("{error:#}")).with_context(of_folder)?;
             return Ok(ExitCode::SUCCESS);
@@ -51,7 +51,8 @@ impl Backup {
         } else if file.exists() && !force {
             return Err(bad_usage(format!("{} exists; --force replaces it", file.display())));
         }
-        // Only its owner can read this, and an earlier backup stays until the new one is whole.
+        // Only its owner can read the draft, and an earlier backup stays until the new one is
+        // whole.
         let draft = NamedTempFile::new_in(&folder).with_context(of_file)?;
         backup::write(&data, draft.as_file()).with_context(of_folder)?;
         draft.as_file().sync_all().with_context(of_file)?;

@@ -63,7 +63,7 @@ impl Infer {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Gives the name of the first file with rows that are no messages.
+    /// Reads the inputs, and gives the name of the first file whose rows have no topic.
     fn read(&self, inference: &mut Inference) -> anyhow::Result<Option<String>> {
         let read = Arc::new(fogcep_recordings::Progress::default());
         let files = Rows::open(&inputs::named(&self.inputs, &NodeInfo::default()), &read)?;

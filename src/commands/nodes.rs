@@ -60,7 +60,7 @@ fn all(client: &Client) -> anyhow::Result<Vec<NodeStatus>> {
     client.get("/v1/nodes")
 }
 
-/// Its parent, if it can be reached.
+/// The parent of a node that can be reached.
 fn parent_of<'a>(node: &str, nodes: &'a [NodeStatus]) -> Option<&'a str> {
     let is_up = |it: &&NodeStatus| !matches!(it.state, NodeState::Unreachable | NodeState::Retired);
     nodes.iter().filter(is_up).find(|it| it.name == node)?.parent.as_deref()

@@ -112,7 +112,8 @@ impl Results {
         }
     }
 
-    /// Nothing may be left out silently.
+    /// Reports results that the journal has dropped, and fails on columns that the CSV header
+    /// lacks.
     fn check(
         &self,
         next: &ResultBatch,

@@ -10,7 +10,7 @@ use crate::client::{Client, Target, Unreachable, segment, with_query};
 use crate::failure::note;
 use crate::words::printable;
 
-/// Between requests, once all has been read.
+/// The pause between requests, once every event has been read.
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Print a stream's latest events and then each new one, as lines that `run` reads

@@ -98,7 +98,7 @@ impl New {
         }
         let end = status.expires.unwrap_or("it is revoked".into());
         note(printable(&format!("the {role} token {} is valid until {end}", status.id)));
-        // Standard error is often a log.
+        // The command holds the token, and standard error is often a log.
         if let Some(command) = command.filter(|_| output.is_none() && io::stderr().is_terminal()) {
             note(format_args!("on the new node, run:\n  {}", printable(&command)));
         }

@@ -8,7 +8,8 @@ use crate::{FIELDS, Kind, STREAMS, TABLE_FILE};
 pub(crate) struct Dice {
     rng: RefCell<fastrand::Rng>,
     pub(crate) kind: Kind,
-    /// All times and durations are multiples of this. Hours reach the calendar's days.
+    /// All times and durations are multiples of this. A unit of hours lets windows cross calendar
+    /// days.
     pub(crate) unit_seconds: i64,
     /// The streams and rules that a rule may read.
     pub(crate) sources: Vec<String>,
@@ -40,7 +41,7 @@ impl Dice {
         choices[self.rng.borrow_mut().usize(..choices.len())].clone()
     }
 
-    /// The text, with that chance; or else nothing.
+    /// Gives the text with that probability, and else nothing.
     pub(crate) fn maybe(&self, chance: i64, text: impl Into<String>) -> String {
         if self.percent(chance) { text.into() } else { String::new() }
     }

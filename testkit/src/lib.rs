@@ -3,33 +3,22 @@
 //! A [`Sample`] follows from its seed alone. Values are few and times are close, so that ties,
 //! nulls and matches are common. Every stream and every rule has the columns of [`FIELDS`], so any
 //! rule can read any other.
-//!
-//! ```
-//! use fogcep_testkit::{Kind, Sample, seeds};
-//!
-//! for seed in seeds(3) {
-//!     let sample = Sample::new(Kind::Pattern, seed);
-//!     assert_eq!(sample.program().rules.len(), 1, "{sample}");
-//! }
-//! ```
 
 mod alarm;
 mod dice;
 mod events;
 mod pattern;
 mod query;
+mod sample;
 
-use std::fmt;
 use std::ops::Range;
 
-use dice::Dice;
-use fogcep_language::{SourceFile, compile_sources};
-use fogcep_model::rules::Program;
 use fogcep_model::{Time, Value};
+pub use sample::Sample;
 
 /// The declared streams that take events.
 pub const STREAMS: [&str; 3] = ["A", "B", "C"];
-/// Their fields. `n` numbers the events, and `k` and `s` serve as keys.
+/// The fields of those streams. `n` numbers the events, and `k` and `s` serve as keys.
 pub const FIELDS: &str = "n INT, k INT, v INT, x FLOAT, s TEXT";
 /// The one table file that samples read: its name and its text.
 pub const TABLE_FILE: (&str, &str) = ("limits.csv", "k,v\n0,3\n1,6\n3,\n");
@@ -64,74 +53,12 @@ impl Kind {
 pub struct Event {
     /// One of [`STREAMS`].
     pub stream: &'static str,
-    /// 0, 1 or 2.
+    /// The number of the event's origin: 0, 1 or 2.
     pub origin: usize,
-    /// Its `ts`.
+    /// The event's time.
     pub time: Time,
-    /// One for each of [`FIELDS`].
+    /// A value for each of [`FIELDS`].
     pub values: Vec<Value>,
-}
-
-/// Rules and their input. `Display` prints both, with the seed, for a failure's message.
-#[derive(Clone, Debug)]
-pub struct Sample {
-    /// What it was made from.
-    pub seed: u64,
-    /// The declarations and the rules.
-    pub rules: String,
-    /// By time, and in order of arrival. Never empty.
-    pub events: Vec<Event>,
-}
-
-impl Sample {
-    /// The sample of that kind and seed.
-    pub fn new(kind: Kind, seed: u64) -> Self {
-        let mut dice = Dice::new(seed, kind);
-        let mut rules = dice.declarations();
-        let count =
-            if matches!(kind, Kind::Patterns | Kind::Network) { dice.int(2..=5) } else { 1 };
-        for number in 1..=count {
-            let name = format!("r{number}");
-            let (own_kind, suppresses) = match kind {
-                Kind::Network => (dice.pick(&Kind::ALL[..4]), true),
-                _ => (kind, kind != Kind::Patterns),
-            };
-            let body = match own_kind {
-                Kind::Window | Kind::Join => dice.query(&name, own_kind == Kind::Join),
-                Kind::Alarm => dice.alarm(),
-                _ => dice.pattern(&name),
-            };
-            let last_clauses = dice.last_clauses(suppresses && own_kind != Kind::Alarm);
-            rules += &format!("RULE {name} {body}{last_clauses};\n");
-            if kind == Kind::Network {
-                dice.sources.push(name);
-            }
-        }
-        Self { seed, rules, events: dice.events() }
-    }
-
-    /// The rules, checked.
-    ///
-    /// # Panics
-    /// If the compiler refuses them, which is a bug in it or in this crate.
-    pub fn program(&self) -> Program {
-        let file = SourceFile { name: "sample".into(), text: self.rules.clone() };
-        compile_sources(&[file], &mut |_, _| Ok(TABLE_FILE.1.into()))
-            .unwrap_or_else(|errors| panic!("{errors}\n{self}"))
-    }
-}
-
-impl fmt::Display for Sample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "FOGCEP_SEED={}\n{}stream,ts,origin,n,k,v,x,s", self.seed, self.rules)?;
-        for Event { stream, origin, time, values } in &self.events {
-            let cell =
-                |value: &Value| if value.is_null() { String::new() } else { value.to_string() };
-            let cells: Vec<_> = values.iter().map(cell).collect();
-            writeln!(f, "{stream},{},{origin},{}", time.micros() / 1_000_000, cells.join(","))?;
-        }
-        Ok(())
-    }
 }
 
 /// The seeds that a test tries: `quick` of them, or `FOGCEP_SEEDS` of them. `FOGCEP_SEED` is the

@@ -1,4 +1,4 @@
-//! Where a cluster is, and how to get in.
+//! A Kafka cluster's URL, and how to connect and log in.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -17,7 +17,7 @@ use crate::broker_url::{BadAddress, BrokerUrl, Login, bad, host_and_port};
 const DEFAULT_PORT: u16 = 9092;
 /// rskafka would wait for ever on a broker that says nothing.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long rskafka tries by itself, as it must to follow a new leader, before we hear of it.
+/// rskafka retries for this long before it reports a failure. It must retry to follow a new leader.
 const RETRY_TIME: Duration = Duration::from_secs(1);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -96,12 +96,12 @@ pub(super) async fn topics(client: &Client) -> io::Result<BTreeMap<String, BTree
     Ok(topics.into_iter().map(|topic| (topic.name, topic.partitions)).collect())
 }
 
-/// A request's answer, in bounded time.
+/// Waits for a request's answer, for a bounded time.
 pub(super) async fn answer<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::time::timeout(REQUEST_TIMEOUT, request).await.unwrap_or(Err(Error::Timeout))
 }
 
-/// The cause, without rskafka's account of its retries.
+/// The cause of a failure, without rskafka's account of its retries.
 pub(super) fn failure(error: Error) -> io::Error {
     let text = match error {
         Error::Timeout => "it does not answer".into(),

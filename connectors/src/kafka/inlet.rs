@@ -1,6 +1,7 @@
-//! Reads topics in rounds: asks where each partition ends, and hands over all before that.
+//! Reads Kafka topics in rounds. A round asks where each partition ends, and hands over every
+//! record before that end.
 //!
-//! So a marker that was asked for before a round is true after it, without a write to Kafka.
+//! A marker that was requested before a round therefore holds after it, without a write to Kafka.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -15,26 +16,26 @@ use rskafka::client::partition::OffsetAt;
 
 use super::cluster::{Cluster, topics};
 use super::partition::Partition;
-use crate::retry::Retry;
-use crate::{Arrival, Dock, Inlet};
+use crate::backoff::Backoff;
+use crate::{Arrival, Inlet, InletContext};
 
 /// The pause after a round without records, unless a marker is asked for.
 const IDLE_PAUSE: Duration = Duration::from_millis(100);
 /// New partitions are looked for this often.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
-/// Shared among the partitions, each of which holds one fetch.
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+/// The partitions share this budget, and each holds one fetch in memory.
 const FETCH_BUDGET_BYTES: usize = 32 << 20;
 const FETCH_BYTES: (usize, usize) = (64 << 10, 1 << 20);
-/// The node is given two batches at most: one to sync while the next is read.
+/// The node holds at most two batches of this size: it syncs one while the next is read.
 const BATCH_BYTES: usize = 2 << 20;
-/// What an arrival costs beside its value.
+/// The memory that an arrival takes beside its value.
 const ARRIVAL_BYTES: usize = 256;
 
 /// A node's reader of a cluster, as the client `fogcep.in.NODE`.
 pub struct KafkaInlet {
     cluster: Cluster,
     client: String,
-    /// As far as has been handed over.
+    /// For each partition, the offset after the last record that was handed over.
     cursors: Cursors,
     /// Topics that were wanted before they existed, so all their records are new.
     awaited: BTreeSet<Name>,
@@ -43,11 +44,11 @@ pub struct KafkaInlet {
     handed: u64,
     /// How many arrivals came before the current batch, and its size.
     batch: (u64, usize),
-    retry: Retry,
+    backoff: Backoff,
 }
 
 impl KafkaInlet {
-    /// `cursors` are those in the node's journal.
+    /// The inlet resumes at `cursors`, which come from the node's journal.
     pub fn new(cluster: Cluster, node: &str, cursors: Cursors) -> Self {
         Self {
             cluster,
@@ -57,48 +58,51 @@ impl KafkaInlet {
             was_away: false,
             handed: 0,
             batch: (0, 0),
-            retry: Retry::default(),
+            backoff: Backoff::default(),
         }
     }
 
     /// Runs one client. Returns `Ok` when the node is gone.
-    async fn serve(&mut self, dock: &mut Dock) -> io::Result<()> {
+    async fn serve(&mut self, context: &mut InletContext) -> io::Result<()> {
         let client = self.cluster.connect(&self.client).await?;
-        let (mut partitions, mut surveyed) = (Vec::new(), Instant::now());
-        let (mut confirmed, mut vouched) = (None, None);
-        while dock.settled.has_changed().is_ok() {
-            let marker = *dock.marker.borrow_and_update();
-            let topics = dock.topics.borrow_and_update().clone().unwrap_or_default();
-            let is_news = confirmed.as_ref() != Some(&topics);
-            if is_news || surveyed.elapsed() >= SURVEY_INTERVAL {
-                surveyed = Instant::now();
-                self.survey(&client, &topics, &mut partitions, dock).await?;
+        let (mut partitions, mut discovered) = (Vec::new(), Instant::now());
+        let (mut confirmed, mut last_marker) = (None, None);
+        while context.settled.has_changed().is_ok() {
+            let marker = *context.marker.borrow_and_update();
+            let topics = context.topics.borrow_and_update().clone().unwrap_or_default();
+            let has_changed = confirmed.as_ref() != Some(&topics);
+            if has_changed || discovered.elapsed() >= DISCOVERY_INTERVAL {
+                discovered = Instant::now();
+                self.discover(&client, &topics, &mut partitions, context).await?;
             }
-            if is_news {
+            if has_changed {
                 (confirmed, self.was_away) = (Some(topics.clone()), false);
-                self.hand_over(Arrival::Subscribed { topics, session_survived: true }, dock).await;
+                self.hand_over(Arrival::Subscribed { topics, session_survived: true }, context)
+                    .await;
             }
             let handed = self.handed;
-            self.read_to_the_ends(&mut partitions, dock).await?;
-            self.retry.succeeded();
+            self.read_to_the_ends(&mut partitions, context).await?;
+            self.backoff.succeeded();
             let is_idle = self.handed == handed;
-            if let Some(marker) = marker.filter(|&marker| vouched.replace(marker) != Some(marker)) {
-                self.hand_over(Arrival::Marker(marker), dock).await;
+            if let Some(marker) =
+                marker.filter(|&marker| last_marker.replace(marker) != Some(marker))
+            {
+                self.hand_over(Arrival::Marker(marker), context).await;
             }
             if is_idle {
-                _ = tokio::time::timeout(IDLE_PAUSE, dock.marker.changed()).await;
+                _ = tokio::time::timeout(IDLE_PAUSE, context.marker.changed()).await;
             }
         }
         Ok(())
     }
 
-    /// Makes `partitions` those that the wanted topics have now.
-    async fn survey(
+    /// Updates `partitions` to the partitions that the wanted topics have now.
+    async fn discover(
         &mut self,
         client: &Client,
         wanted: &[Name],
         partitions: &mut Vec<Partition>,
-        dock: &mut Dock,
+        context: &mut InletContext,
     ) -> io::Result<()> {
         let existing = topics(client).await?;
         let numbers = |topic: &Name| existing.get(&**topic).filter(|numbers| !numbers.is_empty());
@@ -125,10 +129,10 @@ impl KafkaInlet {
                 });
             let mut new = try_join_all(new).await?;
             if !is_whole && self.was_away {
-                self.hand_over(Arrival::Dropped(topic.clone()), dock).await;
+                self.hand_over(Arrival::Dropped(topic.clone()), context).await;
             }
             for partition in &mut new {
-                self.hand_over_news(partition, dock).await;
+                self.hand_over_notices(partition, context).await;
             }
             partitions.extend(new);
         }
@@ -137,60 +141,64 @@ impl KafkaInlet {
 
     /// Merges the partitions by their records' timestamps, so that a backlog comes about in the
     /// order in which it was produced.
-    async fn read_to_the_ends(&mut self, all: &mut [Partition], dock: &mut Dock) -> io::Result<()> {
+    async fn read_to_the_ends(
+        &mut self,
+        all: &mut [Partition],
+        context: &mut InletContext,
+    ) -> io::Result<()> {
         let bytes =
             (FETCH_BUDGET_BYTES / all.len().max(1)).clamp(FETCH_BYTES.0, FETCH_BYTES.1) as i32;
         try_join_all(all.iter_mut().map(|partition| partition.look(bytes))).await?;
         let mut heads = BinaryHeap::new();
         for (index, partition) in all.iter_mut().enumerate() {
-            self.hand_over_news(partition, dock).await;
+            self.hand_over_notices(partition, context).await;
             heads.extend(partition.next_time().map(|time| Reverse((time, index))));
         }
         while let Some(Reverse((_, index))) = heads.pop() {
             let partition = &mut all[index];
             if let Some(record) = partition.pop() {
-                self.hand_over(Arrival::Record(record), dock).await;
+                self.hand_over(Arrival::Record(record), context).await;
             }
             partition.refill(bytes).await?;
-            self.hand_over_news(partition, dock).await;
+            self.hand_over_notices(partition, context).await;
             heads.extend(partition.next_time().map(|time| Reverse((time, index))));
         }
         Ok(())
     }
 
-    async fn hand_over_news(&mut self, partition: &mut Partition, dock: &mut Dock) {
-        for arrival in std::mem::take(&mut partition.news) {
-            self.hand_over(arrival, dock).await;
+    async fn hand_over_notices(&mut self, partition: &mut Partition, context: &mut InletContext) {
+        for arrival in std::mem::take(&mut partition.notices) {
+            self.hand_over(arrival, context).await;
         }
     }
 
-    async fn hand_over(&mut self, arrival: Arrival, dock: &mut Dock) {
+    async fn hand_over(&mut self, arrival: Arrival, context: &mut InletContext) {
         let (before, bytes) = &mut self.batch;
         *bytes += ARRIVAL_BYTES;
         if let Arrival::Record(record) = &arrival {
             self.cursors.insert((record.topic.clone(), record.partition), record.next);
             *bytes += record.value.as_ref().map_or(0, Vec::len);
         }
-        (dock.hand_over)(arrival);
+        (context.hand_over)(arrival);
         self.handed += 1;
         if *bytes >= BATCH_BYTES {
-            _ = dock.settled.wait_for(|settled| settled >= before).await;
+            _ = context.settled.wait_for(|settled| settled >= before).await;
             self.batch = (self.handed, 0);
         }
     }
 }
 
 impl Inlet for KafkaInlet {
-    async fn run(mut self, mut dock: Dock) {
-        if dock.topics.wait_for(Option::is_some).await.is_err() {
+    async fn run(mut self, mut context: InletContext) {
+        if context.topics.wait_for(Option::is_some).await.is_err() {
             return;
         }
-        while let Err(error) = self.serve(&mut dock).await
-            && dock.settled.has_changed().is_ok()
+        while let Err(error) = self.serve(&mut context).await
+            && context.settled.has_changed().is_ok()
         {
             self.was_away = true;
-            (dock.complain)(error.to_string());
-            self.retry.after(format!("cannot read from {}: {error}", self.cluster)).await;
+            (context.complain)(error.to_string());
+            self.backoff.after(format!("cannot read from {}: {error}", self.cluster)).await;
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Kafka, without consumer groups: the node keeps its cursors in its own journal.
+//! The Kafka inlet and sink. They use no consumer group: the node keeps its offsets in its own
+//! journal.
 
 mod cluster;
 mod inlet;

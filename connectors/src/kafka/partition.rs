@@ -13,7 +13,7 @@ use rskafka::record::RecordAndOffset;
 use super::cluster::{answer, failure};
 use crate::Arrival;
 
-/// A fetch is made only for records that are known to be there.
+/// A short wait is enough, since a fetch is made only for records that are known to exist.
 const FETCH_WAIT_MS: i32 = 100;
 
 pub(super) struct Partition {
@@ -22,14 +22,14 @@ pub(super) struct Partition {
     /// The offset of the next fetch.
     unfetched: i64,
     fetched: VecDeque<RecordAndOffset>,
-    /// The end of its log when it was last asked.
+    /// Where the partition's log ended when the broker was last asked.
     end: i64,
-    /// What the node must hear before the next record.
-    pub(super) news: Vec<Arrival>,
+    /// Lost records and jumps of the offset, which the node must hear of before the next record.
+    pub(super) notices: Vec<Arrival>,
 }
 
 impl Partition {
-    /// It goes on from `cursor`, and without one begins at `start`.
+    /// Opens the partition at `cursor`, or at `start` if there is no cursor.
     pub(super) async fn open(
         client: &Client,
         (topic, number): (Name, i32),
@@ -39,7 +39,7 @@ impl Partition {
         let client = client.partition_client(&*topic, number, UnknownTopicHandling::Error);
         let client = answer(client).await.map_err(failure)?;
         let (unfetched, fetched) = (cursor.unwrap_or(0), VecDeque::new());
-        let mut partition = Self { topic, client, unfetched, fetched, end: 0, news: Vec::new() };
+        let mut partition = Self { topic, client, unfetched, fetched, end: 0, notices: Vec::new() };
         if cursor.is_none() {
             partition.jump(partition.offset(start).await?);
         }
@@ -54,10 +54,10 @@ impl Partition {
         answer(self.client.get_offset(at)).await.map_err(failure)
     }
 
-    /// Moves on without a record, which the node's cursor must follow.
+    /// Skips to the offset `next`, and queues an empty record so that the node's cursor follows.
     fn jump(&mut self, next: i64) {
         self.unfetched = next;
-        self.news.push(Arrival::Record(self.record(next, None)));
+        self.notices.push(Arrival::Record(self.record(next, None)));
     }
 
     fn record(&self, next: i64, value: Option<Vec<u8>>) -> LogRecord {
@@ -74,7 +74,7 @@ impl Partition {
         self.refill(fetch_bytes).await
     }
 
-    /// Fetches until it holds a record, or has reached the end that it knows.
+    /// Fetches until a record is at hand, or the known end is reached.
     pub(super) async fn refill(&mut self, fetch_bytes: i32) -> io::Result<()> {
         while self.fetched.is_empty() && self.unfetched < self.end {
             self.fetch(fetch_bytes).await?;
@@ -102,7 +102,7 @@ impl Partition {
                 }
                 let (topic, partition) = (self.topic.clone(), self.number());
                 tracing::warn!(%topic, partition, cursor, next, "Kafka no longer has this offset");
-                self.news.push(Arrival::Dropped(topic));
+                self.notices.push(Arrival::Dropped(topic));
                 self.jump(next);
             }
             Err(error) => return Err(failure(error)),
@@ -110,7 +110,8 @@ impl Partition {
         Ok(())
     }
 
-    /// When its next record was produced, in milliseconds, if that lies before the known end.
+    /// When the next record was produced, in milliseconds, if that record lies before the known
+    /// end.
     pub(super) fn next_time(&self) -> Option<i64> {
         let next = self.fetched.front().filter(|next| next.offset < self.end)?;
         Some(next.record.timestamp.timestamp_millis())

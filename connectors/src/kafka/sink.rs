@@ -1,4 +1,4 @@
-//! Produces results, each acknowledged by all replicas that are in sync.
+//! The Kafka sink. A result counts as delivered once all in-sync replicas have acknowledged it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -15,12 +15,12 @@ use serde::Deserialize;
 use super::cluster::{Cluster, answer, failure, topics};
 use super::partitioner::partition_of;
 use crate::sink::in_key;
-use crate::{Home, Outage, Outcome, Sink};
+use crate::{Outcome, Sink, SinkContext, SinkError};
 
 const ID_HEADER: &str = "fogcep-id";
-/// Half of what a broker takes by default, unless it is one record.
+/// Half of what a broker accepts by default. A single record may be larger.
 const MAX_BATCH_BYTES: usize = 512 << 10;
-/// Each has a connection of its own. Beyond this many, all are closed.
+/// Each open partition has a connection of its own. Beyond this many, all are closed.
 const MAX_OPEN_PARTITIONS: usize = 256;
 /// Kafka's own limit.
 const MAX_TOPIC_BYTES: usize = 249;
@@ -38,26 +38,25 @@ pub(crate) struct KafkaSink {
     settings: Settings,
     client: String,
     session: Option<Session>,
-    /// For so many more parcels, each is sent alone: one of them spoilt a batch.
+    /// This many further parcels are sent one by one, to find the one that made a batch fail.
     suspects: usize,
 }
 
-/// It ends at any failure, so the next attempt sees the cluster as it is then.
+/// A session ends at any failure, so the next attempt sees the cluster as it is then.
 struct Session {
     client: Client,
     topics: BTreeMap<String, BTreeSet<i32>>,
-    open: BTreeMap<Place, PartitionClient>,
+    open: BTreeMap<TopicPartition, PartitionClient>,
 }
 
-/// A topic and a partition.
-type Place = (String, i32);
+type TopicPartition = (String, i32);
 
 impl KafkaSink {
-    pub(crate) fn new(mut settings: Settings, home: Home) -> Result<Self, String> {
+    pub(crate) fn new(mut settings: Settings, context: SinkContext) -> Result<Self, String> {
         let topic = settings.topic.take().map_or_else(|| "fogcep.results".parse(), Ok)?;
         topic_name(&topic.sample()).map_err(in_key("topic"))?;
         settings.topic = Some(topic);
-        let client = format!("fogcep.out.{}.{}", home.node, home.sink);
+        let client = format!("fogcep.out.{}.{}", context.node, context.sink);
         Ok(Self { settings, client, session: None, suspects: 0 })
     }
 
@@ -83,14 +82,15 @@ impl KafkaSink {
 }
 
 impl Sink for KafkaSink {
-    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         let cluster = self.settings.url.to_string();
         let in_words = |error: io::Error| format!("cannot produce to {cluster}: {error}");
         let mut session = match self.session.take() {
             Some(session) if session.open.len() < MAX_OPEN_PARTITIONS => session,
-            _ => self.connect().await.map_err(in_words).map_err(Outage::new)?,
+            _ => self.connect().await.map_err(in_words).map_err(SinkError::new)?,
         };
-        let (mut batches, mut count, mut bytes) = (BTreeMap::<Place, Vec<Record>>::new(), 0, 0);
+        let (mut batches, mut count, mut bytes) =
+            (BTreeMap::<TopicPartition, Vec<Record>>::new(), 0, 0);
         for parcel in parcels.iter().take(if self.suspects > 0 { 1 } else { usize::MAX }) {
             let (topic, record) = match self.record(parcel) {
                 Ok(addressed) => addressed,
@@ -106,7 +106,7 @@ impl Sink for KafkaSink {
                 break;
             } else if partitions == 0 {
                 let reason = format!("{cluster} has no topic `{topic}` that this node may see");
-                return Err(Outage::suspecting_parcel(reason));
+                return Err(SinkError::suspecting_parcel(reason));
             }
             // Without a key, a rule's results stay in order by staying together.
             let rule = parcel.row().events.stream.as_bytes();
@@ -117,12 +117,12 @@ impl Sink for KafkaSink {
         let outcome = match session.produce(batches).await {
             Ok(()) => Ok(()),
             Err(error) if !is_about_a_record(&error) => {
-                return Err(Outage::new(in_words(failure(error))));
+                return Err(SinkError::new(in_words(failure(error))));
             }
             Err(error) if count == 1 => Err(in_words(failure(error))),
             Err(error) => {
                 self.suspects = count;
-                return Err(Outage::new(in_words(failure(error))));
+                return Err(SinkError::new(in_words(failure(error))));
             }
         };
         (self.session, self.suspects) = (Some(session), self.suspects.saturating_sub(1));
@@ -131,15 +131,18 @@ impl Sink for KafkaSink {
 }
 
 impl Session {
-    async fn produce(&mut self, batches: BTreeMap<Place, Vec<Record>>) -> Result<(), Error> {
-        for place @ (topic, number) in batches.keys() {
-            if !self.open.contains_key(place) {
+    async fn produce(
+        &mut self,
+        batches: BTreeMap<TopicPartition, Vec<Record>>,
+    ) -> Result<(), Error> {
+        for key @ (topic, number) in batches.keys() {
+            if !self.open.contains_key(key) {
                 let client =
                     self.client.partition_client(topic, *number, UnknownTopicHandling::Error);
-                self.open.insert(place.clone(), answer(client).await?);
+                self.open.insert(key.clone(), answer(client).await?);
             }
         }
-        let produce = |(place, records)| self.open[&place].produce(records, Compression::Lz4);
+        let produce = |(key, records)| self.open[&key].produce(records, Compression::Lz4);
         answer(futures_util::future::try_join_all(batches.into_iter().map(produce))).await.map(drop)
     }
 }
@@ -150,7 +153,7 @@ fn is_about_a_record(error: &Error) -> bool {
     matches!(protocol_error, InvalidRecord | MessageTooLarge | RecordListTooLarge)
 }
 
-/// A value stays between the template's dots.
+/// Builds a topic's name. Dots in a value are escaped, so that it cannot add a level.
 fn topic_name(filled: &Filled) -> Result<String, String> {
     let topic = filled.escaped(|c, out| match c {
         'a'..='z' | 'A'..='Z' | '0'..='9' | '-' | '_' => out.push(c),

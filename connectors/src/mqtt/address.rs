@@ -1,4 +1,4 @@
-//! Where a broker is, and how to get in.
+//! An MQTT broker's URL, with its login and TLS settings.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,7 +19,7 @@ pub struct Broker {
     pub(super) port: u16,
     pub(super) login: Option<Login>,
     pub(super) tls: Option<Arc<ClientConfig>>,
-    /// The only one to try.
+    /// The only protocol version to try, if the URL names one.
     pub(super) version: Option<Version>,
 }
 

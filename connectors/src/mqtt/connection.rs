@@ -1,4 +1,4 @@
-//! One connection to a broker.
+//! One connection to an MQTT broker: the greeting, the keep-alive and the exchange of packets.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -140,7 +140,7 @@ impl Connection {
     }
 }
 
-/// Safe to cancel.
+/// Writes and flushes the queued bytes. Cancelling the future loses none of them.
 async fn write_out(
     writer: &mut WriteHalf<Box<dyn Socket>>,
     unsent: &mut BytesMut,

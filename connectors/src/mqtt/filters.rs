@@ -1,4 +1,4 @@
-//! Which filters to hold at the broker.
+//! Chooses the topic filters to subscribe to, and remembers them across restarts.
 //!
 //! A broker may send a message once for each subscription that it matches, and nothing tells such a
 //! copy from a second reading. So no two of a session's filters may overlap.
@@ -8,10 +8,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-/// The first entry of the file. Entries end in NUL, which no filter may hold.
+/// The first entry of the file of subscriptions. Each entry ends in NUL, which no filter may hold.
 const FILE_VERSION: &str = "fogcep subscriptions 1";
 
-/// Filters that match all that `wanted` match, and no topic twice.
+/// Filters that match every topic that `wanted` matches, and no topic twice.
 pub(super) fn disjoint<'a>(wanted: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let mut filters: Vec<String> = Vec::new();
     for filter in wanted {
@@ -79,12 +79,12 @@ impl Held {
         Ok(self.filters.iter().filter(|held| !filters.contains(held)).cloned().collect())
     }
 
-    /// Those of these filters that may be held.
+    /// The filters among `filters` that the broker may already hold.
     pub(super) fn among(&self, filters: &[String]) -> Vec<String> {
         filters.iter().filter(|&filter| self.filters.contains(filter)).cloned().collect()
     }
 
-    /// Records that the broker holds no others.
+    /// Records that the broker holds no filters but these.
     pub(super) fn keep_only(&mut self, filters: &[String]) -> io::Result<()> {
         self.save(filters.iter().cloned().collect())
     }

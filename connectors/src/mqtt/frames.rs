@@ -10,7 +10,7 @@ const MAX_BODY_BYTES: usize = MAX_MESSAGE_BYTES + (128 << 10);
 
 /// One packet.
 pub(super) struct Frame {
-    /// All of it, or its beginning if it `is_cut`.
+    /// The whole packet, or only its beginning if `is_cut` is set.
     pub(super) bytes: Bytes,
     pub(super) header_bytes: usize,
     pub(super) is_cut: bool,
@@ -19,7 +19,7 @@ pub(super) struct Frame {
 #[derive(Default)]
 pub(super) struct Frames {
     pub(super) unread: BytesMut,
-    /// A frame that was cut, and how much of it has yet to pass.
+    /// An oversized frame, and how many of its bytes are still to be skipped.
     skipping: Option<(Frame, usize)>,
 }
 
@@ -49,7 +49,7 @@ impl Frames {
     }
 }
 
-/// A variable byte integer and its size, if it is all there.
+/// Reads a variable byte integer, and gives its value and size once all of its bytes have come.
 pub(super) fn length(bytes: &[u8]) -> io::Result<Option<(usize, usize)>> {
     let mut value = 0;
     for (place, &byte) in bytes.iter().take(4).enumerate() {

@@ -1,4 +1,5 @@
-//! Takes messages from a persistent session, and acknowledges each once it is on the node's disk.
+//! The MQTT inlet. It takes messages from a persistent session, and acknowledges each once it is on
+//! the node's disk.
 
 use std::io;
 use std::path::PathBuf;
@@ -14,10 +15,10 @@ use super::packets::{Reply, Request, Version};
 use super::retained::Repeats;
 use super::subscriber::{Subscriber, check_grants};
 use super::window::Window;
-use crate::retry::Retry;
-use crate::{Arrival, Dock, Inlet, Message};
+use crate::backoff::Backoff;
+use crate::{Arrival, Inlet, InletContext, Message};
 
-/// Followed by the node's name. Nothing below it is ever an event, whatever a stream subscribes to.
+/// A node's marker topic is this and its name. No message below this prefix ever becomes an event.
 const MARKER_TOPICS: &str = "fogcep/markers/";
 
 /// A node's subscription to its broker, as the clients `fogcep.in.NODE` and `fogcep.echo.NODE`.
@@ -29,9 +30,10 @@ pub struct MqttInlet {
     held: Held,
     window: Window,
     repeats: Repeats,
-    /// Stays set until the node has been told, however many connections that takes.
+    /// The broker has lost the session. This stays set until the node has been told, across
+    /// reconnects.
     session_lost: bool,
-    retry: Retry,
+    backoff: Backoff,
 }
 
 /// A subscription that has been sent.
@@ -40,12 +42,12 @@ struct Requested {
     filters: Vec<String>,
     subscribe_packet: u16,
     unsubscribe_packet: u16,
-    /// Until then a marker would vouch for topics that the broker may yet refuse.
+    /// No marker is sent before the confirmation, since the broker may yet refuse a topic.
     is_confirmed: bool,
 }
 
 impl MqttInlet {
-    /// `file` is where it remembers its subscriptions. Fails if that cannot be read.
+    /// The inlet remembers its subscriptions in `file`. This fails if that file cannot be read.
     pub fn new(broker: Broker, node: &str, file: PathBuf) -> io::Result<Self> {
         Ok(Self {
             broker,
@@ -56,12 +58,12 @@ impl MqttInlet {
             window: Window::default(),
             repeats: Repeats::default(),
             session_lost: false,
-            retry: Retry::default(),
+            backoff: Backoff::default(),
         })
     }
 
     /// Runs one connection. Returns `Ok` when the node is gone.
-    async fn serve(&mut self, dock: &mut Dock) -> io::Result<()> {
+    async fn serve(&mut self, context: &mut InletContext) -> io::Result<()> {
         let mut echoes = self.listen_for_echoes().await?;
         let client = format!("fogcep.in.{}", self.node);
         let mut connection = Connection::open(&self.broker, &client, true).await?;
@@ -69,31 +71,31 @@ impl MqttInlet {
         self.window.reconnect();
         self.repeats = Repeats::default();
         let is_resumed = connection.terms.session_present;
-        let mut requested = self.subscribe(&mut connection, is_resumed, dock)?;
-        dock.marker.mark_changed();
+        let mut requested = self.subscribe(&mut connection, is_resumed, context)?;
+        context.marker.mark_changed();
         loop {
             tokio::select! {
                 biased;
-                changed = dock.settled.changed() => {
+                changed = context.settled.changed() => {
                     let Ok(()) = changed else { return Ok(()) };
-                    let settled = *dock.settled.borrow_and_update();
+                    let settled = *context.settled.borrow_and_update();
                     self.acknowledge(settled, &mut connection)?;
                 }
-                Ok(()) = dock.topics.changed() => {
-                    requested = self.subscribe(&mut connection, true, dock)?;
+                Ok(()) = context.topics.changed() => {
+                    requested = self.subscribe(&mut connection, true, context)?;
                 }
-                Ok(()) = dock.marker.changed(), if requested.is_confirmed => {
-                    if let Some(marker) = *dock.marker.borrow_and_update() {
+                Ok(()) = context.marker.changed(), if requested.is_confirmed => {
+                    if let Some(marker) = *context.marker.borrow_and_update() {
                         publish(&mut connection, &self.marker_topic, marker.micros())?;
                     }
                 }
                 echo = echoes.next() => self.window.handle_echo(number(&echo?).unwrap_or(0)),
                 reply = connection.exchange(self.window.has_room()) => {
-                    self.handle(reply?, &mut requested, dock)?;
+                    self.handle(reply?, &mut requested, context)?;
                     // One read brings hundreds of messages, and a turn of this loop costs more
                     // than one of them.
                     while self.window.has_room() && let Some(reply) = connection.received()? {
-                        self.handle(reply, &mut requested, dock)?;
+                        self.handle(reply, &mut requested, context)?;
                     }
                 }
             }
@@ -104,17 +106,17 @@ impl MqttInlet {
         &mut self,
         reply: Reply,
         requested: &mut Requested,
-        dock: &mut Dock,
+        context: &mut InletContext,
     ) -> io::Result<()> {
         match reply {
-            Reply::Message(message) => self.take(message, dock),
+            Reply::Message(message) => self.take(message, context),
             Reply::Published { refusal: Some(reason), .. } => {
                 return Err(io::Error::other(format!("it refused a marker: {reason}")));
             }
             Reply::Subscribed { packet, grants } if packet == requested.subscribe_packet => {
                 check_grants(&requested.filters, grants)?;
                 tracing::info!(broker = %self.broker, filters = ?requested.filters, "subscribed");
-                self.confirm(requested.topics.clone(), dock);
+                self.confirm(requested.topics.clone(), context);
                 requested.is_confirmed = true;
             }
             Reply::Unsubscribed { packet } if packet == requested.unsubscribe_packet => {
@@ -131,14 +133,15 @@ impl MqttInlet {
         Subscriber::open(&self.broker, &client, filters).await?.confirmed().await
     }
 
-    /// `is_resumed` says that the session holds the filters of the last call.
+    /// Subscribes to the node's topics. With `is_resumed`, the session still holds the earlier
+    /// filters.
     fn subscribe(
         &mut self,
         connection: &mut Connection,
         is_resumed: bool,
-        dock: &mut Dock,
+        context: &mut InletContext,
     ) -> io::Result<Requested> {
-        let topics = dock.topics.borrow_and_update().clone().unwrap_or_default();
+        let topics = context.topics.borrow_and_update().clone().unwrap_or_default();
         let mut filters = disjoint(topics.iter().map(|topic| &**topic));
         if is_resumed
             && connection.version == Version::V311
@@ -146,7 +149,7 @@ impl MqttInlet {
         {
             publish(connection, &self.marker_topic, fence)?;
         }
-        // This one may overlap another: a second copy of a marker does no harm.
+        // The marker's filter may overlap another, since a second copy of a marker does no harm.
         filters.push(self.marker_topic.clone());
         let unwanted = self.held.add(&filters)?;
         let [subscribe_packet, unsubscribe_packet] = [(); 2].map(|()| connection.next_packet());
@@ -158,11 +161,11 @@ impl MqttInlet {
         Ok(Requested { topics, filters, subscribe_packet, unsubscribe_packet, is_confirmed: false })
     }
 
-    fn confirm(&mut self, topics: Vec<Name>, dock: &mut Dock) {
+    fn confirm(&mut self, topics: Vec<Name>, context: &mut InletContext) {
         let session_survived = !std::mem::take(&mut self.session_lost);
-        self.retry.succeeded();
+        self.backoff.succeeded();
         self.window.push(0, 0);
-        (dock.hand_over)(Arrival::Subscribed { topics, session_survived });
+        (context.hand_over)(Arrival::Subscribed { topics, session_survived });
     }
 
     fn acknowledge(&mut self, settled: u64, connection: &mut Connection) -> io::Result<()> {
@@ -172,7 +175,7 @@ impl MqttInlet {
         self.window.next_echo().map_or(Ok(()), |echo| publish(connection, &self.echo_topic, echo))
     }
 
-    fn take(&mut self, message: Message, dock: &mut Dock) {
+    fn take(&mut self, message: Message, context: &mut InletContext) {
         self.window.push(message.packet, message.topic.len() + message.payload.len());
         let arrival = if message.topic.starts_with(MARKER_TOPICS) {
             self.repeats.handle_marker(&message.payload);
@@ -184,20 +187,20 @@ impl MqttInlet {
         } else {
             Arrival::Message(message)
         };
-        (dock.hand_over)(arrival);
+        (context.hand_over)(arrival);
     }
 }
 
 impl Inlet for MqttInlet {
-    async fn run(mut self, mut dock: Dock) {
-        if dock.topics.wait_for(Option::is_some).await.is_err() {
+    async fn run(mut self, mut context: InletContext) {
+        if context.topics.wait_for(Option::is_some).await.is_err() {
             return;
         }
-        while let Err(error) = self.serve(&mut dock).await
-            && dock.settled.has_changed().is_ok()
+        while let Err(error) = self.serve(&mut context).await
+            && context.settled.has_changed().is_ok()
         {
-            (dock.complain)(error.to_string());
-            self.retry.after(format!("cannot read from {}: {error}", self.broker)).await;
+            (context.complain)(error.to_string());
+            self.backoff.after(format!("cannot read from {}: {error}", self.broker)).await;
         }
     }
 }
@@ -207,7 +210,7 @@ fn publish(connection: &mut Connection, topic: &str, number: impl ToString) -> i
     connection.send(Request::Publish { packet, topic, payload: &payload, id: None, retain: false })
 }
 
-/// What [`publish`] sent.
+/// Reads the number from a message that [`publish`] sent.
 fn number<N: FromStr>(message: &Message) -> Option<N> {
     str::from_utf8(&message.payload).ok().filter(|_| !message.retained)?.parse().ok()
 }

@@ -1,4 +1,4 @@
-//! MQTT 5, or 3.1.1 with a broker that knows no better.
+//! An MQTT client. It speaks version 5, and falls back to 3.1.1 with an older broker.
 //!
 //! rumqttc supplies the packets. The connection is our own, because its event loop flushes each
 //! acknowledgement by itself, and answers an oversized message by reconnecting for ever.

@@ -1,4 +1,4 @@
-//! The few packets that we need, in either version of the protocol.
+//! Encodes and decodes the few packets that the client needs, in either version of the protocol.
 
 use std::{fmt, io};
 
@@ -46,7 +46,7 @@ pub(super) enum Reply {
     Connected(Terms),
     WrongVersion,
     Message(Message),
-    /// With the reason, if the broker will never take that message.
+    /// A message was acknowledged. `refusal` gives the reason if the broker will never take it.
     Published {
         packet: u16,
         refusal: Option<String>,
@@ -93,7 +93,8 @@ impl Version {
         }
     }
 
-    /// Read here because it may be cut, and so that no device's properties can make it unreadable.
+    /// Decodes a PUBLISH without rumqttc, because the frame may be cut, and a device's bad
+    /// properties must not make it unreadable.
     fn message(self, frame: Frame) -> io::Result<Message> {
         let (flags, mut rest) = (frame.bytes[0], frame.bytes.slice(frame.header_bytes..));
         let too_short = || malformed("a message ends too soon");
@@ -113,7 +114,7 @@ impl Version {
     }
 }
 
-/// An empty one is not sent.
+/// The login's password. rumqttc leaves out an empty one.
 fn password(login: &Login) -> &str {
     login.password.as_ref().map_or("", Secret::expose)
 }

@@ -1,4 +1,4 @@
-//! Publishes at QoS 1.
+//! Publishes MQTT messages at QoS 1, and tells which of them the broker took.
 
 use std::collections::VecDeque;
 use std::io;
@@ -8,10 +8,10 @@ use bytes::Bytes;
 use super::Broker;
 use super::connection::Connection;
 use super::packets::{Reply, Request};
-use crate::retry::Retry;
-use crate::{Outage, Outcome};
+use crate::backoff::Backoff;
+use crate::{Outcome, SinkError};
 
-/// A broker may answer pings and yet acknowledge nothing.
+/// An attempt needs its own limit, since a broker may answer pings and yet acknowledge nothing.
 const ATTEMPT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// How many messages may await their acknowledgement if the broker names no limit.
@@ -22,27 +22,27 @@ const FRAMING_BYTES: usize = 32;
 /// A message for a broker.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Publication {
-    /// It holds no wildcard, or the broker hangs up.
+    /// The topic. It must hold no wildcard, or the broker hangs up.
     pub topic: String,
-    /// What it says.
+    /// The message's body.
     pub payload: Bytes,
-    /// Under MQTT 5, the user property `fogcep-id`.
+    /// The value of the user property `fogcep-id`, which only MQTT 5 can carry.
     pub id: Option<String>,
-    /// Whether the broker keeps it for later subscribers.
+    /// Whether the broker keeps the message for later subscribers.
     pub retain: bool,
 }
 
-/// A connection of its own, so that an inlet that pushes back never holds it up.
+/// A publisher has a connection of its own, so an inlet under back pressure never holds it up.
 pub struct Publisher {
     broker: Broker,
     client: String,
     connection: Option<Connection>,
-    /// So many messages go one at a time, because the broker hung up on one of them.
+    /// This many further messages are sent one by one, to find the one on which the broker hung up.
     suspects: usize,
 }
 
 impl Publisher {
-    /// It connects when it first has something to publish.
+    /// The publisher connects when it first has something to publish.
     pub fn new(broker: Broker, client: &str) -> Self {
         Self { broker, client: client.into(), connection: None, suspects: 0 }
     }
@@ -53,28 +53,28 @@ impl Publisher {
         Ok(())
     }
 
-    /// Tries until the broker has taken or refused each.
+    /// Tries until the broker has taken or refused each message.
     pub async fn publish_all(&mut self, publications: &[Publication]) -> Vec<Outcome> {
-        let (mut outcomes, mut retry) = (Vec::new(), Retry::default());
+        let (mut outcomes, mut backoff) = (Vec::new(), Backoff::default());
         while outcomes.len() < publications.len() {
             match self.publish(&publications[outcomes.len()..]).await {
                 Ok(more) => {
                     outcomes.extend(more);
-                    retry.succeeded();
+                    backoff.succeeded();
                 }
-                Err(outage) => retry.after(outage).await,
+                Err(error) => backoff.after(error).await,
             }
         }
         outcomes
     }
 
-    /// One attempt, which settles one or more of the first.
-    pub(super) async fn publish(&mut self, all: &[Publication]) -> Result<Vec<Outcome>, Outage> {
+    /// Makes one attempt, and gives the outcomes of at least the first message.
+    pub(super) async fn publish(&mut self, all: &[Publication]) -> Result<Vec<Outcome>, SinkError> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => Connection::open(&self.broker, &self.client, false)
                 .await
-                .map_err(|error| Outage::new(error).at(&self.broker))?,
+                .map_err(|error| SinkError::new(error).at(&self.broker))?,
         };
         let mut outcomes = Vec::new();
         let attempt = tokio::time::timeout(
@@ -90,9 +90,12 @@ impl Publisher {
                     matches!(error.kind(), io::ErrorKind::QuotaExceeded | io::ErrorKind::TimedOut);
                 let was_alone = self.suspects > 0 && !is_passing;
                 self.suspects = self.suspects.max(all.len().min(DEFAULT_IN_FLIGHT.into()));
-                let outage =
-                    if was_alone { Outage::suspecting_parcel(error) } else { Outage::new(error) };
-                return Err(outage.at(&self.broker));
+                let error = if was_alone {
+                    SinkError::suspecting_parcel(error)
+                } else {
+                    SinkError::new(error)
+                };
+                return Err(error.at(&self.broker));
             }
         }
         Ok(outcomes)
@@ -105,7 +108,7 @@ impl Publisher {
         outcomes: &mut Vec<Outcome>,
     ) -> io::Result<()> {
         let allowed = connection.terms.receive_maximum.unwrap_or(DEFAULT_IN_FLIGHT).max(1);
-        // Those after the settled ones: the packet of each, and its outcome once that is known.
+        // The packet id of each unsettled message, and its outcome once that is known.
         let mut in_flight: VecDeque<(u16, Option<Outcome>)> = VecDeque::new();
         while outcomes.len() < all.len() {
             let window = if self.suspects > 0 { 1 } else { allowed.into() };
@@ -145,7 +148,7 @@ impl Publisher {
     }
 }
 
-/// The broker would hang up on a packet beyond the size that it has named.
+/// Refuses a message that is over the broker's stated limit, on which the broker would hang up.
 fn foreseen_refusal(publication: &Publication, connection: &Connection) -> Option<String> {
     let Publication { topic, payload, id, .. } = publication;
     let bytes = topic.len() + payload.len() + id.as_ref().map_or(0, String::len) + FRAMING_BYTES;

@@ -1,7 +1,8 @@
-//! Knows the retained messages that MQTT 3.1.1 sends again whenever a subscription is renewed.
+//! Recognises the retained messages that MQTT 3.1.1 sends again whenever a subscription is renewed.
 //!
-//! They look just like those of an earlier subscription that the session still holds. So a *fence*
-//! is published before the renewal: the broker queues it behind those, and ahead of the repeats.
+//! These repeats look just like the retained messages of an earlier subscription that the session
+//! still holds. So a *fence* message is published before the renewal. The broker queues the fence
+//! behind the earlier messages, and ahead of the repeats.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

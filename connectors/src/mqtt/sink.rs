@@ -1,11 +1,11 @@
-//! Publishes results.
+//! The MQTT sink, which publishes each result as one message.
 
 use fogcep_formats::{Parcel, Template};
 use serde::Deserialize;
 
 use super::{Broker, Publication, Publisher};
 use crate::sink::in_key;
-use crate::{Home, Outage, Outcome, Sink};
+use crate::{Outcome, Sink, SinkContext, SinkError};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,11 +26,12 @@ pub(crate) struct MqttSink {
 }
 
 impl MqttSink {
-    pub(crate) fn new(settings: Settings, home: Home) -> Result<Self, String> {
+    pub(crate) fn new(settings: Settings, context: SinkContext) -> Result<Self, String> {
         let Settings { url, client_id, topic, body, retain } = settings;
-        let broker = url.or(home.broker.cloned());
+        let broker = url.or(context.broker.cloned());
         let broker = broker.ok_or("it needs a `url`, since this node has no --mqtt")?;
-        let client = client_id.unwrap_or_else(|| format!("fogcep.out.{}.{}", home.node, home.sink));
+        let client =
+            client_id.unwrap_or_else(|| format!("fogcep.out.{}.{}", context.node, context.sink));
         let topic = topic.map_or_else(|| "fogcep/results/{{$rule}}".parse(), Ok)?;
         topic.sample().topic().map_err(in_key("topic"))?;
         Ok(Self { publisher: Publisher::new(broker, &client), topic, body, retain })
@@ -47,7 +48,7 @@ impl MqttSink {
 }
 
 impl Sink for MqttSink {
-    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         let mut publications = Vec::new();
         for parcel in parcels {
             match self.publication(parcel) {

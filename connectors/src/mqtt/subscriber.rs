@@ -1,4 +1,4 @@
-//! Listens to topics, and leaves nothing behind at the broker.
+//! Listens to topics in a clean session, which leaves nothing behind at the broker.
 
 use std::io;
 
@@ -10,7 +10,7 @@ use crate::Message;
 /// A subscription that ends with its connection.
 pub struct Subscriber {
     connection: Connection,
-    /// Until the broker has confirmed them.
+    /// The filters, until the broker has confirmed them.
     unconfirmed: Option<Vec<String>>,
 }
 

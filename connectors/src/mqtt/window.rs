@@ -1,20 +1,20 @@
 //! Bounds the messages that are in doubt: handed to the node, and perhaps still held by the broker.
 //!
-//! After a crash the broker sends those again, and the node knows only so many as repeats. MQTT's
-//! own flow control cannot be relied on for this: mosquitto 2.0.11 sends a whole backlog at once,
-//! reads the acknowledgements at its leisure, and forgets the unread ones when the client dies. So
-//! now and then an *echo* is published behind them. Once a second connection has heard it, the
-//! broker has read them.
+//! After a crash the broker sends those messages again, and the node can recognise only a limited
+//! number as repeats. MQTT's own flow control cannot be relied on: mosquitto 2.0.11 sends a whole
+//! backlog at once, reads acknowledgements late, and forgets the unread ones when the client dies.
+//! So now and then the inlet publishes an *echo* behind its acknowledgements. Once a second
+//! connection has received the echo, the broker has read them.
 
 use std::collections::VecDeque;
 
 use fogcep_formats::MAX_IN_DOUBT;
 /// An echo follows this many acknowledgements.
 const ECHO_INTERVAL: u64 = MAX_IN_DOUBT / 8;
-/// The most that the node is given to hold in memory, but for one message.
+/// The most unsettled bytes that the node must hold in memory. One message may go beyond this.
 const MAX_UNSETTLED_BYTES: usize = 4 << 20;
 
-/// Positions count arrivals from the first.
+/// The positions in a window count arrivals from the inlet's start.
 #[derive(Default)]
 pub(super) struct Window {
     /// For each arrival that is not yet settled, the packet to acknowledge, or 0, and its size.
@@ -40,8 +40,8 @@ impl Window {
         self.unsettled_bytes += bytes;
     }
 
-    /// On a new connection the broker begins with what is in doubt, and expects to hear only of
-    /// those copies.
+    /// On a new connection the broker resends every message in doubt, and expects acknowledgements
+    /// only for those new copies.
     pub(super) fn reconnect(&mut self) {
         self.unsettled.iter_mut().for_each(|(packet, _)| *packet = 0);
         (self.published, self.heard) = (self.settled, self.settled);

@@ -1,11 +1,13 @@
-//! What a node asks of a sink, and the kinds that there are.
+//! The interface that every sink implements. A sink is given *parcels*: results, each with the
+//! topic and body of its rule's `SEND`.
 
-mod courier;
 mod email;
 mod file;
 mod http;
+mod kinds;
 #[cfg(feature = "cloud")]
 mod postgres;
+mod retrier;
 mod settings;
 
 use std::fmt::Display;
@@ -13,8 +15,9 @@ use std::time::Duration;
 
 use fogcep_formats::Parcel;
 
-pub use self::courier::{Courier, News};
-pub use self::settings::Home;
+pub use self::kinds::open_sink;
+pub use self::retrier::{Attempt, Retrier};
+pub use self::settings::SinkContext;
 pub(crate) use self::settings::in_key;
 
 /// The longest that a server may take over one attempt.
@@ -29,7 +32,7 @@ pub(crate) trait Sink: Send + 'static {
     fn deliver(
         &mut self,
         parcels: &[Parcel],
-    ) -> impl Future<Output = Result<Vec<Outcome>, Outage>> + Send;
+    ) -> impl Future<Output = Result<Vec<Outcome>, SinkError>> + Send;
 
     /// Keeps a connection alive between deliveries. It may be cancelled at any moment.
     fn idle(&mut self) -> impl Future<Output = ()> + Send {
@@ -37,27 +40,28 @@ pub(crate) trait Sink: Send + 'static {
     }
 }
 
-/// The other side has acknowledged a parcel, or never will, for this reason.
+/// `Ok` if the receiver has acknowledged a parcel, or the reason why it never will.
 pub(crate) type Outcome = Result<(), String>;
 
-/// Why an attempt settled nothing. A later one may.
+/// Why an attempt delivered nothing. A later attempt may succeed.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
-pub(crate) struct Outage {
+pub(crate) struct SinkError {
     reason: String,
     /// How long the other side asks to be left alone.
     retry_after: Duration,
-    /// The other side is there, so the first parcel itself may be the cause.
+    /// Whether the receiver is up, so that the first parcel itself may be the cause.
     suspects_parcel: bool,
 }
 
-impl Outage {
+impl SinkError {
     /// The reason is shown in the status, so it must hold no secret.
     pub(crate) fn new(reason: impl Display) -> Self {
         Self { reason: reason.to_string(), retry_after: Duration::ZERO, suspects_parcel: false }
     }
 
-    /// One that may be the first parcel's fault. If it keeps coming, that parcel is set aside.
+    /// A failure that may be the first parcel's fault. If it keeps coming, that parcel becomes a
+    /// dead letter.
     pub(crate) fn suspecting_parcel(reason: impl Display) -> Self {
         Self { suspects_parcel: true, ..Self::new(reason) }
     }
@@ -67,7 +71,7 @@ impl Outage {
     }
 }
 
-async fn in_time<T>(attempt: impl Future<Output = Result<T, Outage>>) -> Result<T, Outage> {
-    let silence = |_| Outage::new(format!("no answer within {} s", ATTEMPT_TIMEOUT.as_secs()));
+async fn in_time<T>(attempt: impl Future<Output = Result<T, SinkError>>) -> Result<T, SinkError> {
+    let silence = |_| SinkError::new(format!("no answer within {} s", ATTEMPT_TIMEOUT.as_secs()));
     tokio::time::timeout(ATTEMPT_TIMEOUT, attempt).await.map_err(silence)?
 }

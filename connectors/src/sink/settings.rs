@@ -1,65 +1,24 @@
-//! From a table `[sinks.NAME]` to a sink.
+//! What the settings of all kinds of sink have in common.
 
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use toml::{Table, Value};
+use toml::Value;
 
-use super::Courier;
-use super::email::EmailSink;
-use super::file::FileSink;
-use super::http::HttpSink;
 use crate::Secret;
-use crate::mqtt::{Broker, MqttSink};
+use crate::mqtt::Broker;
 
-const TYPES: &str = "mqtt, http, email, file, postgres or kafka";
-
-/// What a sink needs to know of its place.
+/// What a sink needs to know about the node that it runs on.
 #[derive(Clone, Copy)]
-pub struct Home<'a> {
-    /// Its node's name.
+pub struct SinkContext<'a> {
+    /// The node's name.
     pub node: &'a str,
-    /// Its own name.
+    /// The sink's name.
     pub sink: &'a str,
-    /// Its node's own broker.
+    /// The node's first MQTT broker.
     pub broker: Option<&'a Broker>,
 }
 
-impl Courier {
-    /// The sink that those settings describe, or what is wrong with them. It reads their secrets
-    /// and certificates, and writes and dials nothing.
-    pub fn from_settings(mut table: Table, home: Home) -> Result<Self, String> {
-        let attempts = table.remove("attempts").map(Value::try_into).transpose();
-        let attempts = attempts.map_err(|_| "`attempts` is a whole number above zero")?;
-        let kind = table.remove("type");
-        Ok(match kind.as_ref().and_then(Value::as_str) {
-            Some("mqtt") => Self::new(MqttSink::new(read(table)?, home)?, attempts),
-            Some("http") => Self::new(HttpSink::new(read(table)?)?, attempts),
-            Some("email") => Self::new(EmailSink::new(read(table)?, home)?, attempts),
-            Some("file") => Self::new(FileSink::new(read(table)?)?, attempts),
-            #[cfg(feature = "cloud")]
-            Some("postgres") => {
-                Self::new(super::postgres::PostgresSink::new(read(table)?)?, attempts)
-            }
-            #[cfg(feature = "cloud")]
-            Some("kafka") => Self::new(crate::kafka::KafkaSink::new(read(table)?, home)?, attempts),
-            #[cfg(not(feature = "cloud"))]
-            Some(kind @ ("postgres" | "kafka")) => {
-                return Err(format!(
-                    "the gateway build has no sinks of type `{kind}`; send from the coordinator, \
-                     or run this node as `fogcep node`"
-                ));
-            }
-            Some(other) => return Err(format!("no type `{other}`; choose from {TYPES}")),
-            None => return Err(format!("it needs a `type`: {TYPES}")),
-        })
-    }
-}
-
-fn read<T: DeserializeOwned>(table: Table) -> Result<T, String> {
-    table.try_into().map_err(|error| error.to_string().trim_end().replace("\nin ", ", in "))
-}
-
-/// A text that stands in the settings, or that they name as they do a [`Secret`].
+/// A text that is either written in the settings, or named there like a [`Secret`].
 pub(super) enum Text {
     Plain(String),
     Secret(Secret),
@@ -86,7 +45,7 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// Says of a mistake which key it is in.
+/// Adds to a mistake's message the key that it was found in.
 pub(crate) fn in_key<E: std::fmt::Display>(key: &str) -> impl Fn(E) -> String {
     move |mistake| format!("{mistake}, in `{key}`")
 }

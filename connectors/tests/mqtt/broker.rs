@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use fogcep_connectors::mqtt::{Broker, MqttInlet, Publication, Publisher};
-use fogcep_connectors::{Arrival, Controls, Inlet, Message, dock};
+use fogcep_connectors::{Arrival, Controls, Inlet, Message, inlet_channel};
 use fogcep_model::Time;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
@@ -62,9 +62,9 @@ impl Mosquitto {
     pub(crate) fn inlet(&self, node: &str, topics: &[&str]) -> Reader {
         let inlet = MqttInlet::new(self.address(), node, self.folder.path().join(node)).unwrap();
         let (sender, arrivals) = mpsc::unbounded_channel();
-        let (controls, dock) = dock(move |arrival| drop(sender.send(arrival)), drop);
+        let (controls, context) = inlet_channel(move |arrival| drop(sender.send(arrival)), drop);
         controls.subscribe(topics.iter().map(|&topic| topic.into()).collect());
-        Reader { controls, arrivals, task: tokio::spawn(inlet.run(dock)) }
+        Reader { controls, arrivals, task: tokio::spawn(inlet.run(context)) }
     }
 }
 

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use fogcep_node::{self as shell, Options, Role, Route, Standing, Start};
+use fogcep_node::{self as shell, CertificateSource, Options, Role, Route, Start};
 use fogcep_plan::CLOUD;
 use fogcep_planner::Strategy;
 use fogcep_store::SledIndex;
@@ -64,7 +64,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         uplinks: Vec::new(),
         default_port: Some(DEFAULT_PORT),
         routes: routes(&options, &office),
-        standing: Standing::Root(Arc::new(office)),
+        certificate_source: CertificateSource::Root(Arc::new(office)),
     };
     shell::run(role, &options, |Start { settings: node, disk, seed, now }| {
         backup::refuse_unfinished(options.data())?;

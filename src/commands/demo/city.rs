@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 pub(super) const RULES: &str = include_str!("city.cep");
 /// What `--keep` adds, so that the console has each kind of rule to show.
 const LIVELY_RULES: &str = include_str!("lively.cep");
-/// Each has a gateway of its name.
+/// Each quarter has a gateway of the same name.
 pub(super) const QUARTERS: [&str; 4] = ["harbour", "market", "mill", "park"];
 const WAYS: [&str; 5] = ["Street", "Road", "Lane", "Avenue", "Bridge"];
 const NAMES: [&str; 20] = [
@@ -37,7 +37,7 @@ fn street(number: usize) -> String {
 }
 
 /// The readings of one kind and one minute, from all the streets of a quarter.
-pub(super) struct Bulletin {
+pub(super) struct Readings {
     /// An index into [`QUARTERS`].
     pub(super) quarter: usize,
     pub(super) topic: &'static str,
@@ -57,7 +57,7 @@ impl City {
     }
 
     /// The next minute's readings, in order of time.
-    pub(super) fn next_minute(&mut self) -> Vec<Bulletin> {
+    pub(super) fn next_minute(&mut self) -> Vec<Readings> {
         let start = DAWN + Duration::from_seconds(60 * self.minute);
         let [ts, later] = [start, start + Duration::from_seconds(30)].map(|ts| ts.to_string());
         self.minute += 1;
@@ -69,7 +69,7 @@ impl City {
                 Some(0..2) => (41..70, 20..35, 40..90),
                 Some(2..5) => (25..40, 3..14, 90..145),
                 Some(_) => (10..30, 15..30, 151..240),
-                // Now and then a calm street is busy, and nothing follows.
+                // Now and then a quiet street is busy, and no jam follows.
                 None if self.rng.u32(..100) == 0 => (41..55, 30..50, 15..80),
                 None => (0..35, 25..60, 15..80),
             };
@@ -81,31 +81,32 @@ impl City {
             traffic.push(json!({"ts": ts, "street": street, "vehicles": vehicles, "speed": speed}));
             air.push(json!({"ts": later, "street": street, "no2": no2}));
         }
-        let mut bulletins = Vec::new();
+        let mut messages = Vec::new();
         for (topic, all) in [(TRAFFIC, traffic), ("city/air", air)] {
             for (quarter, readings) in all.chunks(STREETS / QUARTERS.len()).enumerate() {
-                bulletins.push(Bulletin { quarter, topic, readings: readings.into() });
+                messages.push(Readings { quarter, topic, readings: readings.into() });
             }
         }
-        bulletins
+        messages
     }
 
-    /// The same, and then the streets' noise, and now and then a reading that does not fit.
-    pub(super) fn next_lively_minute(&mut self) -> Vec<Bulletin> {
+    /// Like [`Self::next_minute`], with the streets' noise, and now and then a reading that is
+    /// rejected.
+    pub(super) fn next_lively_minute(&mut self) -> Vec<Readings> {
         let ts = (DAWN + Duration::from_seconds(60 * self.minute + 45)).to_string();
-        let mut bulletins = self.next_minute();
+        let mut messages = self.next_minute();
         for (microphone, number) in (0..).zip((0..STREETS).step_by(MICROPHONE_SPACING)) {
             let has_works = (self.minute + 67 * microphone) / WORKS_MINUTES % 5 == 0;
             let db = f64::from(self.rng.u32(if has_works { 820..950 } else { 480..700 })) / 10.0;
             let place = json!({"lat": 56.15, "lon": 10.2 + 0.002 * microphone as f64});
             let reading = json!({"ts": ts, "street": street(number), "db": db, "place": place});
             let quarter = number * QUARTERS.len() / STREETS;
-            bulletins.push(Bulletin { quarter, topic: "city/noise", readings: vec![reading] });
+            messages.push(Readings { quarter, topic: "city/noise", readings: vec![reading] });
         }
         if self.minute % MISFIT_INTERVAL == 5 {
             let reading = json!({"ts": ts, "street": street(0), "vehicles": "error 7", "speed": 0});
-            bulletins.push(Bulletin { quarter: 0, topic: TRAFFIC, readings: vec![reading] });
+            messages.push(Readings { quarter: 0, topic: TRAFFIC, readings: vec![reading] });
         }
-        bulletins
+        messages
     }
 }

@@ -1,4 +1,4 @@
-//! The demo's processes.
+//! Starts, kills and measures the demo's fleet of processes.
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::broker;
 use super::city::{QUARTERS, RULES};
 use super::process::Process;
 
-/// Each is the parent of half of the gateways, and the backup of the others.
+/// Each relay is the parent of half of the gateways, and the backup of the others.
 pub(super) const RELAYS: [&str; 2] = ["north", "south"];
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -47,7 +47,7 @@ impl Fleet {
         Self { gateways, relays, cloud }.with_rules()
     }
 
-    /// To measure against: gateways that hear the same messages, and ship every event.
+    /// A fleet to compare with. Its gateways hear the same messages, and ship every event.
     pub(super) fn central(folder: &Path, brokers: &[String]) -> anyhow::Result<Self> {
         let cloud = Process::start(folder, "twin", &["coordinator", "--strategy", "central"])?;
         let twin = |(name, broker): (_, &String)| {

@@ -1,5 +1,5 @@
-//! The demo's door to its console. It passes requests on to the coordinator, and adds the two
-//! routes that kill and revive a node, so that no coordinator ever has that power.
+//! A reverse proxy before the demo's console. It passes requests on to the coordinator, and adds
+//! the two routes that kill and revive a node, so that no coordinator ever has that power.
 
 use std::io;
 use std::time::Duration;
@@ -16,13 +16,13 @@ use fogcep_node::Failure;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
-/// By this the console knows that it may offer to kill a node.
+/// This header tells the console that it may offer to kill a node.
 const MARK: &str = "fogcep-demo";
 const MAX_BODY_BYTES: usize = 32 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What somebody has asked for on the page.
-pub(super) struct Wish {
+/// A request from the page to kill or revive a node.
+pub(super) struct NodeCommand {
     pub(super) node: String,
     pub(super) should_run: bool,
     pub(super) answer: oneshot::Sender<anyhow::Result<()>>,
@@ -32,24 +32,25 @@ pub(super) struct Wish {
 struct Front {
     coordinator: String,
     client: Client,
-    wishes: mpsc::Sender<Wish>,
+    commands: mpsc::Sender<NodeCommand>,
 }
 
-/// Serves for as long as the runtime runs. Gives its URL, and the wishes as they come.
-pub(super) async fn open(coordinator: &str) -> io::Result<(String, mpsc::Receiver<Wish>)> {
+/// Serves for as long as the runtime runs. Gives the proxy's URL, and the page's commands as they
+/// come.
+pub(super) async fn open(coordinator: &str) -> io::Result<(String, mpsc::Receiver<NodeCommand>)> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let port = listener.local_addr()?.port();
     let client = Client::new(None, None, CONNECT_TIMEOUT);
-    let (wishes, wished) = mpsc::channel(1);
-    let front = Front { coordinator: coordinator.into(), client, wishes };
+    let (commands, received) = mpsc::channel(1);
+    let front = Front { coordinator: coordinator.into(), client, commands };
     let router = Router::new()
-        .route("/demo/nodes/{name}/kill", post(|front, name| wish(front, name, false)))
-        .route("/demo/nodes/{name}/revive", post(|front, name| wish(front, name, true)))
+        .route("/demo/nodes/{name}/kill", post(|front, name| set_running(front, name, false)))
+        .route("/demo/nodes/{name}/revive", post(|front, name| set_running(front, name, true)))
         .fallback(pass_on)
         .layer(middleware::from_fn_with_state(port, admit))
         .with_state(front);
     tokio::spawn(axum::serve(listener, router).into_future());
-    Ok((format!("http://127.0.0.1:{port}/"), wished))
+    Ok((format!("http://127.0.0.1:{port}/"), received))
 }
 
 /// The demo has no tokens, so the pages of other sites must not get in, under whatever name.
@@ -70,13 +71,13 @@ fn is_own(headers: &HeaderMap, port: u16) -> bool {
     })
 }
 
-async fn wish(
+async fn set_running(
     State(front): State<Front>,
     Path(node): Path<String>,
     should_run: bool,
 ) -> Result<StatusCode, Failure> {
     let (answer, answered) = oneshot::channel();
-    _ = front.wishes.send(Wish { node, should_run, answer }).await;
+    _ = front.commands.send(NodeCommand { node, should_run, answer }).await;
     let outcome = answered.await.map_err(gone)?;
     outcome.map_err(|error| Failure::new(StatusCode::CONFLICT, format!("{error:#}")))?;
     Ok(StatusCode::NO_CONTENT)

@@ -44,7 +44,8 @@ impl Demo {
             let [interrupt, terminate] =
                 [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
             let (mut interrupt, mut terminate) = (interrupt?, terminate?);
-            // With --keep a signal is how it ends. Without, its check was not made.
+            // With --keep a signal is the normal end. Without it, a signal means that the check was
+            // not made.
             let stopped = if self.keep { ExitCode::SUCCESS } else { ExitCode::FAILURE };
             let outcome = tokio::select! {
                 outcome = self.tell(folder.path()) => outcome,
@@ -97,7 +98,7 @@ impl Demo {
         if self.keep {
             show.fleet.set_running(north, true)?;
             show.fleet.apply(&city::lively_rules())?;
-            let (console, wishes) = front::open(&show.fleet.cloud.url).await?;
+            let (console, commands) = front::open(&show.fleet.cloud.url).await?;
             note(format_args!(
                 "The city goes on until Ctrl-C, with {north} back and three more rules. \
                  Watch it, and kill a node, in the console:\n\n    {console}\n\n\
@@ -106,7 +107,7 @@ impl Demo {
                  fogcep nodes\n    fogcep rules plan\n    fogcep results --follow\n",
                 show.fleet.cloud.url
             ));
-            show.linger(SLOW_MINUTE, wishes).await;
+            show.linger(SLOW_MINUTE, commands).await;
         }
         Ok(ExitCode::SUCCESS)
     }

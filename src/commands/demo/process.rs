@@ -11,8 +11,8 @@ use crate::client::Client;
 
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Dropping it kills it. It also ends by itself when our end of its standard input closes, which
-/// happens however this process dies.
+/// Dropping a process kills it. The child also ends when its standard input closes, so it never
+/// outlives the demo.
 pub(super) struct Process {
     child: Child,
     pub(super) name: String,
@@ -75,7 +75,7 @@ impl Process {
         }))
     }
 
-    /// Starts it again on its folder and its port, unless it is running.
+    /// Starts the node again on its folder and its port, unless it is running.
     pub(super) fn revive(&mut self) -> anyhow::Result<()> {
         if self.child.try_wait()?.is_some() {
             let listen = self.url.trim_start_matches("http://");
@@ -84,7 +84,7 @@ impl Process {
         Ok(())
     }
 
-    /// With SIGKILL.
+    /// Kills the node with SIGKILL.
     pub(super) fn kill(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();

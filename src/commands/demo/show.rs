@@ -14,18 +14,18 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::MissedTickBehavior;
 
-use super::city::{Bulletin, City, RULES, TRAFFIC};
+use super::city::{City, RULES, Readings, TRAFFIC};
 use super::fleet::{self, Fleet};
-use super::front::Wish;
+use super::front::NodeCommand;
 
 pub(super) struct Show {
     pub(super) fleet: Fleet,
     twin: Option<Fleet>,
     city: City,
-    /// For each quarter.
+    /// One publisher for each quarter.
     sensors: Vec<Publisher>,
     folder: PathBuf,
-    /// Every message, for the central run.
+    /// A copy of every message, which is the input of the central run.
     recording: BufWriter<File>,
     events: u64,
     matches: Vec<Match>,
@@ -93,17 +93,17 @@ impl Show {
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for _ in 0..minutes {
             beat.tick().await;
-            for bulletin in self.city.next_minute() {
-                let Bulletin { topic, readings, .. } = &bulletin;
+            for message in self.city.next_minute() {
+                let Readings { topic, readings, .. } = &message;
                 writeln!(self.recording, "{}", json!({"topic": topic, "payload": readings}))?;
-                self.publish(bulletin).await;
+                self.publish(message).await;
             }
             self.print_new_matches()?;
         }
         Ok(())
     }
 
-    async fn publish(&mut self, Bulletin { quarter, topic, readings }: Bulletin) {
+    async fn publish(&mut self, Readings { quarter, topic, readings }: Readings) {
         self.events += readings.len() as u64;
         let payload = Value::Array(readings).to_string().into();
         let message = Publication { topic: topic.into(), payload, ..Publication::default() };
@@ -122,12 +122,12 @@ impl Show {
         Ok(())
     }
 
-    /// Lets the last matches arrive, and holds them against those of `fogcep run`.
+    /// Waits for the last matches, and compares all of them with those of `fogcep run`.
     pub(super) async fn settle(&mut self) -> anyhow::Result<Tally> {
         self.recording.flush()?;
         // A gateway's clock moves only with events, so the next minute's traffic ends this one.
-        for bulletin in self.city.next_minute().into_iter().filter(|it| it.topic == TRAFFIC) {
-            self.publish(bulletin).await;
+        for message in self.city.next_minute().into_iter().filter(|it| it.topic == TRAFFIC) {
+            self.publish(message).await;
         }
         let central = self.run_centrally()?;
         let (twin, events) = (self.twin.take().expect("a show is settled once"), self.events);
@@ -156,16 +156,16 @@ impl Show {
         parse(&run.stdout)
     }
 
-    /// Plays on without end, prints nothing, and does what is wished on the page.
-    pub(super) async fn linger(&mut self, pace: Duration, mut wishes: Receiver<Wish>) {
+    /// Plays on without end and prints nothing, while it carries out the page's commands.
+    pub(super) async fn linger(&mut self, pace: Duration, mut commands: Receiver<NodeCommand>) {
         let mut beat = tokio::time::interval(pace);
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                _ = beat.tick() => for bulletin in self.city.next_lively_minute() {
-                    self.publish(bulletin).await;
+                _ = beat.tick() => for message in self.city.next_lively_minute() {
+                    self.publish(message).await;
                 },
-                Some(Wish { node, should_run, answer }) = wishes.recv() => {
+                Some(NodeCommand { node, should_run, answer }) = commands.recv() => {
                     _ = answer.send(self.fleet.set_running(&node, should_run));
                 }
             }

@@ -1,4 +1,4 @@
-//! Rows to a broker, as devices would have sent them.
+//! Publishes a recording's rows to a broker, as devices would have sent them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -18,7 +18,7 @@ use crate::failure::bad_usage;
 use crate::progress::Progress;
 use crate::words::counted;
 
-/// Messages that are due go out together, up to either of these.
+/// Messages that are due go out together, up to this number and this size.
 const BATCH_MESSAGES: usize = 1_000;
 const BATCH_BYTES: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -130,7 +130,7 @@ impl File {
         Ok(Some(self.time.unwrap_or_default()))
     }
 
-    /// None if the row is rejected.
+    /// The topic for a row, or `None` if the row is rejected.
     fn topic(
         &self,
         row: &Row,
@@ -148,7 +148,7 @@ impl File {
                 return Err(bad_usage(self.rows.fault(row.line, "it has no topic; give --topic")));
             }
         };
-        // A broker hangs up on any of these.
+        // A broker hangs up on a topic with any of these characters.
         let is_unfit = |c: char| c.is_control() || c == '+' || c == '#';
         let topic = topic.and_then(|topic| match topic.len() {
             1..=65_535 if !topic.contains(is_unfit) => Ok(topic),

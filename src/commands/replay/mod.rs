@@ -58,11 +58,11 @@ pub(crate) struct Replay {
 /// How a replay went.
 #[derive(Default)]
 struct Tally {
-    /// Those that the broker or the node took.
+    /// How many messages or events the broker or the node took.
     taken: u64,
-    /// Those that it did not.
+    /// How many it refused.
     refused: u64,
-    /// The first reasons for that.
+    /// The reasons for the first refusals.
     reasons: Vec<String>,
     report: Report,
     remarks: Vec<String>,

@@ -1,4 +1,4 @@
-//! Events to a node, already decoded, so that it gets just what `run` would have read.
+//! Posts decoded events to a node, so that it gets just what `run` would have read.
 
 use std::collections::BTreeMap;
 use std::thread::sleep;
@@ -70,12 +70,13 @@ struct Answer {
 #[derive(Default)]
 struct Body {
     lines: Vec<u8>,
-    /// The time that each has in the recording.
+    /// The time that each event has in the recording.
     recorded: Vec<Time>,
 }
 
 impl Body {
-    /// The node names an event by its line in this body, which nobody ever sees.
+    /// Rewrites a refusal to name the event's time, since the user never sees the lines of this
+    /// body.
     fn explain(&self, stream: &str, reason: &str) -> String {
         let numbered = reason.strip_prefix("line ").and_then(|rest| rest.split_once(": "));
         let (line, why) = numbered.unwrap_or(("1", reason));
@@ -93,9 +94,9 @@ struct Outlet<'a> {
     client: &'a Client,
     /// The least `LATE` of any stream.
     slack: Duration,
-    /// By stream.
+    /// The request that is being collected for each stream.
     bodies: BTreeMap<Name, Body>,
-    /// The time of the first event in any of them.
+    /// The time of the earliest event in those requests.
     oldest: Time,
     has_answered: bool,
     has_late: bool,
@@ -116,8 +117,8 @@ impl<'a> Outlet<'a> {
         }
     }
 
-    /// Where the next event goes. Under `--clock events` one stream's body moves the node's clock,
-    /// so it must not run so far ahead of another's that this one becomes late.
+    /// The buffer for the next event. Under `--clock events` one stream's request moves the node's
+    /// clock, so it must not run so far ahead that another stream's waiting events become late.
     fn body(&mut self, stream: &Name, time: Time, recorded: Time) -> anyhow::Result<&mut Vec<u8>> {
         let is_mixed = self.bodies.keys().any(|other| other != stream);
         let is_full = self.bodies.get(stream).is_some_and(|body| body.lines.len() >= BODY_BYTES);
@@ -143,7 +144,8 @@ impl<'a> Outlet<'a> {
         Ok(())
     }
 
-    /// Outlasts a restart of the node. The key makes it store a repeated request once.
+    /// Retries across a restart of the node. The idempotency key makes the node store a repeat only
+    /// once.
     fn post(&self, stream: &str, body: &[u8]) -> anyhow::Result<Answer> {
         let path = format!("/v1/streams/{}", segment(stream));
         let (key, started) = (format!("{:032x}", fastrand::u128(..)), Instant::now());

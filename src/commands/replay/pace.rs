@@ -27,7 +27,7 @@ pub(super) struct Pace {
     speed: Speed,
     /// Whether events take the time at which they are played.
     pub(super) restamps: bool,
-    /// None until the first event.
+    /// This is `None` until the first event is played.
     start: Option<Start>,
 }
 
@@ -47,7 +47,7 @@ impl Pace {
         self.speed != Speed::Max
     }
 
-    /// How long it is until an event of that time is due, unless it is.
+    /// How long to wait until an event of that time is due, or `None` if it is due now.
     pub(super) fn wait(&mut self, recorded: Time) -> Option<Duration> {
         let start = *self.start.get_or_insert_with(|| {
             let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -61,7 +61,7 @@ impl Pace {
         Duration::from_micros(due.try_into().ok()?).checked_sub(start.instant.elapsed())
     }
 
-    /// The time that an event takes.
+    /// The timestamp that an event is sent with.
     pub(super) fn stamp(&self, recorded: Time) -> Time {
         match self.start.filter(|_| self.restamps) {
             Some(start) => start.now + self.scaled(recorded - start.recorded),

@@ -1,10 +1,10 @@
-//! `--topic`.
+//! The template of `replay --topic`.
 
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-/// What would let a value leave its level.
+/// These characters would let a value leave its level of the topic.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'/').add(b'+').add(b'#').add(b'%').add(b'$');
 
 /// A topic with `{{field}}` in places.

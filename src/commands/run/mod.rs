@@ -140,7 +140,7 @@ impl Run {
 struct Output {
     /// The rules whose results are wanted.
     names: HashSet<Name>,
-    /// None if results are only counted.
+    /// There is no printer if results are only counted.
     printer: Option<Printer>,
     step: Vec<Results>,
     overlaps: Overlaps,

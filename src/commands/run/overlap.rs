@@ -1,4 +1,4 @@
-//! Patterns that seem to report one incident many times.
+//! Finds patterns that seem to report one incident many times, so that `run` can give a hint.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 pub(super) struct Page {
     pub(super) scenario: String,
     pub(super) seed: u64,
-    /// The one that is played back comes first.
+    /// The run that is played back comes first.
     pub(super) runs: Vec<Run>,
     pub(super) timeline: Timeline,
 }

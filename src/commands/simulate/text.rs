@@ -83,7 +83,7 @@ fn seconds(millis: i64) -> String {
     format!("{}.{:03} s", grouped(millis as u64 / 1_000), millis % 1_000)
 }
 
-/// None if there are no rows. `numbers` are the columns that are aligned to the right.
+/// A table, or `None` if there are no rows. The columns in `numbers` are aligned to the right.
 fn table<const N: usize>(
     header: [&str; N],
     rows: impl ExactSizeIterator<Item = [String; N]>,

@@ -11,7 +11,7 @@ use super::{embedded, eventually, free_port};
 
 #[derive(Clone, Copy)]
 pub(crate) enum BrokerKind {
-    /// It speaks 3.1.1, and does not mark what it sends again, so its gateway must not crash.
+    /// rumqttd speaks 3.1.1, and does not mark what it sends again, so its gateway must not crash.
     Embedded,
     Mosquitto,
 }

@@ -53,7 +53,8 @@ pub(crate) fn range_from(variable: &str) -> Option<Range<u64>> {
     Some(range)
 }
 
-/// Below the ports that the system hands out, so that none is taken while its node is down.
+/// A port below the range that the system hands out, so that nobody takes it while its node is
+/// down.
 pub(crate) fn free_port() -> u16 {
     static TAKEN: AtomicU64 = AtomicU64::new(0);
     let Range { start, end } = range_from("FLEET_TEST_PORTS").unwrap_or(10_000..30_000);
@@ -100,17 +101,18 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
-    /// With `--insecure`.
+    /// A fleet that runs with `--insecure`.
     pub(crate) fn new(arguments: &[&str]) -> Self {
         Self::found(None, false, arguments)
     }
 
-    /// With TLS and tokens. Nodes are enrolled as they are added, and requests are an admin's.
+    /// A fleet with TLS and tokens. Nodes are enrolled as they are added, and requests are an
+    /// admin's.
     pub(crate) fn secure(arguments: &[&str]) -> Self {
         Self::on(None, arguments)
     }
 
-    /// A secure one, perhaps in network namespaces.
+    /// A secure fleet, perhaps in network namespaces.
     pub(crate) fn on(network: Option<Network>, arguments: &[&str]) -> Self {
         Self::found(network, true, arguments)
     }
@@ -178,7 +180,7 @@ impl Fleet {
         self.nodes[name].process.is_some()
     }
 
-    /// With SIGKILL.
+    /// Kills a node with SIGKILL.
     pub(crate) fn kill(&mut self, name: &str) {
         let mut process = self.take(name);
         assert_eq!(process.try_wait().unwrap(), None, "{name} ended by itself");

@@ -14,7 +14,7 @@ pub(crate) struct Network {
 /// What passed between two hosts, in both directions, with IP's headers.
 pub(crate) struct Counted {
     pub(crate) all: Counter,
-    /// Without bare acknowledgements.
+    /// The same, without TCP's bare acknowledgements.
     pub(crate) with_data: Counter,
 }
 
@@ -87,7 +87,7 @@ impl Network {
         }
     }
 
-    /// In both directions.
+    /// Drops all traffic between `host` and `peers`, in both directions.
     pub(crate) fn cut(&self, host: &str, peers: &[&str]) {
         self.deafen(host, peers);
         peers.iter().for_each(|peer| self.deafen(peer, &[host]));
@@ -113,7 +113,7 @@ impl Network {
         }
     }
 
-    /// Since it was last asked.
+    /// What the kernel has counted since the last call.
     pub(crate) fn take_count(&self, host: &str) -> Counted {
         let [all, with_data] = ["every", "filled"].map(|name| {
             let nft = format!("{} nft --json", self.inside(host).join(" "));

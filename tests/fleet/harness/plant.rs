@@ -28,7 +28,7 @@ pub(crate) fn tree(
 pub(crate) struct Plant {
     pub(crate) fleet: Fleet,
     brokers: [Broker; 2],
-    /// One a second, each with its gateway. A machine is heard by both.
+    /// One event a second, each with the index of its gateway. Both gateways hear every machine.
     events: Vec<(usize, Value)>,
     played: usize,
 }

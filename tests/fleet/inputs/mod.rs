@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{Fleet, eventually};
 
-/// Gives a result for each event. One that waits for over a second is late unless progress waits too.
+/// This rule gives a result for each event. An event that waits for over a second is late, unless
+/// the watermark waits too.
 const COPY: &str = "STREAM s (n INT, pad TEXT) TIME FROM ts MQTT 't' LATE 1 SECOND;
     RULE copy SELECT n FROM s;";
 
@@ -40,7 +41,7 @@ fn events_every(
         .collect()
 }
 
-/// Until the events that were made so far would be late by the clock alone.
+/// Waits until the events that were made so far would be late by the clock alone.
 fn await_lateness() {
     std::thread::sleep(Duration::from_secs(2));
 }

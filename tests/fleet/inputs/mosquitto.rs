@@ -1,4 +1,4 @@
-//! A mosquitto that keeps its sessions across a restart, and guards its doors.
+//! A mosquitto that keeps its sessions across a restart, and demands passwords and certificates.
 
 use std::fs;
 use std::io::Write;
@@ -101,7 +101,7 @@ impl Mosquitto {
         });
     }
 
-    /// In good order, so that it saves its sessions.
+    /// Stops the broker in good order, so that it saves its sessions.
     pub(super) fn stop(&mut self) {
         let mut process = self.process.take().unwrap();
         let signal = format!("kill -TERM {}", process.id());
@@ -109,7 +109,7 @@ impl Mosquitto {
         assert!(process.wait().unwrap().success());
     }
 
-    /// As if it had crashed before it saved anything.
+    /// Deletes the broker's saved state, as if it had crashed before it saved anything.
     pub(super) fn forget_sessions(&self) {
         fs::remove_file(self.path("mosquitto.db")).unwrap();
     }

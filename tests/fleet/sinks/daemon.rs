@@ -8,7 +8,7 @@ use crate::harness::eventually;
 pub(super) struct Daemon {
     pub(super) port: u16,
     command: Command,
-    /// What stops it.
+    /// The signal that stops the server.
     signal: &'static str,
     process: Option<Child>,
 }

@@ -22,7 +22,7 @@ use tempfile::TempDir;
 use self::daemon::Daemon;
 use crate::harness::{Fleet, eventually};
 
-/// A name that tries every way out at once.
+/// A name that tries to escape from every kind of template at once.
 const HOSTILE: &str =
     "../x/\"},'); DROP TABLE t;--]]><a b='&#?\\\r\nBcc: eve@example.org\r\n.\r\n$+é";
 
@@ -81,7 +81,7 @@ impl Site {
         site
     }
 
-    /// Below a relay, which must pass on what is asked of its sinks.
+    /// A gateway below a relay, which must pass on what is asked of the gateway's sinks.
     fn gateway(files: &Files, settings: &str, sends: &str) -> Self {
         let mut fleet = Fleet::new(&[]);
         fleet.add("relay", &["cloud"], &[]);

@@ -31,7 +31,7 @@ pub(super) struct Receiver {
 }
 
 impl Receiver {
-    /// With TLS if it is given a certificate.
+    /// Starts a receiver, which speaks TLS if it is given a certificate.
     pub(super) fn new(files: Option<&Files>) -> Self {
         let (port, tls) = (free_port(), files.map(acceptor));
         let url = format!("http{}://127.0.0.1:{port}", if tls.is_some() { "s" } else { "" });

@@ -23,7 +23,7 @@ impl Letter {
             None => heading(parcel.row()),
         };
         subject.truncate(subject.floor_char_boundary(MAX_SUBJECT_BYTES));
-        // The same for a repeat, which lets many mailboxes drop it.
+        // A repeated mail has the same id, which lets many mailboxes drop it.
         let (key, domain) = (parcel.idempotency_key(), self.from.email.domain());
         let id = format!("<{key}.{}@{domain}>", self.sink);
         let no_replies = HeaderName::new_from_ascii_str("Auto-Submitted");
@@ -58,7 +58,7 @@ fn heading(result: ResultRow) -> String {
     }
 }
 
-/// A line for each column.
+/// The default body, with a line for each column.
 fn listing(result: ResultRow) -> String {
     let ResultRow { events, row, .. } = result;
     let mut text = format!("{} at {}\n\n", heading(result), events.times[row]);

@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use self::letter::{Letter, address};
 use super::settings::Text;
-use super::{Home, IDLE_TIMEOUT, Outage, Outcome, Sink, in_key, in_time};
+use super::{IDLE_TIMEOUT, Outcome, Sink, SinkContext, SinkError, in_key, in_time};
 use crate::net::explained;
 use crate::{Secret, Tls};
 
@@ -70,7 +70,7 @@ struct Server {
 }
 
 impl EmailSink {
-    pub(super) fn new(settings: Settings, home: Home) -> Result<Self, String> {
+    pub(super) fn new(settings: Settings, context: SinkContext) -> Result<Self, String> {
         let Settings { host, security, from, to, subject, body, html, .. } = settings;
         let login = match (settings.user, settings.password) {
             (None, None) => None,
@@ -97,12 +97,12 @@ impl EmailSink {
             address(&recipient.sample().text()).map_err(in_key("to"))?;
         }
         let body = body.map(|body| body.expose().parse().map_err(in_key("body"))).transpose()?;
-        let letter = Letter { from, to, subject, body, is_html: html, sink: home.sink.into() };
+        let letter = Letter { from, to, subject, body, is_html: html, sink: context.sink.into() };
         Ok(Self { server, letter, connection: None })
     }
 
-    /// Those whom the server accepts get the mail, even if it rejects others.
-    async fn send(&mut self, message: &Message) -> Result<Outcome, Outage> {
+    /// Sends one mail. The recipients whom the server accepts get it, even if it rejects others.
+    async fn send(&mut self, message: &Message) -> Result<Outcome, SinkError> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => self.server.connect().await?,
@@ -111,7 +111,7 @@ impl EmailSink {
         connection
             .command(Mail::new(envelope.from().cloned(), Vec::new()))
             .await
-            .map_err(outage)?;
+            .map_err(sink_error)?;
         let mut refusals = Vec::new();
         for recipient in envelope.to() {
             if let Err(error) = connection.command(Rcpt::new(recipient.clone(), Vec::new())).await {
@@ -119,7 +119,7 @@ impl EmailSink {
             }
         }
         if refusals.len() == envelope.to().len() {
-            connection.command(Rset).await.map_err(outage)?;
+            connection.command(Rset).await.map_err(sink_error)?;
         } else if let Err(error) = transfer(&mut connection, message).await {
             return Ok(Err(format!("the mail was rejected: {}", refusal(error)?)));
         } else if !refusals.is_empty() {
@@ -131,13 +131,13 @@ impl EmailSink {
 }
 
 impl Sink for EmailSink {
-    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         let outcome = match self.letter.write(&parcels[0]) {
             Ok(message) => in_time(self.send(&message)).await,
             Err(reason) => Ok(Err(reason)),
         };
         let Server { host, port, .. } = &self.server;
-        Ok(vec![outcome.map_err(|outage| outage.at(format_args!("{host}:{port}")))?])
+        Ok(vec![outcome.map_err(|error| error.at(format_args!("{host}:{port}")))?])
     }
 
     async fn idle(&mut self) {
@@ -153,32 +153,33 @@ async fn transfer(connection: &mut AsyncSmtpConnection, message: &Message) -> Re
     connection.message(&message.formatted()).await.map(drop)
 }
 
-fn outage(error: Error) -> Outage {
-    Outage::new(explained(&error))
+fn sink_error(error: Error) -> SinkError {
+    SinkError::new(explained(&error))
 }
 
-/// The reason, if the server will never take this recipient or this mail.
-fn refusal(error: Error) -> Result<String, Outage> {
+/// Gives the reason if the server will never take this recipient or this mail, and else an error to
+/// retry on.
+fn refusal(error: Error) -> Result<String, SinkError> {
     match error.status().map(u16::from) {
-        None | Some(LOGIN_REQUIRED | CLOSING) => Err(outage(error)),
+        None | Some(LOGIN_REQUIRED | CLOSING) => Err(sink_error(error)),
         Some(500..) => Ok(explained(&error)),
-        Some(_) => Err(Outage::suspecting_parcel(explained(&error))),
+        Some(_) => Err(SinkError::suspecting_parcel(explained(&error))),
     }
 }
 
 impl Server {
-    async fn connect(&self) -> Result<AsyncSmtpConnection, Outage> {
+    async fn connect(&self) -> Result<AsyncSmtpConnection, SinkError> {
         let (place, hello) = ((self.host.as_str(), self.port), ClientId::default());
         let at_once = self.tls.clone().filter(|_| self.security == Security::Tls);
         let connection = AsyncSmtpConnection::connect_tokio1(place, None, &hello, at_once, None);
-        let mut connection = connection.await.map_err(outage)?;
+        let mut connection = connection.await.map_err(sink_error)?;
         if let (Security::Starttls, Some(tls)) = (self.security, &self.tls) {
-            connection.starttls(tls.clone(), &hello).await.map_err(outage)?;
+            connection.starttls(tls.clone(), &hello).await.map_err(sink_error)?;
         }
         if let Some(login) = &self.login {
-            let refused = |error: Error| Outage {
+            let refused = |error: Error| SinkError {
                 retry_after: if error.is_permanent() { LOGIN_PAUSE } else { Duration::ZERO },
-                ..outage(error).at("cannot log in")
+                ..sink_error(error).at("cannot log in")
             };
             connection.auth(&[Mechanism::Plain, Mechanism::Login], login).await.map_err(refused)?;
         }

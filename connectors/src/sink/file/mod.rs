@@ -12,7 +12,7 @@ use fogcep_formats::{CsvLayout, Parcel, Syntax, Template};
 use serde::Deserialize;
 
 use self::rotation::{Rotated, Rotation};
-use super::{Outage, Outcome, Sink, in_key};
+use super::{Outcome, Sink, SinkError, in_key};
 
 /// One attempt ends when it has written to this many files.
 const MAX_OPEN_FILES: usize = 64;
@@ -48,7 +48,7 @@ struct Files {
 /// What a result adds to a file.
 struct Entry {
     path: PathBuf,
-    /// What that file must begin with.
+    /// The header that the file must begin with.
     header: Vec<u8>,
     line: Vec<u8>,
 }
@@ -76,15 +76,15 @@ impl FileSink {
 }
 
 impl Sink for FileSink {
-    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         let (files, parcels) = (self.0.clone(), parcels.to_vec());
-        tokio::task::spawn_blocking(move || files.write(&parcels)).await.map_err(Outage::new)?
+        tokio::task::spawn_blocking(move || files.write(&parcels)).await.map_err(SinkError::new)?
     }
 }
 
 impl Files {
-    /// Nothing counts as delivered before it is synced.
-    fn write(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    /// Appends results and syncs their files. No result counts as delivered before that sync.
+    fn write(&self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         let (mut open, mut outcomes) = (BTreeMap::new(), Vec::new());
         for parcel in parcels {
             let outcome = match self.entry(parcel) {
@@ -102,7 +102,7 @@ impl Files {
                         Err(format!("{}: {error}", entry.path.display()))
                     }
                     Err(_) if !outcomes.is_empty() => break,
-                    Err(error) => return Err(Outage::new(error).at(entry.path.display())),
+                    Err(error) => return Err(SinkError::new(error).at(entry.path.display())),
                 },
                 Err(reason) => Err(reason),
             };
@@ -112,7 +112,7 @@ impl Files {
             }
         }
         for (path, file) in open {
-            file.sync().map_err(|error| Outage::new(error).at(path.display()))?;
+            file.sync().map_err(|error| SinkError::new(error).at(path.display()))?;
         }
         Ok(outcomes)
     }

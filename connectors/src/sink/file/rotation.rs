@@ -1,4 +1,4 @@
-//! A file that gives way to a fresh one: `hot.csv` becomes `hot~000001.csv`, and so on upward.
+//! Rotates a sink's files: a full `hot.csv` is renamed `hot~000001.csv`, and so on upward.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -11,13 +11,13 @@ pub(super) struct Rotation {
     pub(super) keep: usize,
 }
 
-/// It is opened anew for each delivery, so others may move or delete it at any time.
+/// The file is opened anew for each delivery, so other programs may move or delete it at any time.
 pub(super) struct Rotated {
     path: PathBuf,
     rotation: Rotation,
     file: File,
     size_bytes: u64,
-    /// The header that it was last found fit for.
+    /// The header that the file is known to begin with.
     header: Option<Vec<u8>>,
 }
 
@@ -49,7 +49,8 @@ impl Rotated {
         self.file.sync_data()
     }
 
-    /// Not if its columns have changed, or a power cut has torn its last line.
+    /// Whether lines can be appended. They cannot if the columns have changed, or a power cut has
+    /// torn the last line.
     fn suits(&mut self, header: &[u8]) -> io::Result<bool> {
         if let Some(known) = &self.header {
             return Ok(known == header);
@@ -88,7 +89,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
-/// With those above it, and so that it outlasts a power cut.
+/// Creates a folder and its parents, and syncs each so that it outlasts a power cut.
 fn make_folder(folder: &Path) -> io::Result<()> {
     if folder.try_exists()? || folder == folder_of(folder) {
         return Ok(());

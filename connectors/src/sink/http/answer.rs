@@ -6,9 +6,9 @@ use http::{Response, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use crate::sink::{Outage, Outcome};
+use crate::sink::{Outcome, SinkError};
 
-/// The status decides, so little of a body is read, and not for long.
+/// The status decides the outcome, so only a little of a body is read, and not for long.
 const MAX_BODY_BYTES: usize = 16 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -39,7 +39,7 @@ impl Answer {
     pub(super) fn judge<'a>(
         self,
         secrets: impl Iterator<Item = &'a str>,
-    ) -> Result<Outcome, Outage> {
+    ) -> Result<Outcome, SinkError> {
         if self.status.is_success() {
             return Ok(Ok(()));
         }
@@ -49,19 +49,21 @@ impl Answer {
         let said = Vec::from_iter(said.split_whitespace()).join(" ");
         let reason =
             format!("HTTP {}{}{said}", self.status, if said.is_empty() { "" } else { ": " });
-        let outage = match self.status.as_u16() {
-            300..400 => Outage::new(format!("HTTP {}; redirects are not followed", self.status)),
-            // These speak of the login or the moment, and would meet every other result too.
-            401 | 407 | 408 | 425 | 429 => Outage::new(reason),
+        let error = match self.status.as_u16() {
+            300..400 => SinkError::new(format!("HTTP {}; redirects are not followed", self.status)),
+            // These statuses concern the login or the moment, so every other result would get them
+            // too.
+            401 | 407 | 408 | 425 | 429 => SinkError::new(reason),
             400..500 => return Ok(Err(reason)),
             500 if self.blames_soap_client() => return Ok(Err(reason)),
-            500 => Outage::suspecting_parcel(reason),
-            _ => Outage::new(reason),
+            500 => SinkError::suspecting_parcel(reason),
+            _ => SinkError::new(reason),
         };
-        Err(Outage { retry_after: self.retry_after, ..outage })
+        Err(SinkError { retry_after: self.retry_after, ..error })
     }
 
-    /// SOAP 1.1 answers every fault with 500, and says in its code whose it is.
+    /// SOAP 1.1 answers every fault with 500, and its fault code says whether the client is to
+    /// blame.
     fn blames_soap_client(&self) -> bool {
         let code = element(&self.body, "faultcode").or_else(|| element(&self.body, "Value"));
         let class = code.and_then(|code| code.rsplit(':').next()?.split('.').next());

@@ -11,14 +11,14 @@ use http::Request;
 use rustls::ClientConfig;
 
 use self::answer::Answer;
-use self::request::{Recipe, Settings};
-use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outage, Outcome, Sink, in_key, in_time};
+use self::request::{RequestTemplate, Settings};
+use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outcome, Sink, SinkError, in_key, in_time};
 use crate::Tls;
 use crate::net::Client;
 
 /// The sink has one request under way at a time, which keeps results in order.
 pub(super) struct HttpSink {
-    recipe: Recipe,
+    template: RequestTemplate,
     tls: Option<Arc<ClientConfig>>,
     /// The client of the last answered request, which may still hold its connection.
     client: Option<Client>,
@@ -27,17 +27,17 @@ pub(super) struct HttpSink {
 impl HttpSink {
     pub(super) fn new(mut settings: Settings) -> Result<Self, String> {
         let tls = settings.tls.take();
-        let recipe = Recipe::new(settings)?;
-        let tls = match (recipe.origin.is_secure, tls) {
+        let template = RequestTemplate::new(settings)?;
+        let tls = match (template.origin.is_secure, tls) {
             (true, tls) => Some(Tls::client_config(&tls.unwrap_or_default())),
             (false, Some(_)) => return Err("`tls` is for an https:// URL".into()),
             (false, None) => None,
         };
         let tls = tls.transpose().map_err(in_key("tls"))?.map(Arc::new);
-        Ok(Self { recipe, tls, client: None })
+        Ok(Self { template, tls, client: None })
     }
 
-    async fn exchange(&mut self, request: Request<Bytes>) -> Result<Answer, Outage> {
+    async fn exchange(&mut self, request: Request<Bytes>) -> Result<Answer, SinkError> {
         // A kept connection may have been closed before the request came, which is no result's fault.
         let is_fresh = self.client.is_none();
         let client = self.client.take().unwrap_or_else(|| self.new_client());
@@ -48,15 +48,15 @@ impl HttpSink {
                 Ok(answer)
             }
             Err(error) if is_fresh && error.is_hang_up() && self.answers_at_all().await => {
-                Err(Outage::suspecting_parcel(format!("it hung up: {error}")))
+                Err(SinkError::suspecting_parcel(format!("it hung up: {error}")))
             }
-            Err(error) => Err(Outage::new(error)),
+            Err(error) => Err(SinkError::new(error)),
         }
     }
 
     /// A forwarder whose server is down hangs up on every request, which is no result's fault.
     async fn answers_at_all(&self) -> bool {
-        self.new_client().send(self.recipe.probe()).await.is_ok()
+        self.new_client().send(self.template.probe()).await.is_ok()
     }
 
     fn new_client(&self) -> Client {
@@ -65,15 +65,15 @@ impl HttpSink {
 }
 
 impl Sink for HttpSink {
-    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
-        let request = match self.recipe.request(&parcels[0]) {
+    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
+        let request = match self.template.request(&parcels[0]) {
             Ok(request) => request,
             Err(reason) => return Ok(vec![Err(reason)]),
         };
         let path = request.uri().path_and_query().map(ToString::to_string).unwrap_or_default();
         let answer = in_time(self.exchange(request)).await;
-        let outcome = answer.and_then(|answer| answer.judge(self.recipe.secrets_in(&path)));
-        outcome.map(|outcome| vec![outcome]).map_err(|outage| outage.at(&self.recipe.origin))
+        let outcome = answer.and_then(|answer| answer.judge(self.template.secrets_in(&path)));
+        outcome.map(|outcome| vec![outcome]).map_err(|error| error.at(&self.template.origin))
     }
 
     async fn idle(&mut self) {

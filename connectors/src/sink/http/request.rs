@@ -52,21 +52,21 @@ impl Origin {
     }
 }
 
-pub(super) struct Recipe {
+pub(super) struct RequestTemplate {
     pub(super) origin: Origin,
     method: Method,
     target: Template,
-    /// A template of `headers` overrules one of these.
+    /// The headers of every request. An entry of `headers` overrules the one of its name.
     fixed_headers: HeaderMap,
     headers: Vec<(HeaderName, Template)>,
     body: Option<Template>,
-    /// What the `Content-Type` of `headers` demands.
+    /// The syntax that a `Content-Type` among `headers` demands of the body.
     syntax: Option<Syntax>,
     is_url_secret: bool,
     secrets: Vec<String>,
 }
 
-impl Recipe {
+impl RequestTemplate {
     pub(super) fn new(settings: Settings) -> Result<Self, String> {
         let Settings { url, method, headers, body, token, user, password, .. } = settings;
         let (origin, target) = split_url(url.expose()).map_err(in_key("url"))?;
@@ -144,7 +144,7 @@ impl Recipe {
         request.expect("the origin was checked with the URL")
     }
 
-    /// What must not be quoted if the answer to a request for that path repeats it.
+    /// The texts to hide if the server's answer to a request for `path` repeats them.
     pub(super) fn secrets_in<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a str> {
         let values = path.split(['/', '?', '&', '=']).filter(|part| part.len() >= 8);
         let of_url = path.split('?').filter(|part| part.len() > 1).chain(values);
@@ -152,7 +152,8 @@ impl Recipe {
     }
 }
 
-/// Its errors never quote the URL, which may be a secret.
+/// Splits a URL into its fixed origin and the template after it. No error quotes the URL, which may
+/// be a secret.
 fn split_url(url: &str) -> Result<(Origin, Template), String> {
     let (is_secure, rest) = match url.split_once("://") {
         Some(("https", rest)) => (true, rest),

@@ -12,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::table::Table;
 use super::settings::Text;
-use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outage, Outcome, Sink, in_key, in_time};
+use super::{ATTEMPT_TIMEOUT, IDLE_TIMEOUT, Outcome, Sink, SinkError, in_key, in_time};
 use crate::net::explained;
 use crate::{Secret, Tls};
 
@@ -30,11 +30,12 @@ pub(super) struct Settings {
 
 pub(super) struct PostgresSink {
     config: Config,
-    /// None if the URL turns it off.
+    /// This is `None` if the URL turns TLS off.
     tls: Option<MakeRustlsConnect>,
     table_name: String,
     client: Option<Client>,
-    /// Halved when a statement is refused, until the row that is to blame stands alone.
+    /// The rows in the next statement. A refusal halves them, until the row that is to blame stands
+    /// alone.
     rows: usize,
 }
 
@@ -79,7 +80,7 @@ impl PostgresSink {
     }
 
     async fn connect(&self) -> Result<Client, Error> {
-        // Each task ends with its client.
+        // A connection's task ends when its client is dropped.
         let client = if let Some(tls) = self.tls.clone() {
             let (client, connection) = self.config.connect(tls).await?;
             tokio::spawn(connection);
@@ -95,18 +96,19 @@ impl PostgresSink {
         Ok(client)
     }
 
-    async fn store(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    async fn store(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         let client = match self.client.take() {
             Some(client) if !client.is_closed() => client,
-            _ => self.connect().await.map_err(outage)?,
+            _ => self.connect().await.map_err(sink_error)?,
         };
-        // Each time, so that a column which was added or mended counts at once.
+        // The table is inspected for each delivery, so that an added or mended column counts at
+        // once.
         let table = Table::open(&client, &self.table_name).await?;
         let mut run = alike(parcels, self.rows);
         let outcomes = loop {
             match table.upsert(&client, run).await {
                 Ok(()) => break vec![Ok(()); run.len()],
-                Err(error) if !blames_row(&error) => return Err(outage(error)),
+                Err(error) if !blames_row(&error) => return Err(sink_error(error)),
                 Err(error) if run.len() == 1 => break vec![Err(said(&error))],
                 Err(_) => run = &run[..run.len() / 2],
             }
@@ -121,7 +123,7 @@ impl PostgresSink {
 }
 
 impl Sink for PostgresSink {
-    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, Outage> {
+    async fn deliver(&mut self, parcels: &[Parcel]) -> Result<Vec<Outcome>, SinkError> {
         in_time(self.store(parcels)).await
     }
 
@@ -131,14 +133,16 @@ impl Sink for PostgresSink {
     }
 }
 
-/// The first parcels that one statement can take: of the same columns, and no id twice.
+/// The first parcels that one statement can take: they have the same columns, and no id comes
+/// twice.
 fn alike(parcels: &[Parcel], most: usize) -> &[Parcel] {
     let (fields, mut ids) = (&parcels[0].row().events.fields, BTreeSet::new());
     let fits = |parcel: &&Parcel| parcel.row().events.fields == *fields && ids.insert(parcel.id);
     &parcels[..parcels.iter().take(most).take_while(fits).count()]
 }
 
-/// A bad value, a constraint, a limit, a view's check, or an exception that a trigger raises.
+/// Whether the error is a bad value, a constraint, a limit, a view's check or a trigger's
+/// exception.
 fn blames_row(error: &Error) -> bool {
     let class = error.code().and_then(|state| state.code().get(..2));
     matches!(class, Some("22" | "23" | "54" | "44" | "P0"))
@@ -151,10 +155,10 @@ fn said(error: &Error) -> String {
     }
 }
 
-fn outage(error: Error) -> Outage {
+fn sink_error(error: Error) -> SinkError {
     let said = said(&error);
     match said.contains("certificate") {
-        true => Outage::new(format!("{said}; name its authority in `tls.ca`")),
-        false => Outage::new(said),
+        true => SinkError::new(format!("{said}; name its authority in `tls.ca`")),
+        false => SinkError::new(said),
     }
 }

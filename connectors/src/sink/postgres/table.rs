@@ -1,16 +1,17 @@
-//! The SQL. Names come from the settings and the server's catalog, and values only as a parameter.
+//! The sink's SQL. Names come from the settings and the server's catalog, and values travel only as
+//! a parameter.
 
 use fogcep_formats::Parcel;
 use serde_json::{Map, Value};
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error};
 
-use super::outage;
-use crate::Outage;
+use super::sink_error;
+use crate::SinkError;
 
 const ID: &str = "result_id";
 const STATUS: &str = "result_status";
-/// Columns that get the member of this name of a result's JSON.
+/// A column of one of these names gets the member of that name from a result's JSON.
 const FACTS: [&str; 5] = ["rule", "ts", "data", "missing", "estimated"];
 
 const LAYOUT: &str = "result_id text PRIMARY KEY, result_status text NOT NULL, rule text NOT NULL, \
@@ -21,7 +22,7 @@ const COLUMNS: &str = "SELECT attname::text, format_type(atttypid, atttypmod) FR
 
 pub(super) struct Table {
     quoted_name: String,
-    /// The name and the type of each that can be written.
+    /// The name and the type of each column that can be written.
     columns: Vec<(String, String)>,
 }
 
@@ -33,23 +34,23 @@ enum Source<'a> {
 
 impl Table {
     /// Creates the table only if there is none, so that a role without that right will do.
-    pub(super) async fn open(client: &Client, quoted_name: &str) -> Result<Self, Outage> {
-        let mut columns = columns_of(client, quoted_name).await.map_err(outage)?;
+    pub(super) async fn open(client: &Client, quoted_name: &str) -> Result<Self, SinkError> {
+        let mut columns = columns_of(client, quoted_name).await.map_err(sink_error)?;
         if columns.is_empty() {
             let create = format!("CREATE TABLE IF NOT EXISTS {quoted_name} ({LAYOUT})");
-            client.batch_execute(&create).await.map_err(outage)?;
-            columns = columns_of(client, quoted_name).await.map_err(outage)?;
+            client.batch_execute(&create).await.map_err(sink_error)?;
+            columns = columns_of(client, quoted_name).await.map_err(sink_error)?;
         }
         if ![ID, STATUS].iter().all(|needed| columns.iter().any(|(name, _)| name == needed)) {
-            return Err(Outage::new(format!(
+            return Err(SinkError::new(format!(
                 "the table {quoted_name} needs the columns `{ID} text UNIQUE` and `{STATUS} text`"
             )));
         }
         Ok(Self { quoted_name: quoted_name.into(), columns })
     }
 
-    /// The parcels have the same columns. A repeat changes nothing, and neither does news that
-    /// comes out of order: a final row stays, and a provisional result replaces none.
+    /// Writes parcels that have the same columns. A repeat changes nothing, and neither does a
+    /// result that comes out of order: a final row stays, and a provisional result replaces no row.
     pub(super) async fn upsert(&self, client: &Client, parcels: &[Parcel]) -> Result<(), Error> {
         let sourced = |column| Some((column, source(column, &parcels[0])?));
         let written: Vec<_> = self.columns.iter().filter_map(sourced).collect();
@@ -82,7 +83,8 @@ impl Table {
     }
 }
 
-/// None if the column is left to its default. SQL folds the case of names, and rules do not.
+/// Finds a column's value, or gives `None` to leave it at its default. SQL folds the case of names,
+/// and rules do not.
 fn source<'a>((name, _): &'a (String, String), parcel: &'a Parcel) -> Option<Source<'a>> {
     let fields = || parcel.row().events.fields.iter().map(|field| &*field.name);
     let exact = fields().find(|field| field == name);
@@ -100,7 +102,7 @@ async fn columns_of(client: &Client, table: &str) -> Result<Vec<(String, String)
     rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
-/// `TABLE` or `SCHEMA.TABLE`, exactly as it is spelled.
+/// Quotes `TABLE` or `SCHEMA.TABLE`, so that it means exactly what is written.
 pub(super) fn quoted_name(name: &str) -> Result<String, &'static str> {
     let parts: Vec<_> = name.split('.').collect();
     if parts.len() > 2 || parts.contains(&"") || name.contains(['\0', '{']) {

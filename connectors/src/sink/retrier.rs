@@ -1,4 +1,4 @@
-//! Drives one sink: tries, backs off, and tells the node.
+//! Drives one sink: it retries with backoff, and reports each outcome to the node.
 
 use std::num::NonZeroU32;
 use std::pin::Pin;
@@ -7,42 +7,43 @@ use std::time::{Duration, Instant};
 use fogcep_formats::Parcel;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{Outage, Outcome, Sink};
+use super::{Outcome, Sink, SinkError};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// The other side can ask for a longer pause, up to this.
 const LONGEST_REQUESTED_PAUSE: Duration = Duration::from_secs(600);
-/// How often a suspected parcel is tried. That takes about eight minutes, and outlasts greylisting.
+/// How often a suspected parcel is tried before it becomes a dead letter. That takes about eight
+/// minutes, which outlasts a mail server's greylisting.
 const DEFAULT_ATTEMPTS: u32 = 60;
 /// Trouble that goes on is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(60);
 
-/// What an attempt came to.
+/// How an attempt to deliver ended.
 #[derive(Debug, PartialEq)]
-pub enum News {
-    /// The next parcels of the delivery are settled.
+pub enum Attempt {
+    /// The next parcels of the delivery were each acknowledged, or refused for good.
     Settled(Vec<Outcome>),
-    /// It failed for this reason, and another will follow.
-    Outage(String),
+    /// The attempt failed for this reason, and another will follow.
+    Failed(String),
 }
 
 type Deliveries = UnboundedReceiver<Vec<Parcel>>;
-type Tell = Box<dyn Fn(News) + Send + Sync>;
+type Tell = Box<dyn Fn(Attempt) + Send + Sync>;
 type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 
-/// A sink of any kind that is ready to run. It has not connected yet.
-pub struct Courier(Box<dyn FnOnce(Deliveries, Tell) -> Task + Send>);
+/// A sink of any kind with its retries, ready to run. It has not connected yet.
+pub struct Retrier(Box<dyn FnOnce(Deliveries, Tell) -> Task + Send>);
 
-impl Courier {
-    /// A parcel that is suspected of causing `attempts` outages in a row is set aside.
+impl Retrier {
+    /// A parcel that is suspected of causing `attempts` failures in a row becomes a dead letter.
     pub(crate) fn new(sink: impl Sink, attempts: Option<NonZeroU32>) -> Self {
         let attempts = attempts.map_or(DEFAULT_ATTEMPTS, NonZeroU32::get);
         Self(Box::new(move |deliveries, tell| Box::pin(run(sink, attempts, deliveries, tell))))
     }
 
     /// Settles every parcel of each delivery, in order, until there are no more deliveries.
-    pub async fn run(self, deliveries: Deliveries, tell: impl Fn(News) + Send + Sync + 'static) {
+    pub async fn run(self, deliveries: Deliveries, tell: impl Fn(Attempt) + Send + Sync + 'static) {
         self.0(deliveries, Box::new(tell)).await;
     }
 }
@@ -64,7 +65,7 @@ async fn run(mut sink: impl Sink, attempts: u32, mut deliveries: Deliveries, tel
                 tracing::warn!(reason, "setting results aside");
             }
             waiting = &waiting[outcomes.len()..];
-            tell(News::Settled(outcomes));
+            tell(Attempt::Settled(outcomes));
         }
     }
 }
@@ -78,13 +79,13 @@ async fn persist(
 ) -> Vec<Outcome> {
     let (mut pause, mut suspicions, mut logged) = (FIRST_PAUSE, 0, None);
     loop {
-        let Outage { reason, retry_after, suspects_parcel } = match sink.deliver(parcels).await {
+        let SinkError { reason, retry_after, suspects_parcel } = match sink.deliver(parcels).await {
             Ok(outcomes) => {
-                assert!(!outcomes.is_empty(), "an attempt that settles nothing is an outage");
+                assert!(!outcomes.is_empty(), "an attempt that settles nothing must fail");
                 logged.inspect(|_| tracing::info!("it answers again"));
                 return outcomes;
             }
-            Err(outage) => outage,
+            Err(error) => error,
         };
         suspicions = if suspects_parcel { suspicions + 1 } else { 0 };
         if suspicions == attempts {
@@ -93,8 +94,8 @@ async fn persist(
         if is_due(&mut logged) {
             tracing::warn!(reason, "cannot deliver; trying again");
         }
-        tell(News::Outage(reason));
-        // So that the gateways of a fleet do not all come back at once.
+        tell(Attempt::Failed(reason));
+        // Jitter keeps the gateways of a fleet from all retrying at once.
         let jittered = pause.mul_f64(1.0 - fastrand::f64() / 4.0);
         tokio::time::sleep(jittered.max(retry_after.min(LONGEST_REQUESTED_PAUSE))).await;
         pause = LONGEST_PAUSE.min(pause * 2);

@@ -1,4 +1,4 @@
-//! Paces attempts to reach something that is away.
+//! Exponential backoff between attempts to reach a broker.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -9,17 +9,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const REMINDER: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(crate) struct Retry {
+pub(crate) struct Backoff {
     pause: Duration,
     logged: Option<(String, Instant)>,
 }
 
-impl Retry {
+impl Backoff {
     pub(crate) fn succeeded(&mut self) {
         *self = Self::default();
     }
 
-    /// Logs why an attempt failed, unless that is old news, and waits until the next is due.
+    /// Logs why an attempt failed, unless that cause was logged lately, and waits until the next
+    /// attempt.
     pub(crate) async fn after(&mut self, failure: impl Display) {
         let failure = failure.to_string();
         let is_known = |(old, at): &(String, Instant)| *old == failure && at.elapsed() < REMINDER;

@@ -1,4 +1,5 @@
-//! Keeps out the pages of other sites, which a browser lets reach any port, on loopback too.
+//! Refuses requests from the pages of other sites. A browser lets such pages reach any port, on
+//! loopback too.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -13,18 +14,19 @@ use fogcep_connectors::net::bare;
 use super::{Failure, Options};
 
 #[derive(Clone)]
-pub(super) struct Sites {
-    /// The names that the node was given. None with TLS, where a browser checks the name itself.
+pub(super) struct SameOrigin {
+    /// The node's own host names. Under TLS none are needed, because a browser checks the name
+    /// itself.
     own: Option<Arc<[String]>>,
 }
 
-impl Sites {
+impl SameOrigin {
     pub(super) fn new(options: &Options) -> Self {
         Self { own: options.security.insecure.then(|| options.hosts().collect()) }
     }
 
-    /// A site can point its own name at this machine, and its pages then pass for ours. It cannot
-    /// own an address, or a name without a dot, or one below `localhost`.
+    /// Guards against DNS rebinding, in which a site points its own name at this machine. No site
+    /// can own an address, a name without a dot, or a name below `localhost`.
     fn may_be_foreign(&self, place: &str) -> bool {
         let Some(own) = &self.own else { return false };
         let Ok(place) = place.parse::<Authority>() else { return true };
@@ -55,11 +57,11 @@ impl Sites {
 }
 
 pub(super) async fn refuse_others(
-    State(sites): State<Sites>,
+    State(policy): State<SameOrigin>,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    match sites.refusal(&request) {
+    match policy.refusal(&request) {
         Some(why) => Err(Failure::new(StatusCode::FORBIDDEN, why)),
         None => Ok(next.run(request).await),
     }

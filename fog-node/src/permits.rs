@@ -1,4 +1,5 @@
-//! Bounds the connections, so that neither strangers nor any one caller can keep others out.
+//! Limits the open connections, so that neither anonymous clients nor any one caller can keep
+//! others out.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -6,11 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
-/// Connections that have shown neither a token nor a node's certificate yet.
-const MAX_STRANGERS: usize = 512;
+/// The limit for connections that have shown neither a token nor a node's certificate yet.
+const MAX_ANONYMOUS: usize = 512;
 const MAX_KNOWN: usize = 8192;
 
-/// When it is full, the owner with the most connections loses its oldest.
+/// When a pool is full, the owner with the most connections loses its oldest one.
 struct Pool {
     room: usize,
     owners: BTreeMap<String, BTreeMap<u64, Arc<Notify>>>,
@@ -41,37 +42,37 @@ impl Pool {
 }
 
 struct Pools {
-    strangers: Pool,
+    anonymous: Pool,
     known: Pool,
-    /// The owner of each connection that is known.
+    /// The owner of each authenticated connection, by the permit's number.
     names: BTreeMap<u64, String>,
 }
 
-pub(super) struct Seats {
+pub(super) struct Permits {
     pools: Arc<Mutex<Pools>>,
     taken: u64,
 }
 
-/// One connection's place. Dropping it makes room.
-pub(super) struct Seat {
+/// One connection's right to stay open. Dropping the permit makes room for another.
+pub(super) struct Permit {
     pools: Arc<Mutex<Pools>>,
     number: u64,
     source: String,
     eviction: Arc<Notify>,
 }
 
-impl Seats {
+impl Permits {
     pub(super) fn new() -> Self {
-        Self::with_room(MAX_STRANGERS, MAX_KNOWN)
+        Self::with_room(MAX_ANONYMOUS, MAX_KNOWN)
     }
 
-    fn with_room(strangers: usize, known: usize) -> Self {
-        let [strangers, known] = [strangers, known].map(|room| Pool { room, owners: [].into() });
-        Self { pools: Arc::new(Mutex::new(Pools { strangers, known, names: [].into() })), taken: 0 }
+    fn with_room(anonymous: usize, known: usize) -> Self {
+        let [anonymous, known] = [anonymous, known].map(|room| Pool { room, owners: [].into() });
+        Self { pools: Arc::new(Mutex::new(Pools { anonymous, known, names: [].into() })), taken: 0 }
     }
 
-    /// For a stranger from that address.
-    pub(super) fn take(&mut self, address: IpAddr) -> Seat {
+    /// Gives a permit to a new, still anonymous connection from that address.
+    pub(super) fn take(&mut self, address: IpAddr) -> Permit {
         let source = match address.to_canonical() {
             IpAddr::V4(address) => address.to_string(),
             // One machine commonly has a whole /64.
@@ -79,22 +80,22 @@ impl Seats {
         };
         self.taken += 1;
         let (pools, eviction) = (self.pools.clone(), Arc::default());
-        let seat = Seat { pools, number: self.taken, source, eviction };
-        seat.pools().strangers.add(seat.source.clone(), seat.number, seat.eviction.clone());
-        seat
+        let permit = Permit { pools, number: self.taken, source, eviction };
+        permit.pools().anonymous.add(permit.source.clone(), permit.number, permit.eviction.clone());
+        permit
     }
 }
 
-impl Seat {
+impl Permit {
     fn pools(&self) -> MutexGuard<'_, Pools> {
         self.pools.lock().expect("a panic ends the process")
     }
 
-    /// Its connection has proved to be that node's or that token's. Without either, as under
-    /// `--insecure`, it counts as its address's.
+    /// Records that the connection belongs to that node or token. Without an owner, as under
+    /// `--insecure`, the connection counts against its address.
     pub(super) fn admit(&self, owner: Option<&str>) {
         let (mut pools, owner) = (self.pools(), owner.unwrap_or(&self.source));
-        if let Some(eviction) = pools.strangers.remove(&self.source, self.number) {
+        if let Some(eviction) = pools.anonymous.remove(&self.source, self.number) {
             pools.known.add(owner.into(), self.number, eviction);
             pools.names.insert(self.number, owner.into());
         }
@@ -104,43 +105,43 @@ impl Seat {
         self.pools().names.contains_key(&self.number)
     }
 
-    /// Returns once its place is given to another.
+    /// Returns once the permit has been given to another connection.
     pub(super) async fn evicted(&self) {
         self.eviction.notified().await;
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut pools = self.pools();
         match pools.names.remove(&self.number) {
             Some(owner) => pools.known.remove(&owner, self.number),
-            None => pools.strangers.remove(&self.source, self.number),
+            None => pools.anonymous.remove(&self.source, self.number),
         };
     }
 }
 
 #[test]
 fn a_flood_costs_only_its_own_connections() {
-    let is_evicted = |seat: &Seat| {
+    let is_evicted = |permit: &Permit| {
         let mut context = std::task::Context::from_waker(std::task::Waker::noop());
-        std::pin::pin!(seat.evicted()).poll(&mut context).is_ready()
+        std::pin::pin!(permit.evicted()).poll(&mut context).is_ready()
     };
-    let mut seats = Seats::with_room(3, 3);
+    let mut permits = Permits::with_room(3, 3);
     let [honest, flooder] = ["10.0.0.1", "10.0.0.2"].map(|address| address.parse().unwrap());
-    let (node, newcomer) = (seats.take(flooder), seats.take(honest));
+    let (node, newcomer) = (permits.take(flooder), permits.take(honest));
     node.admit(Some("gate"));
     for owner in [None, Some("token")] {
         let take = |_| {
-            let seat = seats.take(flooder);
-            owner.inspect(|owner| seat.admit(Some(owner)));
-            seat
+            let permit = permits.take(flooder);
+            owner.inspect(|owner| permit.admit(Some(owner)));
+            permit
         };
         let flood = [0; 5].map(take);
         assert_eq!(flood.each_ref().map(is_evicted), [true, true, true, false, false]);
         assert!(!is_evicted(&node) && !is_evicted(&newcomer));
     }
     drop((node, newcomer));
-    let pools = seats.pools.lock().unwrap();
-    assert_eq!((pools.strangers.room, pools.known.room, pools.names.len()), (3, 3, 0));
+    let pools = permits.pools.lock().unwrap();
+    assert_eq!((pools.anonymous.room, pools.known.room, pools.names.len()), (3, 3, 0));
 }
