@@ -53,6 +53,6 @@ impl Rules {
         for rules in earlier.iter().chain([&self]) {
             coordinator.apply(&rules.0)?;
         }
-        Ok(coordinator.program().clone())
+        Ok(coordinator.catalog().program().clone())
     }
 }

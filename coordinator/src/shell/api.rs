@@ -1,4 +1,4 @@
-//! The bodies of the `/v1` routes, for both ends. Those of the status routes are the core's types.
+//! The bodies of the `/v1` routes, for server and client. The status routes use the core's types.
 
 use std::collections::BTreeMap;
 
@@ -17,11 +17,11 @@ pub const MAX_APPLY_BYTES: usize = 128 << 20;
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Apply {
-    /// Their statements are added, each in place of any of its name.
+    /// Each statement of these files is added, and replaces any statement of the same name.
     pub files: Vec<RuleFile>,
-    /// Whether to remove all that the files lack.
+    /// Whether to remove every statement that the files lack.
     pub prune: bool,
-    /// New rules begin this much earlier, on what the journals still hold.
+    /// New rules begin this much earlier, on the events that the journals still hold.
     pub since_seconds: Option<u32>,
     /// Whether only to say what would change.
     pub dry_run: bool,
@@ -31,11 +31,11 @@ pub struct Apply {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RuleFile {
-    /// What errors call it.
+    /// The name by which errors refer to the file.
     pub name: String,
-    /// Its statements.
+    /// The file's statements.
     pub text: String,
-    /// For each `TABLE … FROM 'path'` in it, the path and that file in base64.
+    /// For each `TABLE … FROM 'path'` in the text: the path, and that file in base64.
     #[serde(default)]
     pub tables: BTreeMap<String, String>,
 }
@@ -44,7 +44,7 @@ pub struct RuleFile {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rollback {
-    /// By default, the one before the current.
+    /// The version to go back to; by default, the one before the current.
     pub version: Option<u64>,
 }
 
@@ -59,20 +59,20 @@ pub struct Move {
 /// How far a command has spread. The coordinator answers once no node is behind, or after 30 seconds.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Rollout {
-    /// Reachable nodes that do not follow it yet.
+    /// Reachable nodes that do not follow the command yet.
     #[schema(value_type = Vec<String>)]
     pub behind: Vec<Name>,
-    /// Nodes that will hear of it when they are back.
+    /// Nodes that will hear of the command when they are back.
     pub unreachable: Vec<String>,
 }
 
 /// The answer to a change of the rules.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Changed {
-    /// What it did.
+    /// What the change did.
     #[serde(flatten)]
     pub applied: Applied,
-    /// How far it has spread.
+    /// How far the change has spread.
     #[serde(flatten)]
     pub rollout: Rollout,
 }
@@ -80,13 +80,13 @@ pub struct Changed {
 /// An entry of `GET /v1/history`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct HistoryEntry {
-    /// Counted from 1.
+    /// Versions are counted from 1.
     pub version: u64,
-    /// When it was made.
+    /// When the version was made.
     pub time: String,
     /// `apply`, `remove` or `rollback to N`.
     pub cause: String,
-    /// What it did.
+    /// How the version differs from the one before.
     #[serde(flatten)]
     pub difference: Difference,
 }
@@ -106,10 +106,10 @@ pub struct ResultPage {
 /// The answer to `GET /v1/streams/NAME/events`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct EventPage {
-    /// Oldest first. Each is a row of a recording, and names the `node` that took it in.
+    /// The events, oldest first. Each is a row of a recording, and names the `node` that took it in.
     #[schema(value_type = Vec<Object>)]
     pub events: Vec<Box<serde_json::value::RawValue>>,
-    /// Pass it as `after` to read on.
+    /// Pass this as `after` to read on.
     pub cursor: String,
     /// Whether the nodes hold more already.
     pub more: bool,

@@ -1,4 +1,4 @@
-//! The fleet's authority, as the coordinator keeps it.
+//! The fleet's certificate authority and its tokens, shared between the coordinator's tasks.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -11,11 +11,13 @@ use fogcep_proto::{Application, Grant};
 use fogcep_trust::authority::{Authority, Terms, check_host};
 use fogcep_trust::{Error, Identity, Role, now, write_secret};
 
+use super::request::conflict;
+
 /// The file in the data folder through which the first token is handed over.
 pub const ADMIN_TOKEN_FILE: &str = "admin.token";
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(60);
 
-// Not a doc comment, which clap would take for the program's description.
+// This struct has no doc comment, since clap would take it for the program's description.
 #[derive(clap::Args, Clone)]
 pub(super) struct Flags {
     /// A further name or address in its certificate, for browsers and curl; repeat for more
@@ -30,16 +32,16 @@ pub(super) struct Flags {
     authority_key: Option<PathBuf>,
 }
 
-/// Shared by the routes and the links. It stays closed under `--insecure`.
+/// The routes and the links share this. Under `--insecure` the authority is never opened.
 #[derive(Clone)]
-pub(super) struct Office {
+pub(super) struct FleetAuthority {
     authority: Arc<Mutex<Option<Authority>>>,
     data: PathBuf,
-    /// With the hosts that go without saying, after those that were given.
+    /// The hosts that were given are followed by the machine's own names.
     flags: Arc<Flags>,
 }
 
-impl Office {
+impl FleetAuthority {
     pub(super) fn new(mut flags: Flags, options: &Options) -> Self {
         let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
         let own = options.hosts().chain(machine.map(|name| name.trim().into()));
@@ -57,15 +59,15 @@ impl Office {
         authority.as_mut().map(|authority| act(authority, now()))
     }
 
-    /// Does something for a route, on a thread that may wait for the disk. None under `--insecure`.
+    /// Runs `act` on a thread that may wait for the disk. Gives none under `--insecure`.
     pub(super) async fn act<T: Send + 'static>(
         &self,
         act: impl FnOnce(&mut Authority, Time) -> Result<T, Error> + Send + 'static,
     ) -> Result<Option<T>, Failure> {
-        let office = self.clone();
-        let outcome = tokio::task::spawn_blocking(move || office.with(act)).await;
+        let shared = self.clone();
+        let outcome = tokio::task::spawn_blocking(move || shared.with(act)).await;
         outcome.map_err(|_| Stopped)?.transpose().map_err(|error| match error {
-            Error::Refused(refusal) => Failure::new(StatusCode::CONFLICT, refusal),
+            Error::Refused(refusal) => conflict(refusal),
             Error::File { .. } => Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         })
     }
@@ -80,7 +82,7 @@ impl Office {
     }
 }
 
-impl Registrar for Office {
+impl Registrar for FleetAuthority {
     fn open(&self) -> anyhow::Result<Arc<Identity>> {
         let given = match (&self.flags.authority, &self.flags.authority_key) {
             (Some(certificate), Some(key)) => Some([certificate.as_path(), key]),
@@ -92,9 +94,9 @@ impl Registrar for Office {
         if !file.try_exists()? {
             hand_over(&mut authority, &file)?;
         }
-        let (identity, office) = (authority.identity(), self.clone());
+        let (identity, shared) = (authority.identity(), self.clone());
         *self.authority.lock().expect("a panic ends the process") = Some(authority);
-        std::thread::spawn(move || office.keep_fresh());
+        std::thread::spawn(move || shared.keep_fresh());
         Ok(identity)
     }
 
@@ -104,7 +106,7 @@ impl Registrar for Office {
     }
 }
 
-/// Writes a new admin token to that file, and revokes those that were written there before.
+/// Writes a new admin token to `file`, and revokes those that were written there before.
 fn hand_over(authority: &mut Authority, file: &Path) -> Result<(), Error> {
     let name = Some(ADMIN_TOKEN_FILE.to_owned());
     let former = authority.tokens().iter().filter(|token| token.terms.role == Role::Admin);

@@ -18,13 +18,13 @@ use fogcep_store::{Folder, Journal, Limits};
 use tar::{Archive, Builder, Header};
 
 use super::INDEX_FOLDER;
-use crate::core::Restoration;
+use crate::core::mark_restored;
 
 const VERSION: u32 = 1;
-/// The first entry, which holds the version. A folder that has it is not restored to the end.
+/// The archive's first entry, which holds the version. In a folder it marks an unfinished restore.
 const LABEL: &str = "fogcep-backup";
 const LOG: &str = "log";
-/// What can be made again, or means nothing once its process has gone.
+/// These files can be made again, or mean nothing once their process has gone.
 const LEFT_OUT: &[&str] = &[INDEX_FOLDER, "lock", "draft", "lost+found"];
 /// The segments are compressed already.
 const COMPRESSION_LEVEL: i32 = 1;
@@ -43,7 +43,7 @@ pub fn write(data: &Path, output: impl Write) -> anyhow::Result<()> {
     let (label, metadata) = (format!("{VERSION}\n"), log.metadata()?);
     archive.append_data(&mut header(&metadata, label.len() as u64), LABEL, label.as_bytes())?;
 
-    // Listed only now, so that every segment which the log names is there, unless it has expired.
+    // The files are listed after the log's length is fixed, so they hold every segment that it names.
     let others = files(data, Path::new(""))?;
     append(&mut archive, Path::new(LOG), log, &metadata).context(LOG)?;
     for name in others.iter().filter(|name| *name != LOG) {
@@ -56,7 +56,7 @@ pub fn write(data: &Path, output: impl Write) -> anyhow::Result<()> {
     Ok(archive.into_inner()?.finish()?.flush()?)
 }
 
-/// In order of their names, so that the segments which will expire first are read first.
+/// Lists files by name, so that the segments which will expire first are read first.
 fn files(data: &Path, folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(data.join(folder))? {
@@ -106,7 +106,7 @@ pub fn restore(input: impl Read, data: &Path, wait: Duration) -> anyhow::Result<
     restored
 }
 
-/// An empty volume has `lost+found`.
+/// The entries of a folder, without the `lost+found` that even an empty volume has.
 fn contents(data: &Path) -> io::Result<Vec<PathBuf>> {
     let paths = fs::read_dir(data)?.map(|entry| Ok(entry?.path()));
     paths.filter(|path| !path.as_ref().is_ok_and(|path| path.ends_with("lost+found"))).collect()
@@ -144,7 +144,7 @@ fn adopt(folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<u64> {
     let keep_all = Limits { size_bytes: u64::MAX, age: None, ..Limits::default() };
     let mut journal = Journal::open(Box::new(folder), keep_all, DiskId(0))?;
     let now = Time::from_micros(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros() as i64);
-    Restoration::mark(&mut journal, now, wait);
+    mark_restored(&mut journal, now, wait);
     journal.commit(now)?;
     fs::create_dir(data.join(INDEX_FOLDER))?;
     settle(data, &data.metadata()?)?;
@@ -153,7 +153,7 @@ fn adopt(folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<u64> {
     Ok(last_cursor(&journal))
 }
 
-/// Syncs all that is in a folder. What root restores goes to the folder's owner, who will run on it.
+/// Syncs all that is in a folder. Files that root has restored are given to the folder's owner.
 fn settle(folder: &Path, owner: &Metadata) -> io::Result<()> {
     for path in contents(folder)? {
         if path.is_dir() {

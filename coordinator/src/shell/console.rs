@@ -6,8 +6,9 @@ use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use fogcep_node::Access::Open;
-use fogcep_node::{Failure, Route};
+use fogcep_node::Route;
 
+use super::request::not_found;
 use crate::core::Coordinator;
 
 pub(super) fn routes() -> Vec<Route<Coordinator>> {
@@ -20,7 +21,7 @@ pub(super) fn routes() -> Vec<Route<Coordinator>> {
 
 fn serve(path: &str, request: &HeaderMap) -> Response {
     let Some(file) = fogcep_console::file(path) else {
-        return Failure::new(StatusCode::NOT_FOUND, "the console has no such file").into_response();
+        return not_found("the console has no such file").into_response();
     };
     let mut hasher = DefaultHasher::new();
     file.text.hash(&mut hasher);

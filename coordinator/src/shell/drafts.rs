@@ -1,40 +1,44 @@
 //! The routes for writing rules: what there is, what is wrong with a draft, and what it would give.
 
 use axum::Json;
-use axum::extract::rejection::JsonRejection;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::StatusCode;
 use fogcep_formats::{NodeInfo, ResultRow};
 use fogcep_language::{self as language, Errors};
 use fogcep_model::Name;
 use fogcep_model::columns::{Origin, Results};
 use fogcep_node::Access::Read;
-use fogcep_node::{Failure, Handle, Route};
+use fogcep_node::{Content, Failure, Route};
 use fogcep_recordings::{Input, Recording};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::api::{Apply, RuleFile};
-use super::commands::{bad_rules, change_of};
+use super::api::{Apply, HistoryEntry, RuleFile};
+use super::commands::change_of;
 use super::openapi::{json, list};
-use super::trial::{Trial, Turn};
-use crate::core::{Catalog, Checked, Coordinator, Difference, Statement};
+use super::request::{Answer, Body, Core, not_found};
+use super::worker::Worker;
+use crate::core::catalog::listing::{Listing, Preview, Statement};
+use crate::core::trial::{Deadline, Trial};
+use crate::core::{Coordinator, Difference, Refused, Version};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_SHOWN_RESULTS: usize = 200;
-/// What a try-out's events, its node and the scope of its `AT` rules are called.
+/// The name of a try-out's recording, of its node, and of the scope of its `AT` rules.
 const TRY_OUT: &str = "try-out";
-
-type Core = State<Handle<Coordinator>>;
-type Body<T> = Result<Json<T>, JsonRejection>;
-type Answer<T> = Result<Json<T>, Failure>;
 
 pub(super) fn routes() -> Vec<Route<Coordinator>> {
     vec![
         Route::get("/v1/catalog", Read, catalog)
             .about("Each current statement, and what it reads")
-            .gives(json::<Catalog>()),
+            .gives(json::<Listing>()),
+        Route::get("/v1/source", Read, source)
+            .about("The current rules as one file")
+            .gives(Content::of("text/plain")),
+        Route::get("/v1/history", Read, history)
+            .about("The versions that can be rolled back to")
+            .gives(list::<HistoryEntry>()),
         Route::get("/v1/history/{version}", Read, version)
             .about("The statements of a version")
             .gives(list::<Statement>()),
@@ -51,14 +55,27 @@ pub(super) fn routes() -> Vec<Route<Coordinator>> {
     ]
 }
 
-async fn catalog(core: Core) -> Answer<Catalog> {
-    Ok(Json(core.try_call(Coordinator::catalog).await?))
+async fn catalog(core: Core) -> Answer<Listing> {
+    Ok(Json(core.call(|cloud| Listing::new(&cloud.catalog)).await?))
+}
+
+async fn source(core: Core) -> Result<String, Failure> {
+    Ok(core.call(|cloud| cloud.catalog.text()).await?)
+}
+
+async fn history(core: Core) -> Answer<Vec<HistoryEntry>> {
+    let history = core.call(|cloud| cloud.catalog.history().to_vec()).await?;
+    let entries = history.into_iter().map(|Version { number, time, cause, difference }| {
+        HistoryEntry { version: number, time: time.to_string(), cause, difference }
+    });
+    Ok(Json(entries.collect()))
 }
 
 async fn version(core: Core, Path(version): Path<String>) -> Answer<Vec<Statement>> {
-    let unknown = || Failure::new(StatusCode::NOT_FOUND, format!("no version `{version}` is kept"));
+    let unknown = || not_found(format!("no version `{version}` is kept"));
     let number = version.parse().map_err(|_| unknown())?;
-    core.try_call(move |cloud| cloud.statements(number)).await?.map(Json).ok_or_else(unknown)
+    let kept = core.try_call(move |cloud| Statement::of_version(number, cloud.root.journal()));
+    kept.await?.map(Json).ok_or_else(unknown)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -69,13 +86,13 @@ struct Draft {
 
 #[derive(Default, Serialize, ToSchema)]
 struct Findings {
-    /// If there are any, the rest is empty.
+    /// If there are mistakes, the other fields are empty.
     mistakes: Vec<Mistake>,
     /// Why `apply` would refuse rules without a mistake.
     refusal: Option<String>,
     #[serde(flatten)]
     difference: Difference,
-    /// Those of the files.
+    /// The statements of the files.
     statements: Vec<Statement>,
     /// The streams whose events a try-out would take.
     streams: Vec<String>,
@@ -84,43 +101,45 @@ struct Findings {
 #[derive(Serialize, ToSchema)]
 struct Mistake {
     file: String,
-    start: Place,
-    /// Just past it.
-    end: Place,
+    start: Location,
+    /// Just past the mistake.
+    end: Location,
     message: String,
     help: Option<String>,
 }
 
-/// Both count from 1, and a column counts characters.
+/// Lines and columns count from 1, and a column counts characters.
 #[derive(Serialize, ToSchema)]
-struct Place {
+#[schema(as = Place)]
+struct Location {
     line: usize,
     column: usize,
 }
 
 impl Mistake {
     fn new(mistake: &language::Mistake) -> Self {
-        let place = |language::Location { line, column }| Place { line, column };
+        let location = |language::Location { line, column }| Location { line, column };
         Self {
             file: mistake.file().into(),
-            start: place(mistake.start),
-            end: place(mistake.end),
+            start: location(mistake.start),
+            end: location(mistake.end),
             message: mistake.message.clone(),
             help: mistake.help.clone(),
         }
     }
 }
 
-async fn checked(core: Core, files: Vec<RuleFile>) -> Result<Result<Checked, Errors>, Failure> {
-    // First, so that requests which wait hold no copy of the rules.
-    let turn = Turn::take().await?;
-    let check = core.call(|cloud| cloud.checker()).await?;
-    turn.spend(move || Ok(check(&change_of(Apply { files, ..Apply::default() })?))).await
+async fn preview(core: Core, files: Vec<RuleFile>) -> Result<Result<Preview, Errors>, Failure> {
+    // The worker comes first, so that requests which wait for it hold no copy of the catalog.
+    let worker = Worker::acquire().await?;
+    let (catalog, cloud) = core.call(|it| (it.catalog.clone(), it.root.settings().clone())).await?;
+    let change = change_of(Apply { files, ..Apply::default() })?;
+    worker.run(move |_| Ok(Preview::new(&change, &catalog, &cloud))).await
 }
 
 async fn check(core: Core, body: Body<Draft>) -> Answer<Findings> {
-    Ok(Json(match checked(core, body?.0.files).await? {
-        Ok(Checked { difference, refusal, statements, program }) => {
+    Ok(Json(match preview(core, body?.0.files).await? {
+        Ok(Preview { difference, refusal, statements, program }) => {
             let streams = program.streams.iter().filter(|stream| stream.intake().is_some());
             let streams = streams.map(|stream| stream.name.to_string()).collect();
             Findings { mistakes: Vec::new(), refusal, difference, statements, streams }
@@ -150,7 +169,7 @@ struct Tried {
     reasons: Vec<String>,
     /// How many results the files' own rules gave.
     count: usize,
-    /// The first of those.
+    /// The first of those results.
     #[schema(value_type = Vec<Object>)]
     results: Vec<Box<RawValue>>,
     problems: Vec<String>,
@@ -158,7 +177,7 @@ struct Tried {
 
 async fn try_out(core: Core, body: Body<TryOut>) -> Answer<Tried> {
     let TryOut { files, events, stream } = body?.0;
-    let draft = checked(core, files).await?.map_err(|errors| bad_rules(&errors))?;
+    let draft = preview(core, files).await?.map_err(Refused::Rules)?;
     let input = Input {
         stream: stream.map(Name::from),
         source: fogcep_recordings::Source::Memory {
@@ -168,16 +187,16 @@ async fn try_out(core: Core, body: Body<TryOut>) -> Answer<Tried> {
         origin: Origin::default(),
         node: NodeInfo { name: TRY_OUT.into(), ..NodeInfo::default() },
     };
-    Turn::take().await?.spend(move || run(&draft, input)).await.map(Json)
+    Worker::acquire().await?.run(move |deadline| run(&draft, input, deadline)).await.map(Json)
 }
 
-fn run(draft: &Checked, input: Input) -> Result<Tried, Failure> {
+fn run(draft: &Preview, input: Input, deadline: Deadline) -> Result<Tried, Failure> {
     let unreadable = |error| Failure::new(StatusCode::UNPROCESSABLE_ENTITY, error);
     let program = draft.program.in_scope(&TRY_OUT.into());
     let mut recording = Recording::open(&program, &[input], &fogcep_recordings::Options::default())
         .map_err(unreadable)?;
     let (mut count, mut first) = (0, Vec::new());
-    let mut trial = Trial::new(&program, |results: &Results| {
+    let mut trial = Trial::new(&program, deadline, |results: &Results| {
         if draft.declares(&results.events.stream) {
             count += results.ids.len();
             let rows = results.events.times.iter().zip(0..MAX_SHOWN_RESULTS);

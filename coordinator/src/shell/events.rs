@@ -1,26 +1,25 @@
-//! What the nodes took in, and what they refused.
+//! The routes that show the events which the nodes took in, and those which they refused.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::extract::{Path, Query};
 use fogcep_formats::write_event;
 use fogcep_model::Name;
 use fogcep_model::columns::Events;
-use fogcep_node::{Access, Failure, Handle, Route, duration};
+use fogcep_node::{Access, Failure, Route, duration};
 use fogcep_proto::JournalQuery;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::api::EventPage;
+use super::journals;
 use super::openapi::{json, list};
-use super::{journals, status};
+use super::request::{Answer, Core, Params, bad_request, not_found, polled};
 use crate::core::{Coordinator, Rejected};
 
 const DEFAULT_LAST: u32 = 10;
 const DEFAULT_LIMIT: u32 = 1000;
 const MAX_LIMIT: u32 = 10_000;
-/// A cursor names each of them, and must fit in a URL.
+/// A cursor names each node that is read, and must fit in a URL.
 const MAX_NODES: usize = 500;
 
 pub(super) fn routes() -> Vec<Route<Coordinator>> {
@@ -56,37 +55,40 @@ struct WantedEvents {
 }
 
 async fn events(
-    State(core): State<Handle<Coordinator>>,
+    core: Core,
     Path(stream): Path<String>,
-    wanted: Result<Query<WantedEvents>, QueryRejection>,
-) -> Result<Json<EventPage>, Failure> {
+    wanted: Params<WantedEvents>,
+) -> Answer<EventPage> {
     let Query(WantedEvents { node, since, last, after, limit }) = wanted?;
-    let bad = |message: &str| Failure::new(StatusCode::BAD_REQUEST, message);
-    let since = since.as_deref().map(duration).transpose().map_err(bad)?;
-    let cursor = after.as_deref().unwrap_or_default().parse().map_err(bad)?;
+    let since = since.as_deref().map(duration).transpose().map_err(bad_request)?;
+    let cursor = after.as_deref().unwrap_or_default().parse().map_err(bad_request)?;
     let last = last.or(since.is_none().then_some(DEFAULT_LAST));
     let limit = limit.unwrap_or(DEFAULT_LIMIT);
     if !(1..=MAX_LIMIT).contains(&limit) || last > Some(MAX_LIMIT) {
-        return Err(bad(&format!("`limit` is 1 to {MAX_LIMIT}, and `last` at most {MAX_LIMIT}")));
+        return Err(bad_request(format!(
+            "`limit` is 1 to {MAX_LIMIT}, and `last` at most {MAX_LIMIT}"
+        )));
     }
     let nodes = origins(&core, Some(stream.clone()), node).await?;
     if nodes.len() > MAX_NODES {
-        return Err(bad(&format!("more than {MAX_NODES} nodes take in `{stream}`; name one")));
+        return Err(bad_request(format!(
+            "more than {MAX_NODES} nodes take in `{stream}`; name one"
+        )));
     }
     let mut problems =
         Vec::from_iter(nodes.is_empty().then(|| format!("no node takes in `{stream}`")));
 
-    // Any one node may hold all of the newest.
+    // Any one node may hold all of the newest events.
     let newest = last.filter(|_| after.is_none());
     let limit = newest.unwrap_or(limit.div_ceil(nodes.len().max(1) as u32));
-    let peek = JournalQuery {
+    let query = JournalQuery {
         stream,
         since: since.map(|since| since.micros()),
         last,
         limit,
         ..JournalQuery::default()
     };
-    let reading = journals::read(&core, nodes, peek, cursor).await?;
+    let reading = journals::read(&core, nodes, query, cursor).await?;
     let mut rows: Vec<_> = (reading.events.iter())
         .flat_map(|(node, events)| (0..events.len()).map(move |row| (node, events, row)))
         .collect();
@@ -104,7 +106,7 @@ async fn events(
     }))
 }
 
-/// A row of a recording, with one more key.
+/// The event as a row of a recording, with the name of its node added.
 fn as_json(node: &str, events: &Events, row: usize) -> Box<RawValue> {
     let mut json = Vec::new();
     write_event(&mut json, events, row);
@@ -120,24 +122,22 @@ struct WantedRejects {
     stream: Option<String>,
 }
 
-async fn rejects(
-    State(core): State<Handle<Coordinator>>,
-    wanted: Result<Query<WantedRejects>, QueryRejection>,
-) -> Result<Json<Vec<Rejected>>, Failure> {
+async fn rejects(core: Core, wanted: Params<WantedRejects>) -> Answer<Vec<Rejected>> {
     let Query(WantedRejects { node, stream }) = wanted?;
     origins(&core, stream.clone(), node.clone()).await?;
-    status::poll(&core).await?;
-    let mut rejects = core.call(|cloud| cloud.rejects()).await?;
+    let Json(mut rejects) = polled(&core, |cloud| Rejected::all(&cloud.fleet())).await?;
     let suits = |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|it| it == name);
     rejects.retain(|reject| suits(&node, &reject.node) && suits(&stream, &reject.stream));
     Ok(Json(rejects))
 }
 
 async fn origins(
-    core: &Handle<Coordinator>,
+    core: &Core,
     stream: Option<String>,
     node: Option<String>,
 ) -> Result<Vec<Name>, Failure> {
-    let origins = core.call(move |cloud| cloud.origins(stream.as_deref(), node.as_deref())).await?;
-    origins.map_err(|cause| Failure::new(StatusCode::NOT_FOUND, cause))
+    let origins = core.call(move |cloud| {
+        cloud.membership.origins(cloud.catalog.program(), stream.as_deref(), node.as_deref())
+    });
+    origins.await?.map_err(not_found)
 }

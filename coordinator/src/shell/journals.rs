@@ -8,7 +8,6 @@ use std::time::Duration;
 use fogcep_model::Name;
 use fogcep_model::columns::Events;
 use fogcep_node::{Handle, Stopped};
-use fogcep_node_core::Core;
 use fogcep_proto::Wire;
 use fogcep_proto::{JournalPage, JournalQuery};
 
@@ -26,7 +25,7 @@ pub(super) struct Cursor(BTreeMap<Name, (i64, u64)>);
 
 #[derive(Default)]
 pub(super) struct Reading {
-    /// Each node's in order.
+    /// Each node's events are in the order of their times.
     pub(super) events: Vec<(Name, Events)>,
     pub(super) cursor: Cursor,
     /// Whether some node holds more already.
@@ -35,28 +34,28 @@ pub(super) struct Reading {
     pub(super) problems: Vec<String>,
 }
 
-/// Up to `peek.limit` events of each node: after the cursor, or else from where `peek` says.
+/// Reads up to `query.limit` events of each node: after the cursor, or else from where `query` says.
 pub(super) async fn read(
     core: &Handle<Coordinator>,
     nodes: Vec<Name>,
-    peek: JournalQuery,
+    query: JournalQuery,
     cursor: Cursor,
 ) -> Result<Reading, Stopped> {
     let mut reading = Reading { cursor, ..Reading::default() };
-    let mut wanted: Vec<_> = nodes.into_iter().map(|node| (node, peek.limit)).collect();
+    let mut wanted: Vec<_> = nodes.into_iter().map(|node| (node, query.limit)).collect();
     for _ in 0..MAX_ROUNDS {
         let bytes: usize = reading.events.iter().map(|(_, events)| events.size_bytes()).sum();
         if wanted.is_empty() || bytes >= MAX_READING_BYTES {
             break;
         }
-        let peek_at = |(node, limit): &(Name, u32)| {
-            let place = reading.cursor.0.get(node);
-            let (from, skip) = place.map_or((peek.from, 0), |&(from, skip)| (Some(from), skip));
-            JournalQuery { node: node.to_string(), limit: *limit, from, skip, ..peek.clone() }
+        let query_for = |(node, limit): &(Name, u32)| {
+            let position = reading.cursor.0.get(node);
+            let (from, skip) = position.map_or((query.from, 0), |&(from, skip)| (Some(from), skip));
+            JournalQuery { node: node.to_string(), limit: *limit, from, skip, ..query.clone() }
         };
-        let answers = ask(core, wanted.iter().map(peek_at).collect()).await?;
+        let answers = ask(core, wanted.iter().map(query_for).collect()).await?;
         for ((node, limit), answer) in std::mem::take(&mut wanted).into_iter().zip(answers) {
-            match answer.and_then(|glimpse| reading.add(&node, glimpse)) {
+            match answer.and_then(|page| reading.add(&node, page)) {
                 Ok((count, true)) if count < limit => wanted.push((node, limit - count)),
                 Ok((_, more)) => reading.more |= more,
                 Err(problem) => reading.problems.push(format!("{node} {problem}")),
@@ -68,42 +67,43 @@ pub(super) async fn read(
 }
 
 impl Reading {
-    /// Tells how many events the glimpse gave, and whether its node holds more.
-    fn add(&mut self, node: &Name, glimpse: JournalPage) -> Result<(u32, bool), String> {
-        if let Some(failure) = glimpse.failure {
+    /// Tells how many events the page gave, and whether its node holds more.
+    fn add(&mut self, node: &Name, page: JournalPage) -> Result<(u32, bool), String> {
+        if let Some(failure) = page.failure {
             return Err(format!("cannot read its journal: {failure}"));
         }
-        let parts: Vec<Events> = Wire::from_wire(glimpse.events)
+        let parts: Vec<Events> = Wire::from_wire(page.events)
             .map_err(|error| format!("gave an answer that cannot be read: {error}"))?;
         let count = parts.iter().map(|events| events.len() as u32).sum();
         self.events.extend(parts.into_iter().map(|events| (node.clone(), events)));
-        self.cursor.0.insert(node.clone(), (glimpse.from, glimpse.skip));
-        if glimpse.lost {
+        self.cursor.0.insert(node.clone(), (page.from, page.skip));
+        if page.lost {
             self.problems.push(format!("{node} no longer holds some of these events"));
         }
-        Ok((count, glimpse.more))
+        Ok((count, page.more))
     }
 }
 
 async fn ask(
     core: &Handle<Coordinator>,
-    peeks: Vec<JournalQuery>,
+    queries: Vec<JournalQuery>,
 ) -> Result<Vec<Result<JournalPage, String>>, Stopped> {
-    let send = |cloud: &mut Coordinator, peek: JournalQuery| {
-        cloud.node().member(&peek.node).ok_or("is unreachable")?;
-        cloud.node().peek(peek).ok_or("has yet to answer earlier requests")
+    let send = |cloud: &mut Coordinator, query: JournalQuery| {
+        cloud.root.member(&query.node).ok_or("is unreachable")?;
+        cloud.root.peek(query).ok_or("has yet to answer earlier requests")
     };
-    let requests: Vec<_> =
-        core.call(move |cloud| peeks.into_iter().map(|peek| send(cloud, peek)).collect()).await?;
+    let requests: Vec<_> = core
+        .call(move |cloud| queries.into_iter().map(|query| send(cloud, query)).collect())
+        .await?;
     let mut open: Vec<u64> = requests.iter().flatten().copied().collect();
     let all_answered = move |cloud: &mut Coordinator| {
-        open.retain(|&request| !cloud.node().has_glimpse(request));
+        open.retain(|&request| !cloud.root.has_glimpse(request));
         open.is_empty()
     };
     core.wait(ANSWER_TIMEOUT, all_answered).await;
     core.call(move |cloud| {
         let take = |request: Result<u64, &str>| {
-            Ok(cloud.node().take_glimpse(request?).ok_or("does not answer")?)
+            Ok(cloud.root.take_glimpse(request?).ok_or("does not answer")?)
         };
         requests.into_iter().map(take).collect()
     })
@@ -122,11 +122,11 @@ impl FromStr for Cursor {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parts: Vec<_> = text.split_terminator('~').collect();
-        let place = |parts: &[&str]| match *parts {
+        let position = |parts: &[&str]| match *parts {
             [node, from, skip] => Some((node.into(), (from.parse().ok()?, skip.parse().ok()?))),
             _ => None,
         };
-        let places = parts.chunks(3).map(place).collect::<Option<_>>();
-        places.map(Self).ok_or("`after` is not the `cursor` of an earlier answer")
+        let positions = parts.chunks(3).map(position).collect::<Option<_>>();
+        positions.map(Self).ok_or("`after` is not the `cursor` of an earlier answer")
     }
 }

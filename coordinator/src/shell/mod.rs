@@ -9,15 +9,14 @@ mod drafts;
 mod events;
 mod journals;
 mod matches;
-mod metrics;
 mod openapi;
-mod overview;
+mod request;
 mod results;
 mod search;
 mod sinks;
 mod status;
 mod tokens;
-mod trial;
+mod worker;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -30,10 +29,10 @@ use fogcep_planner::Strategy;
 use fogcep_store::SledIndex;
 
 pub use self::authority::ADMIN_TOKEN_FILE;
-use self::authority::Office;
+use self::authority::FleetAuthority;
 use crate::core::{Coordinator, Settings};
 
-/// Where it listens unless it is told.
+/// The port of a coordinator that is given no `--listen`.
 pub const DEFAULT_PORT: u16 = 7400;
 const INDEX_FOLDER: &str = "index";
 
@@ -55,16 +54,16 @@ pub fn command() -> clap::Command {
     Arguments::command()
 }
 
-/// The program `fogcep coordinator`. The first argument is what it was called.
+/// The program `fogcep coordinator`. The first argument is the program's name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let Arguments { options, strategy, authority } = shell::parse(arguments);
-    let office = Office::new(authority, &options);
+    let authority = FleetAuthority::new(authority, &options);
     let role = Role {
         name: CLOUD.into(),
         uplinks: Vec::new(),
         default_port: Some(DEFAULT_PORT),
-        routes: routes(&options, &office),
-        certificate_source: CertificateSource::Root(Arc::new(office)),
+        routes: routes(&options, &authority),
+        certificate_source: CertificateSource::Root(Arc::new(authority)),
     };
     shell::run(role, &options, |Start { settings: node, disk, seed, now }| {
         backup::refuse_unfinished(options.data())?;
@@ -74,19 +73,17 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     })
 }
 
-fn routes(options: &Options, office: &Office) -> Vec<Route<Coordinator>> {
+fn routes(options: &Options, authority: &FleetAuthority) -> Vec<Route<Coordinator>> {
     let mut routes = shell::node_routes(options);
-    routes.extend(commands::routes(office));
-    routes.extend(tokens::routes(office));
+    routes.extend(commands::routes(authority));
+    routes.extend(tokens::routes(authority));
     routes.extend(status::routes());
     routes.extend(results::routes());
     routes.extend(search::routes());
     routes.push(matches::route());
-    routes.extend(overview::routes());
     routes.extend(drafts::routes());
     routes.extend(console::routes());
     routes.extend(sinks::routes());
     routes.extend(events::routes());
-    routes.push(metrics::route());
     openapi::with_document(routes)
 }

@@ -1,19 +1,19 @@
-//! `GET /v1/results`.
+//! The route that reads the stored results, oldest first.
 
 use std::time::{Duration, Instant};
 
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::http::{StatusCode, header};
+use axum::extract::Query;
+use axum::http::header;
 use axum::response::IntoResponse;
-use fogcep_node::{Access, Content, Failure, Handle, Route};
-use fogcep_node_core::{Core, ResultBatch};
+use fogcep_node::{Access, Content, Failure, Route};
+use fogcep_node_core::ResultBatch;
 use fogcep_plan::versioned;
 use fogcep_store::Error;
 use serde::Deserialize;
 
 use super::api::ResultPage;
-use crate::core::Coordinator;
+use super::request::{Core, Params, bad_request};
+use crate::core::{Coordinator, Refused};
 
 const DEFAULT_LIMIT: usize = 1000;
 const MAX_LIMIT: usize = 10_000;
@@ -42,29 +42,24 @@ pub(super) fn routes() -> Vec<Route<Coordinator>> {
     ]
 }
 
-async fn results(
-    State(core): State<Handle<Coordinator>>,
-    wanted: Result<Query<Wanted>, QueryRejection>,
-) -> Result<impl IntoResponse, Failure> {
+async fn results(core: Core, wanted: Params<Wanted>) -> Result<impl IntoResponse, Failure> {
     let Query(wanted) = wanted?;
     let limit = wanted.limit.unwrap_or(DEFAULT_LIMIT);
     if !(1..=MAX_LIMIT).contains(&limit) || wanted.wait > MAX_WAIT_SECONDS {
         let message = format!("`limit` is 1 to {MAX_LIMIT}, and `wait` at most {MAX_WAIT_SECONDS}");
-        return Err(Failure::new(StatusCode::BAD_REQUEST, message));
+        return Err(bad_request(message));
     }
     let deadline = Instant::now() + Duration::from_secs(wanted.wait);
     let page = loop {
         let asked = wanted.clone();
-        let page =
-            core.try_call(move |cloud| page(cloud, &asked, limit)).await?.ok_or_else(|| {
-                let rule = wanted.rule.as_deref().unwrap_or_default();
-                Failure::new(StatusCode::NOT_FOUND, format!("the fleet has no rule `{rule}`"))
-            })?;
+        let page = core.try_call(move |cloud| page(cloud, &asked, limit)).await?;
+        let page = page
+            .ok_or_else(|| Refused::unknown("rule", wanted.rule.as_deref().unwrap_or_default()))?;
         let (left, seen) = (deadline.saturating_duration_since(Instant::now()), page.last_cursor);
         if !page.emissions.is_empty() || left.is_zero() {
             break page;
         }
-        core.wait(left, move |cloud| cloud.node().last_cursor() > seen).await;
+        core.wait(left, move |cloud| cloud.root.last_cursor() > seen).await;
     };
     if wanted.packed {
         return Ok((
@@ -80,35 +75,29 @@ async fn results(
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], lines))
 }
 
-/// None for a rule that neither exists nor has left results.
+/// There is no page of a rule that neither exists nor has left results.
 fn page(
     cloud: &mut Coordinator,
     wanted: &Wanted,
     limit: usize,
 ) -> Result<Option<ResultPage>, Error> {
     let rule = wanted.rule.as_deref();
-    if rule.is_some_and(|rule| cloud.program().rule(rule).is_none())
+    if rule.is_some_and(|rule| cloud.catalog.program().rule(rule).is_none())
         && cloud.results(0, rule, 1)?.is_empty()
     {
         return Ok(None);
     }
-    let (mut emissions, mut after, mut count) = (Vec::new(), wanted.after, 0);
-    // So that a page with fewer results than the limit is the last.
-    while count < limit as u64
-        && let more @ [_, ..] = &cloud.results(after, rule, limit)?[..]
-    {
-        for emission in more {
-            count += emission.last_cursor() - after.max(emission.cursor - 1);
-            after = emission.last_cursor();
-        }
-        emissions.extend_from_slice(more);
-    }
-    let rules =
-        cloud.program().rules.iter().filter(|own| rule.is_none_or(|rule| *own.name == *rule));
+    let emissions = cloud.results.page(&mut cloud.root, wanted.after, rule, limit)?;
+    let rules = cloud
+        .catalog
+        .program()
+        .rules
+        .iter()
+        .filter(|own| rule.is_none_or(|rule| *own.name == *rule));
     let fields = rules.flat_map(|rule| rule.fields.iter());
     Ok(Some(ResultPage {
         columns: fields.map(|field| field.name.clone()).collect(),
         emissions,
-        last_cursor: cloud.node().last_cursor(),
+        last_cursor: cloud.root.last_cursor(),
     }))
 }

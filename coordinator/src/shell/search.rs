@@ -4,22 +4,20 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::http::StatusCode;
 use fogcep_formats::ResultRow;
-use fogcep_model::rules::Program;
-use fogcep_model::{Time, Value, Zone};
+use fogcep_model::{Time, Zone};
 use fogcep_node::Access::Read;
-use fogcep_node::{Failure, Handle, Route};
-use fogcep_node_core::{Core as _, ResultBatch};
-use fogcep_store::Error;
+use fogcep_node::{Failure, Route};
+use fogcep_node_core::ResultBatch;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::openapi::json;
-use crate::core::{Alarms, Coordinator};
+use super::request::{Answer, Core, Params, bad_request};
+use crate::core::Coordinator;
+use crate::core::results::alarms::Alarms;
+use crate::core::results::has_key;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
@@ -28,9 +26,6 @@ const MAX_WAIT_SECONDS: u64 = 60;
 const BUDGET: Duration = Duration::from_secs(1);
 /// How many cursors are looked at first, and the most results that one turn of the core reads.
 const SPAN: RangeInclusive<u64> = 256..=4096;
-
-type Core = State<Handle<Coordinator>>;
-type Asked<T> = Result<Query<T>, QueryRejection>;
 
 pub(super) fn routes() -> Vec<Route<Coordinator>> {
     vec![
@@ -69,14 +64,10 @@ struct Search {
 struct Found {
     #[schema(value_type = Vec<Object>)]
     results: Vec<Box<RawValue>>,
-    /// The `before` with which to search on; null if all were looked at.
+    /// The `before` with which to search on; null if every result was looked at.
     next: Option<u64>,
-    /// That of the newest stored result, and so the `after` with which to follow.
+    /// The cursor of the newest stored result. Pass it as `after` to follow new results.
     last_cursor: u64,
-}
-
-fn bad_request(message: impl ToString) -> Failure {
-    Failure::new(StatusCode::BAD_REQUEST, message)
 }
 
 fn limit(given: Option<usize>) -> Result<usize, Failure> {
@@ -88,15 +79,15 @@ fn time(given: Option<String>, default: Time) -> Result<Time, Failure> {
     given.map_or(Ok(default), |text| Time::parse(&text, Zone::utc()).map_err(bad_request))
 }
 
-async fn search(State(core): Core, asked: Asked<Search>) -> Result<Json<Found>, Failure> {
+async fn search(core: Core, asked: Params<Search>) -> Answer<Found> {
     let Search { rule, key, from, until, after, before, limit: given, wait } = asked?.0;
     let (limit, times) = (limit(given)?, time(from, Time::MIN)?..time(until, Time::MAX)?);
     if wait > MAX_WAIT_SECONDS {
         return Err(bad_request(format!("`wait` is at most {MAX_WAIT_SECONDS}")));
     }
-    core.wait(Duration::from_secs(wait), move |cloud| cloud.node().last_cursor() > after).await;
+    core.wait(Duration::from_secs(wait), move |cloud| cloud.root.last_cursor() > after).await;
     let (last_cursor, program) =
-        core.call(|cloud| (cloud.node().last_cursor(), cloud.program().clone())).await?;
+        core.call(|cloud| (cloud.root.last_cursor(), cloud.catalog.program().clone())).await?;
     let newest = before.map_or(last_cursor, |before| before.saturating_sub(1).min(last_cursor));
     let (key, mut results) = (key.map(|key| key.to_lowercase()), Vec::new());
     let next = backwards(&core, rule, after, newest, |result| {
@@ -110,25 +101,10 @@ async fn search(State(core): Core, asked: Asked<Search>) -> Result<Json<Found>, 
     Ok(Json(Found { next: next.await?, results, last_cursor }))
 }
 
-/// The scope of an `AT` rule counts as a key, and so does any column of a rule that is gone.
-fn has_key(ResultRow { events, row, .. }: &ResultRow, key: &str, program: &Program) -> bool {
-    let rule = program.rule(&events.stream);
-    let is_key = |&column: &usize| {
-        rule.is_none_or(|rule| {
-            let name = &*events.fields[column].name;
-            column < rule.key_count() || rule.at.as_ref().is_some_and(|at| at.column() == name)
-        })
-    };
-    (0..events.fields.len()).filter(is_key).any(|column| match events.value(*row, column) {
-        Value::Text(text) => text.to_lowercase().contains(key),
-        other => other.to_string().eq_ignore_ascii_case(key),
-    })
-}
-
-/// Shows `visit` the results from the cursor `newest` down to the one after `after`, until it says
-/// no or the time is up. Gives the cursor before which some were not looked at.
+/// Visits the results from the cursor `newest` down to the one after `after`, until `visit` returns
+/// false or the time is up. If it stops early, it returns the cursor before which to go on.
 pub(super) async fn backwards(
-    core: &Handle<Coordinator>,
+    core: &Core,
     rule: Option<String>,
     after: u64,
     mut newest: u64,
@@ -137,12 +113,14 @@ pub(super) async fn backwards(
     let (began, mut span) = (Instant::now(), *SPAN.start());
     while newest > after && began.elapsed() < BUDGET {
         let (rule, first) = (rule.clone(), newest.saturating_sub(span).max(after) + 1);
-        let read = core.try_call(move |cloud| window(cloud, rule.as_deref(), first..=newest));
-        let Some(emissions) = read.await? else {
+        let read = core.try_call(move |cloud| {
+            cloud.results.span(&mut cloud.root, first..=newest, rule.as_deref(), *SPAN.end())
+        });
+        let Some(batches) = read.await? else {
             span = *SPAN.end();
             continue;
         };
-        let rows: Vec<_> = emissions.iter().flat_map(ResultBatch::rows).collect();
+        let rows: Vec<_> = batches.iter().flat_map(ResultBatch::rows).collect();
         let rows =
             rows.into_iter().filter(|row| (Some(first)..=Some(newest)).contains(&row.cursor));
         let mut count = 0;
@@ -152,37 +130,11 @@ pub(super) async fn backwards(
                 return Ok(row.cursor.filter(|&cursor| cursor - 1 > after));
             }
         }
-        // Where a rule is rare, or the ring has dropped all, the strides grow.
+        // The steps grow where the rule has few results, or the journal has dropped them.
         span = span.saturating_mul(if 2 * count <= *SPAN.end() { 2 } else { 1 });
         newest = first - 1;
     }
     Ok((newest > after).then_some(newest + 1))
-}
-
-/// The emissions that hold those cursors; none if that is too much for one turn.
-fn window(
-    cloud: &mut Coordinator,
-    rule: Option<&str>,
-    cursors: RangeInclusive<u64>,
-) -> Result<Option<Vec<ResultBatch>>, Error> {
-    let (mut emissions, mut after, mut count) = (Vec::new(), cursors.start() - 1, 0);
-    while after < *cursors.end()
-        && let more = cloud.results(after, rule, *SPAN.start() as usize)?
-        && !more.is_empty()
-    {
-        for emission in more {
-            let first = emission.cursor.max(after + 1);
-            after = emission.last_cursor();
-            if cursors.contains(&first) {
-                count += after.min(*cursors.end()) + 1 - first;
-                emissions.push(emission);
-            }
-        }
-        if count > *SPAN.end() {
-            return Ok(None);
-        }
-    }
-    Ok(Some(emissions))
 }
 
 #[derive(Deserialize)]
@@ -191,10 +143,10 @@ struct AlarmQuery {
     limit: Option<usize>,
 }
 
-async fn alarms(State(core): Core, asked: Asked<AlarmQuery>) -> Result<Json<Alarms>, Failure> {
+async fn alarms(core: Core, asked: Params<AlarmQuery>) -> Answer<Alarms> {
     let (limit, began, mut is_complete) = (limit(asked?.0.limit)?, Instant::now(), false);
     while !is_complete && began.elapsed() < BUDGET {
         is_complete = core.try_call(Coordinator::follow_alarms).await?;
     }
-    Ok(Json(core.call(move |cloud| cloud.open_alarms(limit, is_complete)).await?))
+    Ok(Json(core.call(move |cloud| cloud.open_alarms(limit)).await?))
 }

@@ -1,27 +1,22 @@
-//! The routes for sinks.
+//! The routes that show the sinks, and handle the results that they have set aside.
 
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
-use fogcep_node::{Access, Failure, Handle, Route};
-use fogcep_node_core::Core as _;
+use axum::extract::{Path, Query};
+use fogcep_node::{Access, Route};
 use fogcep_proto::SinkRequest;
 use fogcep_proto::sink_request::Action;
 use serde::Deserialize;
 
 use super::openapi::{json, list};
-use super::status;
-use crate::core::{Coordinator, SetAside, SinkStatus};
+use super::request::{Answer, Core, Params, poll, polled};
+use crate::core::status::sinks::addressees;
+use crate::core::{Coordinator, Refused, SetAside, SinkStatus};
 
 /// A node that takes longer is named as not having answered.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_LIMIT: u32 = 100;
-
-type Core = State<Handle<Coordinator>>;
-type Choice = Result<Query<Which>, QueryRejection>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,25 +48,28 @@ pub(super) fn routes() -> Vec<Route<Coordinator>> {
     ]
 }
 
-async fn sinks(State(core): Core) -> Result<Json<Vec<SinkStatus>>, Failure> {
-    status::poll(&core).await?;
-    Ok(Json(core.call(|cloud| cloud.sinks()).await?))
+async fn sinks(core: Core) -> Answer<Vec<SinkStatus>> {
+    polled(&core, |cloud| SinkStatus::all(&cloud.fleet())).await
 }
 
 async fn ask(
     action: Action,
-    State(core): Core,
+    core: Core,
     Path(sink): Path<String>,
-    which: Choice,
-) -> Result<Json<SetAside>, Failure> {
+    which: Params<Which>,
+) -> Answer<SetAside> {
     let Query(Which { node, id, limit }) = which?;
     let (node, limit) = (node.unwrap_or_default(), limit.unwrap_or(DEFAULT_LIMIT));
     let request = SinkRequest { node, ticket: 0, sink, action: action.into(), id, limit };
-    // Only their reports say which nodes have the sink.
-    status::poll(&core).await?;
-    let asked = core.call(move |cloud| cloud.ask_sinks(&request)).await?;
-    let asked = asked.map_err(|why| Failure::new(StatusCode::NOT_FOUND, why))?;
-    let ticket = asked.ticket;
-    core.wait(ANSWER_TIMEOUT, move |cloud| cloud.node().has_sink_answers(ticket)).await;
-    Ok(Json(core.call(|cloud| cloud.take_sink_answers(asked)).await?))
+    // Only the nodes' reports say which of them have the sink.
+    poll(&core).await?;
+    let asked = core.call(move |cloud| {
+        let nodes = addressees(&request, &cloud.fleet())?;
+        let reachable = nodes.iter().filter(|name| cloud.root.member(name).is_some());
+        Ok::<_, Refused>((cloud.root.ask_sinks(reachable.cloned().collect(), &request), nodes))
+    });
+    let (ticket, nodes) = asked.await??;
+    core.wait(ANSWER_TIMEOUT, move |cloud| cloud.root.has_sink_answers(ticket)).await;
+    let answers = core.call(move |cloud| cloud.root.take_sink_answers(ticket)).await?;
+    Ok(Json(SetAside::new(nodes, answers)))
 }

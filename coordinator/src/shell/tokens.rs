@@ -1,9 +1,8 @@
-//! `/v1/tokens`.
+//! The routes that make, list and revoke tokens.
 
 use axum::extract::Path;
-use axum::extract::rejection::JsonRejection;
-use axum::http::uri::Authority as Place;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Uri, header};
 use axum::{Extension, Json};
 use fogcep_model::{Duration, Time};
 use fogcep_node::Access::Admin;
@@ -13,8 +12,9 @@ use fogcep_trust::{Refusal, Role, Token, now};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::authority::Office;
+use super::authority::FleetAuthority;
 use super::openapi::{json, list};
+use super::request::{Answer, Body, bad_request, conflict, not_found};
 use crate::core::Coordinator;
 
 const JOIN_SECONDS: u32 = 3600;
@@ -28,10 +28,10 @@ pub struct NewToken {
     /// `join`, `ingest`, `read` or `admin`.
     #[schema(value_type = String)]
     pub role: Role,
-    /// For a join token, the only node that may use it, in place of any of that name. For others,
-    /// a label.
+    /// For a join token, the only node that may use it, which replaces any node of that name.
+    /// For other tokens, a label.
     pub name: Option<String>,
-    /// How long it lasts. By default a join token lasts an hour, and others until they are revoked.
+    /// How long the token lasts. By default a join token lasts an hour, and others until they are revoked.
     pub expires_seconds: Option<u32>,
     /// How many nodes a join token enrols; by default one.
     pub uses: Option<u32>,
@@ -45,18 +45,18 @@ pub struct NewToken {
 /// A token, without its secret.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TokenStatus {
-    /// What it is revoked by.
+    /// The id by which the token is revoked.
     pub id: String,
     /// `join`, `ingest`, `read` or `admin`.
     #[schema(value_type = String)]
     pub role: Role,
-    /// Its node, or its label.
+    /// A join token's node, or another token's label.
     pub name: Option<String>,
     /// `valid`, `expired`, `used` or `revoked`.
     pub state: String,
-    /// When it was made.
+    /// When the token was made.
     pub created: String,
-    /// When it ends.
+    /// When the token expires.
     pub expires: Option<String>,
     /// How many more nodes a join token enrols.
     pub uses_left: Option<u32>,
@@ -65,7 +65,7 @@ pub struct TokenStatus {
 /// The answer to `POST /v1/tokens`, and the only time that the token is shown.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct MadeToken {
-    /// What the list will say of it.
+    /// The token's entry in the list.
     #[serde(flatten)]
     pub status: TokenStatus,
     /// The secret.
@@ -74,7 +74,7 @@ pub struct MadeToken {
     pub command: Option<String>,
 }
 
-pub(super) fn routes(office: &Office) -> impl Iterator<Item = Route<Coordinator>> {
+pub(super) fn routes(fleet: &FleetAuthority) -> impl Iterator<Item = Route<Coordinator>> {
     let routes = [
         Route::post("/v1/tokens", Admin, make)
             .about("Make a join token or an API token")
@@ -87,20 +87,20 @@ pub(super) fn routes(office: &Office) -> impl Iterator<Item = Route<Coordinator>
             .about("Revoke a token")
             .gives(json::<TokenStatus>()),
     ];
-    routes.into_iter().map(|route| route.with(office.clone()))
+    routes.into_iter().map(|route| route.with(fleet.clone()))
 }
 
 async fn make(
-    Extension(office): Extension<Office>,
+    Extension(fleet): Extension<FleetAuthority>,
     uri: Uri,
     headers: HeaderMap,
-    body: Result<Json<NewToken>, JsonRejection>,
-) -> Result<Json<MadeToken>, Failure> {
-    let (Json(new), malformed) = (body?, |why: String| Failure::new(StatusCode::BAD_REQUEST, why));
-    let parent = new.parent.clone().unwrap_or_else(|| own_url(&office, &uri, &headers));
-    let parent = http_url(&parent).map_err(|why| malformed(format!("`parent`: {why}")))?;
-    let terms = terms(new, now()).map_err(malformed)?;
-    let made = office.act(|authority, now| authority.make_token(terms, now)).await?;
+    body: Body<NewToken>,
+) -> Answer<MadeToken> {
+    let Json(new) = body?;
+    let parent = new.parent.clone().unwrap_or_else(|| own_url(&fleet, &uri, &headers));
+    let parent = http_url(&parent).map_err(|why| bad_request(format!("`parent`: {why}")))?;
+    let terms = terms(new, now()).map_err(bad_request)?;
+    let made = fleet.act(|authority, now| authority.make_token(terms, now)).await?;
     let (token, record) = made.ok_or_else(insecure)?;
     tracing::info!(token = record.id(), role = %token.role(), "made a token");
     let command = (token.role() == Role::Join).then(|| command(&token, &record, &parent));
@@ -131,20 +131,21 @@ fn terms(new: NewToken, now: Time) -> Result<Terms, String> {
     Ok(Terms { role, name, expires, uses: uses.or(is_join.then_some(1)), hosts })
 }
 
-/// Where the caller reached it, unless that would mean nothing on another machine.
-fn own_url(office: &Office, uri: &Uri, headers: &HeaderMap) -> String {
-    let in_header = || Place::try_from(headers.get(header::HOST)?.as_bytes()).ok();
-    let place = uri.authority().cloned().or_else(in_header);
-    let place = place.unwrap_or(Place::from_static("localhost"));
-    let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&place.host());
-    match (office.host().filter(|_| is_local), place.port_u16().unwrap_or(443)) {
+/// The URL at which the caller reached the coordinator. A loopback address would mean nothing on
+/// another machine, so the coordinator's own host replaces it.
+fn own_url(fleet: &FleetAuthority, uri: &Uri, headers: &HeaderMap) -> String {
+    let in_header = || Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok();
+    let reached = uri.authority().cloned().or_else(in_header);
+    let reached = reached.unwrap_or(Authority::from_static("localhost"));
+    let is_local = ["localhost", "127.0.0.1", "[::1]"].contains(&reached.host());
+    match (fleet.host().filter(|_| is_local), reached.port_u16().unwrap_or(443)) {
         (Some(host), port) if host.contains(':') => format!("https://[{host}]:{port}"),
         (Some(host), port) => format!("https://{host}:{port}"),
-        (None, _) => format!("https://{place}"),
+        (None, _) => format!("https://{reached}"),
     }
 }
 
-/// Names, URLs and tokens hold nothing that a shell acts on, but for the brackets of IPv6.
+/// Names, URLs and tokens need no quoting in a shell, except for the brackets of IPv6.
 fn command(token: &Token, record: &Record, parent: &str) -> String {
     let name = record.terms.name.as_deref().unwrap_or("\"$(hostname)\"");
     let parent = if parent.contains('[') { format!("'{parent}'") } else { parent.into() };
@@ -154,17 +155,17 @@ fn command(token: &Token, record: &Record, parent: &str) -> String {
     )
 }
 
-async fn all(Extension(office): Extension<Office>) -> Result<Json<Vec<TokenStatus>>, Failure> {
-    let all = office.act(|authority, _| Ok(authority.tokens().iter().map(status).collect()));
+async fn all(Extension(fleet): Extension<FleetAuthority>) -> Answer<Vec<TokenStatus>> {
+    let all = fleet.act(|authority, _| Ok(authority.tokens().iter().map(status).collect()));
     all.await?.map(Json).ok_or_else(insecure)
 }
 
 async fn revoke(
-    Extension(office): Extension<Office>,
+    Extension(fleet): Extension<FleetAuthority>,
     Path(id): Path<String>,
-) -> Result<Json<TokenStatus>, Failure> {
-    let revoked = office.act(move |authority, now| authority.revoke_token(&id, now)).await?;
-    let unknown = || Failure::new(StatusCode::NOT_FOUND, "the fleet has no token of that id");
+) -> Answer<TokenStatus> {
+    let revoked = fleet.act(move |authority, now| authority.revoke_token(&id, now)).await?;
+    let unknown = || not_found("the fleet has no token of that id");
     Ok(Json(status(&revoked.ok_or_else(insecure)?.ok_or_else(unknown)?)))
 }
 
@@ -187,5 +188,5 @@ fn status(record: &Record) -> TokenStatus {
 }
 
 fn insecure() -> Failure {
-    Failure::new(StatusCode::CONFLICT, "the coordinator runs with --insecure, and has no tokens")
+    conflict("the coordinator runs with --insecure, and has no tokens")
 }

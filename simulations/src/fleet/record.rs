@@ -122,7 +122,7 @@ impl Fleet {
 
 impl Recorder {
     fn watch(&mut self, cloud: &Coordinator, at: i64) {
-        if let Some(switch) = cloud.switches().last()
+        if let Some(switch) = cloud.scheduler().switches().last()
             && self.last_switch.replace(switch.time) != Some(switch.time)
             && at > 0
         {
@@ -130,11 +130,12 @@ impl Recorder {
             self.timeline.switches.push(PlanSwitch { at, moved, fallback });
             self.placed_at = None;
         }
-        let point = (self.traffic.into_cloud.len(), cloud.history().len());
+        let point = (self.traffic.into_cloud.len(), cloud.catalog().history().len());
         if self.placed_at.replace(point) != Some(point) {
             let most = (NODE_RULES / self.timeline.nodes.len()).max(1);
-            for rule in cloud.program().rules.iter().take(most) {
-                let shares = cloud.placement(&rule.name).map(|placement| placement.shares);
+            for rule in cloud.catalog().program().rules.iter().take(most) {
+                let shares =
+                    cloud.scheduler().placement(&rule.name).map(|placement| placement.shares);
                 self.place(&rule.name, shares.unwrap_or_default(), at);
             }
         }

@@ -150,11 +150,11 @@ impl Fleet {
         if has_commanded {
             self.commands.pop_front();
             self.agenda.wake(super::CLOUD_HOST, self.now);
-            if *self.program() != *cloud.program() {
-                self.programs.push((self.now, Arc::new(cloud.program().clone())));
+            if *self.program() != *cloud.catalog().program() {
+                self.programs.push((self.now, Arc::new(cloud.catalog().program().clone())));
             }
         }
-        let latest = cloud.switches().last().filter(|switch| switch.time == self.now);
+        let latest = cloud.scheduler().switches().last().filter(|switch| switch.time == self.now);
         if latest.is_some_and(|switch| switch.fallback.is_some()) {
             self.note_recovery(true);
         }

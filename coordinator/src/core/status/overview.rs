@@ -1,31 +1,38 @@
 //! The fleet as a whole.
 
+use fogcep_node_core::Node;
 use fogcep_plan::CLOUD;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::core::{Coordinator, NodeStatus, RuleStatus, Switch};
+use super::nodes::NodeStatus;
+use super::rules::RuleStatus;
+use crate::core::catalog::Catalog;
+use crate::core::clock::{steady, time_of_day};
+use crate::core::membership::Fleet;
+use crate::core::scheduler::Scheduler;
+use crate::core::scheduler::routing::Switch;
 
 const SHOWN_SWITCHES: usize = 20;
 
 /// All that one round of reports tells.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Overview {
-    /// That of the rules.
+    /// The version of the rules.
     version: u64,
     nodes: Vec<NodeStatus>,
     rules: Vec<RuleStatus>,
     links: Vec<Uplink>,
-    /// The last few since the coordinator started, oldest first.
+    /// The last few switches since the coordinator started, oldest first.
     switches: Vec<TreeChange>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct Uplink {
     node: String,
-    /// Since the node started, without what looking at the fleet costs.
+    /// The bytes sent since the node started, without its reports and journal pages.
     sent_bytes: u64,
-    /// What one of the node's own events would take on a link if all were shipped, by a sample.
+    /// The bytes that one of the node's events would take if all were shipped, judged by a sample.
     event_bytes: Option<f32>,
 }
 
@@ -38,25 +45,34 @@ struct TreeChange {
     fallback: Option<String>,
 }
 
-impl Coordinator {
-    pub(crate) fn overview(&self) -> Overview {
-        let uplink = |node: &NodeStatus| {
-            let report = self.report_of(&node.name).unwrap_or_default();
-            let sent_bytes = report.sent_bytes.saturating_sub(report.status_bytes);
-            Uplink { node: node.name.clone(), sent_bytes, event_bytes: report.event_bytes }
-        };
+impl Overview {
+    pub(crate) fn new(
+        catalog: &Catalog,
+        fleet: &Fleet,
+        scheduler: &Scheduler,
+        root: &Node,
+    ) -> Self {
+        let links = fleet.iter().filter(|(name, _)| **name != CLOUD).map(|(name, node)| {
+            let report = node.report.as_deref();
+            let sent_bytes = report.map_or(0, |it| it.sent_bytes.saturating_sub(it.status_bytes));
+            Uplink {
+                node: name.to_string(),
+                sent_bytes,
+                event_bytes: report.and_then(|it| it.event_bytes),
+            }
+        });
         let change = |Switch { time, moved, fallback }: &Switch| TreeChange {
-            time: (self.time() - (self.steady() - *time)).to_string(),
+            time: (time_of_day(root) - (steady(root) - *time)).to_string(),
             moved: moved.iter().map(ToString::to_string).collect(),
             fallback: fallback.clone(),
         };
-        let (nodes, older) = (self.nodes(), self.switches.len().saturating_sub(SHOWN_SWITCHES));
-        Overview {
-            version: self.version(),
-            links: nodes.iter().filter(|node| node.name != CLOUD).map(uplink).collect(),
-            nodes,
-            rules: self.rules(),
-            switches: self.switches().skip(older).map(change).collect(),
+        let older = scheduler.switches().len().saturating_sub(SHOWN_SWITCHES);
+        Self {
+            version: catalog.version(),
+            nodes: NodeStatus::all(fleet, scheduler),
+            rules: RuleStatus::all(catalog, fleet, scheduler, time_of_day(root)),
+            links: links.collect(),
+            switches: scheduler.switches().skip(older).map(change).collect(),
         }
     }
 }

@@ -1,42 +1,41 @@
 //! The events that nodes have lately refused.
 
 use fogcep_model::Time;
+use fogcep_proto::Reject;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::core::Coordinator;
+use crate::core::membership::Fleet;
 
 /// An event that a node did not take in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rejected {
-    /// When it arrived.
+    /// When the event arrived.
     pub arrival: String,
-    /// Where.
+    /// The node that refused the event.
     pub node: String,
-    /// Whose event it would have been.
+    /// The stream that the event was meant for.
     pub stream: String,
-    /// Its topic, or `HTTP`.
+    /// The event's topic, or `HTTP`.
     pub place: String,
-    /// Why not.
+    /// Why the event was refused.
     pub reason: String,
 }
 
-impl Coordinator {
+impl Rejected {
     /// The latest rejects of every node, oldest first.
-    pub fn rejects(&self) -> Vec<Rejected> {
-        let reports = self.all_reports();
-        let mut all: Vec<_> = reports
-            .iter()
-            .flat_map(|(node, report)| report.rejects.iter().map(move |r| (node, r)))
-            .collect();
-        all.sort_by_key(|(_, reject)| reject.arrival);
-        let describe = |(node, reject): (&&str, &fogcep_proto::Reject)| Rejected {
+    pub(crate) fn all(fleet: &Fleet) -> Vec<Self> {
+        let reports = fleet.values().filter_map(|node| node.report.as_deref());
+        let rejects = reports.flat_map(|it| it.rejects.iter().map(|reject| (&it.node, reject)));
+        let mut rejects = Vec::from_iter(rejects);
+        rejects.sort_by_key(|(_, reject)| reject.arrival);
+        let describe = |(node, reject): (&String, &Reject)| Self {
             arrival: Time::from_micros(reject.arrival).to_string(),
-            node: node.to_string(),
+            node: node.clone(),
             stream: reject.stream.clone(),
             place: reject.place.clone(),
             reason: reject.reason.clone(),
         };
-        all.into_iter().map(describe).collect()
+        rejects.into_iter().map(describe).collect()
     }
 }

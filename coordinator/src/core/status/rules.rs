@@ -3,32 +3,33 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use fogcep_model::rules::Rule;
 use fogcep_model::{Name, Time};
 use fogcep_plan::CLOUD;
 use fogcep_planner::Placed;
-use fogcep_proto::RuleReport;
+use fogcep_proto::{Report, RuleReport};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Reports, lag_seconds};
-use crate::core::Coordinator;
+use super::lag_seconds;
+use crate::core::catalog::Catalog;
+use crate::core::membership::Fleet;
+use crate::core::scheduler::Scheduler;
 
 /// How far a rule's results can be trusted to be complete and prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RuleState {
-    /// It hears all its inputs.
+    /// The rule hears all its inputs.
     Exact,
-    /// It gives nothing until some node is back, or its patience runs out.
+    /// The rule gives nothing until some node is back, or its patience runs out.
     Waiting,
-    /// It goes on without some node, and will confirm or retract what it says meanwhile.
+    /// The rule goes on without some node, and will later confirm or retract its results.
     Provisional,
     /// No input is reachable.
     Blind,
-    /// It outgrew a limit, and was stopped.
+    /// The rule outgrew a limit, and was stopped.
     Overloaded,
-    /// It was told to stop.
+    /// An operator has paused the rule.
     Paused,
 }
 
@@ -41,92 +42,98 @@ impl fmt::Display for RuleState {
 /// One rule, over all its copies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RuleStatus {
-    /// Its name.
+    /// The rule's name.
     pub name: String,
     /// The worst state of any copy.
     pub state: RuleState,
-    /// How many stages run it.
+    /// How many stages run the rule.
     pub copies: usize,
     /// The time before which its results are final.
     pub position: Option<String>,
-    /// How far that trails its inputs' clock, their `LATE` included.
+    /// How far the position trails the inputs' clock, their `LATE` included.
     pub lag_seconds: Option<f64>,
-    /// The events that reached it.
+    /// The events that reached the rule.
     pub events: u64,
-    /// Its final results.
+    /// How many final results the rule gave.
     pub results: u64,
-    /// Its provisional results that are not yet settled.
+    /// How many of its provisional results are not yet settled.
     pub unsettled: u64,
     /// How often an expression gave null for a division by zero or an overflow.
     pub faults: u64,
     /// About how much memory its state takes.
     pub memory_bytes: u64,
-    /// The nodes that hold it up.
+    /// The nodes that hold the rule up.
     pub waiting_for: Vec<String>,
     /// What is wrong, in words.
     pub problems: Vec<String>,
 }
 
-impl Coordinator {
-    /// Every rule, each after those that it reads.
-    pub fn rules(&self) -> Vec<RuleStatus> {
-        let reports = &self.all_reports();
-        let mut copies = BTreeMap::<&Name, Vec<Copy>>::new();
-        for placed in &self.routing.plan.stages {
+impl RuleStatus {
+    pub(in crate::core) fn all(
+        catalog: &Catalog,
+        fleet: &Fleet,
+        scheduler: &Scheduler,
+        now: Time,
+    ) -> Vec<Self> {
+        let mut copies = BTreeMap::<&Name, Vec<RuleCopy>>::new();
+        for placed in &scheduler.routing.plan().stages {
             let (home, scope) =
                 (&*placed.stage.home, placed.stage.scope.as_deref().unwrap_or_default());
             for rule in &placed.stage.program.rules {
-                let mut reported = reports.get(home).into_iter().flat_map(|report| &report.rules);
+                let mut reported =
+                    report_of(home, fleet).into_iter().flat_map(|report| &report.rules);
                 let report = reported.find(|own| *own.rule == *rule.name && own.scope == scope);
-                copies.entry(&rule.name).or_default().push(Copy { placed, report });
+                copies.entry(&rule.name).or_default().push(RuleCopy { placed, report });
             }
         }
-        let mut all: Vec<RuleStatus> = Vec::new();
-        for rule in &self.rulebook.program.rules {
+        let mut all = Vec::<Self>::new();
+        for rule in &catalog.program().rules {
             let copies = &copies.remove(&rule.name).unwrap_or_default();
             let origins = copies.iter().flat_map(|copy| copy.placed.origins.iter());
             let origins = origins.map(|name| &**name).collect();
-            let reads = &self.rulebook.program.dependencies(rule);
+            let reads = &catalog.program().dependencies(rule);
             let upstream = all.iter().filter(|other| contains(reads, &other.name)).collect();
-            let findings =
-                Findings { cloud: self, reports, rule, reads, copies, origins, upstream };
-            all.push(findings.status());
+            let is_paused = catalog.is_paused(&rule.name);
+            let awaits_restore = scheduler.restore.is_waiting() && rule.at.is_none();
+            let facts =
+                RuleFacts { fleet, is_paused, awaits_restore, reads, upstream, copies, origins };
+            all.push(facts.status(&rule.name, now));
         }
         all
     }
 }
 
 /// One stage's copy of a rule, and what its home last said about it.
-struct Copy<'a> {
+struct RuleCopy<'a> {
     placed: &'a Placed,
     report: Option<&'a RuleReport>,
 }
 
 /// All that is known of one rule.
-struct Findings<'a> {
-    cloud: &'a Coordinator,
-    reports: &'a Reports<'a>,
-    rule: &'a Rule,
-    /// The streams and rules that it depends on, and how those rules are doing.
+struct RuleFacts<'a> {
+    fleet: &'a Fleet<'a>,
+    is_paused: bool,
+    awaits_restore: bool,
+    /// The streams and rules that the rule depends on, and how those rules are doing.
     reads: &'a [Name],
     upstream: Vec<&'a RuleStatus>,
-    copies: &'a [Copy<'a>],
+    copies: &'a [RuleCopy<'a>],
     origins: BTreeSet<&'a str>,
 }
 
-impl Findings<'_> {
-    fn status(&self) -> RuleStatus {
+impl RuleFacts<'_> {
+    fn status(&self, name: &str, now: Time) -> RuleStatus {
         let waiting_for = self.waiting_for();
         let (state, why) = self.state(&waiting_for).unzip();
         let position = self.reported().map(|report| report.position).min();
         let time = position.map(Time::from_micros).filter(|time| time.is_finite());
         let total = |count: fn(&RuleReport) -> u64| self.reported().map(count).sum();
         RuleStatus {
-            name: self.rule.name.to_string(),
+            name: name.into(),
             state: state.unwrap_or(RuleState::Exact),
             copies: self.copies.len(),
             position: time.map(|time| time.to_string()),
-            lag_seconds: lag_seconds(position, self.clock()),
+            lag_seconds: lag_seconds(position, self.clock(now)),
             events: total(|report| report.events),
             results: total(|report| report.results),
             unsettled: total(|report| report.unsettled),
@@ -137,19 +144,18 @@ impl Findings<'_> {
         }
     }
 
-    /// Its state and the reason, unless it is exact.
+    /// The rule's state and the reason for it, unless the rule is exact.
     fn state(&self, waiting_for: &BTreeSet<&str>) -> Option<(RuleState, String)> {
         use RuleState::{Blind, Overloaded, Paused, Provisional, Waiting};
-        let Self { cloud, rule, origins, .. } = self;
-        let whom = listed(waiting_for);
+        let (origins, whom) = (&self.origins, listed(waiting_for));
         let is_lost_home = |node: &&str| {
             !self.is_up(node) && self.copies.iter().any(|copy| *copy.placed.stage.home == **node)
         };
         let needs_events = self.copies.iter().all(|copy| !copy.placed.roots.is_empty());
         let is_provisional = self.live().any(|report| report.provisional || report.unsettled > 0);
-        Some(if cloud.rulebook.paused.contains(&rule.name) {
+        Some(if self.is_paused {
             (Paused, "it is paused, and will catch up when it is resumed".into())
-        } else if cloud.restoration.held_until.is_some() && rule.at.is_none() {
+        } else if self.awaits_restore {
             (Waiting, "after a restore, it waits for the nodes to return".into())
         } else if let Some(cause) = self.reported().find_map(|report| report.overloaded.as_ref()) {
             (Overloaded, format!("it was stopped: {cause}; change the rule to start it again"))
@@ -173,7 +179,8 @@ impl Findings<'_> {
 
     fn waiting_for(&self) -> BTreeSet<&str> {
         let stands_still = |node: &&str| {
-            self.is_up(node) && self.reports.get(node).is_some_and(|report| report.stands_still)
+            self.is_up(node)
+                && report_of(node, self.fleet).is_some_and(|report| report.stands_still)
         };
         let absent = self.live().flat_map(|report| &report.absent);
         let absent = absent.chain(self.upstream.iter().flat_map(|other| &other.waiting_for));
@@ -184,12 +191,13 @@ impl Findings<'_> {
         away.chain(self.origins.iter().copied().filter(stands_still)).collect()
     }
 
-    /// Its gaps, and whatever costs its streams events, in words.
+    /// The rule's gaps, and whatever makes its streams lose events, in words.
     fn losses(&self) -> Vec<String> {
         let gaps = BTreeSet::from_iter(self.reported().flat_map(|report| &report.gaps));
         let mut losses = Vec::from_iter(gaps.into_iter().map(|gap| format!("it is missing {gap}")));
         for node in self.origins.iter().filter(|node| self.is_up(node)) {
-            let streams = self.reports.get(node).into_iter().flat_map(|report| &report.streams);
+            let streams =
+                report_of(node, self.fleet).into_iter().flat_map(|report| &report.streams);
             let read = streams.filter(|own| contains(self.reads, &own.stream));
             let problems = read.flat_map(|stream| &stream.problems);
             losses.extend(problems.map(|problem| format!("at {node}, {problem}")));
@@ -197,13 +205,11 @@ impl Findings<'_> {
         losses
     }
 
-    /// That of its foremost origin.
-    fn clock(&self) -> Option<i64> {
-        let clock = |node: &&str| match self.cloud.roster.nodes.get(*node) {
-            Some(entry) if entry.events_clock => {
-                self.reports.get(node)?.streams.iter().map(|stream| stream.progress).max()
-            }
-            _ => Some(self.cloud.time().micros()),
+    /// The clock of the origin that is furthest ahead.
+    fn clock(&self, now: Time) -> Option<i64> {
+        let clock = |name: &&str| match self.fleet.get(name) {
+            Some(node) if node.record.events_clock => node.watermarks().max(),
+            _ => Some(now.micros()),
         };
         self.origins.iter().filter_map(clock).max()
     }
@@ -219,8 +225,12 @@ impl Findings<'_> {
     }
 
     fn is_up(&self, node: &str) -> bool {
-        self.cloud.node.member(node).is_some()
+        self.fleet.get(node).is_some_and(|node| node.member.is_some())
     }
+}
+
+fn report_of<'a>(node: &str, fleet: &'a Fleet) -> Option<&'a Report> {
+    fleet.get(node)?.report.as_deref()
 }
 
 fn contains(names: &[Name], name: &str) -> bool {

@@ -56,7 +56,7 @@ fn a_crash_in_the_middle_of_apply_leaves_one_version_and_settles_every_provision
             .then("two", Change::Heal)
             .at(200);
 
-        let version = fleet.coordinator().unwrap().history().len();
+        let version = fleet.coordinator().unwrap().catalog().history().len();
         let finals: Vec<_> =
             fleet.lines().into_iter().filter(|line| line.starts_with("final")).collect();
         let x = if version == 1 { 1 } else { 100 };
@@ -167,7 +167,7 @@ fn a_table_keeps_its_own_file_whatever_its_comments_mention() {
     let cloud = fleet.coordinator().unwrap();
     cloud.apply(&Edit { tables: files, ..edit(tables) }).unwrap();
     cloud.apply(&edit("RULE r SELECT v FROM A;")).unwrap();
-    assert_eq!(cloud.program().table("new").unwrap().rows, [[Value::from(2)]]);
+    assert_eq!(cloud.catalog().program().table("new").unwrap().rows, [[Value::from(2)]]);
 }
 
 #[test]
@@ -184,6 +184,7 @@ fn a_paused_rule_catches_up_and_a_rollback_is_a_new_version() {
     let causes: Vec<_> = fleet
         .coordinator()
         .unwrap()
+        .catalog()
         .history()
         .iter()
         .map(|version| version.cause.clone())
@@ -195,7 +196,7 @@ fn a_paused_rule_catches_up_and_a_rollback_is_a_new_version() {
 fn a_refused_change_and_a_dry_run_change_nothing() {
     let mut fleet = History::of(two_gateways(), "RULE r SELECT v FROM A; RULE s SELECT v FROM r;");
     let cloud = fleet.coordinator().unwrap();
-    let before = cloud.text();
+    let before = cloud.catalog().text();
     assert!(
         matches!(cloud.apply(&edit("STREAM A (k INT);")), Err(Refused::Rules(_))),
         "`r` needs `v`"
@@ -214,8 +215,8 @@ fn a_refused_change_and_a_dry_run_change_nothing() {
     assert!(
         cloud.apply(&edit("rule r  select v from A; -- reworded")).unwrap().difference.is_empty()
     );
-    assert_eq!((cloud.history().len(), cloud.program().rules.len()), (1, 2));
-    assert_eq!(cloud.text().lines().count(), before.lines().count());
+    assert_eq!((cloud.catalog().history().len(), cloud.catalog().program().rules.len()), (1, 2));
+    assert_eq!(cloud.catalog().text().lines().count(), before.lines().count());
 }
 
 #[test]

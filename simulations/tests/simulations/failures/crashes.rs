@@ -15,7 +15,7 @@ fn a_relay_dies_for_good_and_final_results_go_on() {
     fleet.at(1).event("one", "A", 1, 10).at(2).then("north", Change::Crash);
     fleet.at(3).event("two", "B", 1, 20).at(20).event("one", "B", 1, 30).at(21);
     assert_eq!(fleet.lines(), ["final r 3: 1 10 20", "final r 20: 1 10 30"]);
-    let switch = fleet.coordinator().unwrap().switches().next().unwrap().clone();
+    let switch = fleet.coordinator().unwrap().scheduler().switches().next().unwrap().clone();
     assert_eq!(switch.fallback.unwrap(), "north lost (one on south, two on south)");
 
     fleet

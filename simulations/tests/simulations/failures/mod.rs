@@ -147,7 +147,7 @@ impl History {
     }
 
     fn explanation(&mut self) -> String {
-        self.coordinator().unwrap().explain().to_string()
+        self.coordinator().unwrap().scheduler().explain().to_string()
     }
 
     fn problems(&self, node: &str) -> String {

@@ -1,4 +1,4 @@
-//! The fleet's statements one by one, and what a draft would make of them.
+//! The catalog as a rule editor sees it: statement by statement, and with a change previewed.
 
 use std::collections::BTreeSet;
 
@@ -6,11 +6,12 @@ use fogcep_language::{Declaration, DeclarationKind, Errors, SourceFile, declarat
 use fogcep_model::Name;
 use fogcep_model::rules::Program;
 use fogcep_node_core::Settings;
+use fogcep_store::{Error, Journal};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::rulebook::Rulebook;
-use super::{Change, Coordinator, Difference, Error};
+use super::change::{Change, Difference};
+use super::{Catalog, draft, read_version};
 
 /// A statement as its author wrote it.
 #[derive(Serialize, ToSchema)]
@@ -19,34 +20,6 @@ pub(crate) struct Statement {
     kind: &'static str,
     name: String,
     text: String,
-}
-
-/// The current version.
-#[derive(Serialize, ToSchema)]
-pub(crate) struct Catalog {
-    version: u64,
-    statements: Vec<CatalogEntry>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct CatalogEntry {
-    #[serde(flatten)]
-    statement: Statement,
-    /// Of a rule: `pattern`, `query` or `alarm`.
-    form: Option<&'static str>,
-    /// What a rule reads, or the rules that write a table.
-    reads: Vec<String>,
-}
-
-/// A change that checks.
-pub(crate) struct Checked {
-    pub(crate) difference: Difference,
-    /// Why it could not be applied all the same.
-    pub(crate) refusal: Option<String>,
-    /// Those of its own files.
-    pub(crate) statements: Vec<Statement>,
-    /// Its own streams and rules, and all that those need.
-    pub(crate) program: Program,
 }
 
 impl Statement {
@@ -59,25 +32,43 @@ impl Statement {
         };
         Self { kind, name: name.to_string(), text }
     }
+
+    fn parse_all(stored: &[draft::Statement]) -> impl Iterator<Item = Self> {
+        let files =
+            stored.iter().map(|it| SourceFile { name: String::new(), text: it.text.clone() });
+        files.filter_map(|file| declarations(&file).ok()).flatten().map(Self::new)
+    }
+
+    /// The statements of a version, unless that version is no longer kept.
+    pub(crate) fn of_version(
+        number: u64,
+        journal: &mut Journal,
+    ) -> Result<Option<Vec<Self>>, Error> {
+        Ok(read_version(number, journal)?.map(|stored| Self::parse_all(&stored).collect()))
+    }
 }
 
-impl Coordinator {
-    /// The statements of that version; none if it is not kept.
-    pub(crate) fn statements(&mut self, version: u64) -> Result<Option<Vec<Statement>>, Error> {
-        let parse = |text| declarations(&SourceFile { name: String::new(), text }).ok();
-        let each = |texts: Vec<String>| texts.into_iter().filter_map(parse).flatten();
-        let texts = Rulebook::texts(version, self.node.journal())?;
-        Ok(texts.map(|texts| each(texts).map(Statement::new).collect()))
-    }
+/// The current version, with what each statement depends on.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Catalog)]
+pub(crate) struct Listing {
+    version: u64,
+    statements: Vec<CatalogEntry>,
+}
 
-    /// The number of the current version; 0 before the first.
-    pub(crate) fn version(&self) -> u64 {
-        self.rulebook.version()
-    }
+#[derive(Serialize, ToSchema)]
+struct CatalogEntry {
+    #[serde(flatten)]
+    statement: Statement,
+    /// For a rule: `pattern`, `query` or `alarm`.
+    form: Option<&'static str>,
+    /// What a rule reads, or the rules that write a table.
+    reads: Vec<String>,
+}
 
-    pub(crate) fn catalog(&mut self) -> Result<Catalog, Error> {
-        let statements = self.statements(self.version())?.unwrap_or_default();
-        let program = self.program();
+impl Listing {
+    pub(crate) fn new(catalog: &Catalog) -> Self {
+        let program = catalog.program();
         let entry = |statement: Statement| {
             let rule = program.rule(&statement.name).filter(|_| statement.kind == "rule");
             let table = program.table(&statement.name).filter(|_| statement.kind == "table");
@@ -87,37 +78,46 @@ impl Coordinator {
             let reads = reads.map(|name| name.to_string()).collect();
             CatalogEntry { form: rule.map(|rule| rule.body.form()), reads, statement }
         };
-        let statements = statements.into_iter().map(entry).collect();
-        Ok(Catalog { version: self.version(), statements })
-    }
-
-    /// What checks a change against the rules as they are now, on any thread.
-    pub(crate) fn checker(&self) -> impl FnOnce(&Change) -> Result<Checked, Errors> + use<> {
-        let (rulebook, settings) = (self.rulebook.clone(), self.node.settings().clone());
-        move |change| Checked::new(change, &rulebook, &settings)
+        let statements = Statement::parse_all(&catalog.statements).map(entry).collect();
+        Self { version: catalog.version(), statements }
     }
 }
 
-impl Checked {
-    fn new(change: &Change, rulebook: &Rulebook, settings: &Settings) -> Result<Self, Errors> {
-        let draft = rulebook.with_change(change)?;
+/// What a change would do, given that it compiles.
+pub(crate) struct Preview {
+    pub(crate) difference: Difference,
+    /// Why `apply` would refuse the change all the same.
+    pub(crate) refusal: Option<String>,
+    /// The statements of the change's own files.
+    pub(crate) statements: Vec<Statement>,
+    /// The change's own streams and rules, and everything that they depend on.
+    pub(crate) program: Program,
+}
+
+impl Preview {
+    pub(crate) fn new(
+        change: &Change,
+        catalog: &Catalog,
+        cloud: &Settings,
+    ) -> Result<Self, Errors> {
+        let draft = catalog.draft_change(change)?;
         let own = change.files.iter().map(declarations).collect::<Result<Vec<_>, _>>()?.concat();
         let names = own.iter().filter(|it| it.kind != DeclarationKind::Const);
         Ok(Self {
-            refusal: draft.check_sinks(settings).err().map(|refusal| refusal.to_string()),
+            refusal: draft.check_sinks(cloud).err().map(|refusal| refusal.to_string()),
             program: closure(&draft.program, names.map(|it| it.name.clone()).collect()),
             statements: own.into_iter().map(Statement::new).collect(),
             difference: draft.difference,
         })
     }
 
-    /// Whether its own files hold that rule.
+    /// Whether the change's own files declare `rule`.
     pub(crate) fn declares(&self, rule: &str) -> bool {
         self.statements.iter().any(|own| own.kind == "rule" && own.name == rule)
     }
 }
 
-/// The streams and rules of those names, and all that they depend on, however indirectly.
+/// The named streams and rules, and everything that they depend on, however indirectly.
 fn closure(program: &Program, mut pending: Vec<Name>) -> Program {
     let mut needed = BTreeSet::new();
     while let Some(name) = pending.pop() {

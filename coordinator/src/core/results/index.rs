@@ -1,4 +1,4 @@
-//! Finds stored results: all of them in the ledger, and one rule's through an index.
+//! An index of the result log by rule. It can always be rebuilt from the log.
 
 use std::io;
 
@@ -7,11 +7,12 @@ use fogcep_store::{Error, Index};
 
 /// The index is brought up to date in steps of about this many results.
 const STEP: usize = 4096;
-/// Holds the disk's id and the cursor up to which the index is complete. No rule's key begins so.
-const MARK: &[u8] = b"\0mark";
+/// This key holds the disk's id and the cursor up to which the index is complete. No rule's name
+/// begins with a zero.
+const INDEXED_KEY: &[u8] = b"\0mark";
 
-/// The index has a key for each emission: its rule's name, a zero, and its last cursor.
-pub(super) struct Results {
+/// Each result batch has one key: the name of its rule, a zero, and its last cursor.
+pub(super) struct RuleIndex {
     index: Box<dyn Index>,
     indexed: u64,
     /// What `indexed` was at the last sweep.
@@ -30,12 +31,12 @@ fn failed(cause: io::Error) -> Error {
     Error::Io { file: "index".into(), cause }
 }
 
-impl Results {
-    pub(super) fn open(mut index: Box<dyn Index>, node: &Node) -> Result<Self, Error> {
-        let mark = index.seek(MARK).map_err(failed)?.filter(|(key, _)| key == MARK);
+impl RuleIndex {
+    pub(super) fn open(mut index: Box<dyn Index>, root: &Node) -> Result<Self, Error> {
+        let stored = index.seek(INDEXED_KEY).map_err(failed)?.filter(|(key, _)| key == INDEXED_KEY);
         let indexed =
-            mark.and_then(|(_, value)| cursor_after(&node.disk().0.to_be_bytes(), &value));
-        let indexed = indexed.filter(|&cursor| cursor <= node.last_cursor());
+            stored.and_then(|(_, value)| cursor_after(&root.disk().0.to_be_bytes(), &value));
+        let indexed = indexed.filter(|&cursor| cursor <= root.last_cursor());
         if indexed.is_none() {
             index.clear().map_err(failed)?;
         }
@@ -43,28 +44,29 @@ impl Results {
     }
 
     /// Whether a step's worth of results waits to be indexed.
-    pub(super) fn is_behind(&self, node: &Node) -> bool {
-        self.indexed + STEP as u64 <= node.last_cursor()
+    pub(super) fn is_behind(&self, root: &Node) -> bool {
+        self.indexed + STEP as u64 <= root.last_cursor()
     }
 
-    pub(super) fn index_step(&mut self, node: &mut Node) -> Result<(), Error> {
-        let emissions = node.emissions(self.indexed, STEP)?;
-        self.indexed = emissions.last().map_or(node.last_cursor(), ResultBatch::last_cursor);
-        let entry = |emission: &ResultBatch| {
-            (key(&emission.events.stream, emission.last_cursor()), Some(Vec::new()))
+    pub(super) fn index_step(&mut self, root: &mut Node) -> Result<(), Error> {
+        let batches = root.emissions(self.indexed, STEP)?;
+        self.indexed = batches.last().map_or(root.last_cursor(), ResultBatch::last_cursor);
+        let entry = |batch: &ResultBatch| {
+            (key(&batch.events.stream, batch.last_cursor()), Some(Vec::new()))
         };
-        let mark = [node.disk().0.to_be_bytes(), self.indexed.to_be_bytes()].concat();
-        let changes = emissions.iter().map(entry).chain([(MARK.into(), Some(mark))]);
+        let stored = [root.disk().0.to_be_bytes(), self.indexed.to_be_bytes()].concat();
+        let changes = batches.iter().map(entry).chain([(INDEXED_KEY.into(), Some(stored))]);
         self.index.write(changes.collect()).map_err(failed)?;
         if self.indexed >= self.swept + STEP as u64 {
             self.swept = self.indexed;
-            let first = node.emissions(0, 1)?.first().map_or(u64::MAX, |first| first.cursor);
+            let first = root.emissions(0, 1)?.first().map_or(u64::MAX, |first| first.cursor);
             self.sweep(first).map_err(failed)?;
         }
         Ok(())
     }
 
-    /// Removes keys before that cursor, whose results the ring has dropped: more than a step adds.
+    /// Removes keys before the cursor `first`, whose results the journal has dropped. One sweep
+    /// removes more keys than one step adds, so the index stays bounded.
     fn sweep(&mut self, first: u64) -> io::Result<()> {
         let (mut from, mut dropped) = (vec![1], Vec::new());
         while dropped.len() < 4 * STEP
@@ -83,28 +85,28 @@ impl Results {
 
     pub(super) fn of_rule(
         &mut self,
-        node: &mut Node,
+        root: &mut Node,
         rule: &str,
         mut after: u64,
         max_results: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
-        while self.indexed < node.last_cursor() {
-            self.index_step(node)?;
+        while self.indexed < root.last_cursor() {
+            self.index_step(root)?;
         }
         let (prefix, mut found) = ([rule.as_bytes(), &[0]].concat(), Vec::<ResultBatch>::new());
-        while found.iter().map(|emission| emission.ids.len()).sum::<usize>() < max_results
+        while found.iter().map(|batch| batch.ids.len()).sum::<usize>() < max_results
             && let Some((next, _)) =
                 self.index.seek(&key(rule, after.saturating_add(1))).map_err(failed)?
             && let Some(last) = cursor_after(&prefix, &next)
         {
-            let emissions = node.emissions(last - 1, max_results)?;
-            if emissions.first().is_none_or(|first| first.last_cursor() != last) {
-                // The ring has dropped it.
+            let batches = root.emissions(last - 1, max_results)?;
+            if batches.first().is_none_or(|first| first.last_cursor() != last) {
+                // The journal has dropped this batch.
                 self.index.write(vec![(next, None)]).map_err(failed)?;
                 continue;
             }
-            after = emissions.last().map_or(last, ResultBatch::last_cursor);
-            found.extend(emissions.into_iter().filter(|emission| &*emission.events.stream == rule));
+            after = batches.last().map_or(last, ResultBatch::last_cursor);
+            found.extend(batches.into_iter().filter(|batch| &*batch.events.stream == rule));
         }
         Ok(found)
     }
@@ -113,9 +115,10 @@ impl Results {
 #[test]
 fn a_sweep_removes_the_dropped_results_of_every_rule_and_nothing_else() {
     let mut index = Box::new(fogcep_store::MemoryIndex::default());
-    let keys = [MARK.into(), key("a", 1), key("a", 4), key("ab", 2), key("b", 3), key("b", 5)];
+    let keys =
+        [INDEXED_KEY.into(), key("a", 1), key("a", 4), key("ab", 2), key("b", 3), key("b", 5)];
     index.write(keys.iter().map(|key| (key.clone(), Some(Vec::new()))).collect()).unwrap();
-    let mut results = Results { index, indexed: 5, swept: 0 };
+    let mut results = RuleIndex { index, indexed: 5, swept: 0 };
     results.sweep(4).unwrap();
     let is_kept = |key: Vec<u8>| results.index.seek(&key).unwrap().unwrap().0 == key;
     assert_eq!(keys.map(is_kept), [true, false, true, false, false, true]);

@@ -1,0 +1,73 @@
+//! A set of statements that compiles, but is not yet the fleet's.
+
+use std::io;
+
+use fogcep_language::{Errors, SourceFile, compile_sources};
+use fogcep_model::Name;
+use fogcep_model::rules::Program;
+use fogcep_node_core::{Settings, how_to_add_sink};
+use fogcep_proto::{catalog, message};
+
+use super::change::{Change, Difference};
+use crate::core::refusal::Refused;
+
+/// A statement as its author wrote it, so that it can be compiled again together with later ones.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Statement {
+    pub(super) name: Name,
+    /// Constants have a namespace of their own.
+    pub(super) is_constant: bool,
+    pub(super) text: String,
+    pub(super) table_file: Option<Vec<u8>>,
+}
+
+message!(Statement as catalog::Statement { name, is_constant, text, table_file });
+
+pub(in crate::core) struct Draft {
+    pub(super) statements: Vec<Statement>,
+    pub(super) program: Program,
+    /// How `program` differs from the current version.
+    pub(in crate::core) difference: Difference,
+}
+
+impl Draft {
+    /// Compiles the `kept` statements together with the change's files. The files stay whole, so
+    /// that errors give the lines that their author sees.
+    pub(super) fn compile(
+        kept: Vec<Statement>,
+        change: &Change,
+        current: &Program,
+    ) -> Result<Self, Errors> {
+        let source_name = |statement: &Statement| format!("the fleet's `{}`", statement.name);
+        let as_file =
+            |own: &Statement| SourceFile { name: source_name(own), text: own.text.clone() };
+        let files: Vec<_> = kept.iter().map(as_file).chain(change.files.iter().cloned()).collect();
+        let program = compile_sources(&files, &mut |file, path| {
+            let stored = || {
+                let mut own = kept.iter().filter(|own| source_name(own) == file.name);
+                own.find_map(|own| own.table_file.as_deref())
+            };
+            change.table(file, path).or_else(stored).map(Vec::from).ok_or_else(|| {
+                io::Error::new(io::ErrorKind::NotFound, "it was not sent along with the rules")
+            })
+        })?;
+        Ok(Self { statements: kept, difference: Difference::between(current, &program), program })
+    }
+
+    /// Refuses a rule of the cloud that sends to a sink which the cloud lacks. An `AT` rule uses
+    /// the sinks of its home, and the home reports a missing one in its status.
+    pub(in crate::core) fn check_sinks(&self, cloud: &Settings) -> Result<(), Refused> {
+        let rules = self.program.rules.iter();
+        for rule in rules.filter(|rule| rule.at.is_none() && cloud.recording.is_none()) {
+            if let Some(send) = rule.sends.iter().find(|send| !cloud.sinks.contains(&send.sink)) {
+                let remedy = how_to_add_sink(&send.sink, &cloud.sinks);
+                let (rule, sink) = (&rule.name, &send.sink);
+                return Err(Refused::Impossible(format!(
+                    "`{rule}` sends to `{sink}`, and the coordinator has no such sink: {remedy}, \
+                     or let an AT clause run the rule on a node that has it"
+                )));
+            }
+        }
+        Ok(())
+    }
+}

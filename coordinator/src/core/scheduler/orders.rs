@@ -1,0 +1,89 @@
+//! Derives each node's orders from a plan.
+
+use std::collections::BTreeMap;
+
+use fogcep_model::{Name, Time};
+use fogcep_plan::{Assignment, CLOUD, Declared, Flow, Gap, Orders, Stage};
+use fogcep_planner::{Placed, Plan};
+
+use super::routing::Routing;
+use super::stages::StageTable;
+use crate::core::catalog::Catalog;
+use crate::core::membership::Membership;
+use crate::core::membership::record::NodeRecord;
+
+/// The stored state from which, together with a plan, all orders follow.
+pub(super) struct OrderWriter<'a> {
+    pub(super) catalog: &'a Catalog,
+    pub(super) membership: &'a Membership,
+    pub(super) stages: &'a StageTable,
+}
+
+impl<'a> OrderWriter<'a> {
+    pub(super) fn for_cloud(&self, routing: &Routing) -> Orders {
+        let stages = routing.plan().at_cloud().map(|it| self.assignment(it, routing.input(it)));
+        Orders { stages: stages.collect(), ..self.without_stages(&self.membership.nodes()[CLOUD]) }
+    }
+
+    pub(super) fn for_fog_nodes(&self, plan: &Plan) -> BTreeMap<&'a Name, Orders> {
+        let nodes = self.membership.nodes().iter().filter(|(name, _)| &***name != CLOUD);
+        let mut all = BTreeMap::from_iter(nodes.map(|(name, it)| (name, self.without_stages(it))));
+        for placed in &plan.stages {
+            if let Some(orders) = all.get_mut(&placed.stage.home) {
+                orders.stages.push(self.assignment(placed, &placed.stage.input));
+            }
+        }
+        all
+    }
+
+    fn without_stages(&self, node: &NodeRecord) -> Orders {
+        let taken = self.catalog.program().streams.iter().filter(|stream| {
+            stream.intake().is_some() && !node.is_retired && node.takes.contains(&stream.name)
+        });
+        let declared = taken
+            .map(|it| Declared { stream: it.clone(), since: self.catalog.declared_at(&it.name) });
+        Orders {
+            streams: declared.collect(),
+            admission: node.admission.clone(),
+            stages: Vec::new(),
+            parent: node.moved_to.clone(),
+        }
+    }
+
+    fn assignment(&self, placed: &Placed, input: &Flow) -> Assignment {
+        let (stage, record) = (&placed.stage, self.stages.record(&placed.stage.name));
+        Assignment {
+            stage: Stage { input: input.clone(), ..stage.clone() },
+            incarnation: record.incarnation,
+            start: record.start,
+            paused: stage.program.rules.iter().any(|rule| self.catalog.is_paused(&rule.name)),
+            departed: self.lost_input(placed, record.incarnation),
+        }
+    }
+
+    /// The input that a stage will never get, unless it has read that input already.
+    fn lost_input(&self, placed @ Placed { stage, .. }: &Placed, incarnation: u64) -> Vec<Gap> {
+        let gap = |node: &Name, stream: &Name, until| Gap {
+            node: node.clone(),
+            stream: stream.clone(),
+            from: Time::MIN,
+            until,
+            lacks: None,
+        };
+        let mut gaps = Vec::new();
+        let departures = self.membership.departures().iter();
+        for departure in departures.filter(|departure| departure.concerns(placed, incarnation)) {
+            let streams = departure.streams.intersection(&placed.roots);
+            gaps.extend(streams.map(|stream| gap(&departure.node, stream, departure.time)));
+        }
+        // A stage that has moved lacks its predecessor's state, and its readers lack the last results.
+        let copies = stage.cover.streams().filter(|(_, all)| all[0].scope.is_some());
+        let upstream =
+            copies.flat_map(|(stream, all)| all.iter().map(|own| own.stored_name(stream)));
+        for name in upstream.chain([stage.name.clone()]) {
+            let predecessor = self.stages.predecessor(&name);
+            gaps.extend(predecessor.map(|(node, start)| gap(node, &name, start.next())));
+        }
+        gaps
+    }
+}
