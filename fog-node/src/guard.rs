@@ -12,10 +12,9 @@ use axum::{Extension, Json};
 use fogcep_trust::{Holder, Identity, Role};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
-use serde_json::json;
 
 use super::server::Peer;
-use super::{Access, Content, Failure, Route};
+use super::{Access, Failure};
 
 /// A body may take this long, and a second more for each so many bytes of it.
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -116,10 +115,6 @@ async fn receive(body: Body, limit: usize) -> Result<Body, Failure> {
     bytes.map(Body::from).map_err(|_| too_large())
 }
 
-pub(super) fn whoami<C: 'static>() -> Route<C> {
-    let (text, role) = (json!({ "type": ["string", "null"] }), json!(["ingest", "read", "admin"]));
-    let properties = json!({ "id": text, "name": text, "role": { "enum": role } });
-    Route::get("/v1/whoami", Access::Token, async |Extension::<Caller>(caller)| Json(caller))
-        .about("The caller's token and role, on any node")
-        .gives(Content::json(json!({ "type": "object", "properties": properties })))
+pub(super) async fn whoami(Extension(caller): Extension<Caller>) -> Json<Caller> {
+    Json(caller)
 }

@@ -2,42 +2,26 @@
 
 use std::sync::Arc;
 
-use axum::http::{Method, StatusCode};
+use axum::http::StatusCode;
+use axum::routing::get;
 use axum::{Router, middleware};
 use fogcep_node_core::Core;
-use serde_json::json;
 
 use super::certify::Credentials;
 use super::same_origin::{self, SameOrigin};
-use super::{
-    Access, Content, Failure, Handle, Options, Route, guard, health, ingest, link, metrics,
-};
+use super::{Access, Failure, Handle, Options, Route, guard, health, ingest, link, metrics};
 
 const NO_ROUTE: &str = "no such route; only the coordinator has those for rules, nodes and results";
 const NO_METHOD: &str = "this route takes another method; see the `Allow` header";
 
-/// What every node serves.
+/// The routes of every node. The coordinator's `NodeApi` holds an OpenAPI entry for each.
 pub fn node_routes<C: Core + 'static>(options: &Options) -> Vec<Route<C>> {
-    let count = json!({ "type": "integer" });
-    let reasons = json!({ "type": "array", "items": { "type": "string" } });
-    let posted = json!({ "accepted": count, "rejected": count, "late": count, "reasons": reasons });
-    let ingest = ingest::route(&options.inputs);
     vec![
-        Route::get("/healthz", Access::Open, health::healthz)
-            .about("Whether the node works")
-            .gives(Content::json(json!({ "type": "object" }))),
-        Route::get("/readyz", Access::Open, health::readyz)
-            .about("Whether the node takes in events, if it has an inlet")
-            .gives(Content::json(json!({ "type": "object" }))),
-        Route::get("/metrics", Access::Read, metrics::metrics)
-            .about("The node's metrics, for Prometheus")
-            .gives(Content::of("application/openmetrics-text")),
-        guard::whoami(),
-        Route::new(Method::POST, "/v1/streams/{name}", Access::Ingest, ingest)
-            .about("Take in events, on any node with --ingest")
-            .header("Idempotency-Key", "A request that repeats one is stored once")
-            .takes(Content::json(json!({ "type": ["object", "array"] })))
-            .gives(Content::json(json!({ "type": "object", "properties": posted }))),
+        Route::new("/healthz", Access::Open, get(health::healthz)),
+        Route::new("/readyz", Access::Open, get(health::readyz)),
+        Route::new("/metrics", Access::Read, get(metrics::metrics)),
+        Route::new("/v1/whoami", Access::Token, get(guard::whoami)),
+        Route::new("/v1/streams/{name}", Access::Ingest, ingest::route(&options.inputs)),
     ]
 }
 
@@ -49,7 +33,7 @@ pub(super) fn router<C: Core + 'static>(
 ) -> Router {
     let identity = credentials.as_ref().map(|credentials| credentials.identity.clone());
     let add = |router: Router<_>, route: Route<C>| {
-        router.route(route.path, route.guarded(identity.clone()))
+        router.route(&route.path.clone(), route.guarded(identity.clone()))
     };
     routes
         .into_iter()

@@ -61,7 +61,7 @@ pub use self::inputs::unquoted;
 use self::link::Links;
 pub use self::metrics::Metrics;
 pub use self::options::{Options, duration, http_url};
-pub use self::route::{Access, Content, Description, Route};
+pub use self::route::{Access, Route};
 pub use self::security::CertificateSource;
 use self::server::Server;
 use self::sinks::Sinks;

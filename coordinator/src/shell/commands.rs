@@ -8,49 +8,32 @@ use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fogcep_language::SourceFile;
 use fogcep_node::Access::Admin;
-use fogcep_node::{Failure, Route, http_url, node_name};
+use fogcep_node::{Failure, http_url, node_name};
 use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
 
 use super::api::{Apply, Changed, MAX_APPLY_BYTES, Move, Rollback, Rollout, RuleFile};
 use super::authority::FleetAuthority;
-use super::openapi::json;
+use super::openapi::Api;
 use super::request::{Answer, Body, Core, Params, bad_request, poll};
 use crate::core::{Applied, Change, Coordinator, NodeState, Refused, TableFile};
 
 const ROLLOUT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn routes(fleet: &FleetAuthority) -> Vec<Route<Coordinator>> {
-    vec![
-        Route::post("/v1/apply", Admin, apply)
-            .about("Add or change streams, tables and rules as one version")
-            .takes(json::<Apply>())
-            .gives(json::<Changed>())
-            .body_limit(MAX_APPLY_BYTES),
-        Route::post("/v1/rollback", Admin, rollback)
-            .about("Make a new version that equals an earlier one")
-            .takes(json::<Rollback>())
-            .gives(json::<Changed>()),
-        Route::delete("/v1/rules/{name}", Admin, remove)
-            .about("Remove a rule, stream or table that nothing else needs")
-            .gives(json::<Changed>()),
-        Route::post("/v1/rules/{name}/pause", Admin, pause)
-            .about("Stop a rule where it is")
-            .gives(json::<Rollout>()),
-        Route::post("/v1/rules/{name}/resume", Admin, resume)
-            .about("Let a paused rule catch up")
-            .gives(json::<Rollout>()),
-        Route::post("/v1/nodes/{name}/retire", Admin, retire)
-            .about("Stop waiting for a node, and refuse its certificate")
-            .query("force", "boolean", "Refuse it even if the coordinator does not know its name")
-            .gives(json::<Rollout>())
-            .with(fleet.clone()),
-        Route::post("/v1/nodes/{name}/move", Admin, move_node)
-            .about("Give a node another parent")
-            .takes(json::<Move>())
-            .gives(json::<Rollout>()),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Admin, routes!(apply)).body_limit = MAX_APPLY_BYTES;
+    api.add(Admin, routes!(rollback));
+    api.add(Admin, routes!(remove));
+    api.add(Admin, routes!(pause));
+    api.add(Admin, routes!(resume));
+    api.add(Admin, routes!(retire));
+    api.add(Admin, routes!(move_node));
 }
 
+/// Add or change streams, tables and rules as one version
+#[utoipa::path(post, path = "/v1/apply", request_body = Apply,
+    responses((status = OK, body = Changed)))]
 async fn apply(core: Core, body: Body<Apply>) -> Answer<Changed> {
     let change = change_of(body?.0)?;
     if change.dry_run {
@@ -82,31 +65,48 @@ pub(super) fn change_of(
     Ok(change)
 }
 
+/// Remove a rule, stream or table that nothing else needs
+#[utoipa::path(delete, path = "/v1/rules/{name}", params(("name" = String, Path)),
+    responses((status = OK, body = Changed)))]
 async fn remove(core: Core, Path(name): Path<String>) -> Answer<Changed> {
     change_rules(&core, move |cloud| cloud.remove(&[name.into()])).await
 }
 
+/// Make a new version that equals an earlier one
+#[utoipa::path(post, path = "/v1/rollback", request_body = Rollback,
+    responses((status = OK, body = Changed)))]
 async fn rollback(core: Core, body: Body<Rollback>) -> Answer<Changed> {
     let Json(Rollback { version }) = body?;
     change_rules(&core, move |cloud| cloud.rollback(version)).await
 }
 
+/// Stop a rule where it is
+#[utoipa::path(post, path = "/v1/rules/{name}/pause", params(("name" = String, Path)),
+    responses((status = OK, body = Rollout)))]
 async fn pause(core: Core, Path(rule): Path<String>) -> Answer<Rollout> {
     command(&core, move |cloud| cloud.pause(&rule)).await?;
     roll_out(&core).await
 }
 
+/// Let a paused rule catch up
+#[utoipa::path(post, path = "/v1/rules/{name}/resume", params(("name" = String, Path)),
+    responses((status = OK, body = Rollout)))]
 async fn resume(core: Core, Path(rule): Path<String>) -> Answer<Rollout> {
     command(&core, move |cloud| cloud.resume(&rule)).await?;
     roll_out(&core).await
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Retirement {
+    /// Refuse it even if the coordinator does not know its name.
     force: bool,
 }
 
+/// Stop waiting for a node, and refuse its certificate
+#[utoipa::path(post, path = "/v1/nodes/{name}/retire", params(("name" = String, Path), Retirement),
+    responses((status = OK, body = Rollout)))]
 async fn retire(
     core: Core,
     Extension(fleet): Extension<FleetAuthority>,
@@ -143,6 +143,9 @@ async fn retire_and_revoke(
     roll_out(&core).await
 }
 
+/// Give a node another parent
+#[utoipa::path(post, path = "/v1/nodes/{name}/move", params(("name" = String, Path)),
+    request_body = Move, responses((status = OK, body = Rollout)))]
 async fn move_node(core: Core, Path(node): Path<String>, body: Body<Move>) -> Answer<Rollout> {
     let Json(Move { mut to }) = body?;
     if to.contains("://") {

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 use fogcep_node::Access::Open;
 use fogcep_node::Route;
 
@@ -14,8 +15,8 @@ use crate::core::Coordinator;
 pub(super) fn routes() -> Vec<Route<Coordinator>> {
     let named = async |Path(path): Path<String>, request: HeaderMap| serve(&path, &request);
     vec![
-        Route::get("/", Open, async |request: HeaderMap| serve("index.html", &request)),
-        Route::get("/console/{*path}", Open, named),
+        Route::new("/", Open, get(async |request: HeaderMap| serve("index.html", &request))),
+        Route::new("/console/{*path}", Open, get(named)),
     ]
 }
 

@@ -8,61 +8,50 @@ use fogcep_language::{self as language, Errors};
 use fogcep_model::Name;
 use fogcep_model::columns::{Origin, Results};
 use fogcep_node::Access::Read;
-use fogcep_node::{Content, Failure, Route};
+use fogcep_node::Failure;
 use fogcep_recordings::{Input, Recording};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
 use super::api::{Apply, HistoryEntry, RuleFile};
 use super::commands::change_of;
-use super::openapi::{json, list};
+use super::openapi::Api;
 use super::request::{Answer, Body, Core, not_found};
 use super::worker::Worker;
 use crate::core::catalog::listing::{Listing, Preview, Statement};
 use crate::core::trial::{Deadline, Trial};
-use crate::core::{Coordinator, Difference, Refused, Version};
+use crate::core::{Difference, Refused, Version};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_SHOWN_RESULTS: usize = 200;
 /// The name of a try-out's recording, of its node, and of the scope of its `AT` rules.
 const TRY_OUT: &str = "try-out";
 
-pub(super) fn routes() -> Vec<Route<Coordinator>> {
-    vec![
-        Route::get("/v1/catalog", Read, catalog)
-            .about("Each current statement, and what it reads")
-            .gives(json::<Listing>()),
-        Route::get("/v1/source", Read, source)
-            .about("The current rules as one file")
-            .gives(Content::of("text/plain")),
-        Route::get("/v1/history", Read, history)
-            .about("The versions that can be rolled back to")
-            .gives(list::<HistoryEntry>()),
-        Route::get("/v1/history/{version}", Read, version)
-            .about("The statements of a version")
-            .gives(list::<Statement>()),
-        Route::post("/v1/check", Read, check)
-            .about("The mistakes of rules, or the difference that they would make")
-            .takes(json::<Draft>())
-            .gives(json::<Findings>())
-            .body_limit(MAX_BODY_BYTES),
-        Route::post("/v1/try", Read, try_out)
-            .about("Run rules over given events, aside from the fleet")
-            .takes(json::<TryOut>())
-            .gives(json::<Tried>())
-            .body_limit(MAX_BODY_BYTES),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(catalog));
+    api.add(Read, routes!(source));
+    api.add(Read, routes!(history));
+    api.add(Read, routes!(version));
+    api.add(Read, routes!(check)).body_limit = MAX_BODY_BYTES;
+    api.add(Read, routes!(try_out)).body_limit = MAX_BODY_BYTES;
 }
 
+/// Each current statement, and what it reads
+#[utoipa::path(get, path = "/v1/catalog", responses((status = OK, body = Listing)))]
 async fn catalog(core: Core) -> Answer<Listing> {
     Ok(Json(core.call(|cloud| Listing::new(&cloud.catalog)).await?))
 }
 
+/// The current rules as one file
+#[utoipa::path(get, path = "/v1/source", responses((status = OK, body = String)))]
 async fn source(core: Core) -> Result<String, Failure> {
     Ok(core.call(|cloud| cloud.catalog.text()).await?)
 }
 
+/// The versions that can be rolled back to
+#[utoipa::path(get, path = "/v1/history", responses((status = OK, body = Vec<HistoryEntry>)))]
 async fn history(core: Core) -> Answer<Vec<HistoryEntry>> {
     let history = core.call(|cloud| cloud.catalog.history().to_vec()).await?;
     let entries = history.into_iter().map(|Version { number, time, cause, difference }| {
@@ -71,6 +60,9 @@ async fn history(core: Core) -> Answer<Vec<HistoryEntry>> {
     Ok(Json(entries.collect()))
 }
 
+/// The statements of a version
+#[utoipa::path(get, path = "/v1/history/{version}", params(("version" = String, Path)),
+    responses((status = OK, body = Vec<Statement>)))]
 async fn version(core: Core, Path(version): Path<String>) -> Answer<Vec<Statement>> {
     let unknown = || not_found(format!("no version `{version}` is kept"));
     let number = version.parse().map_err(|_| unknown())?;
@@ -137,6 +129,9 @@ async fn preview(core: Core, files: Vec<RuleFile>) -> Result<Result<Preview, Err
     worker.run(move |_| Ok(Preview::new(&change, &catalog, &cloud))).await
 }
 
+/// The mistakes of rules, or the difference that they would make
+#[utoipa::path(post, path = "/v1/check", request_body = Draft,
+    responses((status = OK, body = Findings)))]
 async fn check(core: Core, body: Body<Draft>) -> Answer<Findings> {
     Ok(Json(match preview(core, body?.0.files).await? {
         Ok(Preview { difference, refusal, statements, program }) => {
@@ -175,6 +170,9 @@ struct Tried {
     problems: Vec<String>,
 }
 
+/// Run rules over given events, aside from the fleet
+#[utoipa::path(post, path = "/v1/try", request_body = TryOut,
+    responses((status = OK, body = Tried)))]
 async fn try_out(core: Core, body: Body<TryOut>) -> Answer<Tried> {
     let TryOut { files, events, stream } = body?.0;
     let draft = preview(core, files).await?.map_err(Refused::Rules)?;

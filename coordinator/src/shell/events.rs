@@ -5,16 +5,19 @@ use axum::extract::{Path, Query};
 use fogcep_formats::write_event;
 use fogcep_model::Name;
 use fogcep_model::columns::Events;
-use fogcep_node::{Access, Failure, Route, duration};
+use fogcep_node::Access::Read;
+use fogcep_node::{Failure, duration};
 use fogcep_proto::JournalQuery;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
 
 use super::api::EventPage;
 use super::journals;
-use super::openapi::{json, list};
+use super::openapi::Api;
 use super::request::{Answer, Core, Params, bad_request, not_found, polled};
-use crate::core::{Coordinator, Rejected};
+use crate::core::Rejected;
 
 const DEFAULT_LAST: u32 = 10;
 const DEFAULT_LIMIT: u32 = 1000;
@@ -22,38 +25,30 @@ const MAX_LIMIT: u32 = 10_000;
 /// A cursor names each node that is read, and must fit in a URL.
 const MAX_NODES: usize = 500;
 
-pub(super) fn routes() -> Vec<Route<Coordinator>> {
-    vec![
-        Route::get("/v1/streams/{name}/events", Access::Read, events)
-            .about("A stream's recent events, from the journals of the nodes that took them in")
-            .query("node", "string", "Only this node's")
-            .query("since", "string", "Begin no longer ago than this, such as 10m")
-            .query("last", "integer", "Begin with the newest so many; 10 unless `since` is given")
-            .query("after", "string", "Read on from the `cursor` of an earlier answer")
-            .query(
-                "limit",
-                "integer",
-                "Otherwise about this many: 1,000 by default, 10,000 at most",
-            )
-            .gives(json::<EventPage>()),
-        Route::get("/v1/rejects", Access::Read, rejects)
-            .about("The last events that each node refused")
-            .query("node", "string", "Only this node's")
-            .query("stream", "string", "Only this stream's")
-            .gives(list::<Rejected>()),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(events));
+    api.add(Read, routes!(rejects));
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct WantedEvents {
+    /// Only this node's.
     node: Option<String>,
+    /// Begin no longer ago than this, such as 10m.
     since: Option<String>,
+    /// Begin with the newest so many; 10 unless `since` is given.
     last: Option<u32>,
+    /// Read on from the `cursor` of an earlier answer.
     after: Option<String>,
+    /// Otherwise about this many: 1,000 by default, 10,000 at most.
     limit: Option<u32>,
 }
 
+/// A stream's recent events, from the journals of the nodes that took them in
+#[utoipa::path(get, path = "/v1/streams/{name}/events",
+    params(("name" = String, Path), WantedEvents), responses((status = OK, body = EventPage)))]
 async fn events(
     core: Core,
     Path(stream): Path<String>,
@@ -115,13 +110,19 @@ fn as_json(node: &str, events: &Events, row: usize) -> Box<RawValue> {
     serde_json::from_slice(&json).expect("an event is written as a JSON object")
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct WantedRejects {
+    /// Only this node's.
     node: Option<String>,
+    /// Only this stream's.
     stream: Option<String>,
 }
 
+/// The last events that each node refused
+#[utoipa::path(get, path = "/v1/rejects", params(WantedRejects),
+    responses((status = OK, body = Vec<Rejected>)))]
 async fn rejects(core: Core, wanted: Params<WantedRejects>) -> Answer<Vec<Rejected>> {
     let Query(WantedRejects { node, stream }) = wanted?;
     origins(&core, stream.clone(), node.clone()).await?;

@@ -9,26 +9,28 @@ use fogcep_formats::Status;
 use fogcep_model::Time;
 use fogcep_model::columns::{EventId, Events};
 use fogcep_model::rules::{Source, Stream};
-use fogcep_node::{Access, Failure, Route};
+use fogcep_node::Access::Read;
+use fogcep_node::Failure;
 use fogcep_proto::JournalQuery;
+use utoipa_axum::routes;
 
-use super::openapi::list;
+use super::openapi::Api;
 use super::request::{Answer, Core, conflict, not_found};
 use super::worker::Worker;
 use super::{journals, search};
-use crate::core::Coordinator;
 use crate::core::results::matches::{MatchSearch, MatchStep};
 
 /// How many events of one stream are fetched from all nodes together: at most, and in one round.
 const MAX_EVENTS: usize = 100_000;
 const ROUND_EVENTS: usize = 2_000;
 
-pub(super) fn route() -> Route<Coordinator> {
-    Route::get("/v1/results/{cursor}/events", Access::Read, events)
-        .about("The events that a pattern's result matched, step by step")
-        .gives(list::<MatchStep>())
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(events));
 }
 
+/// The events that a pattern's result matched, step by step
+#[utoipa::path(get, path = "/v1/results/{cursor}/events", params(("cursor" = String, Path)),
+    responses((status = OK, body = Vec<MatchStep>)))]
 async fn events(core: Core, Path(cursor): Path<String>) -> Answer<Vec<MatchStep>> {
     let unknown = || not_found(format!("no result `{cursor}` is stored"));
     let cursor: u64 = cursor.parse().map_err(|_| unknown())?;

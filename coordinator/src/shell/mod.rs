@@ -9,6 +9,7 @@ mod drafts;
 mod events;
 mod journals;
 mod matches;
+mod node_api;
 mod openapi;
 mod request;
 mod results;
@@ -30,6 +31,7 @@ use fogcep_store::SledIndex;
 
 pub use self::authority::ADMIN_TOKEN_FILE;
 use self::authority::FleetAuthority;
+use self::openapi::Api;
 use crate::core::{Coordinator, Settings};
 
 /// The port of a coordinator that is given no `--listen`.
@@ -74,16 +76,15 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn routes(options: &Options, authority: &FleetAuthority) -> Vec<Route<Coordinator>> {
-    let mut routes = shell::node_routes(options);
-    routes.extend(commands::routes(authority));
-    routes.extend(tokens::routes(authority));
-    routes.extend(status::routes());
-    routes.extend(results::routes());
-    routes.extend(search::routes());
-    routes.push(matches::route());
-    routes.extend(drafts::routes());
-    routes.extend(console::routes());
-    routes.extend(sinks::routes());
-    routes.extend(events::routes());
-    openapi::with_document(routes)
+    let mut api = Api::new(shell::node_routes(options));
+    commands::add_routes(&mut api);
+    tokens::add_routes(&mut api);
+    status::add_routes(&mut api);
+    results::add_routes(&mut api);
+    search::add_routes(&mut api);
+    matches::add_routes(&mut api);
+    drafts::add_routes(&mut api);
+    sinks::add_routes(&mut api);
+    events::add_routes(&mut api);
+    api.into_routes().map(|route| route.with(authority.clone())).chain(console::routes()).collect()
 }

@@ -1,100 +1,92 @@
-//! The OpenAPI document, made from the routes themselves.
+//! Collects the routes together with the OpenAPI document that describes them.
+//!
+//! A handler's `#[utoipa::path]` gives its method, path and entry, and [`Api::add`] takes its least
+//! role. The entry's security is derived from that role, so the document and the guard always agree.
 
+use axum::Extension;
 use axum::body::Bytes;
 use axum::http::header;
-use fogcep_node::{Access, Content, Route};
-use serde_json::{Map, Value, json};
-use utoipa::ToSchema;
+use axum::response::IntoResponse;
+use fogcep_node::{Access, Handle, Route};
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+use utoipa::openapi::PathItem;
+use utoipa_axum::router::UtoipaMethodRouter;
+use utoipa_axum::routes;
 
+use super::node_api::NodeApi;
 use crate::core::Coordinator;
 
-/// A body that is one `T`.
-pub(super) fn json<T: ToSchema>() -> Content {
-    let mut named = vec![(T::name().into_owned(), T::schema())];
-    T::schemas(&mut named);
-    let components = named.into_iter().map(|(name, schema)| (name, json!(schema))).collect();
-    Content { components, ..Content::json(reference(&T::name())) }
+pub(super) struct Api {
+    routes: Vec<Route<Coordinator>>,
+    document: Value,
 }
 
-/// A body that is an array of `T`.
-pub(super) fn list<T: ToSchema>() -> Content {
-    let one = json::<T>();
-    Content { schema: json!({ "type": "array", "items": one.schema }), ..one }
-}
-
-fn reference(name: &str) -> Value {
-    json!({ "$ref": format!("#/components/schemas/{name}") })
-}
-
-/// Those routes, and one that describes them all.
-pub(super) fn with_document(mut routes: Vec<Route<Coordinator>>) -> Vec<Route<Coordinator>> {
-    let serving = |text: Bytes| {
-        let answer = ([(header::CONTENT_TYPE, "application/json")], text);
-        Route::get("/v1/openapi.json", Access::Open, move || std::future::ready(answer.clone()))
-            .about("This document")
-            .gives(Content::json(json!({ "type": "object" })))
-    };
-    let document = document(routes.iter().chain([&serving(Bytes::new())]));
-    routes.push(serving(format!("{document:#}\n").into()));
-    routes
-}
-
-fn document<'a>(routes: impl Iterator<Item = &'a Route<Coordinator>>) -> Value {
-    let (mut paths, mut schemas) = (json!({}), Map::new());
-    let error = json!({ "error": { "type": "string", "description": "The cause, in words." } });
-    let failure = json!({ "type": "object", "required": ["error"], "properties": error });
-    schemas.insert("Failure".into(), failure);
-    for route in
-        routes.filter(|route| route.path.starts_with("/v1/") || route.description.gives.is_some())
-    {
-        paths[route.path][route.method.as_str().to_lowercase()] = operation(route);
-        let bodies = route.description.takes.iter().chain(&route.description.gives);
-        schemas.extend(bodies.flat_map(|body| body.components.clone()));
+impl Api {
+    /// Begins with the routes that every node serves. Panics if one of them has no entry.
+    pub(super) fn new(node_routes: Vec<Route<Coordinator>>) -> Self {
+        let mut node = NodeApi::openapi();
+        let mut entries = std::mem::take(&mut node.paths.paths);
+        let mut api = Self { routes: Vec::new(), document: json!(node) };
+        api.document["info"] = json!({ "title": "fogcep", "version": env!("CARGO_PKG_VERSION") });
+        api.document["components"]["securitySchemes"] =
+            json!({ "token": { "type": "http", "scheme": "bearer" } });
+        for route in node_routes {
+            let entry = entries.remove(&route.path).expect("`NodeApi` lists each route of a node");
+            api.enter(route, &entry);
+        }
+        api
     }
-    json!({
-        "openapi": "3.1.0",
-        "info": { "title": "fogcep", "version": env!("CARGO_PKG_VERSION") },
-        "paths": paths,
-        "components": {
-            "schemas": schemas,
-            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
-        },
-    })
+
+    /// Adds the handler that `routes!` names.
+    pub(super) fn add(
+        &mut self,
+        access: Access,
+        (schemas, mut entries, handler): UtoipaMethodRouter<Handle<Coordinator>>,
+    ) -> &mut Route<Coordinator> {
+        for (name, schema) in schemas {
+            self.document["components"]["schemas"][name] = json!(schema);
+        }
+        let (path, entry) = entries.paths.pop_first().expect("a handler has a path");
+        assert!(entries.paths.is_empty(), "handlers of different paths are added one by one");
+        self.enter(Route::new(&path, access, handler), &entry)
+    }
+
+    /// Completes an entry with all that follows from its route.
+    fn enter(&mut self, route: Route<Coordinator>, entry: &PathItem) -> &mut Route<Coordinator> {
+        let (security, who) = match route.access {
+            Access::Open => (json!([]), "Needs no token."),
+            Access::Token => (json!([{ "token": [] }]), "Needs a token of any role."),
+            Access::Ingest => (json!([{ "token": ["ingest"] }]), "Needs an ingest or admin token."),
+            Access::Read => (json!([{ "token": ["read"] }]), "Needs a read or admin token."),
+            Access::Admin => (json!([{ "token": ["admin"] }]), "Needs an admin token."),
+        };
+        let words = route.path.split(|c: char| !c.is_alphanumeric());
+        let id = Vec::from_iter(words.filter(|word| !["", "v1"].contains(word))).join("_");
+        for (method, operation) in json!(entry).as_object_mut().into_iter().flatten() {
+            operation["operationId"] = format!("{method}_{id}").into();
+            (operation["security"], operation["description"]) = (security.clone(), who.into());
+            operation["responses"]["200"]["description"] = "Done.".into();
+            operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Failure" });
+            self.document["paths"][&route.path][method] = operation.take();
+        }
+        self.routes.push(route);
+        self.routes.last_mut().expect("a route was just added")
+    }
+
+    /// All routes, and one more that serves the document.
+    pub(super) fn into_routes(mut self) -> impl Iterator<Item = Route<Coordinator>> {
+        self.add(Access::Open, routes!(document));
+        let text = Bytes::from(format!("{:#}\n", self.document));
+        self.routes.into_iter().map(move |route| route.with(Document(text.clone())))
+    }
 }
 
-fn operation(Route { method, path, access, description, .. }: &Route<Coordinator>) -> Value {
-    let content = |body: &Content| json!({ body.media_type: { "schema": body.schema } });
-    let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-    let in_path = in_path.map(
-        |name| json!({ "in": "path", "name": name, "required": true, "schema": { "type": "string" } }),
-    );
-    let words =
-        path.split(|c: char| !c.is_alphanumeric()).filter(|word| !["", "v1"].contains(word));
-    let id = words.fold(method.as_str().to_lowercase(), |id, word| format!("{id}_{word}"));
-    let (security, who) = match access {
-        Access::Open => (json!([]), "Needs no token."),
-        Access::Token => (json!([{ "token": [] }]), "Needs a token of any role."),
-        Access::Ingest => (json!([{ "token": ["ingest"] }]), "Needs an ingest or admin token."),
-        Access::Read => (json!([{ "token": ["read"] }]), "Needs a read or admin token."),
-        Access::Admin => (json!([{ "token": ["admin"] }]), "Needs an admin token."),
-    };
-    let failure = content(&Content::json(reference("Failure")));
-    let mut operation = json!({
-        "operationId": id,
-        "summary": description.summary,
-        "description": who,
-        "security": security,
-        "parameters": Vec::from_iter(in_path.chain(description.parameters.iter().cloned())),
-        "responses": {
-            "200": { "description": "Done." },
-            "default": { "description": "Refused or failed.", "content": failure },
-        },
-    });
-    if let Some(body) = &description.takes {
-        operation["requestBody"] = json!({ "required": true, "content": content(body) });
-    }
-    if let Some(body) = &description.gives {
-        operation["responses"]["200"]["content"] = content(body);
-    }
-    operation
+#[derive(Clone)]
+struct Document(Bytes);
+
+/// This document
+#[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
+async fn document(Extension(Document(text)): Extension<Document>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], text)
 }

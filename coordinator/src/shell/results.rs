@@ -5,13 +5,17 @@ use std::time::{Duration, Instant};
 use axum::extract::Query;
 use axum::http::header;
 use axum::response::IntoResponse;
-use fogcep_node::{Access, Content, Failure, Route};
+use fogcep_node::Access::Read;
+use fogcep_node::Failure;
 use fogcep_node_core::ResultBatch;
 use fogcep_plan::versioned;
 use fogcep_store::Error;
 use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
 
 use super::api::ResultPage;
+use super::openapi::Api;
 use super::request::{Core, Params, bad_request};
 use crate::core::{Coordinator, Refused};
 
@@ -19,29 +23,29 @@ const DEFAULT_LIMIT: usize = 1000;
 const MAX_LIMIT: usize = 10_000;
 const MAX_WAIT_SECONDS: u64 = 60;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Wanted {
+    /// Only results with a greater cursor.
     after: u64,
+    /// Only this rule's.
     rule: Option<String>,
+    /// At most this many: 1,000 by default, 10,000 at most.
     limit: Option<usize>,
-    /// How many seconds to wait if there is no result yet.
+    /// If there is none, wait this many seconds; 60 at most.
     wait: u64,
+    #[param(ignore)]
     packed: bool,
 }
 
-pub(super) fn routes() -> Vec<Route<Coordinator>> {
-    vec![
-        Route::get("/v1/results", Access::Read, results)
-            .about("Stored results, oldest first, one on each line")
-            .query("after", "integer", "Only results with a greater cursor")
-            .query("rule", "string", "Only this rule's")
-            .query("limit", "integer", "At most this many: 1,000 by default, 10,000 at most")
-            .query("wait", "integer", "If there is none, wait this many seconds; 60 at most")
-            .gives(Content::of("application/x-ndjson")),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(results));
 }
 
+/// Stored results, oldest first, one on each line
+#[utoipa::path(get, path = "/v1/results", params(Wanted),
+    responses((status = OK, body = String, content_type = "application/x-ndjson")))]
 async fn results(core: Core, wanted: Params<Wanted>) -> Result<impl IntoResponse, Failure> {
     let Query(wanted) = wanted?;
     let limit = wanted.limit.unwrap_or(DEFAULT_LIMIT);

@@ -7,13 +7,14 @@ use axum::Json;
 use fogcep_formats::ResultRow;
 use fogcep_model::{Time, Zone};
 use fogcep_node::Access::Read;
-use fogcep_node::{Failure, Route};
+use fogcep_node::Failure;
 use fogcep_node_core::ResultBatch;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
 
-use super::openapi::json;
+use super::openapi::Api;
 use super::request::{Answer, Core, Params, bad_request};
 use crate::core::Coordinator;
 use crate::core::results::alarms::Alarms;
@@ -27,36 +28,30 @@ const BUDGET: Duration = Duration::from_secs(1);
 /// How many cursors are looked at first, and the most results that one turn of the core reads.
 const SPAN: RangeInclusive<u64> = 256..=4096;
 
-pub(super) fn routes() -> Vec<Route<Coordinator>> {
-    vec![
-        Route::get("/v1/results/search", Read, search)
-            .about("Stored results by rule, key and time, the latest first")
-            .query("rule", "string", "Only this rule's")
-            .query("key", "string", "Only those with this key, or a TEXT key that holds this")
-            .query("from", "string", "Only those of this time or later")
-            .query("until", "string", "Only those before this time")
-            .query("after", "integer", "Only those with a greater cursor")
-            .query("before", "integer", "Only those with a lesser cursor")
-            .query("limit", "integer", "At most this many")
-            .query("wait", "integer", "Seconds to wait for any result after `after`")
-            .gives(json::<Found>()),
-        Route::get("/v1/alarms", Read, alarms)
-            .about("The alarms that are raised and not cleared")
-            .query("limit", "integer", "At most this many")
-            .gives(json::<Alarms>()),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(search));
+    api.add(Read, routes!(alarms));
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Search {
+    /// Only this rule's.
     rule: Option<String>,
+    /// Only those with this key, or a TEXT key that holds this.
     key: Option<String>,
+    /// Only those of this time or later.
     from: Option<String>,
+    /// Only those before this time.
     until: Option<String>,
+    /// Only those with a greater cursor.
     after: u64,
+    /// Only those with a lesser cursor.
     before: Option<u64>,
+    /// At most this many.
     limit: Option<usize>,
+    /// Seconds to wait for any result after `after`.
     wait: u64,
 }
 
@@ -79,6 +74,9 @@ fn time(given: Option<String>, default: Time) -> Result<Time, Failure> {
     given.map_or(Ok(default), |text| Time::parse(&text, Zone::utc()).map_err(bad_request))
 }
 
+/// Stored results by rule, key and time, the latest first
+#[utoipa::path(get, path = "/v1/results/search", params(Search),
+    responses((status = OK, body = Found)))]
 async fn search(core: Core, asked: Params<Search>) -> Answer<Found> {
     let Search { rule, key, from, until, after, before, limit: given, wait } = asked?.0;
     let (limit, times) = (limit(given)?, time(from, Time::MIN)?..time(until, Time::MAX)?);
@@ -137,12 +135,17 @@ pub(super) async fn backwards(
     Ok((newest > after).then_some(newest + 1))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct AlarmQuery {
+    /// At most this many.
     limit: Option<usize>,
 }
 
+/// The alarms that are raised and not cleared
+#[utoipa::path(get, path = "/v1/alarms", params(AlarmQuery),
+    responses((status = OK, body = Alarms)))]
 async fn alarms(core: Core, asked: Params<AlarmQuery>) -> Answer<Alarms> {
     let (limit, began, mut is_complete) = (limit(asked?.0.limit)?, Instant::now(), false);
     while !is_complete && began.elapsed() < BUDGET {

@@ -4,52 +4,66 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use fogcep_node::{Access, Route};
+use fogcep_node::Access::{Admin, Read};
 use fogcep_proto::SinkRequest;
 use fogcep_proto::sink_request::Action;
 use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
 
-use super::openapi::{json, list};
+use super::openapi::Api;
 use super::request::{Answer, Core, Params, poll, polled};
 use crate::core::status::sinks::addressees;
-use crate::core::{Coordinator, Refused, SetAside, SinkStatus};
+use crate::core::{Refused, SetAside, SinkStatus};
 
 /// A node that takes longer is named as not having answered.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_LIMIT: u32 = 100;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 struct Which {
+    /// Only on this node.
     node: Option<String>,
+    /// Only the result of this id.
     id: Option<String>,
+    /// The most to list of each node; 100 by default.
     limit: Option<u32>,
 }
 
-pub(super) fn routes() -> Vec<Route<Coordinator>> {
-    let asking = |action| move |core, sink, which| ask(action, core, sink, which);
-    let choosing = |route: Route<Coordinator>| {
-        route
-            .query("node", "string", "Only on this node")
-            .query("id", "string", "Only the result of this id")
-            .gives(json::<SetAside>())
-    };
-    vec![
-        Route::get("/v1/sinks", Access::Read, sinks)
-            .about("Each sink of each node, with its backlog and its last error")
-            .gives(list::<SinkStatus>()),
-        choosing(Route::get("/v1/sinks/{name}/failed", Access::Read, asking(Action::List)))
-            .query("limit", "integer", "The most to list of each node; 100 by default")
-            .about("The results that a sink has set aside, and why"),
-        choosing(Route::post("/v1/sinks/{name}/retry", Access::Admin, asking(Action::Retry)))
-            .about("Send a sink's set-aside results again"),
-        choosing(Route::post("/v1/sinks/{name}/discard", Access::Admin, asking(Action::Discard)))
-            .about("Give up a sink's set-aside results"),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(sinks));
+    api.add(Read, routes!(failed));
+    api.add(Admin, routes!(retry));
+    api.add(Admin, routes!(discard));
 }
 
+/// Each sink of each node, with its backlog and its last error
+#[utoipa::path(get, path = "/v1/sinks", responses((status = OK, body = Vec<SinkStatus>)))]
 async fn sinks(core: Core) -> Answer<Vec<SinkStatus>> {
     polled(&core, |cloud| SinkStatus::all(&cloud.fleet())).await
+}
+
+/// The results that a sink has set aside, and why
+#[utoipa::path(get, path = "/v1/sinks/{name}/failed", params(("name" = String, Path), Which),
+    responses((status = OK, body = SetAside)))]
+async fn failed(core: Core, sink: Path<String>, which: Params<Which>) -> Answer<SetAside> {
+    ask(Action::List, core, sink, which).await
+}
+
+/// Send a sink's set-aside results again
+#[utoipa::path(post, path = "/v1/sinks/{name}/retry", params(("name" = String, Path), Which),
+    responses((status = OK, body = SetAside)))]
+async fn retry(core: Core, sink: Path<String>, which: Params<Which>) -> Answer<SetAside> {
+    ask(Action::Retry, core, sink, which).await
+}
+
+/// Give up a sink's set-aside results
+#[utoipa::path(post, path = "/v1/sinks/{name}/discard", params(("name" = String, Path), Which),
+    responses((status = OK, body = SetAside)))]
+async fn discard(core: Core, sink: Path<String>, which: Params<Which>) -> Answer<SetAside> {
+    ask(Action::Discard, core, sink, which).await
 }
 
 async fn ask(

@@ -3,61 +3,60 @@
 use axum::Json;
 use axum::extract::Path;
 use fogcep_node::Access::Read;
-use fogcep_node::{Content, Failure, Metrics, Route};
+use fogcep_node::{Failure, Metrics};
+use utoipa_axum::routes;
 
-use super::openapi::{json, list};
+use super::openapi::Api;
 use super::request::{Answer, Core, polled};
 use crate::core::scheduler::placement::Loss;
 use crate::core::status::overview::Overview;
 use crate::core::{Coordinator, NodeStatus, Placement, Refused, RuleStatus};
 
-pub(super) fn routes() -> Vec<Route<Coordinator>> {
-    vec![
-        Route::get("/v1/rules", Read, rules)
-            .about("Each rule's state, lag and counts")
-            .gives(list::<RuleStatus>()),
-        Route::get("/v1/nodes", Read, nodes)
-            .about("Each node's state, parent and counts")
-            .gives(list::<NodeStatus>()),
-        Route::get("/v1/overview", Read, overview)
-            .about("Nodes, rules, links and the tree's last changes, from one round of reports")
-            .gives(json::<Overview>()),
-        Route::get("/v1/plan", Read, plan)
-            .about("Where the rules run, with the fallbacks")
-            .gives(Content::of("text/plain")),
-        Route::get("/v1/rules/{name}/placement", Read, placement)
-            .about("Where a rule's parts run, and what each link carries for it")
-            .gives(json::<Placement>()),
-        Route::get("/v1/nodes/{name}/fallback", Read, fallback)
-            .about("What would follow from a node's loss")
-            .gives(json::<Loss>()),
-        Route::get("/metrics/fleet", Read, metrics)
-            .about("The metrics of every node, for Prometheus")
-            .gives(Content::of("application/openmetrics-text")),
-    ]
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Read, routes!(rules));
+    api.add(Read, routes!(nodes));
+    api.add(Read, routes!(overview));
+    api.add(Read, routes!(plan));
+    api.add(Read, routes!(placement));
+    api.add(Read, routes!(fallback));
+    api.add(Read, routes!(metrics));
 }
 
+/// Each rule's state, lag and counts
+#[utoipa::path(get, path = "/v1/rules", responses((status = OK, body = Vec<RuleStatus>)))]
 async fn rules(core: Core) -> Answer<Vec<RuleStatus>> {
     polled(&core, Coordinator::rules).await
 }
 
+/// Each node's state, parent and counts
+#[utoipa::path(get, path = "/v1/nodes", responses((status = OK, body = Vec<NodeStatus>)))]
 async fn nodes(core: Core) -> Answer<Vec<NodeStatus>> {
     polled(&core, Coordinator::nodes).await
 }
 
+/// Nodes, rules, links and the last changes of the tree, from one round of reports
+#[utoipa::path(get, path = "/v1/overview", responses((status = OK, body = Overview)))]
 async fn overview(core: Core) -> Answer<Overview> {
     polled(&core, |it| Overview::new(&it.catalog, &it.fleet(), &it.scheduler, &it.root)).await
 }
 
+/// Where the rules run, with the fallbacks
+#[utoipa::path(get, path = "/v1/plan", responses((status = OK, body = String)))]
 async fn plan(core: Core) -> Result<String, Failure> {
     Ok(core.call(|cloud| cloud.scheduler.explain().to_string()).await?)
 }
 
+/// Where a rule's parts run, and what each link carries for it
+#[utoipa::path(get, path = "/v1/rules/{name}/placement", params(("name" = String, Path)),
+    responses((status = OK, body = Placement)))]
 async fn placement(core: Core, Path(rule): Path<String>) -> Answer<Placement> {
     let unknown = Refused::unknown("rule", &rule);
     Ok(Json(core.call(move |cloud| cloud.scheduler.placement(&rule)).await?.ok_or(unknown)?))
 }
 
+/// What would follow from a node's loss
+#[utoipa::path(get, path = "/v1/nodes/{name}/fallback", params(("name" = String, Path)),
+    responses((status = OK, body = Loss)))]
 async fn fallback(core: Core, Path(node): Path<String>) -> Answer<Loss> {
     let unknown = Refused::unknown("node", &node);
     let loss = core.call(move |cloud| cloud.scheduler.loss(&node, &cloud.membership));
@@ -65,6 +64,9 @@ async fn fallback(core: Core, Path(node): Path<String>) -> Answer<Loss> {
 }
 
 // Prometheus cannot dial a gateway that has no open port, so the coordinator speaks for all nodes.
+/// The metrics of every node, for Prometheus
+#[utoipa::path(get, path = "/metrics/fleet",
+    responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(core: Core) -> Result<Metrics, Failure> {
     let view = polled(&core, |cloud| {
         let reachable = cloud.fleet().into_values().filter(|node| node.member.is_some());

@@ -6,16 +6,16 @@ use axum::http::{HeaderMap, Uri, header};
 use axum::{Extension, Json};
 use fogcep_model::{Duration, Time};
 use fogcep_node::Access::Admin;
-use fogcep_node::{Failure, Route, http_url, node_name};
+use fogcep_node::{Failure, http_url, node_name};
 use fogcep_trust::authority::{Record, Terms, check_host};
 use fogcep_trust::{Refusal, Role, Token, now};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use utoipa_axum::routes;
 
 use super::authority::FleetAuthority;
-use super::openapi::{json, list};
+use super::openapi::Api;
 use super::request::{Answer, Body, bad_request, conflict, not_found};
-use crate::core::Coordinator;
 
 const JOIN_SECONDS: u32 = 3600;
 const MAX_LABEL_BYTES: usize = 64;
@@ -74,22 +74,15 @@ pub struct MadeToken {
     pub command: Option<String>,
 }
 
-pub(super) fn routes(fleet: &FleetAuthority) -> impl Iterator<Item = Route<Coordinator>> {
-    let routes = [
-        Route::post("/v1/tokens", Admin, make)
-            .about("Make a join token or an API token")
-            .takes(json::<NewToken>())
-            .gives(json::<MadeToken>()),
-        Route::get("/v1/tokens", Admin, all)
-            .about("The tokens, without their secrets")
-            .gives(list::<TokenStatus>()),
-        Route::delete("/v1/tokens/{id}", Admin, revoke)
-            .about("Revoke a token")
-            .gives(json::<TokenStatus>()),
-    ];
-    routes.into_iter().map(|route| route.with(fleet.clone()))
+pub(super) fn add_routes(api: &mut Api) {
+    api.add(Admin, routes!(make));
+    api.add(Admin, routes!(all));
+    api.add(Admin, routes!(revoke));
 }
 
+/// Make a join token or an API token
+#[utoipa::path(post, path = "/v1/tokens", request_body = NewToken,
+    responses((status = OK, body = MadeToken)))]
 async fn make(
     Extension(fleet): Extension<FleetAuthority>,
     uri: Uri,
@@ -155,11 +148,16 @@ fn command(token: &Token, record: &Record, parent: &str) -> String {
     )
 }
 
+/// The tokens, without their secrets
+#[utoipa::path(get, path = "/v1/tokens", responses((status = OK, body = Vec<TokenStatus>)))]
 async fn all(Extension(fleet): Extension<FleetAuthority>) -> Answer<Vec<TokenStatus>> {
     let all = fleet.act(|authority, _| Ok(authority.tokens().iter().map(status).collect()));
     all.await?.map(Json).ok_or_else(insecure)
 }
 
+/// Revoke a token
+#[utoipa::path(delete, path = "/v1/tokens/{id}", params(("id" = String, Path)),
+    responses((status = OK, body = TokenStatus)))]
 async fn revoke(
     Extension(fleet): Extension<FleetAuthority>,
     Path(id): Path<String>,
