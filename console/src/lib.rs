@@ -20,11 +20,11 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
 pub struct File {
     /// For `Content-Type`.
     pub media_type: &'static str,
-    /// Its contents.
+    /// The contents of the file.
     pub text: &'static str,
 }
 
-/// The file at that path under `web/`, such as `index.html`.
+/// The file at `path` under `web/`, such as `index.html`.
 pub fn file(path: &str) -> Option<File> {
     let &(_, text) = FILES.iter().find(|(name, _)| *name == path)?;
     let media_type = match path.rsplit_once('.')?.1 {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-/// The module at `entry`, after all that it needs.
+/// A script that holds the module at `entry`, after every module that it imports.
 pub(crate) fn link(entry: &str, text_of: impl Fn(&str) -> &'static str) -> String {
     let mut script = String::from("const modules = {};\n");
     add(entry, &text_of, &mut BTreeSet::new(), &mut script);

@@ -18,7 +18,7 @@ pub fn report(json: &str) -> String {
     let [script_hash, style_hash] =
         [&script, &style].map(|text| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes())));
     let icon = BASE64_STANDARD.encode(text_of("icon.svg"));
-    // In JSON a `<` can only be within a string, where this means the same and ends no element.
+    // In JSON a `<` occurs only in strings, where its escape means the same but ends no element.
     let json = json.replace('<', r"\u003c");
     format!(
         r#"<!doctype html>

@@ -9,7 +9,7 @@ declare namespace Api {
     name: string;
     state: "up" | "unreachable" | "retired";
     parent: string | null;
-    /** The parents that it knows, in its order of preference. */
+    /** The parents that the node knows, in its order of preference. */
     uplinks: string[];
     address: string | null;
     labels: Record<string, string>;
@@ -63,7 +63,7 @@ declare namespace Api {
     carries: string[];
   }
 
-  interface Placement {
+  interface Locationment {
     shares: Share[];
     reasons: string[];
   }
@@ -119,16 +119,16 @@ declare namespace Api {
     tables: Record<string, string>;
   }
 
-  /** Counted from 1, in lines and characters. */
-  interface Place {
+  /** Lines and columns count from 1, and a column counts characters. */
+  interface Location {
     line: number;
     column: number;
   }
 
   interface Mistake {
     file: string;
-    start: Place;
-    end: Place;
+    start: Location;
+    end: Location;
     message: string;
     help: string | null;
   }
@@ -150,7 +150,7 @@ declare namespace Api {
     missing?: string[];
     estimated?: string[];
     cursor?: number;
-    /** The console's own: it was provisional first. */
+    /** The console sets this on a final result that was provisional first. */
     confirmed?: boolean;
   }
 

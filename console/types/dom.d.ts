@@ -1,4 +1,4 @@
-/** What can stand in an element. A string is always text, and what is false or absent is skipped. */
+/** The content of an element. A string is always text. False and absent values are skipped. */
 type Child = Node | string | number | false | null | undefined | Child[];
 
 /** Attributes, `on…` handlers and a `style` of CSS properties; or just the classes. */

@@ -22,7 +22,7 @@ declare namespace Simulation {
   }
 
   interface Timeline {
-    /** Since the epoch. */
+    /** The start of the run, in milliseconds since 1970. */
     start_ms: number;
     span_ms: number;
     nodes: Node[];
@@ -42,7 +42,7 @@ declare namespace Simulation {
       state: "up" | "on backup" | "cut off" | "down" | "absent";
       parent: string | null;
     }[];
-    /** At the start and after each frame. */
+    /** The node's memory at the start and after each frame. */
     memory_bytes: number[];
     journal_bytes: number[];
   }

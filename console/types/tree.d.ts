@@ -3,7 +3,7 @@ declare namespace Tree {
   interface Item {
     name: string;
     parent: string | null;
-    /** A word that `ui/marks.js` knows. */
+    /** One of the states that `ui/badges.js` lists. */
     state: string;
     body: Child;
     link?: Link;
@@ -17,13 +17,13 @@ declare namespace Tree {
   }
 
   interface Load {
-    /** Bytes a second. */
+    /** The bytes that the link carries in a second. */
     sent?: number;
-    /** The same, if everything were shipped. */
+    /** The bytes that it would carry if every event were shipped. */
     whole?: number;
   }
 
-  interface Scene {
+  interface View {
     items: Item[];
     selected?: string;
     wanted?: (item: Item) => boolean;

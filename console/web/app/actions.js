@@ -15,7 +15,7 @@ export function adminButton(label, onclick, props = {}) {
 }
 
 /**
- * Tells how it went, and gives whether it was done.
+ * Sends a command, shows its outcome, and returns whether it succeeded.
  * @param {string} method @param {string} path @param {unknown} body
  * @param {(answer: Api.Changed) => string} done
  */

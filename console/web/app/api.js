@@ -4,7 +4,7 @@ import { parseJson } from "../ui/json.js";
 
 const TOKEN = "fogcep.token";
 
-/** Says `answered` or `silent` after each request, and `refused` if the token does not hold. */
+/** Fires `answered` or `silent` after each request, and `refused` if the token is not valid. */
 export const connection = new EventTarget();
 
 export const session = {
@@ -41,7 +41,7 @@ export function at(parts, ...names) {
   return String.raw(parts, ...names.map(encodeURIComponent));
 }
 
-/** Leaves out what is empty. @param {Record<string, string | number | null | undefined>} values */
+/** Builds a query string without the empty values. @param {Record<string, string | number | null | undefined>} values */
 export function queryOf(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
   return given.length
@@ -55,7 +55,7 @@ export function get(path, signal) {
 }
 
 /**
- * @param {string} method @param {string} path Relative, so that a proxy may add a prefix.
+ * @param {string} method @param {string} path The path is relative, so that a proxy may add a prefix.
  * @param {unknown} [body] @param {AbortSignal} [signal]
  * @returns {Promise<any>}
  */

@@ -1,4 +1,4 @@
-// What surrounds every page: the navigation, and the word that the coordinator is away.
+// What surrounds every page: the navigation, and a notice when the coordinator is away.
 
 import { editorPage } from "../pages/editor/page.js";
 import { fleetPage } from "../pages/fleet/page.js";

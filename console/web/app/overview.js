@@ -10,7 +10,7 @@ const PAUSE_MS = { least: 2000, most: 10_000, perNode: 5 };
  * @param {AbortSignal} signal
  * @param {(overview: Api.Overview) => Promise<void> | void} onNews
  * @param {(error: unknown) => void} onError
- * @returns {() => void} Reads again now.
+ * @returns {() => void} A function that reads again at once.
  */
 export function watchOverview(signal, onNews, onError) {
   let isFirst = true;

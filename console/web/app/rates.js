@@ -23,12 +23,12 @@ export function record(key, count, at) {
   readings.push({ at, count });
 }
 
-/** Its latest rates, oldest first. @param {string} key */
+/** A counter's latest rates, oldest first. @param {string} key */
 export function ratesOf(key) {
   return counters.get(key)?.rates ?? [];
 }
 
-/** A second; undefined until it has been read twice. @param {string} key */
+/** A counter's rate per second. It is undefined until the counter has been read twice. @param {string} key */
 export function rateOf(key) {
   return ratesOf(key).at(-1);
 }

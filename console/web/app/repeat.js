@@ -6,7 +6,7 @@ const RETRY_MS = 3000;
  * @param {AbortSignal} signal
  * @param {() => Promise<number>} task Gives the pause before the next time, in milliseconds.
  * @param {(error: unknown) => void} onError
- * @returns {() => void} Cuts the pause short.
+ * @returns {() => void} A function that cuts the pause short.
  */
 export function repeat(signal, task, onError) {
   let wake = () => {};

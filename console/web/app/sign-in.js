@@ -8,7 +8,7 @@ export function signIn(onToken, refusal) {
     type: "password",
     name: "token",
     required: true,
-    // Anything else cannot stand in a header.
+    // An HTTP header cannot hold other characters.
     pattern: "\\s*[!-~]+\\s*",
     autocomplete: "current-password",
   });

@@ -5,7 +5,7 @@ import { h, svg } from "../ui/dom.js";
 /** @typedef {{name: string, values: (number | null)[]}} Series */
 
 /**
- * On a square of 100. Where values are only now and then, each is a stem and no line joins them.
+ * Draws values on a square of 100. Sparse values become stems, with no line between them.
  * @param {(number | null)[]} values @param {number} top
  */
 function line(values, top) {
@@ -23,7 +23,7 @@ function canvas(props, ...children) {
   return svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", ...props }, children);
 }
 
-/** The course of a rate, beside the figure that it ends in. @param {number[]} values */
+/** A small chart of a rate's history, to stand beside its current value. @param {number[]} values */
 export function sparkline(values) {
   const d = values.length > 1 ? line(values, Math.max(...values) * 1.2 || 1) : "M0 100H100";
   const area = svg("path", { class: "area", d: `${d}V100H0z` });
@@ -44,11 +44,11 @@ export function seriesLegend(labels, kind = "line") {
  * @param {Series[]} chart.series
  * @param {(value: number) => string} chart.format
  * @param {string[]} chart.ticks Labels, spread evenly along the time axis.
- * @param {number[]} chart.marks Moments to point out, from 0 to 1.
+ * @param {number[]} chart.highlights Moments to point out, from 0 to 1.
  * @param {number} chart.cursor From 0 to 1.
  * @param {(share: number) => void} chart.onSeek
  */
-export function timeChart({ title, series, format, ticks, marks, cursor, onSeek }) {
+export function timeChart({ title, series, format, ticks, highlights, cursor, onSeek }) {
   const top = Math.max(...series.flatMap(({ values }) => values.map((value) => value ?? 0))) || 1;
   const onpointer = (/** @type {PointerEvent} */ event) => {
     const { left, width } = /** @type {Element} */ (event.currentTarget).getBoundingClientRect();
@@ -63,7 +63,7 @@ export function timeChart({ title, series, format, ticks, marks, cursor, onSeek 
       onpointermove: onpointer,
     },
     svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
-    svg("path", { class: "marks", d: marks.map((at) => `M${100 * at} 0V100`).join("") }),
+    svg("path", { class: "highlights", d: highlights.map((at) => `M${100 * at} 0V100`).join("") }),
     series
       .map(({ values }, index) => svg("path", { class: `series-${index}`, d: line(values, top) }))
       .reverse(),

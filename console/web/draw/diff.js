@@ -7,9 +7,9 @@ import { highlight } from "./highlight.js";
 const MOST_PAIRS = 1_000_000;
 
 /**
- * By the longest common subsequence.
+ * Compares two texts by their longest common subsequence of lines.
  * @param {string[]} old @param {string[]} fresh
- * @returns {["same" | "removed" | "added", number][]} Each line's fate, and its number in its text.
+ * @returns {["same" | "removed" | "added", number][]} What became of each line, and its number in its text.
  */
 function compare(old, fresh) {
   const width = fresh.length + 1;
@@ -59,7 +59,7 @@ function diff(before, after) {
 
 /**
  * @param {Api.Statement[]} before @param {Api.Statement[]} after
- * @param {boolean} isWhole Whether what `after` lacks is removed.
+ * @param {boolean} isWhole Whether statements that `after` lacks are removed.
  */
 export function statementDiffs(before, after, isWhole) {
   const key = (/** @type {Api.Statement} */ { kind, name }) => `${kind === "const"} ${name}`;

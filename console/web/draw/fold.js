@@ -1,6 +1,6 @@
 // Chooses which nodes of a tree to show, so that a thousand are as easy to read as ten.
 
-import { isTrouble } from "../ui/marks.js";
+import { isTrouble } from "../ui/badges.js";
 
 /** Levels are unfolded from the top for as long as no more than this many nodes show. */
 const ROOMY = 48;
@@ -11,27 +11,27 @@ export const PAGE = 40;
  * @typedef {object} Branch
  * @property {Tree.Item} item
  * @property {Branch[]} children
- * @property {number} below How many nodes lie below it.
+ * @property {number} below How many nodes lie below this one.
  * @property {number} troubled How many of those are in trouble.
  *
  * @typedef {object} Row
  * @property {string} key
- * @property {Branch} branch For a row that stands for further children, their parent's.
+ * @property {Branch} branch A row that stands for further children has their parent's branch.
  * @property {number} depth
  * @property {Row | undefined} parent
- * @property {Row[]} children Those that are shown.
- * @property {number} more How many children it stands for; 0 for a node.
+ * @property {Row[]} children The children that are shown.
+ * @property {number} more How many children the row stands for; 0 for a node.
  *
  * @typedef {object} Folding
  * @property {Map<string, boolean>} opened What the reader has folded or unfolded.
  * @property {Map<string, number>} pages How many children the reader has asked to see.
  * @property {string} [selected]
- * @property {(item: Tree.Item) => boolean} [wanted] Shows only these, and the way to them.
+ * @property {(item: Tree.Item) => boolean} [wanted] Shows only these nodes and their ancestors.
  */
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
-/** The roots. A node whose parent is unknown, or lies below it, is one. @param {Tree.Item[]} items */
+/** Builds the trees. A node whose parent is unknown, or lies below it, becomes a root. @param {Tree.Item[]} items */
 export function grow(items) {
   const sorted = items.toSorted((a, b) => byName(a.name, b.name));
   const childrenOf = Map.groupBy(sorted, (item) => item.parent);

@@ -48,7 +48,7 @@ function arrange(vertices) {
   const places = new Map();
   const columns = [...Map.groupBy(vertices, ({ name }) => levels.get(name) ?? 0)];
   for (const [level, column] of columns.sort(([a], [b]) => a - b)) {
-    // Each goes as near to the middle of its inputs as those above it allow.
+    // Each vertex goes as near to the middle of its inputs as the vertices above it allow.
     const wish = (/** @type {Vertex} */ { reads }) => {
       const ys = reads.flatMap((read) => places.get(read)?.y ?? []);
       return ys.length ? ys.reduce((sum, y) => sum + y) / ys.length : 0;

@@ -12,7 +12,7 @@ const KEYWORDS = new Set(
     /\s+/,
   ),
 );
-/** Good field names, which count as keywords only in capitals. */
+/** These words are also good field names, so they count as keywords only in capitals. */
 const ALSO_NAMES =
   /^(alarm|batch|body|change|end|key|last|node|sensor|session|time|topic|up|zone)$/;
 const TYPES = /^(bool|float|int|point|text)$/i;
@@ -33,8 +33,8 @@ function kindOfWord(word, before, after) {
   return CONSTANTS.test(word) ? "number" : "";
 }
 
-/** For each UTF-16 unit of the text, its classes. @param {string} text @param {Stretch[]} marks */
-function paint(text, marks) {
+/** For each UTF-16 unit of the text, its classes. @param {string} text @param {Stretch[]} underlines */
+function paint(text, underlines) {
   const kinds = new Array(text.length).fill("");
   for (const { 0: token, index, groups = {} } of text.matchAll(TOKEN)) {
     const end = index + token.length;
@@ -45,13 +45,13 @@ function paint(text, marks) {
       end,
     );
   }
-  for (const { start, end, kind } of marks) kinds.fill(kind, start, end);
+  for (const { start, end, kind } of underlines) kinds.fill(kind, start, end);
   return kinds;
 }
 
-/** The text's lines, in colour. @param {string} text @param {Stretch[]} [marks] @returns {Child[]} */
-export function highlight(text, marks = []) {
-  const kinds = paint(text, marks);
+/** The text's lines, in colour. @param {string} text @param {Stretch[]} [underlines] @returns {Child[]} */
+export function highlight(text, underlines = []) {
+  const kinds = paint(text, underlines);
   let offset = 0;
   return text.split("\n").map((line) => {
     const [runs, end] = [/** @type {Child[]} */ ([]), offset + line.length];

@@ -12,7 +12,7 @@ const MARGIN = 40;
 const INDENT = 22;
 /** An indented card holds its link's label too. */
 const INDENTED_HEIGHT = 102;
-/** From a parent's card to the trunk of its links. */
+/** The distance from a parent's card to the trunk of its links. */
 const STEM = 28;
 const BEND = 12;
 export const WIDEST_LINK = 13;

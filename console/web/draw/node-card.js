@@ -1,7 +1,7 @@
+import { badge } from "../ui/badges.js";
 import { h } from "../ui/dom.js";
 import { counted, grouped } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { mark } from "../ui/marks.js";
 
 /** @import { Row } from "./fold.js" */
 
@@ -11,14 +11,14 @@ export function nodeCard(row, toggle) {
   if (row.more) return h("span", "more", `${counted(row.more, "more node")}…`);
   return [
     h("div", { class: "name", title: item.name }, item.name),
-    mark(item.state),
+    badge(item.state),
     item.body,
     row.parent && h("div", "link-label", h("span", {}, item.link?.label)),
     row.branch.below > 0 && foldButton(row, toggle),
   ];
 }
 
-/** For the pointer; the keyboard folds with the arrows. @param {Row} row @param {() => void} toggle */
+/** This button is for the pointer. The keyboard folds with the arrow keys. @param {Row} row @param {() => void} toggle */
 function foldButton({ branch: { below, troubled }, children }, toggle) {
   const onclick = (/** @type {Event} */ event) => {
     event.stopPropagation();

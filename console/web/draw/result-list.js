@@ -1,11 +1,11 @@
 // Results, each marked with how far it can be trusted.
 
+import { badge } from "../ui/badges.js";
 import { h } from "../ui/dom.js";
 import { brief, dateAndTime, listed } from "../ui/format.js";
-import { mark } from "../ui/marks.js";
 
 /**
- * The last word on each result. One that was provisional first says so.
+ * Keeps the latest status of each result, and notes which were provisional first.
  * @param {Api.Result[]} results Newest first.
  * @returns {Api.Result[]}
  */
@@ -21,13 +21,13 @@ export function resultMarks({ status, confirmed, missing, estimated }) {
   const isIncomplete = status === "final" && missing;
   return h(
     "span",
-    "marks",
-    mark(isIncomplete ? "incomplete" : confirmed ? "confirmed" : status),
-    estimated && mark("estimated"),
+    "badges",
+    badge(isIncomplete ? "incomplete" : confirmed ? "confirmed" : status),
+    estimated && badge("estimated"),
   );
 }
 
-/** Why it is not plainly final; empty if it is. @param {Api.Result} result */
+/** Says why a result is not plainly final, or nothing if it is. @param {Api.Result} result */
 export function caveat({ status, missing, estimated }) {
   if (status === "retracted") return "withdrawn: with all its input, the rule does not give it";
   const reasons = [

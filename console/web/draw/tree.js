@@ -16,8 +16,8 @@ export class TreeView {
   #opened = new Map();
   /** @type {Map<string, number>} */
   #pages = new Map();
-  /** @type {Tree.Scene} */
-  #scene = { items: [] };
+  /** @type {Tree.View} */
+  #view = { items: [] };
   /** @type {Row[]} */
   #rows = [];
   /** The key of the row that Tab stops at. */
@@ -34,28 +34,28 @@ export class TreeView {
     }).observe(this.element);
   }
 
-  /** Forgets what was folded by hand, so that all that a new search finds will show. */
+  /** Forgets what was folded by hand, so that every match of a new search shows. */
   resetFolding() {
     this.#opened.clear();
   }
 
-  /** @param {Tree.Scene} scene */
-  draw(scene = this.#scene) {
-    this.#scene = scene;
+  /** @param {Tree.View} view */
+  draw(view = this.#view) {
+    this.#view = view;
     if (!this.element.isConnected) return;
-    const rows = unfold(grow(scene.items), { opened: this.#opened, pages: this.#pages, ...scene });
+    const rows = unfold(grow(view.items), { opened: this.#opened, pages: this.#pages, ...view });
     const { boxes, height, isIndented, labelWidth } = layOut(rows, this.element.clientWidth);
     this.#rows = rows;
     if (!rows.some((row) => row.key === this.#current)) this.#current = rows[0]?.key ?? "";
     this.element.classList.toggle("indented", isIndented);
     this.element.style.setProperty("min-height", `${height}px`);
     this.element.style.setProperty("--label-width", `${labelWidth}px`);
-    const isFruitless = rows.length === 0 && scene.wanted;
+    const hasNoMatch = rows.length === 0 && view.wanted;
     render(
       this.element,
-      links(boxes, isIndented, scene.detours ?? {}),
+      links(boxes, isIndented, view.detours ?? {}),
       rows.map((row) => this.#card(row, /** @type {Box} */ (boxes.get(row)))),
-      isFruitless && empty("search", "No node matches", "Search by name, label or state."),
+      hasNoMatch && empty("search", "No node matches", "Search by name, label or state."),
     );
   }
 
@@ -68,7 +68,7 @@ export class TreeView {
       "data-key": row.key,
       "data-state": row.more ? undefined : item.state,
       "aria-level": row.depth + 1,
-      "aria-selected": row.key === this.#scene.selected,
+      "aria-selected": row.key === this.#view.selected,
       "aria-expanded": below > 0 && !row.more ? row.children.length > 0 : undefined,
       tabindex: row.key === this.#current ? 0 : -1,
       style: { translate: `${x}px ${y}px`, width: `${width}px`, height: `${height}px` },

@@ -29,7 +29,7 @@ const LIFETIMES = [
 /** What the API answers when a fleet runs without tokens. */
 const NO_TOKENS = 409;
 
-/** One word for a POSIX shell. @param {string} word */
+/** Quotes a word for a POSIX shell. @param {string} word */
 function quoted(word) {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
@@ -148,7 +148,7 @@ export function gatewayPage(signal) {
 
   const follow = (/** @type {Api.Overview} */ { nodes }) => {
     known.nodes = nodes;
-    // The demo's page comes from a door that takes no links.
+    // The demo serves this page on a port that nodes cannot dial.
     if (session.isDemo) parent.defaultValue = nodes.find((node) => !node.parent)?.address ?? "";
     const listening = nodes.filter((node) => node.address && node.state === "up");
     render(

@@ -78,7 +78,7 @@ export function rejectsPage(signal) {
     );
   }
 
-  // Each node sends all that it remembers, so this page does not ask by itself.
+  // Each node sends every reject that it remembers, so this page refreshes only on request.
   const load = () =>
     get("v1/rejects", signal).then(
       (/** @type {Api.Reject[]} */ rejects) => {

@@ -18,7 +18,7 @@ function figure(title, about, ...body) {
 }
 
 /**
- * Those over time, with a cursor at `at`.
+ * The charts over time, with a cursor at `at`.
  * @param {Simulation.Page} page @param {number} at @param {(at: number) => void} seek
  */
 export function courses({ runs, timeline: { start_ms, span_ms, frames } }, at, seek) {
@@ -26,7 +26,9 @@ export function courses({ runs, timeline: { start_ms, span_ms, frames } }, at, s
     span_ms > DAY_MS ? dateAndTime(time).slice(5, -3) : timeOfDay(time);
   const axis = {
     ticks: [0, 0.5, 1].map((share) => tick(start_ms + share * span_ms)),
-    marks: runs[0].report.changes.map((change) => (Date.parse(change.at) - start_ms) / span_ms),
+    highlights: runs[0].report.changes.map(
+      (change) => (Date.parse(change.at) - start_ms) / span_ms,
+    ),
     cursor: at / span_ms,
     onSeek: (/** @type {number} */ share) => seek(share * span_ms),
   };
@@ -52,7 +54,7 @@ export function courses({ runs, timeline: { start_ms, span_ms, frames } }, at, s
   ];
 }
 
-/** Those of the whole run. @param {Simulation.Page} page @param {string | undefined} selected */
+/** The charts that sum up the whole run. @param {Simulation.Page} page @param {string | undefined} selected */
 export function totals({ runs, timeline }, selected) {
   return [
     linkBytes(runs, timeline.nodes, selected),

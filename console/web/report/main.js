@@ -66,10 +66,10 @@ function draw() {
         h("div", "muted", note),
       ),
     );
-  const calm = happenings.length
+  const placeholder = happenings.length
     ? "Nothing yet. Press Play, or drag through time."
     : "Nothing changes in this scenario.";
-  render(log, past.length ? h("ul", "feed", entries) : h("p", "muted", calm));
+  render(log, past.length ? h("ul", "feed", entries) : h("p", "muted", placeholder));
 
   const come = timeline.results.filter(
     (entry) => entry.at <= at && ["", entry.result.rule].includes(view.value),

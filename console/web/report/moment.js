@@ -7,7 +7,7 @@ import { NONE, size } from "../ui/format.js";
 /** A link's rate is taken over this many frames, since events come in bursts. */
 const SMOOTHING = 6;
 
-/** The last frame that has ended by then. @param {Simulation.Timeline} timeline @param {number} at */
+/** The last frame that has ended by the time `at`. @param {Simulation.Timeline} timeline @param {number} at */
 function frameAt({ span_ms, frames }, at) {
   return Math.floor((at / span_ms) * (frames.length - 1));
 }

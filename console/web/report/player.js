@@ -7,7 +7,7 @@ import { button, iconButton } from "../ui/parts.js";
 
 /** @import { Happening } from "./story.js" */
 
-/** How long the whole takes to play, without its halts. */
+/** How long the whole run takes to play, without its halts. */
 const PLAY_MS = 30_000;
 /** A failover takes seconds of a run of hours, so playing halts at each happening. */
 const HALT_MS = { most: 900, inAll: 20_000 };
@@ -64,7 +64,7 @@ export class Player {
     );
   }
 
-  /** Goes there, and stops playing. @param {number} at */
+  /** Goes to the time `at`, and stops playing. @param {number} at */
   seek(at) {
     clearTimeout(this.#timer);
     this.#timer = 0;

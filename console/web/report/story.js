@@ -21,7 +21,7 @@ export function changeInWords({ kind, node }) {
   return `${node} ${CHANGES[kind]?.[1] ?? kind}`;
 }
 
-/** In order of time. @param {Simulation.Page} page @returns {Happening[]} */
+/** Everything that happened, in order of time. @param {Simulation.Page} page @returns {Happening[]} */
 export function story({ runs: [{ report }], timeline }) {
   const changes = report.changes.map((change) => ({
     at: Date.parse(change.at) - timeline.start_ms,

@@ -1,4 +1,4 @@
-// What a simulation came to.
+// The outcome of a simulation.
 
 import { h } from "../ui/dom.js";
 import { counted, duration, grouped, NONE, saving, sentence, size } from "../ui/format.js";
@@ -56,7 +56,7 @@ export function headlines(runs) {
   );
 }
 
-/** A card for each kind that there is. @param {Simulation.Report} report @param {string[]} unrecorded */
+/** One card for each kind of remark that the run has. @param {Simulation.Report} report @param {string[]} unrecorded */
 export function remarks({ gaps, problems, central }, unrecorded) {
   const kinds = {
     "Differences that no gap accounts for": central.examples,

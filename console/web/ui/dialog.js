@@ -1,11 +1,11 @@
-// What interrupts: dialogs, questions and passing notes.
+// Dialogs, confirmations and toasts.
 
 import { h } from "./dom.js";
 import { button, cardHead, iconButton, padded } from "./parts.js";
 
 const TOAST_MS = 6000;
 
-/** Shows it until it is closed, or the page changes. @param {string} title @param {Child[]} body */
+/** Shows a dialog until it is closed, or the page changes. @param {string} title @param {Child[]} body */
 export function openDialog(title, ...body) {
   const close = () => dialog.close();
   const head = cardHead(title, iconButton("close", "Close", close));
@@ -30,7 +30,7 @@ export function confirmed(title, consequence, action) {
   );
 }
 
-/** Good news goes by itself, and bad news waits. @param {Element} note */
+/** Shows a note, which disappears by itself unless it `stays`. @param {Element} note */
 export function toast(note, stays = false) {
   const shown = h(
     "div",

@@ -53,7 +53,7 @@ function nodes(child) {
 }
 
 /**
- * Makes the children of `parent` equal those, and keeps each element that can be kept: the one of
+ * Makes the children of `parent` equal `children`, and keeps each element that can be kept: the one of
  * the same `data-key`, or else the next without one.
  * @param {Element} parent @param {Child[]} children
  */

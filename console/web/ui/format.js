@@ -2,7 +2,7 @@
 
 export const NONE = "–";
 
-/** Three digits at most. @param {number} value */
+/** Rounds a number to three digits at most. @param {number} value */
 function rounded(value) {
   return String(Number(value.toFixed(value < 1 ? 2 : value < 100 ? 1 : 0)));
 }
@@ -81,7 +81,7 @@ export function sentence(message) {
   return message.charAt(0).toUpperCase() + message.slice(1) + (/[.?!]$/.test(message) ? "" : ".");
 }
 
-/** A column's value. @param {unknown} value @returns {string} */
+/** Writes a column's value in full. @param {unknown} value @returns {string} */
 export function written(value) {
   if (Array.isArray(value)) return `[${value.map(written).join(", ")}]`;
   if (value === null || typeof value !== "object") return String(value);
@@ -90,7 +90,7 @@ export function written(value) {
     .join(", ")}}`;
 }
 
-/** The same, but short: a fraction is rounded, and a time has no zone. @param {unknown} value */
+/** Writes a column's value briefly: a fraction is rounded, and a time has no zone. @param {unknown} value */
 export function brief(value) {
   if (typeof value === "number" && !Number.isInteger(value)) {
     return String(Number(Math.abs(value) < 1 ? value.toPrecision(4) : value.toFixed(4)));

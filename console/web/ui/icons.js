@@ -2,7 +2,7 @@ import { svg } from "./dom.js";
 
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5z";
 
-/** Strokes on a square of 16. */
+/** Each icon is drawn in strokes on a square of 16. */
 const PATHS = {
   check: `${RING}M5.3 8.2l1.9 1.9 3.5-3.9`,
   cross: `${RING}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`,
@@ -33,7 +33,7 @@ const PATHS = {
 
 /** @typedef {keyof typeof PATHS} IconName */
 
-/** It only adorns: words beside it say the same. @param {IconName} name */
+/** An icon is only decoration, since the words beside it say the same. @param {IconName} name */
 export function icon(name) {
   const props = { class: "icon", viewBox: "0 0 16 16", "aria-hidden": true };
   return svg("svg", props, svg("path", { d: PATHS[name] }));

@@ -32,7 +32,7 @@ export function stat(label, value, note) {
   return h("div", "stat", h("dt", {}, label), h("dd", "figure", value), h("dd", "muted", note));
 }
 
-/** @param {[string, Child][]} pairs Those without a value are left out. */
+/** @param {[string, Child][]} pairs Pairs without a value are left out. */
 export function facts(pairs) {
   const shown = pairs.filter(([, value]) => value);
   return h(
@@ -96,7 +96,7 @@ export function options(choices, chosen) {
 
 /**
  * On a phone each row becomes a card, whose cells are labelled.
- * @param {string[]} columns A name that begins with `#` is of numbers.
+ * @param {string[]} columns A name that begins with `#` marks a column of numbers.
  * @param {{key: string, cells: Child[]}[]} rows
  */
 export function table(columns, rows) {

@@ -36,15 +36,15 @@ export class CodeEditor {
     this.#area.dispatchEvent(new Event("input"));
   }
 
-  /** Underlines each, and puts its message at the end of its line. @param {Api.Mistake[]} mistakes */
+  /** Underlines each mistake, and puts its message at the end of its line. @param {Api.Mistake[]} mistakes */
   markMistakes(mistakes) {
     const { text } = this;
-    const marks = mistakes.map(({ start, end }) => ({
+    const underlines = mistakes.map(({ start, end }) => ({
       start: this.#offset(start),
       end: this.#offset(end),
       kind: "mistake",
     }));
-    const lines = text.length > MOST_COLOURED ? text.split("\n") : highlight(text, marks);
+    const lines = text.length > MOST_COLOURED ? text.split("\n") : highlight(text, underlines);
     const line = (/** @type {Child} */ runs, /** @type {number} */ index) => {
       const mistake = mistakes.find(({ start }) => start.line === index + 1);
       return h(
@@ -64,7 +64,7 @@ export class CodeEditor {
     this.#area.focus();
   }
 
-  /** A column counts characters, and an offset UTF-16 units. @param {Api.Place} place */
+  /** A column counts characters, and an offset UTF-16 units. @param {Api.Location} place */
   #offset({ line, column }) {
     const lines = this.text.split("\n", line);
     const last = [...(lines.pop() ?? "")].slice(0, column - 1).join("");

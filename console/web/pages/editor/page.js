@@ -24,7 +24,7 @@ const STARTS = [
 /** @param {AbortSignal} signal @returns {Child} */
 export function editorPage(signal) {
   const { name = "" } = params();
-  // What has not been applied outlasts a look at another page.
+  // Text that has not been applied survives a visit to another page.
   const draft = `fogcep.draft.${name}`;
   /** @type {Api.Statement[]} */
   let current = [];

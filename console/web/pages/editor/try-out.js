@@ -70,7 +70,7 @@ export class TryOut {
 
   /**
    * @param {Api.RuleFile} file Text without mistakes.
-   * @param {string[]} streams Those that its rules need. @param {Api.Statement[]} current The fleet's.
+   * @param {string[]} streams Those that its rules need. @param {Api.Statement[]} current The fleet's statements.
    */
   setRules(file, streams, current) {
     const known = streams.filter((stream) => current.some(({ name }) => name === stream));
@@ -103,7 +103,7 @@ export class TryOut {
         ),
       ),
     );
-    // Before a busy stream's first event, the others would seem to be alone.
+    // Before a busy stream's first fetched event, the other streams would seem to be alone.
     const full = answers.filter(({ events }) => events.length === RECENT);
     const from = Math.max(...full.map(({ events }) => Date.parse(events[0].ts)));
     const events = answers

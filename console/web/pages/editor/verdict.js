@@ -5,7 +5,7 @@ import { h } from "../../ui/dom.js";
 import { listed, sentence } from "../../ui/format.js";
 import { button, notice, prose } from "../../ui/parts.js";
 
-/** What the editor's text is called in requests, and so in mistakes. */
+/** The file name of the editor's text in requests, and so in mistakes. */
 export const FILE = "editor";
 
 /** @param {Api.Checked | undefined} checked */

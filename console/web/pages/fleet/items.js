@@ -26,7 +26,7 @@ export function loadsOf({ nodes, links }) {
   const loads = new Map(live.map(({ node }) => [node, { sent: rateOf(`sent ${node}`) }]));
   for (const { node, event_bytes } of live) {
     const own = (event_bytes ?? 0) * (rateOf(`accepted ${node}`) ?? 0);
-    // A set is iterated as it grows, and ends a cycle, which news of a move can show for a moment.
+    // The set is iterated as it grows. It also ends a cycle, which a move can cause for a moment.
     const way = new Set([node]);
     for (const name of way) {
       const load = loads.get(name);
@@ -40,7 +40,7 @@ export function loadsOf({ nodes, links }) {
 
 /**
  * @param {Api.Node[]} nodes @param {Map<string, Tree.Load>} loads
- * @param {Api.Share[] | undefined} shares Those of the chosen rule.
+ * @param {Api.Share[] | undefined} shares The shares of the chosen rule.
  */
 export function treeItems(nodes, loads, shares) {
   const shareOf = new Map(shares?.map((share) => [share.node, share]));
@@ -66,7 +66,7 @@ export function treeItems(nodes, loads, shares) {
   });
 }
 
-/** Tells the nodes whose name, label or state holds each word. @param {Api.Node[]} nodes @param {string} search */
+/** Makes a test for the nodes whose name, label or state holds each word. @param {Api.Node[]} nodes @param {string} search */
 export function matching(nodes, search) {
   const words = search.toLowerCase().split(/\s+/).filter(Boolean);
   if (words.length === 0) return undefined;

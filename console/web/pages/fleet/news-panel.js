@@ -2,9 +2,9 @@
 
 import { session } from "../../app/api.js";
 import { href } from "../../app/route.js";
+import { badge, isTrouble } from "../../ui/badges.js";
 import { h } from "../../ui/dom.js";
 import { grouped, listed, sentence, timeOfDay } from "../../ui/format.js";
-import { isTrouble, mark } from "../../ui/marks.js";
 import { cardHead, notice, padded, prose } from "../../ui/parts.js";
 import { stateOf } from "./items.js";
 
@@ -30,7 +30,7 @@ export function newsPanel({ nodes, rules, switches }) {
           "div",
           "spread",
           h("a", { href: link }, name),
-          mark(state === "exact" ? "incomplete" : state),
+          badge(state === "exact" ? "incomplete" : state),
         ),
         problems.length > 0 && h("div", "muted", prose(sentence(problems[0]))),
       ),

@@ -4,11 +4,11 @@ import { adminButton, command } from "../../app/actions.js";
 import { at, session } from "../../app/api.js";
 import { rateOf } from "../../app/rates.js";
 import { href } from "../../app/route.js";
+import { badge } from "../../ui/badges.js";
 import { confirmed } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
 import { duration, grouped, listed, rate, sentence, size, traffic } from "../../ui/format.js";
 import { icon } from "../../ui/icons.js";
-import { mark } from "../../ui/marks.js";
 import {
   button,
   cardHead,
@@ -29,7 +29,7 @@ export function nodePanel(node, load, loss, { close, refresh }) {
   const isRoot = node.parent === null;
   const tools = isRoot ? [] : actions(node, refresh).filter(Boolean);
   return [
-    cardHead([node.name, mark(stateOf(node))], iconButton("close", "Close", close)),
+    cardHead([node.name, badge(stateOf(node))], iconButton("close", "Close", close)),
     padded(
       node.problems.map((problem) => notice("warn", prose(sentence(problem)))),
       figures(node, load),

@@ -14,7 +14,7 @@ import { summary } from "./summary.js";
 
 /** @param {AbortSignal} signal @returns {Child} */
 export function fleetPage(signal) {
-  /** @type {{overview?: Api.Overview, plan?: Api.Placement, loss?: Api.Loss}} */
+  /** @type {{overview?: Api.Overview, plan?: Api.Locationment, loss?: Api.Loss}} */
   const known = {};
   const tree = new TreeView((node) => {
     choose({ node: node === params().node ? undefined : node });

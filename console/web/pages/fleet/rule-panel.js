@@ -1,15 +1,15 @@
 // One rule: where its parts run, and what each link carries for it.
 
 import { href } from "../../app/route.js";
+import { badge } from "../../ui/badges.js";
 import { h } from "../../ui/dom.js";
 import { listed, sentence } from "../../ui/format.js";
-import { mark } from "../../ui/marks.js";
 import { cardHead, iconButton, loading, padded, prose } from "../../ui/parts.js";
 import { stateInWords } from "../rules/words.js";
 
 const MOST_GROUPS = 12;
 
-/** @param {Api.Rule} rule @param {Api.Placement | undefined} plan @param {() => void} close */
+/** @param {Api.Rule} rule @param {Api.Locationment | undefined} plan @param {() => void} close */
 export function rulePanel(rule, plan, close) {
   const links = h(
     "div",
@@ -18,7 +18,7 @@ export function rulePanel(rule, plan, close) {
     h("a", { class: "button", href: href("rules/editor", { name: rule.name }) }, "Edit"),
   );
   return [
-    cardHead([rule.name, mark(rule.state)], iconButton("close", "Show all traffic", close)),
+    cardHead([rule.name, badge(rule.state)], iconButton("close", "Show all traffic", close)),
     padded(h("p", {}, stateInWords(rule)), links),
     padded(h("h3", {}, "Where it runs"), plan ? placement(plan.shares) : loading()),
     padded(plan?.reasons.map((reason) => h("p", "muted", prose(sentence(reason))))),

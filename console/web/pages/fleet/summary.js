@@ -11,7 +11,7 @@ function sum(values) {
   return known.length > 0 ? known.reduce((total, value) => total + value) : undefined;
 }
 
-/** As in `2 unreachable, 1 on backup`. @param {string[]} states @param {string} fine */
+/** Counts the states that are not fine, as in `2 unreachable, 1 on backup`. @param {string[]} states @param {string} fine */
 function exceptions(states, fine) {
   const groups = Map.groupBy(states, (state) => state);
   groups.delete(fine);

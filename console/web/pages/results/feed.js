@@ -12,7 +12,7 @@ const WAIT_SECONDS = 20;
 export class Feed {
   /** @type {Api.Result[]} Newest first. */
   results = [];
-  /** @type {number | null} Where older ones go on. */
+  /** @type {number | null} The cursor from which older results are fetched. */
   next = null;
   /** @type {number | undefined} The newest cursor that was looked at. */
   seen;
@@ -60,7 +60,7 @@ export class Feed {
 
   /** @param {Api.Found} found */
   #prepend({ results, next, last_cursor }) {
-    // After a flood the list starts anew, so that it never hides a hole.
+    // If more results came than one page holds, the list starts again so that it has no hole.
     if (next !== null) [this.results, this.next] = [[], next];
     this.results.unshift(...results);
     this.seen = last_cursor;

@@ -5,10 +5,10 @@ import { rateOf, ratesOf } from "../../app/rates.js";
 import { href } from "../../app/route.js";
 import { sparkline } from "../../draw/charts.js";
 import { graph } from "../../draw/graph.js";
+import { badge } from "../../ui/badges.js";
 import { h, render } from "../../ui/dom.js";
 import { duration, grouped, rate, size } from "../../ui/format.js";
 import { icon } from "../../ui/icons.js";
-import { mark } from "../../ui/marks.js";
 import { card, empty, failure, loading, table } from "../../ui/parts.js";
 import { rulesHeading } from "./heading.js";
 import { stateInWords } from "./words.js";
@@ -60,7 +60,7 @@ function ruleTable(rules, refresh) {
         h("a", { class: "name", href: href("rules/editor", { name }) }, name),
         copies > 1 && h("small", "muted", `${grouped(copies)} copies`),
       ],
-      [mark(state), h("small", "muted", stateInWords(rule))],
+      [badge(state), h("small", "muted", stateInWords(rule))],
       trend(`events ${name}`, rule.events),
       trend(`results ${name}`, rule.results),
       duration(rule.lag_seconds),
@@ -94,7 +94,7 @@ function vertex({ name, kind, form, reads }, rules) {
   const state = rules.find((rule) => rule.name === name)?.state;
   const body = [
     h("span", "name", name),
-    h("span", "spread", h("small", "muted", form ?? kind), state && mark(state)),
+    h("span", "spread", h("small", "muted", form ?? kind), state && badge(state)),
   ];
   return { name, kind, reads, body, href: href("rules/editor", { name }) };
 }

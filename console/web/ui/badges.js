@@ -1,4 +1,4 @@
-// Every state has a shape and a word, as well as a colour.
+// A badge shows a state by a shape and a word, as well as by a colour.
 
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
@@ -34,9 +34,9 @@ function lookOf(state) {
 }
 
 /** @param {string} state @param {string} [title] */
-export function mark(state, title) {
+export function badge(state, title) {
   const [tone, shape] = lookOf(state);
-  return h("span", { class: `mark ${tone}`, title }, icon(shape), state);
+  return h("span", { class: `badge ${tone}`, title }, icon(shape), state);
 }
 
 /** @param {string} state */
