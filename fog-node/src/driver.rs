@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use fogcep_connectors::Attempt;
 use fogcep_model::Time;
-use fogcep_node_core::{Action, Core, Error, Now};
+use fogcep_node_core::{Action, Bounds, Core, Error, Now};
 
 use super::handle::{Answer, Input, Watch};
 use super::inlets::Inlets;
@@ -27,7 +27,11 @@ impl Clock {
 
     pub(super) fn now(&self) -> Now {
         let elapsed = self.0.elapsed().as_micros() as i64;
-        Now { steady: Time::from_micros(self.1.micros() + elapsed), wall: wall() }
+        Now {
+            steady: Time::from_micros(self.1.micros() + elapsed),
+            wall: wall(),
+            bounds: Bounds::NONE,
+        }
     }
 
     fn until(&self, deadline: Time) -> Duration {
@@ -102,7 +106,11 @@ impl<C: Core + 'static> Driver<C> {
         let node = self.core.node();
         match input {
             Input::Arrival(broker, arrival) => self.inlets.queue(broker, arrival),
-            Input::Trouble(broker, cause) => node.handle_trouble(broker, cause),
+            Input::Trouble(broker, cause) => {
+                if let Ok(mut intake) = node.intake() {
+                    intake.handle_trouble(broker, cause);
+                }
+            }
             Input::Sink(sink, Attempt::Settled(outcomes)) => node.handle_settled(&sink, outcomes),
             Input::Sink(sink, Attempt::Failed(reason)) => node.handle_outage(&sink, reason),
             Input::Accepted(child) => self.links.accept(node.handle_accepted(), child),

@@ -3,8 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use fogcep_node_core::{Core, Node};
-use fogcep_plan::CLOUD;
+use fogcep_node_core::Core;
 use fogcep_proto::Report;
 use serde::Serialize;
 
@@ -24,16 +23,12 @@ pub(super) struct Health {
 
 impl Health {
     /// A caller without a token is told only yes or no.
-    fn of(node: &Node, is_known: bool) -> Self {
-        let Report { node: name, problems, stands_still, .. } = node.report();
-        let ready = node.settings().inlet.is_none() || node.is_ready() && !stands_still;
+    fn of(core: &mut impl Core, is_known: bool) -> Self {
+        let Report { node: name, problems, stands_still, .. } = core.report();
+        let ready = core.node().intake().map_or(true, |intake| intake.is_ready() && !stands_still);
         let (name, problems) = is_known.then_some((name, problems)).unzip();
-        Self { name, connected: is_connected(node), ready, problems }
+        Self { name, connected: core.node().links().reaches_cloud(), ready, problems }
     }
-}
-
-pub(super) fn is_connected(node: &Node) -> bool {
-    node.path().first().map_or(&*node.settings().name, String::as_str) == CLOUD
 }
 
 /// A node without an uplink is healthy: restarting it would not help.
@@ -41,7 +36,7 @@ pub(super) async fn healthz<C: Core>(
     State(core): State<Handle<C>>,
     caller: Option<Extension<Caller>>,
 ) -> Result<Json<Health>, Failure> {
-    Ok(Json(core.call(move |core| Health::of(core.node(), caller.is_some())).await?))
+    Ok(Json(core.call(move |core| Health::of(core, caller.is_some())).await?))
 }
 
 /// A gateway without an uplink is ready too, because it journals the events that it is sent.

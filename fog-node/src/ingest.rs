@@ -83,7 +83,7 @@ async fn take<C: Core + 'static>(
 
     let posted = core.call(move |core| {
         let _share = share;
-        core.node().handle_post(&stream, &body, key.as_deref())
+        core.node().intake()?.handle_post(&stream, &body, key.as_deref())
     });
     match posted.await? {
         Ok(Posted { accepted, rejected, late, reasons }) => {

@@ -7,7 +7,7 @@ use anyhow::Context;
 use fogcep_connectors::mqtt::MqttInlet;
 use fogcep_connectors::{Arrival, Controls, Inlet, InletContext, Message, inlet_channel};
 use fogcep_model::{Name, Time};
-use fogcep_node_core::{Incoming, Node};
+use fogcep_node_core::{Incoming, IntakeHandle, Node};
 use tracing::{Instrument, info_span};
 
 use super::handle::{Handle, Input};
@@ -28,10 +28,10 @@ impl Inlets {
     pub(super) fn start<C: 'static>(
         inputs: &Inputs,
         data: &Path,
-        node: &Node,
+        node: &mut Node,
         handle: &Handle<C>,
     ) -> anyhow::Result<Self> {
-        let (mut inlets, name) = (Self(Vec::new()), &*node.settings().name);
+        let (mut inlets, name) = (Self(Vec::new()), &*node.settings().name.clone());
         for (number, broker) in inputs.mqtt.iter().enumerate() {
             let file = data.join(format!("subscriptions-{number}"));
             let inlet = MqttInlet::new(broker.clone(), name, file.clone())
@@ -42,8 +42,11 @@ impl Inlets {
         }
         #[cfg(feature = "cloud")]
         if let Some(cluster) = &inputs.kafka {
-            let inlet =
-                fogcep_connectors::kafka::KafkaInlet::new(cluster.clone(), name, node.cursors());
+            let inlet = fogcep_connectors::kafka::KafkaInlet::new(
+                cluster.clone(),
+                name,
+                node.intake()?.cursors(),
+            );
             tokio::spawn(
                 inlet.run(inlets.add(handle)).instrument(info_span!("inlet", node = name)),
             );
@@ -67,15 +70,18 @@ impl Inlets {
     }
 
     /// Whether an arrival is waiting that the node would take now.
-    pub(super) fn has_work(&self, node: &Node) -> bool {
+    pub(super) fn has_work(&self, node: &mut Node) -> bool {
         let mut inlets = self.0.iter().enumerate();
-        inlets.any(|(broker, inlet)| !inlet.arrivals.is_empty() && node.takes_from(broker))
+        inlets.any(|(broker, inlet)| {
+            !inlet.arrivals.is_empty() && node.intake().is_ok_and(|it| it.takes_from(broker))
+        })
     }
 
     /// Hands arrivals to the node until it pushes back.
     pub(super) fn offer(&mut self, node: &mut Node) {
+        let Ok(intake) = &mut node.intake() else { return };
         for (broker, inlet) in self.0.iter_mut().enumerate() {
-            while inlet.arrivals.front().is_some_and(|arrival| offer(node, broker, arrival)) {
+            while inlet.arrivals.front().is_some_and(|arrival| offer(intake, broker, arrival)) {
                 inlet.arrivals.pop_front();
                 inlet.taken += 1;
             }
@@ -100,17 +106,17 @@ impl Inlets {
 }
 
 /// Hands one arrival to the node, and tells whether the node took it.
-fn offer(node: &mut Node, broker: usize, arrival: &Arrival) -> bool {
+fn offer(intake: &mut IntakeHandle, broker: usize, arrival: &Arrival) -> bool {
     match arrival {
         &Arrival::Message(Message { ref topic, ref payload, retained, packet, redelivered }) => {
             let message = Incoming { topic, payload, retained, packet, redelivered };
-            return node.handle_message(broker, message).is_ok();
+            return intake.handle_message(broker, message).is_ok();
         }
-        Arrival::Record(record) => return node.handle_record(broker, record).is_ok(),
-        Arrival::Dropped(topic) => node.handle_dropped(broker, topic),
-        Arrival::Marker(marker) => node.handle_marker(broker, *marker),
+        Arrival::Record(record) => return intake.handle_record(broker, record).is_ok(),
+        Arrival::Dropped(topic) => intake.handle_dropped(broker, topic),
+        Arrival::Marker(marker) => intake.handle_marker(broker, *marker),
         Arrival::Subscribed { topics, session_survived } => {
-            node.handle_subscribed(broker, topics, *session_survived);
+            intake.handle_subscribed(broker, topics, *session_survived);
         }
     }
     true

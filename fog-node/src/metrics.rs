@@ -12,7 +12,6 @@ use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
-use super::health::is_connected;
 use super::{Failure, Handle};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -87,8 +86,8 @@ type Labels = Vec<(&'static str, String)>;
 
 pub(super) async fn metrics<C: Core>(State(core): State<Handle<C>>) -> Result<Metrics, Failure> {
     let asked = core.call(|core| {
-        let node = core.node();
-        (node.report(), is_connected(node), node.members().count() - 1)
+        let (report, links) = (core.report(), core.node().links());
+        (report, links.reaches_cloud(), links.members().count() - 1)
     });
     let (report, connected, below) = asked.await?;
     let mut metrics = Metrics::of(std::slice::from_ref(&report));

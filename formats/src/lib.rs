@@ -22,7 +22,7 @@ pub use mapping::NodeInfo;
 pub use message::{Decoder, MAX_MESSAGE_BYTES, Message, Outcome, Reject};
 pub use refusal::Untimely;
 pub use topic::topic_matches;
-pub use unpack::{Births, SavedBirths, subscriptions};
+pub use unpack::{Births, Declared, SavedBirths, subscriptions};
 pub use write::{
     CsvLayout, Filled, Parcel, ResultRow, Status, Syntax, Template, write_event, write_value,
 };

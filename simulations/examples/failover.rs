@@ -63,7 +63,7 @@ fn lose_a_relay(nodes: &[NodeSpec], rules: &str, fallbacks: bool) -> Result<Reco
     Ok(Recovery {
         time: fleet.now() - noticed,
         control_bytes: fleet.bytes().control - before.control,
-        used_fallback: fleet.changes()[0].fallback,
+        used_fallback: fleet.trace().changes[0].fallback,
     })
 }
 

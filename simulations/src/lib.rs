@@ -5,7 +5,7 @@
 //! Everything follows from the seed.
 //!
 //! ```
-//! use fogcep_language::{Duration, Time};
+//! use fogcep_model::{Duration, Time};
 //! use fogcep_simulations::{Change, Fleet, NodeSpec, Options};
 //!
 //! let gateway = NodeSpec::new("gateway", &["cloud"]).taking(&["air"]);
@@ -24,17 +24,20 @@
 //! ```
 
 mod check;
+mod event_log;
 mod fleet;
 mod report;
 mod rules;
 mod scenario;
 mod spec;
 mod timeline;
+mod trace;
 
 pub use check::Comparison;
-pub use fleet::{Bytes, Delivery, Failure, Fleet, Transit};
-pub use report::{ChangeReport, Counts, Delays, EventCounts, NodeReport, Quality, Report};
+pub use fleet::{Bytes, Failure, Fleet, Transit};
+pub use report::{Delays, EventCounts, NodeReport, Quality, Report};
 pub use rules::Rules;
 pub use scenario::{Scenario, ScenarioError, Step, plan, statistics, typical_nodes};
 pub use spec::{Change, NodeSpec, Options};
-pub use timeline::{Timeline, Traffic};
+pub use timeline::{Counts, Timeline, Traffic};
+pub use trace::{ChangeReport, Delivery, Trace};

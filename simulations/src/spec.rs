@@ -13,13 +13,13 @@ use crate::Rules;
 /// One node and its uplink.
 #[derive(Clone, Debug)]
 pub struct NodeSpec {
-    /// Also the address at which children dial it.
+    /// The name is also the address at which children dial the node.
     pub name: Name,
     /// Its parent, and then its backups. The cloud has none.
     pub uplinks: Vec<Name>,
-    /// One way, to any of those.
+    /// The delay of the uplink, one way.
     pub latency: Duration,
-    /// In each direction.
+    /// The speed of the uplink, in each direction.
     pub bits_per_second: u64,
     /// As `fog-node --memory`.
     pub memory_bytes: usize,
@@ -35,7 +35,7 @@ pub struct NodeSpec {
     pub sinks: Vec<Name>,
     /// As `fog-node --clock events`.
     pub events_clock: bool,
-    /// It starts only when it [joins](Change::Join).
+    /// Whether the node starts only when it [joins](Change::Join).
     pub is_absent: bool,
 }
 
@@ -81,7 +81,7 @@ pub struct Options {
     pub seed: u64,
     /// How rules are placed.
     pub strategy: Strategy,
-    /// What finds the candidates of patterns.
+    /// The mechanism that finds the candidates of patterns.
     pub mechanism: Mechanism,
     /// Whether the coordinator stages fallback plans.
     pub fallbacks: bool,
@@ -108,7 +108,7 @@ pub enum Change {
     Kill,
     /// Its process does no work, as behind a stuck disk. Its links stay up.
     Stall,
-    /// It goes on from there.
+    /// Its process goes on after a stall.
     Resume,
     /// It starts again, on its disk.
     Restart,
@@ -130,7 +130,7 @@ pub enum Change {
     Apply(Rules),
     /// The link to its broker carries nothing, and neither end notices.
     HoldBroker,
-    /// That link works again.
+    /// The link to its broker works again.
     ReleaseBroker,
     /// Its broker forgets its session, and all that it held.
     LoseSession,

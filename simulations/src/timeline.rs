@@ -12,9 +12,7 @@ use fogcep_node_core::ResultBatch;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::Counts;
-
-/// Beyond this many, results are thinned out evenly.
+/// Beyond this many results, an even sample of them is kept.
 const MAX_RESULTS: usize = 5_000;
 
 /// What the nodes, the plans and the results did.
@@ -24,7 +22,7 @@ pub struct Timeline {
     pub(crate) span: Span,
     pub(crate) nodes: Vec<NodeHistory>,
     pub(crate) switches: Vec<PlanSwitch>,
-    pub(crate) plans: BTreeMap<Name, Vec<Reshuffle>>,
+    pub(crate) plans: BTreeMap<Name, Vec<PlacementChange>>,
     pub(crate) frames: Vec<Frame>,
     pub(crate) results: Vec<Arrival>,
     /// What is not recorded, in words.
@@ -35,13 +33,13 @@ pub struct Timeline {
 #[derive(Debug, Serialize)]
 pub struct Traffic {
     pub(crate) into_cloud: Vec<u64>,
-    /// For each of the timeline's nodes.
+    /// The bytes on the uplink of each of the timeline's nodes.
     pub(crate) uplinks: Vec<Vec<u64>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Span {
-    /// Since the epoch.
+    /// The start, in milliseconds since 1970.
     pub(crate) start_ms: i64,
     pub(crate) span_ms: i64,
     #[serde(skip)]
@@ -51,16 +49,16 @@ pub(crate) struct Span {
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct NodeHistory {
     pub(crate) name: Name,
-    pub(crate) states: Vec<Standing>,
+    pub(crate) states: Vec<NodeState>,
     pub(crate) memory_bytes: Vec<u64>,
     pub(crate) journal_bytes: Vec<u64>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Standing {
+pub(crate) struct NodeState {
     pub(crate) at: i64,
     pub(crate) state: &'static str,
-    /// The last that it had.
+    /// The node's parent, or the last one that it had.
     pub(crate) parent: Option<Name>,
 }
 
@@ -73,11 +71,20 @@ pub(crate) struct PlanSwitch {
 
 /// How a rule's placement differs from what it was before.
 #[derive(Debug, Serialize)]
-pub(crate) struct Reshuffle {
+pub(crate) struct PlacementChange {
     pub(crate) at: i64,
     pub(crate) shares: Vec<Share>,
     /// The nodes that no longer have a part.
     pub(crate) gone: Vec<String>,
+}
+
+/// Results by their status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs, reason = "each field is the `Status` of its name")]
+pub struct Counts {
+    pub r#final: usize,
+    pub provisional: usize,
+    pub retracted: usize,
 }
 
 /// The results so far, and the delays of those that were first heard of in this frame.
@@ -85,7 +92,7 @@ pub(crate) struct Reshuffle {
 pub(crate) struct Frame {
     #[serde(flatten)]
     counts: Counts,
-    /// The final results whose own time has come, whether or not they have.
+    /// How many final results have a time up to here, whether or not they have arrived.
     due: usize,
     median_delay_ms: Option<i64>,
     max_delay_ms: Option<i64>,
@@ -110,10 +117,10 @@ impl Span {
 
 impl Timeline {
     /// Delays count only for results up to `last_event`, as in the report.
-    pub(crate) fn add_results(&mut self, emissions: &[(Time, ResultBatch)], last_event: Time) {
+    pub(crate) fn add_results(&mut self, batches: &[(Time, ResultBatch)], last_event: Time) {
         let (span, points) = (self.span, self.span.frames + 1);
         let (mut due, mut delays) = (vec![0; points], vec![Vec::new(); points]);
-        for (at, ResultBatch { events, verdict, .. }) in emissions {
+        for (at, ResultBatch { events, verdict, .. }) in batches {
             for &time in &events.times {
                 due[span.point(time)] += usize::from(verdict.status == Status::Final);
                 if !verdict.settles && time <= last_event {
@@ -122,14 +129,14 @@ impl Timeline {
             }
         }
         let (mut counts, mut due_so_far, mut rest) =
-            (Counts::default(), 0, emissions.iter().peekable());
+            (Counts::default(), 0, batches.iter().peekable());
         for (point, mut delays) in delays.into_iter().enumerate() {
-            while let Some((_, emission)) = rest.next_if(|(at, _)| span.point(*at) <= point) {
-                *match emission.verdict.status {
+            while let Some((_, batch)) = rest.next_if(|(at, _)| span.point(*at) <= point) {
+                *match batch.verdict.status {
                     Status::Final => &mut counts.r#final,
                     Status::Provisional => &mut counts.provisional,
                     Status::Retracted => &mut counts.retracted,
-                } += emission.ids.len();
+                } += batch.ids.len();
             }
             due_so_far += due[point];
             delays.sort_unstable();
@@ -137,20 +144,21 @@ impl Timeline {
                 (delays.get(delays.len() / 2).copied(), delays.pop());
             self.frames.push(Frame { counts, due: due_so_far, median_delay_ms, max_delay_ms });
         }
-        self.keep_some(emissions);
+        self.keep_some(batches);
     }
 
-    /// By their ids, so that a provisional result is kept together with what settles it.
-    fn keep_some(&mut self, emissions: &[(Time, ResultBatch)]) {
-        let count: usize = emissions.iter().map(|(_, emission)| emission.ids.len()).sum();
+    /// Samples by id, so that a provisional result is kept together with the result that settles
+    /// it.
+    fn keep_some(&mut self, batches: &[(Time, ResultBatch)]) {
+        let count: usize = batches.iter().map(|(_, batch)| batch.ids.len()).sum();
         let one_in = count.div_ceil(MAX_RESULTS).max(1);
         if one_in > 1 {
             let remark =
                 format!("the list of results shows one in {one_in}; `--results` writes all");
             self.left_out.push(remark);
         }
-        for (at, emission) in emissions {
-            for row in emission.rows().filter(|row| row.id.0.is_multiple_of(one_in as u128)) {
+        for (at, batch) in batches {
+            for row in batch.rows().filter(|row| row.id.0.is_multiple_of(one_in as u128)) {
                 self.results.push(Arrival { at: self.span.offset(*at), result: row.to_json() });
             }
         }

@@ -4,14 +4,15 @@ use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{self as node, Core, Node, Now, ResultBatch};
 use fogcep_plan::CLOUD;
 use fogcep_planner::Strategy;
+use fogcep_proto::{JournalPage, Report, SinkAnswer, up};
 use fogcep_store::{Disk, Error, Index};
 
 use super::catalog::Catalog;
 use super::catalog::change::{Applied, Change};
 use super::catalog::draft::Draft;
-use super::clock::{steady, time_of_day};
 use super::membership::{Fleet, Membership};
 use super::refusal::Refused;
+use super::requests::Requests;
 use super::results::ResultViews;
 use super::results::alarms::Alarms;
 use super::scheduler::Scheduler;
@@ -47,6 +48,8 @@ pub struct Coordinator {
     pub(crate) membership: Membership,
     pub(crate) scheduler: Scheduler,
     pub(crate) results: ResultViews,
+    pub(crate) queries: Requests<JournalPage>,
+    pub(crate) sink_requests: Requests<SinkAnswer>,
 }
 
 impl Coordinator {
@@ -64,7 +67,8 @@ impl Coordinator {
         let mut membership = Membership::load(root.journal())?;
         let results = ResultViews::open(index, &root)?;
         let scheduler = Scheduler::open(strategy, fallbacks, &catalog, &mut membership, &mut root)?;
-        Ok(Self { root, catalog, membership, scheduler, results })
+        let (queries, sink_requests) = Default::default();
+        Ok(Self { root, catalog, membership, scheduler, results, queries, sink_requests })
     }
 
     /// The streams, tables and rules.
@@ -86,6 +90,11 @@ impl Coordinator {
         max_results: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
         self.results.read(&mut self.root, after, rule, max_results)
+    }
+
+    /// The cursor, in that node's result log, of the last result that was copied from it.
+    pub fn copied_from(&self, node: &str) -> u64 {
+        self.scheduler.mirrors.copied(node)
     }
 
     /// Reads a few more results for their alarms, and tells whether all have been read.
@@ -110,11 +119,16 @@ impl Coordinator {
 
     /// The status of every rule, each after the rules that it reads.
     pub fn rules(&self) -> Vec<RuleStatus> {
-        RuleStatus::all(&self.catalog, &self.fleet(), &self.scheduler, time_of_day(&self.root))
+        RuleStatus::all(
+            &self.catalog,
+            &self.fleet(),
+            &self.scheduler,
+            self.root.clock().time_or_steady(),
+        )
     }
 
     pub(crate) fn fleet(&self) -> Fleet<'_> {
-        self.membership.observe(&self.root)
+        self.membership.observe(&self.root, self.report())
     }
 
     /// Adds or changes streams, tables and rules as one version.
@@ -142,7 +156,7 @@ impl Coordinator {
     fn adopt(&mut self, draft: Draft, cause: String, since: Duration) -> Result<Applied, Refused> {
         let Self { root, catalog, membership, scheduler, .. } = self;
         draft.check_sinks(root.settings())?;
-        let applied = catalog.adopt(draft, cause, time_of_day(root), root.journal());
+        let applied = catalog.adopt(draft, cause, root.clock().time_or_steady(), root.journal());
         scheduler.replan(since, catalog, membership, root)?;
         Ok(applied)
     }
@@ -190,22 +204,44 @@ impl Core for Coordinator {
     }
 
     fn work(&mut self) -> Result<(), Error> {
-        let Self { root, catalog, membership, scheduler, results } = self;
+        let Self { root, catalog, membership, scheduler, results, queries, sink_requests } = self;
         // Members come first, so that no stage moves past an origin that has just joined.
         if membership.is_behind(root) {
             let change = membership.update(scheduler.as_of(catalog, root), root);
             scheduler.follow_members(change, catalog, membership, root)?;
         }
         scheduler.work(catalog, membership, root)?;
+        scheduler.mirrors.work(root)?;
         root.work()?;
-        scheduler.handle_samples(root.take_samples(), membership, root);
-        root.take_reports().into_iter().for_each(|report| membership.handle_report(report));
+        let mut samples = Vec::new();
+        while let Some(reply) = root.links_mut().poll_received() {
+            match reply {
+                up::Body::Report(report) => membership.handle_report(report),
+                up::Body::Samples(own) => samples.push(own),
+                up::Body::JournalPage(page) => {
+                    queries.handle_reply(page.request, page.node.clone(), page)
+                }
+                up::Body::SinkAnswer(it) => {
+                    sink_requests.handle_reply(it.ticket, it.node.clone(), it)
+                }
+                _ => {}
+            }
+        }
+        scheduler.handle_samples(samples, membership, root);
         results.work(root)
     }
 
+    fn report(&self) -> Report {
+        let mut report = self.root.report();
+        report.problems.extend(self.scheduler.problems(&self.root));
+        report
+    }
+
     fn next_deadline(&self) -> Option<Time> {
-        let is_busy = self.membership.is_behind(&self.root) || self.results.is_behind(&self.root);
-        let at_once = is_busy.then(|| steady(&self.root));
+        let is_busy = self.membership.is_behind(&self.root)
+            || self.results.is_behind(&self.root)
+            || self.scheduler.mirrors.is_busy();
+        let at_once = is_busy.then(|| self.root.clock().steady());
         [self.root.next_deadline(), self.scheduler.next_deadline(), at_once]
             .into_iter()
             .flatten()

@@ -10,10 +10,10 @@
 //! together with its effect on the cloud's stages. Plans and orders are derived, and never stored.
 
 pub(crate) mod catalog;
-mod clock;
 mod coordinator;
 pub(crate) mod membership;
 mod refusal;
+mod requests;
 pub(crate) mod results;
 pub(crate) mod scheduler;
 pub(crate) mod status;

@@ -89,21 +89,21 @@ async fn ask(
     queries: Vec<JournalQuery>,
 ) -> Result<Vec<Result<JournalPage, String>>, Stopped> {
     let send = |cloud: &mut Coordinator, query: JournalQuery| {
-        cloud.root.member(&query.node).ok_or("is unreachable")?;
-        cloud.root.peek(query).ok_or("has yet to answer earlier requests")
+        cloud.root.links().member(&query.node).ok_or("is unreachable")?;
+        cloud.queries.query(query, &mut cloud.root).ok_or("has yet to answer earlier requests")
     };
     let requests: Vec<_> = core
         .call(move |cloud| queries.into_iter().map(|query| send(cloud, query)).collect())
         .await?;
     let mut open: Vec<u64> = requests.iter().flatten().copied().collect();
     let all_answered = move |cloud: &mut Coordinator| {
-        open.retain(|&request| !cloud.root.has_glimpse(request));
+        open.retain(|&request| !cloud.queries.is_answered(request));
         open.is_empty()
     };
     core.wait(ANSWER_TIMEOUT, all_answered).await;
     core.call(move |cloud| {
         let take = |request: Result<u64, &str>| {
-            Ok(cloud.root.take_glimpse(request?).ok_or("does not answer")?)
+            Ok(cloud.queries.take(request?).pop().ok_or("does not answer")?)
         };
         requests.into_iter().map(take).collect()
     })

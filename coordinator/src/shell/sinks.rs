@@ -79,11 +79,13 @@ async fn ask(
     poll(&core).await?;
     let asked = core.call(move |cloud| {
         let nodes = addressees(&request, &cloud.fleet())?;
-        let reachable = nodes.iter().filter(|name| cloud.root.member(name).is_some());
-        Ok::<_, Refused>((cloud.root.ask_sinks(reachable.cloned().collect(), &request), nodes))
+        let reachable = nodes.iter().filter(|name| cloud.root.links().member(name).is_some());
+        let reachable = reachable.cloned().collect();
+        let ticket = cloud.sink_requests.ask_sinks(reachable, &request, &mut cloud.root);
+        Ok::<_, Refused>((ticket, nodes))
     });
     let (ticket, nodes) = asked.await??;
-    core.wait(ANSWER_TIMEOUT, move |cloud| cloud.root.has_sink_answers(ticket)).await;
-    let answers = core.call(move |cloud| cloud.root.take_sink_answers(ticket)).await?;
+    core.wait(ANSWER_TIMEOUT, move |cloud| cloud.sink_requests.is_answered(ticket)).await;
+    let answers = core.call(move |cloud| cloud.sink_requests.take(ticket)).await?;
     Ok(Json(SetAside::new(nodes, answers)))
 }

@@ -3,7 +3,7 @@
 use fogcep_formats::Parcel;
 use fogcep_model::{Name, Time};
 
-/// One connection to a parent or from a child. Never used twice.
+/// Identifies one connection to a parent or from a child. No id is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(pub(crate) u64);
 
@@ -20,22 +20,22 @@ pub enum Action {
     },
     /// Hang up on a parent. No answer is needed.
     Close(LinkId),
-    /// Be subscribed to exactly these filters, and answer with `handle_subscribed`, now and after
-    /// each reconnect.
+    /// Subscribe to exactly these filters. Answer with `handle_subscribed`, now and after each
+    /// reconnect.
     Subscribe {
-        /// Which of the node's brokers.
+        /// The broker's index in the node's settings.
         broker: usize,
-        /// In order, and each once.
+        /// The filters are sorted and distinct.
         topics: Vec<Name>,
     },
-    /// Publish a marker that each broker queues behind all that it already holds for this node, and
-    /// pass it to `handle_marker` when it comes back. It may be lost if another follows.
+    /// Publish a marker, which each broker queues behind all that it holds for this node. Pass it
+    /// to `handle_marker` when it comes back. A marker may be dropped if another follows.
     PublishMarker(Time),
     /// Deliver these in order, and answer for each with `handle_settled`.
     Deliver {
         /// One of the node's sinks.
         sink: Name,
-        /// Never empty.
+        /// There is at least one parcel.
         parcels: Vec<Parcel>,
     },
 }
@@ -43,13 +43,13 @@ pub enum Action {
 /// A message from the node's broker.
 #[derive(Clone, Copy, Debug)]
 pub struct Incoming<'a> {
-    /// Where it was published.
+    /// The topic that it was published to.
     pub topic: &'a str,
-    /// What it says.
+    /// The message's bytes.
     pub payload: &'a [u8],
     /// Whether the broker delivered it on subscribing, from its store.
     pub retained: bool,
-    /// Its packet id; 0 if the broker will never send it again.
+    /// The packet id, or 0 if the broker will never send the message again.
     pub packet: u16,
     /// Whether the broker says that it may have sent it before.
     pub redelivered: bool,
@@ -62,7 +62,7 @@ pub struct Posted {
     pub accepted: usize,
     /// How many were refused for anything but being late.
     pub rejected: usize,
-    /// How many were behind their stream's progress.
+    /// How many were behind their stream's watermark.
     pub late: usize,
     /// Why the first few were not taken in. A repeated request gets only the counts.
     pub reasons: Vec<String>,
@@ -71,10 +71,10 @@ pub struct Posted {
 /// Why a node takes in nothing. Nothing of the message or the request was stored.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum NotTaken {
-    /// For now: try again later.
+    /// The node is not ready. Try again later.
     #[error("this node takes in nothing for now: {0}")]
     NotReady(&'static str),
-    /// It takes in no stream of that name.
+    /// The node takes in no stream of that name.
     #[error("this node takes in no stream called `{0}`")]
     UnknownStream(String),
 }

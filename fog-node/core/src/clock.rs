@@ -1,30 +1,49 @@
-//! The time of day, for as long as it can be trusted.
+//! A node's clock, which notices when the time of day cannot be trusted.
 
 use fogcep_model::{Duration, Time};
 
-/// A wall clock that jumps by more than this has stepped. It is also how far ahead an event may be.
+/// A wall clock that jumps by more than this has stepped. An event may be this far in the future.
 pub(crate) const TOLERANCE: Duration = Duration::from_seconds(60);
-/// A node that starts this long after its last progress asks what time it is.
+/// A node that starts this long after its last watermark asks its parent for the time.
 const LONGEST_SLEEP: Duration = Duration::from_seconds(366 * 86_400);
 
-/// The two clocks that a driver reads.
+/// The time, as a driver reads it at the start of a turn.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
-    /// Equal to `wall` when the node starts, and never stepped after that. Deadlines are on this.
+    /// Equals `wall` when the node starts, and never steps. Deadlines use this clock.
     pub steady: Time,
     /// The time of day, which anybody may set.
     pub wall: Time,
+    /// What the driver knows about the extent of the input.
+    pub bounds: Bounds,
+}
+
+/// The extent of a fleet's input in event time. A recording is bounded, and live input is not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bounds {
+    /// No rule starts before this time.
+    pub first_event: Time,
+    /// Alarms, schedules and `FILL` stop after this time, because the input's end is not silence.
+    pub last_event: Time,
+    /// The driver has handed this node every event before this time.
+    pub watermark: Time,
+}
+
+impl Bounds {
+    /// Live input, of which the driver can promise nothing.
+    pub const NONE: Self =
+        Self { first_event: Time::MIN, last_event: Time::MAX, watermark: Time::MIN };
 }
 
 impl From<Time> for Now {
     fn from(time: Time) -> Self {
-        Self { steady: time, wall: time }
+        Self { steady: time, wall: time, bounds: Bounds::NONE }
     }
 }
 
-/// Progress never goes back, so one wrong reading of the wall clock would poison it for good.
-/// After a step this clock gives no time at all until the parent has told it.
-pub(crate) struct Clock {
+/// A watermark never goes back, so one wrong reading of the wall clock would spoil it for good.
+/// After a step, this clock gives no time of day until the parent has confirmed one.
+pub struct Clock {
     now: Now,
     /// The cloud has nobody to ask.
     is_root: bool,
@@ -34,9 +53,9 @@ pub(crate) struct Clock {
 #[derive(Clone, Copy)]
 enum Trust {
     Wall,
-    /// The wall clock is wrong: the time is the steady clock's plus this.
+    /// The wall clock is wrong, and the time of day is the steady time plus this offset.
     Parent(Duration),
-    /// It stepped away from the steady clock's plus this, or made no sense from the start.
+    /// The wall clock stepped away from this offset, or was implausible from the start.
     Doubted(Option<Duration>),
 }
 
@@ -73,11 +92,13 @@ impl Clock {
         }
     }
 
-    pub(crate) fn steady(&self) -> Time {
+    /// The steady time of this turn.
+    pub fn steady(&self) -> Time {
         self.now.steady
     }
 
-    pub(crate) fn time(&self) -> Option<Time> {
+    /// The time of day, unless the node doubts its clock.
+    pub fn time(&self) -> Option<Time> {
         match self.trust {
             Trust::Wall => Some(self.now.wall),
             Trust::Parent(offset) => Some(self.now.steady + offset),
@@ -85,7 +106,22 @@ impl Clock {
         }
     }
 
-    /// The steady time at which it will be that time of day.
+    /// The time of day, or the steady time while that is in doubt.
+    pub fn time_or_steady(&self) -> Time {
+        self.time().unwrap_or(self.now.steady)
+    }
+
+    /// What the driver knows about the extent of the input.
+    pub fn bounds(&self) -> Bounds {
+        self.now.bounds
+    }
+
+    /// The event time that the clock alone shows to have passed.
+    pub(crate) fn watermark(&self) -> Option<Time> {
+        self.time().max(Some(self.now.bounds.watermark).filter(|&time| time > Time::MIN))
+    }
+
+    /// The steady time at which the time of day will be `time`.
     pub(crate) fn deadline(&self, time: Time) -> Option<Time> {
         Some(self.now.steady + (time - self.time()?)).filter(|_| time < Time::MAX)
     }
@@ -103,4 +139,9 @@ impl Clock {
             )),
         }
     }
+}
+
+/// The earliest of the times that are present.
+pub(crate) fn earliest(times: impl IntoIterator<Item = Option<Time>>) -> Option<Time> {
+    times.into_iter().flatten().min()
 }

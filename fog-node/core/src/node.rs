@@ -1,78 +1,87 @@
 //! A node's parts, and the order in which they work.
 
-use std::collections::BTreeMap;
-
 use fogcep_model::{Name, Time};
-use fogcep_plan::{Assignment, CLOUD, DiskId, Orders};
-use fogcep_proto::{Hello, PROTOCOL, Report, Samples};
+use fogcep_plan::{CLOUD, DiskId, Orders};
+use fogcep_proto::node::Boots;
+use fogcep_proto::{Down, Member, Plain, Report, Samples, Up, Wire, down};
 use fogcep_store::{Disk, Error, Journal};
-use serde::{Deserialize, Serialize};
 
-use super::clock::Clock;
-use super::context::{Context, Wanted, earliest};
-use super::flow::Shares;
-use super::holes::Holes;
-use super::intake::Intake;
-use super::ledger::Ledger;
-use super::links::{Children, Serving, Uplink};
-use super::mirror::Mirrors;
-use super::peek::Peeks;
-use super::sink::{Requests, Sink};
-use super::stage::Stage;
-use super::status::Status;
-use super::survey::Surveyor;
-use super::{Action, Core, Elsewhere, LinkId, Now, Settings};
+use crate::action::{Action, LinkId, NotTaken};
+use crate::clock::{Clock, Now, earliest};
+use crate::event_cost::EventCost;
+use crate::flow::{FlowContext, SharedFlows, Subscribers};
+use crate::intake::{Intake, IntakeHandle};
+use crate::ledger::{self, ResultBatch, ResultLog, StageId};
+use crate::links::{Links, Parent};
+use crate::orders::Fence;
+use crate::settings::Settings;
+use crate::sink::Sinks;
+use crate::stage::Stages;
+use crate::streams::{Demand, Streams, query};
+use crate::survey::Surveyor;
 
 const BOOTS_NOTE: &str = "boots";
-const ORDERS_NOTE: &str = "orders";
 
-/// One `work` moves each flow at most this many steps, so that a backlog delays no new input.
+/// One turn advances each flow by at most this many batches, so a backlog does not delay new input.
 const ROUNDS: usize = 8;
 
-/// A node of the fleet: origin, relay and home of stages, in any mixture.
+/// What a driver needs of a [`Node`], and of a coordinator that contains one.
+pub trait Core: Send {
+    /// The node, for its `handle_*` and `poll_*` methods.
+    fn node(&mut self) -> &mut Node;
+
+    /// Acts on everything that was handed in. When this returns, that input is on disk and may be
+    /// acknowledged. After an error the core must be opened again.
+    fn work(&mut self) -> Result<(), Error>;
+
+    /// The steady time at which to call `work` even without input. It may have passed already.
+    /// Ask for it after polling the actions.
+    fn next_deadline(&self) -> Option<Time>;
+
+    /// The node's status.
+    fn report(&self) -> Report;
+}
+
+/// A node of the fleet. It may take in events, relay those of others, and run stages.
 ///
 /// A driver takes turns with it:
 ///
 /// 1. [`handle_time`](Self::handle_time);
-/// 2. any number of the other `handle_*` methods, the more the fewer syncs;
-/// 3. [`work`](Core::work), after which their events are on disk;
+/// 2. any number of the other `handle_*` methods, and those of its [`intake`](Self::intake);
+/// 3. [`work`](Core::work), which makes their input durable, usually with one sync;
 /// 4. [`poll_action`](Self::poll_action) until it gives nothing, and [`poll_up`](Self::poll_up) or
 ///    [`poll_down`](Self::poll_down) whenever a link has room;
 /// 5. sleep until there is input, or until [`next_deadline`](Core::next_deadline).
 pub struct Node {
-    pub(crate) cx: Context,
-    pub(crate) uplink: Uplink,
-    pub(crate) serving: Serving,
-    pub(crate) intake: Option<Intake>,
-    /// Each after those whose results it reads.
-    pub(crate) stages: Vec<Stage>,
-    pub(crate) mirrors: Mirrors,
-    pub(crate) sinks: Vec<Sink>,
-    pub(crate) sink_requests: Requests,
-    pub(crate) status: Status,
-    pub(crate) surveyor: Surveyor,
-    /// Orders that have come and are not yet followed.
-    pub(crate) new_orders: Option<Issued>,
-    /// The coordinator and the serial of the newest orders.
-    pub(crate) issue: (u64, u64),
-    /// The link whose subscriptions it serves.
-    pub(crate) served: Option<LinkId>,
-    /// At the root: what has come since it was last asked.
-    pub(crate) reports: Vec<Report>,
-    pub(crate) peeks: Peeks,
-    pub(crate) samples: Vec<Samples>,
-    last_link: u64,
+    settings: Settings,
+    clock: Clock,
+    links: Links,
+    streams: Streams,
+    intake: Option<Intake>,
+    shared: SharedFlows,
+    subscribers: Subscribers,
+    stages: Stages,
+    results: ResultLog,
+    sinks: Sinks,
+    surveyor: Surveyor,
+    event_cost: EventCost,
+    fence: Fence,
+    /// The digest of the orders that the node follows.
+    orders: u64,
+    /// The latest round in which the coordinator asked for reports, and whether one is still owed.
+    poll: (u64, bool),
+    /// Whether the last round advanced anything, so that another one is needed.
+    moved: bool,
 }
 
-/// Orders as a node stores them.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Issued {
-    pub(crate) issue: (u64, u64),
-    pub(crate) orders: Orders,
-    /// The furthest that its stages had come when it took them.
-    pub(crate) position: Option<Time>,
-    /// The time of day when it took them.
-    pub(crate) taken: Option<Time>,
+/// The parts of a node that run flows, borrowed apart from what those flows use.
+pub(crate) struct Parts<'a> {
+    pub(crate) cx: FlowContext<'a>,
+    pub(crate) results: &'a mut ResultLog,
+    parent: &'a mut Parent,
+    shared: &'a mut SharedFlows,
+    stages: &'a mut Stages,
+    sinks: &'a mut Sinks,
 }
 
 impl Node {
@@ -85,195 +94,260 @@ impl Node {
     ) -> Result<Self, Error> {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut journal = Journal::open(disk, settings.journal, DiskId(rng.u64(..)))?;
-        let boot = journal.note::<u32>(BOOTS_NOTE)?.pop().unwrap_or(0) + 1;
-        journal.set_note(BOOTS_NOTE, &boot);
-        let issued: Issued = journal.note(ORDERS_NOTE)?.pop().unwrap_or_default();
+        let boot =
+            journal.read_note::<Plain<Boots>>(BOOTS_NOTE)?.pop().map_or(0, |last| last.0.count) + 1;
+        journal.put_note(BOOTS_NOTE, &Plain(Boots { count: boot }));
+        let (fence, stored) = Fence::load(&mut journal)?;
 
         let by_clock = settings.inlet.as_ref().is_some_and(|inlet| !inlet.events_clock);
-        let streams =
-            issued.orders.streams.iter().filter(|_| by_clock).map(|declared| &declared.stream.name);
-        let last_seen =
-            streams.map(|stream| journal.watermark(stream)).filter(|time| time.is_finite()).max();
-        let mut cx = Context {
-            clock: Clock::new(now, &*settings.name == CLOUD, last_seen.max(issued.taken)),
-            holes: Holes::load(&mut journal)?,
-            ledger: Ledger::load(&mut journal)?,
-            children: Children::new(settings.name.clone()),
-            backlog: Default::default(),
-            roll: Default::default(),
-            shares: Shares::default(),
-            wanted: Wanted::default(),
-            previews: BTreeMap::new(),
-            stalled: Default::default(),
-            expiring: None,
-            local_revision: 0,
-            input_ended: false,
+        let declared = stored.orders.streams.iter().filter(|_| by_clock);
+        let watermarks = declared.map(|declared| journal.watermark(&declared.stream.name));
+        let last_seen = watermarks.filter(|time| time.is_finite()).max().max(stored.taken);
+        let is_root = &*settings.name == CLOUD;
+        let (epoch, position) = (stored.epoch.to_wire(), stored.position.to_wire());
+        let own = Member { disk: journal.id().0, boot, epoch, position, ..settings.describe() };
+        let intake = settings.inlet.as_ref().map(|own| Intake::load(own, &settings, &mut journal));
+        let mut node = Self {
+            clock: Clock::new(now, is_root, last_seen),
+            links: Links::new(own, is_root, rng),
+            intake: intake.transpose()?,
+            results: ResultLog::load(&mut journal)?,
+            sinks: Sinks::load(&settings, &mut journal)?,
+            streams: Streams::load(journal)?,
+            shared: SharedFlows::default(),
+            subscribers: Subscribers::default(),
+            stages: Stages::default(),
+            surveyor: Surveyor::new(),
+            event_cost: EventCost::default(),
+            fence,
+            orders: 0,
+            poll: (0, false),
             moved: true,
-            journal,
             settings,
         };
-        let hello = Hello {
-            protocol: PROTOCOL,
-            name: cx.settings.name.to_string(),
-            disk: cx.journal.id().0,
-        };
-        let sinks =
-            cx.settings.sinks.iter().map(|name| Sink::load(name, &cx.settings, &mut cx.journal));
-        let mut node = Self {
-            sinks: sinks.collect::<Result<_, _>>()?,
-            sink_requests: Requests::default(),
-            intake: cx
-                .settings
-                .inlet
-                .clone()
-                .map(|inlet| Intake::load(inlet, &issued.orders, &mut cx))
-                .transpose()?,
-            uplink: Uplink::new(hello, rng),
-            serving: Serving::default(),
-            stages: Vec::new(),
-            mirrors: Mirrors::default(),
-            status: Status::new(boot, &cx),
-            new_orders: None,
-            issue: issued.issue,
-            served: None,
-            reports: Vec::new(),
-            peeks: Peeks::default(),
-            samples: Vec::new(),
-            surveyor: Surveyor::new(),
-            last_link: 0,
-            cx,
-        };
-        node.follow(&issued)?;
+        // The root stores no orders, and must retract nothing until the coordinator gives it some.
+        node.follow(&stored.orders, |_| true)?;
         Ok(node)
-    }
-
-    /// At the root, which stores no orders: follows these from the next `work` on.
-    pub fn command(&mut self, orders: Orders, elsewhere: Elsewhere) -> Result<(), Error> {
-        self.mirrors.follow(elsewhere, &mut self.cx)?;
-        self.follow(&Issued { orders, ..Issued::default() })?;
-        self.retract_orphans();
-        Ok(())
-    }
-
-    /// At the root: says through which of its children each absent node will probably come back.
-    pub fn expect(&mut self, routes: &BTreeMap<Name, Name>) {
-        self.cx.children.expect(routes);
-    }
-
-    fn take_new_orders(&mut self) -> Result<(), Error> {
-        let Some(mut issued) = self.new_orders.take() else { return Ok(()) };
-        (issued.position, issued.taken) =
-            (self.stages.iter().map(Stage::position).max(), self.cx.clock.time());
-        self.cx.journal.set_note(ORDERS_NOTE, &issued);
-        self.follow(&issued)?;
-        self.retract_orphans();
-        Ok(())
-    }
-
-    fn follow(&mut self, issued: &Issued) -> Result<(), Error> {
-        let (cx, orders) = (&mut self.cx, &issued.orders);
-        self.uplink.set_addresses(orders.parent.as_ref(), &cx.settings.uplinks);
-        if let Some(intake) = &mut self.intake {
-            intake.follow(orders, cx);
-        }
-        let id = |assignment: &Assignment| (assignment.stage.name.clone(), assignment.incarnation);
-        let mut old: BTreeMap<_, _> =
-            self.stages.drain(..).map(|stage| (stage.id(), stage)).collect();
-        let kept: Vec<_> =
-            orders.stages.iter().map(|assignment| old.remove(&id(assignment))).collect();
-        old.into_values().for_each(|stage| stage.remove(cx));
-        for (assignment, kept) in orders.stages.iter().cloned().zip(kept) {
-            self.stages.push(match kept {
-                Some(mut stage) => stage.follow(assignment, cx).map(|()| stage)?,
-                None => Stage::open(assignment, cx)?,
-            });
-        }
-        self.status.follow(issued);
-        cx.moved = true;
-        Ok(())
-    }
-
-    fn retract_orphans(&mut self) {
-        let own: BTreeMap<_, _> = self
-            .stages
-            .iter()
-            .filter(|stage| stage.has_input())
-            .map(|stage| (stage.id(), stage.program()))
-            .collect();
-        self.cx.ledger.retract_orphans(&mut self.cx.journal, |stage, rule| match own.get(stage) {
-            Some(program) => program.rule(rule).is_none(),
-            None => !self.mirrors.elsewhere.runs(stage),
-        });
     }
 
     /// Begins a turn.
     pub fn handle_time(&mut self, now: Now) {
-        self.cx.clock.set(now);
-    }
-
-    /// In a simulation: it has taken in its last event, so its streams are complete.
-    pub fn handle_end_of_input(&mut self) {
-        self.cx.input_ended = true;
+        self.clock.set(now);
     }
 
     /// A child has dialled in.
     pub fn handle_accepted(&mut self) -> LinkId {
-        self.last_link += 1;
-        self.cx.children.accept(LinkId(self.last_link));
-        self.status.traffic.open(LinkId(self.last_link), self.cx.clock.steady());
-        LinkId(self.last_link)
+        self.links.accept(self.clock.steady())
+    }
+
+    /// Takes a message from a child. One that breaks the protocol ends the link with a `Refusal`.
+    pub fn handle_up(&mut self, link: LinkId, message: Up) {
+        let _span = tracing::info_span!("link", node = %self.settings.name, id = link.0).entered();
+        self.links.handle_up(link, message);
+    }
+
+    /// Takes a message from a parent. One that breaks the protocol ends the link.
+    pub fn handle_down(&mut self, link: LinkId, message: Down) {
+        let _span = tracing::info_span!("link", node = %self.settings.name, id = link.0).entered();
+        let Parts { mut cx, parent, .. } = self.parts();
+        let body = message.body.and_then(|body| parent.handle(link, body, &mut cx));
+        self.send(Down { body });
+    }
+
+    /// A link has ended, or a dial has failed.
+    pub fn handle_closed(&mut self, link: LinkId) {
+        let Parts { mut cx, parent, .. } = self.parts();
+        cx.children.close(link);
+        parent.uplink.handle_closed(link, cx.clock.steady());
+        parent.follow_uplink(&mut cx);
+    }
+
+    /// A sink has settled the first parcels of its delivery. Each was delivered, or never can be.
+    pub fn handle_settled(&mut self, sink: &str, outcomes: Vec<Result<(), String>>) {
+        self.sinks.handle_settled(sink, outcomes, self.clock.time(), &mut self.streams.journal);
+    }
+
+    /// An attempt of a sink has failed, and the sink will try again.
+    pub fn handle_outage(&mut self, sink: &str, reason: String) {
+        self.sinks.handle_outage(sink, reason);
     }
 
     /// The next thing for the driver to do.
     pub fn poll_action(&mut self) -> Option<Action> {
-        let for_links = self.uplink.actions.pop_front();
-        let for_broker = for_links.or_else(|| self.intake.as_mut()?.poll_action(&self.cx));
-        for_broker.or_else(|| self.sinks.iter_mut().find_map(|sink| sink.action.take()))
+        let for_links = self.links.parent.uplink.actions.pop_front();
+        let for_brokers = || self.intake.as_mut()?.poll_action(&self.streams, &self.clock);
+        for_links.or_else(for_brokers).or_else(|| self.sinks.poll_action())
     }
 
-    /// Commits, and then lets every flow and stage take a step.
-    fn round(&mut self) -> Result<(), Error> {
-        let cx = &mut self.cx;
-        cx.moved = false;
-        self.intake.iter_mut().for_each(|intake| intake.stage(cx));
-        commit(cx)?;
-        let revision = cx.revision();
-        Shares::work(cx)?;
-        for stage in &mut self.stages {
-            stage.work(cx)?;
-            // Stages that read the same events also take their checkpoints at the same time.
-            if cx.journal.has_staged_much() {
-                commit(cx)?;
-                cx.moved = true;
-            }
-        }
-        self.mirrors.work(cx)?;
-        self.work_sinks()?;
+    /// The next message for a link that this node dialled.
+    pub fn poll_up(&mut self, link: LinkId) -> Option<Up> {
+        self.links.parent.poll(link)
+    }
 
-        let cx = &mut self.cx;
-        cx.wanted = Wanted::default();
-        self.serving.work(cx)?;
-        // Readers first, so that what they want of a stage is known when it asks for its own.
-        self.stages.iter_mut().rev().for_each(|stage| stage.want(cx));
-        Shares::want(cx);
-        // What is wanted may be there for the asking.
-        self.intake.iter_mut().for_each(|intake| intake.stage(cx));
-        cx.moved |= cx.journal.has_staged() || cx.revision() != revision;
+    /// The next message for a child's link. After a `Refusal` the driver closes the link.
+    pub fn poll_down(&mut self, link: LinkId) -> Option<Down> {
+        self.links.children.poll(link)
+    }
+
+    /// Delivers a message of the coordinator's to the node that it names, which may be this one.
+    /// A `Poll` goes to every node. A message for an unreachable node is dropped.
+    pub fn send(&mut self, message: Down) {
+        let Self { settings, clock, streams, links: Links { parent, children, .. }, .. } = self;
+        if let Some(node) = addressee(&message).filter(|node| **node != *settings.name) {
+            return children.route(&node.into(), message);
+        }
+
+        match message.body {
+            Some(down::Body::TellTime(told)) => clock.confirm(Time::from_micros(told.time)),
+            // A wiped node must not take the orders for its old disk, and skip its admission.
+            Some(down::Body::Orders(orders)) if orders.disk == parent.own.disk => {
+                self.fence.handle(orders, clock.steady());
+            }
+            Some(down::Body::Fallbacks(fallbacks)) => match Wire::from_wire(fallbacks.flows) {
+                Ok(flows) => parent.serving.cache.set_fallbacks(flows),
+                Err(error) => tracing::error!(%error, "cannot read the fallbacks"),
+            },
+            Some(down::Body::Surveys(surveys)) => match Wire::from_wire(surveys.surveys) {
+                Ok(surveys) => self.surveyor.ask(surveys),
+                Err(error) => tracing::error!(%error, "cannot read the surveys"),
+            },
+            Some(down::Body::SinkRequest(request)) => self.sinks.handle_request(request),
+            Some(down::Body::JournalQuery(asked)) => {
+                let by_clock = settings.inlet.as_ref().is_none_or(|inlet| !inlet.events_clock);
+                let now = clock.time().filter(|_| by_clock);
+                parent.reply(query::answer(&mut streams.journal, asked, now).into());
+            }
+            Some(down::Body::Poll(poll)) if poll.round != self.poll.0 => {
+                self.poll = (poll.round, parent.uplink.link().is_some());
+                let mut report = Report::default();
+                self.intake.iter().for_each(|intake| intake.report(&mut report, streams, clock));
+                self.event_cost.renew(report.streams, &mut streams.journal, clock.steady());
+                self.stages.refresh(clock.watermark());
+                children.broadcast(poll.into());
+            }
+            _ => {}
+        }
+    }
+
+    /// Follows these orders from the next `work` on. The coordinator calls this for the root.
+    /// Provisional results of stages that run neither here nor elsewhere are retracted.
+    pub fn follow(
+        &mut self,
+        orders: &Orders,
+        runs_elsewhere: impl Fn(&StageId) -> bool,
+    ) -> Result<(), Error> {
+        self.orders = orders.digest();
+        self.links.parent.uplink.set_addresses(orders.parent.as_ref(), &self.settings.uplinks);
+        if let Some(intake) = &mut self.intake {
+            intake.follow(orders, &self.settings, &mut self.streams, &self.clock);
+        }
+        let Parts { mut cx, stages, results, .. } = self.parts();
+        stages.follow(&orders.stages, runs_elsewhere, results, &mut cx)
+    }
+
+    /// The part that takes in events, if the node has an inlet.
+    pub fn intake(&mut self) -> Result<IntakeHandle<'_>, NotTaken> {
+        let Self { settings, clock, streams, intake, .. } = self;
+        let intake = intake.as_mut().ok_or(NotTaken::NotReady("it has no inlet"))?;
+        Ok(IntakeHandle { name: &settings.name, intake, streams, clock })
+    }
+
+    /// How the node was set up.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The time of this turn.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// The node's place in the tree.
+    pub fn links(&self) -> &Links {
+        &self.links
+    }
+
+    /// The links, for the coordinator to take replies from.
+    pub fn links_mut(&mut self) -> &mut Links {
+        &mut self.links
+    }
+
+    /// The stages that run here.
+    pub fn stages(&self) -> &Stages {
+        &self.stages
+    }
+
+    /// The journal, for notes that must be committed together with the node's own.
+    pub fn journal(&mut self) -> &mut Journal {
+        &mut self.streams.journal
+    }
+
+    /// The cursor of the last result in the result log, or 0 if there is none.
+    pub fn last_cursor(&self) -> u64 {
+        ledger::last_cursor(&self.streams.journal)
+    }
+
+    /// The next batches that hold a result after that cursor, with about `max_results` results
+    /// unless there are no more. The first batch may begin at or before the cursor.
+    pub fn results(&mut self, after: u64, max_results: usize) -> Result<Vec<ResultBatch>, Error> {
+        ledger::read(&mut self.streams.journal, after, max_results)
+    }
+
+    /// About how much memory the node's events, buffers and rules take.
+    pub fn memory_bytes(&self) -> usize {
+        self.stages.iter().map(|stage| stage.memory_bytes()).sum::<usize>()
+            + self.streams.journal.memory_bytes()
+            + self.links.children.inboxes.memory_bytes()
+            + self.links.parent.serving.memory_bytes()
+            + self.shared.memory_bytes()
+            + self.subscribers.memory_bytes()
+    }
+
+    pub(crate) fn parts(&mut self) -> Parts<'_> {
+        let Self { settings, clock, streams, subscribers, moved, .. } = self;
+        let Self { links: Links { parent, children, .. }, results, shared, stages, sinks, .. } =
+            self;
+        let cx = FlowContext { settings, clock, streams, children, subscribers, moved };
+        Parts { cx, results, parent, shared, stages, sinks }
+    }
+
+    /// Commits, lets every flow, stage and sink take a step, and collects what they then wait for.
+    fn round(&mut self) -> Result<(), Error> {
+        self.moved = false;
+        self.intake.iter_mut().for_each(|intake| intake.stage(&mut self.streams, &self.clock));
+        self.streams.commit(&self.clock)?;
+
+        let Parts { ref mut cx, results, parent, shared, stages, sinks } = self.parts();
+        let tree = cx.children.tree.revision();
+        shared.work(cx)?;
+        stages.work(results, cx)?;
+        let reply = |answer: fogcep_proto::SinkAnswer| parent.reply(answer.into());
+        *cx.moved |= sinks.work(cx.clock.steady(), &mut cx.streams.journal, reply)?;
+
+        cx.streams.demand = Demand::default();
+        parent.serving.work(cx)?;
+        stages.want(results, cx);
+        shared.want(cx);
+        // A child that sent bad data has lost its link, which the stages must see.
+        *cx.moved |= cx.children.tree.revision() != tree;
+
+        // The clock may already allow a watermark that was just asked for.
+        self.intake.iter_mut().for_each(|intake| intake.stage(&mut self.streams, &self.clock));
+        self.moved |= self.streams.journal.has_staged();
         Ok(())
     }
 }
 
-fn commit(cx: &mut Context) -> Result<(), Error> {
-    let now = cx.clock.time().unwrap_or(Time::MIN);
-    if cx.journal.needs_commit(now) {
-        cx.journal.commit(now)?;
-        // In steps of an eighth of the ring, so that saying so stays rare.
-        if cx.journal.beyond_eighths(7, now) > cx.expiring.unwrap_or(Time::MIN) {
-            cx.expiring = Some(cx.journal.beyond_eighths(6, now));
-            cx.local_revision += 1;
-        }
+/// The node that a message is for. Other messages are for whichever node receives them.
+fn addressee(message: &Down) -> Option<&str> {
+    match message.body.as_ref()? {
+        down::Body::Orders(orders) => Some(&orders.node),
+        down::Body::Fallbacks(fallbacks) => Some(&fallbacks.node),
+        down::Body::Surveys(surveys) => Some(&surveys.node),
+        down::Body::SinkRequest(request) => Some(&request.node),
+        down::Body::JournalQuery(query) => Some(&query.node),
+        _ => None,
     }
-    Ok(())
 }
 
 impl Core for Node {
@@ -282,34 +356,85 @@ impl Core for Node {
     }
 
     fn work(&mut self) -> Result<(), Error> {
-        let _span = tracing::info_span!("node", name = %self.cx.settings.name).entered();
-        self.take_new_orders()?;
-        self.uplink.work(self.cx.clock.steady(), || {
-            self.last_link += 1;
-            LinkId(self.last_link)
-        });
-        self.follow_uplink();
+        let _span = tracing::info_span!("node", name = %self.settings.name).entered();
+        let (now, time) = (self.clock.steady(), self.clock.time());
+        let positions = self.stages.iter().map(|stage| stage.position());
+        if let Some(new) = self.fence.take(positions, time, &mut self.streams.journal) {
+            let own = &mut self.links.parent.own;
+            (own.epoch, own.position) = (new.epoch.to_wire(), new.position.to_wire());
+            self.follow(&new.orders, |_| false)?;
+        }
+        self.links.dial(now);
+        let Parts { mut cx, parent, .. } = self.parts();
+        parent.follow_uplink(&mut cx);
         for _ in 0..ROUNDS {
             self.round()?;
-            if !self.cx.moved {
+            if !self.moved {
                 break;
             }
         }
-        commit(&mut self.cx)?;
-        self.cx.backlog.review(self.cx.journal.ring(), self.cx.clock.steady());
-        self.survey()?;
-        self.tell_parent();
+        // The rest of the turn follows this commit, so that no message says what a crash could undo.
+        self.streams.commit(&self.clock)?;
+        self.streams.backlog.review(self.streams.journal.ring(), now);
+
+        let (reaches_cloud, parent) = (self.links.reaches_cloud(), &mut self.links.parent);
+        // The root's own events cross no link, but their statistics matter to the plan for others.
+        let sent_bytes = if *self.settings.name == *CLOUD { u64::MAX } else { parent.sent_bytes };
+        if self.intake.is_some()
+            && let Some(samples) =
+                self.surveyor.work(sent_bytes, reaches_cloud, now, &mut self.streams.journal)?
+        {
+            let node = self.settings.name.to_string();
+            parent.reply(Samples { node, samples: samples.to_wire() }.into());
+        }
+
+        if self.intake.as_ref().is_none_or(Intake::is_subscribed) {
+            parent.own.orders = self.orders;
+        }
+        parent.own.stalled = self.streams.outputs.stalled().iter().map(Name::to_string).collect();
+        parent.own.expiring = self.streams.expiring().map(Time::micros);
+        self.links.announce(&self.clock);
+        if std::mem::take(&mut self.poll.1) {
+            let report = self.report();
+            self.links.parent.reply(report.into());
+        }
         Ok(())
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        let cx = &self.cx;
+        let Self { clock, streams, .. } = self;
         let own = [
-            cx.moved.then(|| cx.clock.steady()),
-            self.uplink.next_deadline(),
-            self.intake.as_ref().and_then(|intake| intake.next_deadline(cx)),
-            cx.wanted.clock.and_then(|time| cx.clock.deadline(time)),
+            self.moved.then(|| clock.steady()),
+            self.links.parent.uplink.next_deadline(),
+            self.intake.as_ref().and_then(|intake| intake.next_deadline(streams, clock)),
+            streams.demand.clock.and_then(|time| clock.deadline(time)),
         ];
-        earliest(own.into_iter().chain(self.stages.iter().map(Stage::next_deadline)))
+        earliest(own.into_iter().chain(self.stages.iter().map(|stage| stage.next_deadline())))
+    }
+
+    fn report(&self) -> Report {
+        let Self { clock, streams, links, stages, .. } = self;
+        let mut report = Report {
+            round: self.poll.0,
+            node: self.settings.name.to_string(),
+            clock: clock.time().map(Time::micros),
+            memory_bytes: self.memory_bytes() as u64,
+            journal_bytes: streams.journal.size_bytes(),
+            sent_bytes: links.parent.sent_bytes,
+            status_bytes: links.parent.status_bytes,
+            event_bytes: self.event_cost.event_bytes,
+            links: links.children.report(clock.steady()),
+            problems: clock
+                .problem()
+                .into_iter()
+                .chain(self.fence.problem(clock.steady()))
+                .collect(),
+            rules: stages.iter().flat_map(|stage| stage.report(&self.results)).collect(),
+            sinks: self.sinks.report(&self.settings, stages.iter().map(|stage| stage.program())),
+            ..Report::default()
+        };
+        self.intake.iter().for_each(|intake| intake.report(&mut report, streams, clock));
+        report.problems.extend(report.sinks.iter().flat_map(|sink| sink.problems.clone()));
+        report
     }
 }

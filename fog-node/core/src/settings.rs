@@ -1,83 +1,80 @@
-//! What a node is told when it starts.
+//! A node's settings, which are fixed while it runs.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use fogcep_engine::{Mechanism, Options};
 use fogcep_model::rules::Stream;
-use fogcep_model::{Duration, Name, Time};
+use fogcep_model::{Duration, Name};
+use fogcep_proto::Member;
 use fogcep_store::Limits;
 use serde::Deserialize;
 
-/// How a [`Node`](super::Node) is set up.
+/// How a node is set up.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// Unique in the fleet.
+    /// The name is unique in the fleet.
     pub name: Name,
-    /// For `$node.LABEL` and `AT EACH label`.
+    /// The labels, which rules read through `$node.LABEL` and `AT EACH label`.
     pub labels: BTreeMap<String, String>,
     /// The addresses of its parent and then of its backups. The cloud has none.
     pub uplinks: Vec<Name>,
     /// How fast its uplink is. The planner spares slow links first.
     pub bits_per_second: u64,
-    /// Where children can dial it.
+    /// The address at which children can dial the node.
     pub address: Option<Name>,
-    /// Present if it takes in events.
+    /// This is present if the node takes in events.
     pub inlet: Option<Inlet>,
     /// The names of the sinks that its driver delivers to.
     pub sinks: Vec<Name>,
-    /// One rule may take half of this, and events that wait for progress a quarter.
+    /// One rule may use half of this, and the events that wait for their watermark a quarter.
     pub memory_bytes: usize,
     /// How much the journal keeps.
     pub journal: Limits,
-    /// What finds the candidates of patterns.
+    /// The mechanism that finds the candidates of patterns.
     pub mechanism: Mechanism,
-    /// In a simulation, the times of the first and the last event. Rules then begin and end as they
-    /// do on a recording.
-    pub recording: Option<RangeInclusive<Time>>,
 }
 
 /// How a node takes in events.
 #[derive(Clone, Debug, Default)]
 pub struct Inlet {
-    /// Its clock is the greatest event time that it has taken in.
+    /// Whether the node's clock is the greatest event time that it has taken in.
     pub events_clock: bool,
-    /// The only streams that it takes in; all of them if empty.
+    /// The streams that the node takes in. An empty list means all of them.
     pub streams: Vec<Name>,
-    /// Those that events come through.
+    /// The brokers that events come through.
     pub brokers: Vec<Broker>,
-    /// Markers are published whenever progress needs one. Publishing one this often besides keeps
-    /// the clock fresh, so that an idle node still knows a late event when it sees one.
+    /// Markers are published whenever a watermark needs one, and also at this interval. That keeps
+    /// the watermark of an idle node current, so that it still recognises a late event.
     pub marker_interval: Option<Duration>,
 }
 
-/// Something that holds events until the node has stored them.
+/// A broker holds events until the node has stored them.
 #[derive(Clone, Debug)]
 pub struct Broker {
-    /// What the status calls it.
+    /// The broker's name in the status.
     pub name: String,
-    /// Whose events it holds.
+    /// The streams that come through the broker.
     pub carries: Carries,
 }
 
 /// The streams that come through a broker.
 #[derive(Clone, Debug)]
 pub enum Carries {
-    /// Those with an `MQTT` clause.
+    /// The streams with an `MQTT` clause.
     Mqtt,
-    /// Those that a Kafka topic is routed to.
+    /// The streams that a Kafka topic is routed to.
     Topics(Vec<TopicRoute>),
-    /// Every one, as a simulated broker does.
+    /// All streams, as with a simulated broker.
     All,
 }
 
 /// A Kafka topic, and a stream that it feeds.
 #[derive(Clone, Debug)]
 pub struct TopicRoute {
-    /// Its exact name.
+    /// The topic's exact name.
     pub topic: Name,
-    /// One that takes input.
+    /// A stream that takes input.
     pub stream: Name,
 }
 
@@ -143,12 +140,46 @@ impl Settings {
             memory_bytes: 1 << 30,
             journal: Limits::default(),
             mechanism: Mechanism::Auto,
-            recording: None,
         }
     }
 
-    pub(crate) fn engine_options(&self, start: Option<Time>) -> Options {
-        let rule_memory_bytes = self.memory_bytes / 2;
-        Options { mechanism: self.mechanism, rule_memory_bytes, start, ..Options::default() }
+    /// The node's description of itself, as far as its settings determine it.
+    pub(crate) fn describe(&self) -> Member {
+        Member {
+            name: self.name.to_string(),
+            labels: self.labels.clone(),
+            inlet: self.inlet.as_ref().map(|inlet| fogcep_proto::Inlet {
+                events_clock: inlet.events_clock,
+                streams: inlet.streams.iter().map(ToString::to_string).collect(),
+            }),
+            address: self.address.as_deref().unwrap_or_default().into(),
+            bits_per_second: self.bits_per_second,
+            memory_bytes: self.memory_bytes as u64,
+            ..Member::default()
+        }
     }
+
+    pub(crate) fn engine_options(&self) -> Options {
+        let rule_memory_bytes = self.memory_bytes / 2;
+        Options { mechanism: self.mechanism, rule_memory_bytes, ..Options::default() }
+    }
+}
+
+/// The longest name of a node.
+const MAX_NAME_BYTES: usize = 64;
+
+/// Refuses a node's name that would not stay plain text in a topic, a URL, a label or a terminal.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.len() <= MAX_NAME_BYTES
+        && name.chars().all(is_plain)
+    {
+        return Ok(());
+    }
+    let shown = &name[..name.floor_char_boundary(MAX_NAME_BYTES + 1)];
+    Err(format!(
+        "{shown:?} is no name for a node: use up to {MAX_NAME_BYTES} ASCII letters, digits, `-`, `_` and `.`, \
+         and begin with a letter or a digit"
+    ))
 }

@@ -30,7 +30,7 @@ use fields::Fields;
 pub use json::batch;
 pub use senml::is_senml;
 pub use sparkplug::NAMESPACE;
-pub use sparkplug::{Births, SavedBirths, subscriptions};
+pub use sparkplug::{Births, Declared, SavedBirths, subscriptions};
 
 /// The first bytes of gzip.
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

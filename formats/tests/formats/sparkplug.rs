@@ -77,14 +77,13 @@ fn saved_births_are_restored_and_do_not_pile_up() {
         send(&mut before, "DBIRTH/e/d", &[declared(&format!("m{round}"), 1, INT8)]);
         let part = before.births().save().unwrap();
         parts.retain(|_| !part.is_whole);
-        parts.push(postcard::to_stdvec(&part).unwrap());
+        parts.push(part);
     }
     send(&mut before, "DBIRTH/e/kept", &[declared("k", 1, INT8)]);
     assert!(parts.len() < 6 && before.births().save().is_none());
 
     let mut after = data_only();
-    let parts = parts.iter().map(|part| postcard::from_bytes(part).unwrap());
-    *after.births() = Births::restore(parts.collect());
+    *after.births() = Births::restore(parts);
     assert_eq!(send(&mut after, "DDATA/e/d", &[int(1, -1)]), ["s@100 d|m99|-1"]);
     assert_eq!(send(&mut after, "DDATA/e/kept", &[int(1, 1)]), ["s@100 kept|k|1"]);
 }

@@ -1,4 +1,4 @@
-//! What one machine with all the events would give. It uses no flow, plan or journal.
+//! Computes the results of one machine that has all the events. It uses no flow, plan or journal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;

@@ -1,4 +1,4 @@
-//! Which results a central run can speak for.
+//! Decides which results can be compared with a central run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,9 +6,11 @@ use fogcep_formats::ResultRow;
 use fogcep_model::columns::Origin;
 use fogcep_model::rules::{Body, Program, Rule};
 use fogcep_model::{Duration, Name, Time};
+use fogcep_plan::CLOUD;
 
 use super::central::{scopes, upstream};
-use crate::Fleet;
+use crate::fleet::Fleet;
+use crate::spec::NodeSpec;
 
 /// A node's clock may be this far off, so a new rule may begin this much later.
 const CLOCK_TOLERANCE: Duration = Duration::from_seconds(60);
@@ -23,11 +25,13 @@ pub(super) struct Comparable {
 }
 
 impl Comparable {
-    pub(super) fn new(fleet: &Fleet) -> Self {
-        let (program, nodes) = (fleet.program(), Vec::from_iter(fleet.specs()));
+    pub(super) fn new(fleet: &Fleet, nodes: &[&NodeSpec]) -> Self {
+        let (program, cloud) = (fleet.program(), fleet.node(CLOUD));
+        let is_lost =
+            |node: &&Origin| cloud.is_none_or(|cloud| cloud.links().member(node.name()).is_none());
         let mut this =
             Self { from: BTreeMap::new(), stranded: BTreeSet::new(), left_out: Vec::new() };
-        let has_newcomers = nodes.iter().any(|node| fleet.is_newcomer(&node.name));
+        let has_newcomers = fleet.cluster.hosts.iter().any(|host| host.is_newcomer);
         // A cycle through a table has no bounded reach, and its rules change together.
         for rule in &program.rules {
             let (from, why) = match applied(rule, fleet) {
@@ -49,8 +53,8 @@ impl Comparable {
                 Time::MAX => this.left_out.push(format!("`{}`: {why}", rule.name)),
                 _ => this.left_out.push(format!("`{}` before {from}: {why}", rule.name)),
             }
-            for (scope, members) in rule.at.iter().flat_map(|at| scopes(at, &nodes)) {
-                if let Some(lost) = members.iter().find(|node| !fleet.is_reachable(node.name())) {
+            for (scope, members) in rule.at.iter().flat_map(|at| scopes(at, nodes)) {
+                if let Some(lost) = members.iter().find(is_lost) {
                     let (rule, lost) = (&rule.name, lost.name());
                     this.left_out.push(format!("`{rule}` for {scope}: {lost} is gone at the end"));
                     this.stranded.insert((rule.clone(), Origin::new(&scope)));
@@ -65,7 +69,7 @@ impl Comparable {
                 this.left_out.push(format!("`{rule}` for {scope}: it is blind at the end"));
             }
         }
-        let earlier = fleet.programs().iter().flat_map(|(_, program)| &program.rules);
+        let earlier = fleet.trace().programs.iter().flat_map(|(_, program)| &program.rules);
         let removed: BTreeSet<_> =
             earlier.filter(|r| program.rule(&r.name).is_none()).map(|r| &r.name).collect();
         this.left_out.extend(removed.iter().map(|rule| format!("`{rule}`: it was removed")));
@@ -82,14 +86,14 @@ impl Comparable {
     }
 }
 
-/// When this version of the rule came, unless it ran from the first event on. After the last event
-/// it has nothing left to run on.
+/// When this version of the rule was applied, unless it ran from the first event on. A rule that
+/// was applied after the last event has nothing to compare.
 fn applied(rule: &Rule, fleet: &Fleet) -> Option<Time> {
     let has_it = |(_, program): &&(Time, std::sync::Arc<Program>)| {
         program.rule(&rule.name).is_some_and(|own| own.version == rule.version)
     };
-    let (since, _) = fleet.programs().iter().rev().take_while(has_it).last()?;
-    let recording = fleet.options().recording.as_ref()?;
+    let (since, _) = fleet.trace().programs.iter().rev().take_while(has_it).last()?;
+    let recording = fleet.cluster.options.recording.as_ref()?;
     match *since {
         since if since < *recording.start() => None,
         since if since < *recording.end() => Some(since),

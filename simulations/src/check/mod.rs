@@ -1,8 +1,7 @@
-//! Holds a fleet's results against a central run over the same events.
+//! Compares a fleet's results with those of a central run over the same events.
 
 mod central;
 mod comparable;
-mod log;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,8 +13,7 @@ use serde::Serialize;
 
 use self::central::Central;
 use self::comparable::Comparable;
-pub(crate) use self::log::Log;
-use crate::Fleet;
+use crate::fleet::Fleet;
 
 /// How many broken promises are described.
 const MAX_EXAMPLES: usize = 10;
@@ -56,35 +54,35 @@ impl Comparison {
             self.examples.push(format!("{what}: {}", String::from_utf8_lossy(&json).trim_end()));
         }
     }
-}
 
-impl Fleet {
-    /// Compares all that the coordinator has emitted with a central run by that mechanism.
+    /// Compares every result that the coordinator has stored with a central run by that mechanism.
     ///
-    /// The ledger only grows, so this also tells whether every earlier moment was safe.
+    /// The result log only grows, so this also tells whether every earlier moment was safe.
     ///
     /// # Panics
     /// If the fleet has no [`Options::recording`](crate::Options::recording).
-    pub fn compare(&self, mechanism: Mechanism) -> Comparison {
-        let recording = self.options().recording.clone().expect("a central run needs a recording");
-        let (program, nodes) = (self.program(), Vec::from_iter(self.specs()));
+    pub fn of(fleet: &Fleet, mechanism: Mechanism) -> Self {
+        let recording =
+            fleet.cluster.options.recording.clone().expect("a central run needs a recording");
+        let (program, nodes) =
+            (fleet.program(), Vec::from_iter(fleet.cluster.hosts.iter().map(|host| &host.spec)));
         let central = Central { program: &program, nodes: &nodes, recording, mechanism };
-        let central = central.run(&self.log().events(&program));
-        let comparable = Comparable::new(self);
+        let central = central.run(&fleet.trace().events.events(&program));
+        let comparable = Comparable::new(fleet, &nodes);
         let rows = central.iter().flat_map(|results| {
             (0..results.ids.len()).map(move |row| ResultRow::new(results, row))
         });
         let mut expected: BTreeMap<ResultId, ResultRow> =
             rows.filter(|row| comparable.contains(row)).map(|row| (row.id, row)).collect();
 
-        let statuses = self.specs().filter_map(|node| self.status(&node.name));
+        let statuses = nodes.iter().filter_map(|node| fleet.status(&node.name));
         let rules = statuses.flat_map(|status| status.rules).filter(|rule| !rule.gaps.is_empty());
         let with_gaps: BTreeSet<Name> = rules.map(|rule| rule.rule.into()).collect();
         let has_gap = |row: &ResultRow| with_gaps.contains(&row.events.stream);
 
         let mut comparison = Comparison { results: expected.len(), ..Comparison::default() };
         let mut latest: BTreeMap<ResultId, ResultRow> = BTreeMap::new();
-        for row in self.results() {
+        for row in fleet.results() {
             match (latest.insert(row.id, row).map(|earlier| earlier.status), row.status) {
                 (None, Status::Retracted) => comparison.blame("retracted, but never given", &row),
                 (None, _) | (Some(Status::Provisional), Status::Final | Status::Retracted) => {}

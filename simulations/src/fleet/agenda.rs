@@ -1,4 +1,4 @@
-//! Whose turn is next.
+//! Decides which host takes the next turn.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,7 +8,7 @@ use fogcep_model::Time;
 /// The nearest time at which each host has something to do. Equal times go by the hosts' numbers.
 pub(super) struct Agenda {
     due: Vec<Time>,
-    /// An entry that is no longer its host's `due` is passed over.
+    /// An entry that no longer matches its host's `due` is skipped.
     queue: BinaryHeap<Reverse<(Time, usize)>>,
 }
 

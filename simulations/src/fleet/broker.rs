@@ -12,7 +12,8 @@ const MAX_IN_FLIGHT: usize = 1_024;
 #[derive(Default)]
 pub(super) struct Broker {
     queue: VecDeque<Packet>,
-    /// What the node took last. A crash loses the acknowledgements, however long ago that was.
+    /// The packets that the node took last. A crash loses their acknowledgements, however old they
+    /// are.
     last_taken: Vec<Packet>,
     published: u64,
     topics: Vec<Name>,
@@ -23,14 +24,14 @@ pub(super) struct Broker {
 }
 
 pub(super) struct Packet {
-    /// Never zero.
+    /// The number is never zero.
     pub(super) number: u64,
     pub(super) is_redelivery: bool,
     pub(super) content: Content,
 }
 
 pub(super) enum Content {
-    /// Decoded already, with their number in the [`Log`](crate::check::Log).
+    /// Events that are already decoded, with their number in the event log.
     Events(Events, usize),
     Message {
         topic: String,
@@ -48,7 +49,7 @@ impl Broker {
         (self.topics, self.is_unconfirmed) = (topics, true);
     }
 
-    /// The topics, and whether the session survived, if the node is still to hear that.
+    /// Returns the topics and whether the session survived, unless the node has already been told.
     pub(super) fn confirm(&mut self) -> Option<(&[Name], bool)> {
         let is_due = !self.is_held && std::mem::take(&mut self.is_unconfirmed);
         is_due.then(|| (&self.topics[..], std::mem::replace(&mut self.has_session, true)))
@@ -100,7 +101,8 @@ impl Broker {
         (self.has_session, self.is_unconfirmed) = (false, true);
     }
 
-    /// After a wipe no packet can be told from a repeat, so the last acknowledgements count.
+    /// A wiped node cannot recognise a redelivery, so its last acknowledgements are taken as
+    /// received.
     pub(super) fn forget_redeliveries(&mut self) {
         self.queue.retain(|packet| !packet.is_redelivery);
     }

@@ -1,24 +1,23 @@
 //! Carries out changes.
 
-use fogcep_model::Duration;
 use fogcep_store::MemoryDisk;
 
-use super::Fleet;
+use super::cluster::Cluster;
 use super::host::Power;
-use super::network::CLOUD_HOST;
-use crate::{Change, ChangeReport};
+use crate::spec::Change;
+use crate::trace::ChangeReport;
 
-/// A subscription this long after the last is no longer put down to the same change.
-const AFTERMATH: Duration = Duration::from_seconds(120);
-/// Nor is one this long after both the change and the last new link: the statistics caused that.
-const RECOVERY: Duration = Duration::from_seconds(10);
-
-impl Fleet {
-    /// Makes a change now. One that needs the coordinator waits until that is running.
-    pub fn change(&mut self, node: &str, change: Change) {
+impl Cluster {
+    pub(super) fn change(&mut self, node: &str, change: Change) {
         let (number, now) = (self.number(node), self.now);
         let (node, kind) = (self.hosts[number].spec.name.clone(), change.kind());
-        self.changes.push(ChangeReport { at: now, kind, node, fallback: false, recovered_ms: 0 });
+        self.trace.changes.push(ChangeReport {
+            at: now,
+            kind,
+            node,
+            fallback: false,
+            recovered_ms: 0,
+        });
         self.agenda.wake(number, now);
 
         let host = &mut self.hosts[number];
@@ -75,13 +74,8 @@ impl Fleet {
     fn disregard_unadmitted(&mut self, number: usize) {
         let host = &self.hosts[number];
         for packet in host.broker.held().filter(|_| !host.was_ready) {
-            self.log.set_late(packet, true);
+            self.trace.events.set_late(packet, true);
         }
-    }
-
-    pub(crate) fn command(&mut self, node: &str, command: Change) {
-        self.commands.push_back((node.into(), command));
-        self.agenda.wake(CLOUD_HOST, self.now);
     }
 
     pub(super) fn crash(&mut self, number: usize) {
@@ -93,20 +87,5 @@ impl Fleet {
     fn stop(&mut self, number: usize, tells_peers: bool) {
         self.hosts[number].stop();
         self.network.stop(number, tells_peers, self.now, &mut self.agenda);
-    }
-
-    /// Puts a new subscription, or a switch to a fallback, down to the latest change.
-    pub(super) fn note_recovery(&mut self, used_fallback: bool) {
-        let Some(latest) = self.changes.last().map(|change| change.at) else { return };
-        if !used_fallback && self.now > latest.max(self.network.last_answer) + RECOVERY {
-            return;
-        }
-        for change in self.changes.iter_mut().rev().take_while(|change| change.at == latest) {
-            let elapsed = self.now - latest;
-            if elapsed <= Duration::from_millis(change.recovered_ms) + AFTERMATH {
-                change.recovered_ms = elapsed.micros() / 1_000;
-                change.fallback |= used_fallback;
-            }
-        }
     }
 }

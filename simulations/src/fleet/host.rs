@@ -2,41 +2,45 @@
 
 use fogcep_coordinator::core::{self as coordinator, Coordinator};
 use fogcep_model::{Duration, Time};
-use fogcep_node_core::{self as node, Core, Error, Inlet, Node, Now};
+use fogcep_node_core::{self as node, Bounds, Core, Error, Inlet, Node, Now};
+use fogcep_proto::Report;
 use fogcep_store::{Disk, MemoryDisk, MemoryIndex};
 
 use super::broker::Broker;
-use crate::{NodeSpec, Options};
+use crate::spec::{NodeSpec, Options};
 
 const COUNTED_TURNS: u64 = 1_000;
-/// A prime, so as not to keep step with a node's rhythm.
+/// Later, memory is sampled once in this many turns. A prime does not keep step with a node's
+/// rhythm.
 const SAMPLE_TURNS: u64 = 13;
 
-pub(super) struct Host {
-    pub(super) spec: NodeSpec,
+pub(crate) struct Host {
+    pub(crate) spec: NodeSpec,
     pub(super) power: Power,
     pub(super) process: Option<Process>,
-    pub(super) disk: MemoryDisk,
-    /// Its disk is about to fail, and it will then crash.
+    pub(crate) disk: MemoryDisk,
+    /// Whether the disk is about to fail, which will crash the host.
     pub(super) is_failing: bool,
     pub(super) is_stalled: bool,
     pub(super) broker: Broker,
-    /// How far its wall clock is off; and how far it was when the process started.
+    /// How far the wall clock is off. `boot_skew` is what that was when the process started.
     pub(super) skew: Duration,
     boot_skew: Duration,
-    /// It joined late, or came back as a new origin.
-    pub(super) is_newcomer: bool,
-    /// Since then it has been admitted.
+    /// What its clock tells the core about the extent of the input.
+    pub(super) bounds: Bounds,
+    /// Whether the node joined late, or came back as a new origin.
+    pub(crate) is_newcomer: bool,
+    /// Whether the node has been admitted since then.
     pub(super) was_ready: bool,
     pub(super) is_retired: bool,
-    pub(super) peak_memory_bytes: usize,
+    pub(crate) peak_memory_bytes: usize,
     turns: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Power {
     Absent,
-    /// It starts its process in its next turn, if it has none.
+    /// The host starts its process in its next turn, unless that is running.
     On,
     Off,
     Gone,
@@ -57,7 +61,7 @@ impl Process {
 }
 
 impl Host {
-    pub(super) fn new(spec: NodeSpec) -> Self {
+    pub(super) fn new(spec: NodeSpec, bounds: Bounds) -> Self {
         Self {
             power: if spec.is_absent { Power::Absent } else { Power::On },
             process: None,
@@ -67,6 +71,7 @@ impl Host {
             broker: Broker::default(),
             skew: Duration::ZERO,
             boot_skew: Duration::ZERO,
+            bounds,
             is_newcomer: spec.is_absent,
             was_ready: false,
             is_retired: false,
@@ -119,12 +124,11 @@ impl Host {
             memory_bytes: spec.memory_bytes,
             bits_per_second: spec.bits_per_second,
             mechanism: options.mechanism,
-            recording: options.recording.clone(),
             ..usual
         }
     }
 
-    /// After each turn. Counting takes as long as a turn, so a long run only takes samples.
+    /// Counting memory takes as long as a turn, so a long run only takes samples.
     pub(super) fn watch_memory(&mut self, node: &Node) {
         self.turns += 1;
         if self.turns <= COUNTED_TURNS || self.turns.is_multiple_of(SAMPLE_TURNS) {
@@ -134,14 +138,16 @@ impl Host {
 
     pub(super) fn stop(&mut self) {
         (self.process, self.is_stalled) = (None, false);
+        // The broker will deliver some packets again, so the input is no longer complete.
         self.broker.disconnect();
+        self.bounds.watermark = Time::MIN;
         if self.power == Power::On {
             self.power = Power::Off;
         }
     }
 
     pub(super) fn clocks(&self, now: Time) -> Now {
-        Now { steady: now + self.boot_skew, wall: now + self.skew }
+        Now { steady: now + self.boot_skew, wall: now + self.skew, bounds: self.bounds }
     }
 
     /// The simulation's time when its steady clock shows that.
@@ -153,6 +159,13 @@ impl Host {
         Some(match self.process.as_ref()? {
             Process::Node(node) => node,
             Process::Coordinator(coordinator) => (**coordinator).as_ref(),
+        })
+    }
+
+    pub(crate) fn status(&self) -> Option<Report> {
+        Some(match self.process.as_ref()? {
+            Process::Node(node) => node.report(),
+            Process::Coordinator(coordinator) => coordinator.report(),
         })
     }
 

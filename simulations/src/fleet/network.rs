@@ -9,11 +9,11 @@ use fogcep_proto::{Down, Message, Up, down, up};
 use serde::Serialize;
 
 use super::agenda::Agenda;
-use crate::NodeSpec;
+use crate::spec::NodeSpec;
 
 /// An end that has heard nothing for this long sends a ping, as `fog-node` does by default.
 const PING_INTERVAL: Duration = Duration::from_seconds(2);
-/// It hangs up if a ping, or a dial, has no answer within this.
+/// An end hangs up if a ping or a dial has no answer within this time.
 const PING_TIMEOUT: Duration = Duration::from_seconds(4);
 /// An HTTP/2 ping and its answer.
 const PING_BYTES: u64 = 2 * 17;
@@ -30,7 +30,7 @@ pub(super) const CLOUD_HOST: usize = 0;
 pub struct Bytes {
     /// Events and results.
     pub data: u64,
-    /// Plans, progress, requests and acknowledgements.
+    /// Plans, watermarks, requests and acknowledgements.
     pub control: u64,
     /// Pings on idle links.
     pub keepalive: u64,
@@ -66,15 +66,15 @@ struct Connection {
 
 struct End {
     host: usize,
-    /// The parent has none until the dial arrives.
+    /// The parent has no link id until the dial arrives.
     link: Option<LinkId>,
     state: State,
-    /// What it has sent, with the times of arrival.
+    /// The frames that this end has sent, with their times of arrival.
     sent: VecDeque<(Time, Frame)>,
-    /// When the last of that has left.
+    /// The time at which the last of those frames has left.
     busy_until: Time,
     last_heard: Time,
-    /// When it gives up, while the other end cannot answer.
+    /// The time at which this end gives up, while the other end cannot answer.
     timeout: Option<Time>,
 }
 
@@ -83,7 +83,7 @@ enum State {
     Connecting,
     Open,
     Closed,
-    /// It went without a word.
+    /// The host vanished without telling its peer.
     Dead,
 }
 
@@ -93,7 +93,7 @@ impl End {
         Self { host, link: None, state, sent, busy_until: now, last_heard: now, timeout: None }
     }
 
-    /// The pings of a silence that ends now. None is simulated, or idle days would be slow.
+    /// Counts the pings of a silence that ends now. Simulating each would make idle days slow.
     fn pings(&self, now: Time) -> i64 {
         (now - self.last_heard).micros() / PING_INTERVAL.micros()
     }
@@ -129,7 +129,7 @@ pub(super) struct Network {
     pub(super) uplink_bytes: Vec<u64>,
     pub(super) interceptor: Option<Interceptor>,
     pub(super) last_data: Time,
-    /// How many requests for flows, and definitions of them, have arrived. A pull is none.
+    /// How many subscriptions and definitions of flows have arrived, not counting pulls.
     pub(super) subscriptions: u64,
     /// When a dial was last answered.
     pub(super) last_answer: Time,
@@ -315,7 +315,7 @@ impl Network {
 
 fn starts_flow(message: &Down) -> bool {
     match &message.body {
-        // Its times count from a base that only the two ends know, and play no part here.
+        // The times are relative to a base that only the two ends know, and do not matter here.
         Some(down::Body::Subscribe(subscribe)) => {
             Terms::read(&subscribe.terms, Time::default()).map_or(true, |terms| terms.ask.is_none())
         }

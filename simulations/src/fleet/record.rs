@@ -1,23 +1,25 @@
-//! Keeps a [`Timeline`] while a fleet runs. It only looks, so the run is the same without it.
+//! Keeps a [`Timeline`] while a fleet runs. It only reads, so the run is the same without it.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use fogcep_coordinator::core::{Coordinator, Share};
 use fogcep_model::{Duration, Name, Time};
-use fogcep_node_core::Node;
 use fogcep_plan::CLOUD;
 
-use super::Fleet;
+use super::cluster::Cluster;
 use super::host::{Host, Power, Process};
-use crate::timeline::{NodeHistory, PlanSwitch, Reshuffle, Span, Standing, Timeline, Traffic};
+use crate::timeline::{
+    NodeHistory, NodeState, PlacementChange, PlanSwitch, Span, Timeline, Traffic,
+};
 
 /// A large fleet gets fewer frames, so that its page stays small.
 const FRAMES: RangeInclusive<usize> = 24..=120;
 const NODE_FRAMES: usize = 100_000;
-/// Placements are recorded for as many rules as keep rules times nodes below this, and for one.
+/// Placements are recorded for at least one rule, and for more while rules times nodes is below
+/// this.
 const NODE_RULES: usize = 10_000;
-/// The span goes on for a fiftieth more, and at least this, to show what the end brings.
+/// The span is extended by a fiftieth, and at least by this, to show what the end of input brings.
 const TAIL: Duration = Duration::from_seconds(10);
 
 pub(super) struct Recorder {
@@ -30,17 +32,16 @@ pub(super) struct Recorder {
     placements: BTreeMap<Name, BTreeMap<String, Share>>,
 }
 
-impl Fleet {
-    /// From now on keeps a timeline of that span, for [`Fleet::take_timeline`].
-    pub fn record(&mut self, times: RangeInclusive<Time>) {
+impl Recorder {
+    pub(super) fn new(times: RangeInclusive<Time>, cluster: &Cluster) -> Self {
         let [start_ms, end_ms] = [times.start(), times.end()].map(|time| time.micros() / 1_000);
         let tail_ms = ((end_ms - start_ms) / 50).max(TAIL.micros() / 1_000);
-        let frames = (NODE_FRAMES / self.hosts.len()).clamp(*FRAMES.start(), *FRAMES.end());
+        let frames = (NODE_FRAMES / cluster.hosts.len()).clamp(*FRAMES.start(), *FRAMES.end());
         let history =
             |host: &Host| NodeHistory { name: host.spec.name.clone(), ..NodeHistory::default() };
         let timeline = Timeline {
             span: Span { start_ms, span_ms: end_ms - start_ms + tail_ms, frames },
-            nodes: self.hosts.iter().map(history).collect(),
+            nodes: cluster.hosts.iter().map(history).collect(),
             switches: Vec::new(),
             plans: BTreeMap::new(),
             frames: Vec::new(),
@@ -48,79 +49,69 @@ impl Fleet {
             left_out: Vec::new(),
         };
         let traffic =
-            Traffic { into_cloud: Vec::new(), uplinks: vec![Vec::new(); self.hosts.len()] };
-        self.recorder = Some(Recorder {
+            Traffic { into_cloud: Vec::new(), uplinks: vec![Vec::new(); cluster.hosts.len()] };
+        let mut recorder = Self {
             timeline,
             traffic,
             last_switch: None,
             placed_at: None,
             placements: BTreeMap::new(),
-        });
-        (0..self.hosts.len()).for_each(|host| self.record_turn(host));
+        };
+        (0..cluster.hosts.len()).for_each(|host| recorder.after_turn(cluster, host));
+        recorder
     }
 
-    /// Ends the recording, if [`Fleet::record`] began one.
-    pub fn take_timeline(&mut self) -> Option<(Timeline, Traffic)> {
-        self.record_points(self.recorder.as_ref()?.timeline.span.frames + 1);
-        let Recorder { mut timeline, traffic, .. } = self.recorder.take()?;
-        let unrecorded = self
-            .program()
-            .rules
-            .iter()
-            .filter(|rule| !timeline.plans.contains_key(&rule.name))
-            .count();
+    pub(super) fn finish(mut self, cluster: &Cluster) -> (Timeline, Traffic) {
+        self.add_points(self.timeline.span.frames + 1, cluster);
+        let (Self { mut timeline, traffic, .. }, program) = (self, cluster.trace.program());
+        let unrecorded =
+            program.rules.iter().filter(|rule| !timeline.plans.contains_key(&rule.name)).count();
         if unrecorded > 0 {
             timeline
                 .left_out
                 .push(format!("the placement of {unrecorded} rules; `explain` prints all"));
         }
-        let last_event = self.options.recording.as_ref().map_or(Time::MAX, |span| *span.end());
-        timeline.add_results(&self.emissions, last_event);
-        Some((timeline, traffic))
+        timeline.add_results(&cluster.trace.batches, cluster.last_event());
+        (timeline, traffic)
     }
 
-    /// Before a turn: ends the frames that lie behind it.
-    pub(super) fn record_frames(&mut self) {
-        if let Some(recorder) = &self.recorder {
-            self.record_points(recorder.timeline.span.point(self.now));
-        }
+    /// Ends the frames that lie before this turn.
+    pub(super) fn before_turn(&mut self, cluster: &Cluster) {
+        self.add_points(self.timeline.span.point(cluster.now), cluster);
     }
 
-    fn record_points(&mut self, count: usize) {
-        let Some(Recorder { timeline, traffic, .. }) = &mut self.recorder else { return };
+    fn add_points(&mut self, count: usize, cluster: &Cluster) {
+        let Self { timeline, traffic, .. } = self;
         if traffic.into_cloud.len() >= count {
             return;
         }
-        traffic.into_cloud.resize(count, self.network.bytes(self.now).into_cloud);
-        for (number, (host, history)) in self.hosts.iter().zip(&mut timeline.nodes).enumerate() {
-            let report = host.node().map(Node::report).unwrap_or_default();
+        traffic.into_cloud.resize(count, cluster.network.bytes(cluster.now).into_cloud);
+        for (number, (host, history)) in cluster.hosts.iter().zip(&mut timeline.nodes).enumerate() {
+            let report = host.status().unwrap_or_default();
             history.memory_bytes.resize(count, report.memory_bytes);
             history.journal_bytes.resize(count, report.journal_bytes);
-            traffic.uplinks[number].resize(count, self.network.uplink_bytes[number]);
+            traffic.uplinks[number].resize(count, cluster.network.uplink_bytes[number]);
         }
     }
 
-    /// After a host's turn: notes what has changed for it.
-    pub(super) fn record_turn(&mut self, number: usize) {
-        let Some(recorder) = &mut self.recorder else { return };
-        let (host, at) = (&self.hosts[number], recorder.timeline.span.offset(self.now));
-        let states = &mut recorder.timeline.nodes[number].states;
+    /// Records what the turn has changed for its host.
+    pub(super) fn after_turn(&mut self, cluster: &Cluster, number: usize) {
+        let (host, at) = (&cluster.hosts[number], self.timeline.span.offset(cluster.now));
+        let states = &mut self.timeline.nodes[number].states;
         let known = states.last().map_or(host.spec.uplinks.first(), |last| last.parent.as_ref());
-        let parent = host.node().and_then(|node| node.path().last()).map(String::as_str);
+        let parent = host.node().and_then(|node| node.links().path().last()).map(String::as_str);
         let (state, parent) = (state_of(host), parent.or(known.map(|name| &**name)));
         if states.last().is_none_or(|last| (last.state, last.parent.as_deref()) != (state, parent))
         {
             let parent = parent.map(Name::from);
             states.pop_if(|last| last.at == at);
-            states.push(Standing { at, state, parent });
+            states.push(NodeState { at, state, parent });
         }
         if let Some(Process::Coordinator(cloud)) = &host.process {
-            recorder.watch(cloud, at);
+            self.watch(cloud, at);
         }
     }
-}
 
-impl Recorder {
     fn watch(&mut self, cloud: &Coordinator, at: i64) {
         if let Some(switch) = cloud.scheduler().switches().last()
             && self.last_switch.replace(switch.time) != Some(switch.time)
@@ -147,14 +138,14 @@ impl Recorder {
         shares.retain(|share| before.remove(&share.node).as_ref() != Some(share));
         let changes = self.timeline.plans.entry(rule.clone()).or_default();
         if !shares.is_empty() || !before.is_empty() {
-            changes.push(Reshuffle { at, shares, gone: before.into_keys().collect() });
+            changes.push(PlacementChange { at, shares, gone: before.into_keys().collect() });
         }
     }
 }
 
 fn state_of(host: &Host) -> &'static str {
     let is_backup = |name: &str| host.spec.uplinks.iter().skip(1).any(|backup| **backup == *name);
-    match host.node().map(Node::path) {
+    match host.node().map(|node| node.links().path()) {
         _ if matches!(host.power, Power::Absent | Power::Gone) => "absent",
         None => "down",
         Some(_) if host.spec.is_cloud() => "up",

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use fogcep_coordinator::core::{Coordinator, Refused};
-use fogcep_node_core::{Action, Error, Incoming, Node, NotTaken};
+use fogcep_model::Time;
+use fogcep_node_core::{Action, Error, Incoming, IntakeHandle, Node, NotTaken};
 
 use super::broker::{Content, Packet};
+use super::cluster::{Cluster, Failure};
 use super::host::{Power, Process};
-use super::{Delivery, Failure, Fleet};
-use crate::Change;
-use crate::check::Log;
+use super::network::CLOUD_HOST;
+use crate::event_log::EventLog;
+use crate::spec::Change;
+use crate::trace::Delivery;
 
-/// How many results are read from the coordinator at a time.
-const RESULTS_AT_ONCE: usize = 4_096;
-
-impl Fleet {
+impl Cluster {
     pub(super) fn turn(&mut self, number: usize) -> Result<(), Failure> {
         let host = &mut self.hosts[number];
         if host.is_stalled {
@@ -61,7 +61,7 @@ impl Fleet {
             self.watch_coordinator(coordinator, has_commanded)?;
         }
         if self.network.subscriptions != subscribed {
-            self.note_recovery(false);
+            self.trace.note_recovery(false, self.network.last_answer, self.now);
         }
 
         let node = process.core().node();
@@ -72,7 +72,7 @@ impl Fleet {
 
         let host = &mut self.hosts[number];
         host.watch_memory(node);
-        if node.is_ready() {
+        if node.intake().is_ok_and(|intake| intake.is_ready()) {
             host.was_ready = true;
             if host.broker.has_news() {
                 self.agenda.wake(number, now);
@@ -85,13 +85,16 @@ impl Fleet {
     }
 
     fn hear_broker(&mut self, number: usize, node: &mut Node) {
-        let broker = &mut self.hosts[number].broker;
-        if let Some((topics, session_survived)) = broker.confirm() {
-            node.handle_subscribed(0, topics, session_survived);
+        let host = &mut self.hosts[number];
+        if let Ok(mut intake) = node.intake() {
+            if let Some((topics, session_survived)) = host.broker.confirm() {
+                intake.handle_subscribed(0, topics, session_survived);
+            }
+            host.broker.deliver(|packet| offer(packet, &mut intake, &mut self.trace.events));
         }
-        broker.deliver(|packet| offer(packet, node, &mut self.log));
-        if self.input_ended && broker.is_drained() {
-            node.handle_end_of_input();
+        if self.input_ended && host.broker.is_drained() {
+            host.bounds.watermark = Time::MAX;
+            node.handle_time(host.clocks(self.now));
         }
     }
 
@@ -112,7 +115,7 @@ impl Fleet {
                 let delivery =
                     |parcel| Delivery { at: now, node: name.clone(), sink: sink.clone(), parcel };
                 node.handle_settled(&sink, vec![Ok(()); parcels.len()]);
-                self.deliveries.extend(parcels.into_iter().map(delivery));
+                self.trace.deliveries.extend(parcels.into_iter().map(delivery));
             }
         }
         // The answer needs another turn.
@@ -134,7 +137,8 @@ impl Fleet {
             (Err(refused), Change::Apply(_)) => return Err(refused),
             (Err(refused), _) => {
                 let kind = command.kind();
-                self.refusals
+                self.trace
+                    .refusals
                     .push(format!("{kind} of {node} was refused at {}: {refused}", self.now));
             }
             (Ok(()), _) => {}
@@ -149,38 +153,28 @@ impl Fleet {
     ) -> Result<(), Error> {
         if has_commanded {
             self.commands.pop_front();
-            self.agenda.wake(super::CLOUD_HOST, self.now);
-            if *self.program() != *cloud.catalog().program() {
-                self.programs.push((self.now, Arc::new(cloud.catalog().program().clone())));
+            self.agenda.wake(CLOUD_HOST, self.now);
+            if *self.trace.program() != *cloud.catalog().program() {
+                self.trace.programs.push((self.now, Arc::new(cloud.catalog().program().clone())));
             }
         }
         let latest = cloud.scheduler().switches().last().filter(|switch| switch.time == self.now);
         if latest.is_some_and(|switch| switch.fallback.is_some()) {
-            self.note_recovery(true);
+            self.trace.note_recovery(true, self.network.last_answer, self.now);
         }
-        loop {
-            let seen = self.emissions.last().map_or(0, |(_, emission)| emission.last_cursor());
-            let fresh = match cloud.as_ref().last_cursor() > seen {
-                true => cloud.results(seen, None, RESULTS_AT_ONCE)?,
-                false => Vec::new(),
-            };
-            if fresh.is_empty() {
-                return Ok(());
-            }
-            self.emissions.extend(fresh.into_iter().map(|emission| (self.now, emission)));
-        }
+        self.trace.read_results(cloud, self.now)
     }
 }
 
 /// Whether the node took the packet.
-fn offer(packet: &Packet, node: &mut Node, log: &mut Log) -> bool {
+fn offer(packet: &Packet, intake: &mut IntakeHandle, log: &mut EventLog) -> bool {
     let outcome = match &packet.content {
         Content::Events(events, logged) => {
-            node.handle_events(events.clone(), packet.number).map(|accepted| {
+            intake.handle_events(events.clone(), packet.number).map(|accepted| {
                 accepted.into_iter().for_each(|accepted| log.set_late(*logged, accepted == 0));
             })
         }
-        Content::Message { topic, payload } => node.handle_message(
+        Content::Message { topic, payload } => intake.handle_message(
             0,
             Incoming {
                 topic,
@@ -191,7 +185,7 @@ fn offer(packet: &Packet, node: &mut Node, log: &mut Log) -> bool {
             },
         ),
         Content::Marker(time) => {
-            node.handle_marker(0, *time);
+            intake.handle_marker(0, *time);
             Ok(())
         }
     };

@@ -78,7 +78,7 @@ impl Life {
         let mut rng = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ u64::from(number) << 16).fork();
         let (moves, is_mortal) = (rng.f64() < devices.moving.0, rng.f64() < devices.silent.0);
         let (direction, stayed) = (if rng.bool() { 1 } else { -1 }, rng.i64(0..stay));
-        // It reports once at least, or nobody could miss it.
+        // A device reports at least once, or nobody could miss it.
         let falls_silent = rng.i64(devices.every.0.micros()..=devices.r#for.0.micros());
         Self {
             direction: if moves { direction } else { 0 },
@@ -93,7 +93,7 @@ impl Life {
     }
 }
 
-/// Those that `on` names; else all nodes that are nobody's parent.
+/// The nodes that `on` names, or else all nodes without children.
 fn gateways(
     devices: &Devices,
     nodes: &[NodeSpec],

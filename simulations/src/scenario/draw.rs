@@ -29,13 +29,13 @@ impl Device {
 
 /// How a field gets its values.
 pub(super) enum Draw {
-    /// From the number of the device.
+    /// The value follows from the device's number.
     Key(Type),
     Group(u32),
-    Place,
+    Location,
     Int(i64, i64),
     Float(f64, f64),
-    /// With the device's last value, in deviations from the mean.
+    /// This also holds the device's last value, in deviations from the mean.
     Normal(Type, Normal, Option<f64>),
     OneOf(Vec<Value>),
 }
@@ -90,7 +90,7 @@ impl Draw {
             Type::Int => Self::Int(0, 100),
             Type::Float => Self::Float(0.0, 100.0),
             Type::Bool => Self::OneOf(vec![Value::Bool(false), Value::Bool(true)]),
-            Type::Point => Self::Place,
+            Type::Point => Self::Location,
             _ => Self::OneOf(vec![Value::Null]),
         }
     }
@@ -145,7 +145,7 @@ impl Draw {
             Self::Key(Type::Int) => Value::Int(i64::from(number) + 1),
             Self::Key(_) => Value::from(&*format!("device-{}", number + 1)),
             Self::Group(groups) => Value::Int(device.block((*groups).into()) as i64 + 1),
-            Self::Place => {
+            Self::Location => {
                 let [row, column] = [number / 10, number % 10].map(|n| f64::from(n) * GRID_DEGREES);
                 Point::new(row, column).map_or(Value::Null, Value::Point)
             }
@@ -167,12 +167,12 @@ impl Draw {
     }
 }
 
-/// As sensors report.
+/// Rounds to two decimals, as sensors do.
 fn few_digits(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
-/// By the Box-Muller transform.
+/// Uses the Box-Muller transform.
 fn standard_normal(rng: &mut Rng) -> f64 {
     (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
 }

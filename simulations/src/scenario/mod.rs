@@ -15,7 +15,6 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fogcep_coordinator::core::Refused;
 use fogcep_language::{Errors, files};
 use fogcep_model::columns::Events;
 use fogcep_model::rules::{Program, Stream};
@@ -27,18 +26,18 @@ use self::file::{File, Text};
 pub use self::plan::{plan, statistics, typical_nodes};
 use crate::{Change, NodeSpec, Rules};
 
-/// All that a simulation needs but its [`Options`](crate::Options).
+/// Everything that a simulation needs, except for its [`Options`](crate::Options).
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    /// Applied before the first event.
+    /// These rules are applied before the first event.
     pub rules: Rules,
     /// The cloud may be left out.
     pub nodes: Vec<NodeSpec>,
-    /// Each sorted. An event reaches the node that is its origin at its own time.
+    /// Each entry is sorted. An event reaches its origin at its own time.
     pub events: Vec<Events>,
-    /// In order of time. One comes before the events of its instant.
+    /// The changes, in order of time. A change comes before the events of its instant.
     pub steps: Vec<Step>,
-    /// What its files held that was of no use, in words.
+    /// Remarks on the rows of the feeds that gave no event.
     pub remarks: Vec<String>,
 }
 
@@ -54,24 +53,15 @@ pub struct Step {
 /// Why a scenario cannot be run.
 #[derive(Debug, thiserror::Error)]
 pub enum ScenarioError {
-    /// A mistake in it, with its place.
+    /// The scenario has a mistake. The message names its location.
     #[error("{0}")]
     Mistake(String),
     /// Mistakes in its rules.
     #[error(transparent)]
-    Rules(Errors),
+    Rules(#[from] Errors),
     /// A feed's file cannot be read on.
     #[error(transparent)]
     Feed(#[from] fogcep_recordings::Error),
-}
-
-impl From<Refused> for ScenarioError {
-    fn from(refused: Refused) -> Self {
-        match refused {
-            Refused::Rules(errors) => Self::Rules(errors),
-            other => Self::Mistake(other.to_string()),
-        }
-    }
 }
 
 impl Scenario {
@@ -91,7 +81,8 @@ impl Scenario {
         let listed = file.change.iter().map(|change| changes::read(change, &nodes, &text));
         let mut listed: Vec<Listed> = listed.collect::<Result<_, _>>()?;
 
-        // The first event fixes the order of the changes, and that the later versions of the rules.
+        // The first event fixes the order of the changes, which fixes the later versions of the
+        // rules.
         let mut source = Source { file: &file, text: &text, nodes: &nodes, remarks: Vec::new() };
         let program = rules.compile_after(&[])?;
         let mut events = source.events(&program, seed)?;
@@ -104,6 +95,7 @@ impl Scenario {
         let remarks = source.remarks;
 
         declare_streams(&mut nodes, &file, &text, &events, &programs)?;
+        declare_sinks(&mut nodes, &programs);
         changes::check(&listed, &mut nodes, &text)?;
         let mut steps = Vec::new();
         if let Some((faults, span)) = file.faults.as_ref().zip(span(&events)) {
@@ -140,7 +132,8 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// As that program decodes them. Feeds and devices of streams that it lacks give none.
+    /// The events as this program decodes them. Feeds and devices of streams that it lacks give
+    /// none.
     fn events(&mut self, program: &Program, seed: u64) -> Result<Vec<Events>, ScenarioError> {
         let (mut events, remarks) = feeds::read(&self.file.feed, program, self.nodes, self.text)?;
         self.remarks = remarks;
@@ -219,6 +212,18 @@ fn declare_streams(
     Ok(())
 }
 
+/// Each node has every sink that a rule may send to there. A simulated sink takes everything.
+fn declare_sinks(nodes: &mut [NodeSpec], programs: &[Program]) {
+    let rules = programs.iter().flat_map(|program| &program.rules);
+    let sends =
+        rules.flat_map(|rule| rule.sends.iter().map(|send| (&send.sink, rule.at.is_some())));
+    for (sink, is_local) in BTreeSet::from_iter(sends) {
+        for node in nodes.iter_mut().filter(|node| is_local || node.is_cloud()) {
+            node.sinks.extend((!node.sinks.contains(sink)).then(|| sink.clone()));
+        }
+    }
+}
+
 fn taking_input<'a>(program: &'a Program, name: &str) -> Option<&'a Arc<Stream>> {
     program.stream(name).filter(|stream| stream.intake().is_some())
 }
@@ -226,7 +231,7 @@ fn taking_input<'a>(program: &'a Program, name: &str) -> Option<&'a Arc<Stream>>
 fn read_rules(path: &Spanned<PathBuf>, text: &Text) -> Result<Rules, ScenarioError> {
     let files = files::read_rules(&[text.resolve(path)]);
     let files = files.map_err(|error| text.error(path, error.to_string()))?;
-    Rules::with_their_tables(files).map_err(ScenarioError::Rules)
+    Ok(Rules::with_their_tables(files)?)
 }
 
 /// The first few names, for a message.

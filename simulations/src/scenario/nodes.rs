@@ -11,7 +11,7 @@ use crate::NodeSpec;
 /// The most nodes that `[topology]` makes.
 const MAX_GENERATED: usize = 10_000;
 
-/// The cloud first, and then a tree under it.
+/// Returns the cloud first, and then the nodes of the tree below it.
 pub(super) fn read(file: &File, text: &Text) -> Result<Vec<NodeSpec>, ScenarioError> {
     let mut nodes = vec![NodeSpec::new(CLOUD, &[])];
     if let Some(topology) = &file.topology {
@@ -79,7 +79,7 @@ fn spec(node: &Node, text: &Text) -> Result<NodeSpec, ScenarioError> {
     Ok(spec)
 }
 
-/// The names around it, the first one twice.
+/// The names on a cycle of parents above `start`, with the first one repeated at the end.
 fn cycle_above(start: &Name, nodes: &[NodeSpec]) -> Option<Vec<Name>> {
     let mut path = vec![start.clone()];
     loop {

@@ -34,7 +34,7 @@ impl Scenario {
     pub fn warm_up(&self, fleet: &mut Fleet) -> Result<(), Failure> {
         if fleet.now() < self.beginning() {
             fleet.run_until(self.beginning() - WARM_UP)?;
-            fleet.command(CLOUD, Change::Apply(self.rules.clone()));
+            fleet.cluster.command(CLOUD, Change::Apply(self.rules.clone()));
             fleet.run_until(self.beginning())?;
         }
         Ok(())

@@ -31,7 +31,7 @@ fn it_pushes_back_before_its_ring_drops_anything() {
         cloud.node().handle_time(Time::from_seconds(turn).into());
         for _ in (0..POSTS_A_TURN).filter(|_| (1..24).contains(&turn)) {
             let body = format!(r#"{{"n": {}, "data": "{data}"}}"#, 1000 + accepted);
-            match cloud.node().handle_post("image", body.as_bytes(), None) {
+            match cloud.node().intake().unwrap().handle_post("image", body.as_bytes(), None) {
                 Ok(posted) => accepted += posted.accepted as u64,
                 Err(NotTaken::NotReady(why)) if why.contains("faster") => refused += 1,
                 Err(other) => panic!("{other}"),
@@ -41,7 +41,7 @@ fn it_pushes_back_before_its_ring_drops_anything() {
     }
 
     assert!(refused > 0 && accepted * EVENT_BYTES as u64 > 2 * RING_BYTES, "{accepted}, {refused}");
-    assert_eq!(cloud.node().gaps(), []);
+    assert_eq!(cloud.node().stages().gaps(), []);
     // The last event waits for a later one to move the clock.
     assert_eq!(cloud.node().last_cursor(), accepted - 1);
 }

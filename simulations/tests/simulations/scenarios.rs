@@ -6,12 +6,12 @@ use std::path::Path;
 
 use fogcep_engine::Mechanism;
 use fogcep_planner::Strategy;
-use fogcep_simulations::{Options, Report, Scenario, ScenarioError};
+use fogcep_simulations::{Comparison, Options, Report, Scenario, ScenarioError};
 
 fn simulate(scenario: &Scenario, options: Options) -> Report {
     let mut fleet = scenario.fleet(options);
     scenario.play(&mut fleet, |_| {}).unwrap();
-    fleet.report(fleet.compare(Mechanism::Auto))
+    Report::of(&fleet, Comparison::of(&fleet, Mechanism::Auto))
 }
 
 fn example(name: &str, options: Options) -> Report {

@@ -35,7 +35,7 @@ fn an_absence_is_retracted_when_the_cut_gateway_returns() {
     fleet.change("b", Change::Heal);
     wait(&mut fleet, 20);
     assert_eq!(statuses(&fleet), [Status::Provisional, Status::Retracted]);
-    let bodies: Vec<_> = fleet.deliveries().iter().map(|sent| sent.body().unwrap()).collect();
+    let bodies: Vec<_> = fleet.trace().deliveries.iter().map(|sent| sent.body().unwrap()).collect();
     assert_eq!(bodies, ["provisional", "retracted"]);
 }
 
@@ -68,7 +68,7 @@ fn delay(uplink: NodeSpec, text_bytes: usize, cut_seconds: i64) -> (Duration, Fl
     wait(&mut fleet, cut_seconds);
     fleet.change("gateway", Change::Heal);
     wait(&mut fleet, 60);
-    (fleet.emissions()[0].0 - sent, fleet)
+    (fleet.trace().batches[0].0 - sent, fleet)
 }
 
 #[test]
@@ -87,5 +87,5 @@ fn a_link_delays_by_its_latency_and_its_bandwidth_and_survives_a_short_cut() {
 
     let (_, short) = delay(link(100_000_000), 10, 3);
     let (_, long) = delay(link(100_000_000), 10, 7);
-    assert!(short.changes()[1].recovered_ms == 0 && long.changes()[1].recovered_ms > 0);
+    assert!(short.trace().changes[1].recovered_ms == 0 && long.trace().changes[1].recovered_ms > 0);
 }

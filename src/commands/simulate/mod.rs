@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::Context;
 use fogcep_engine::Mechanism;
 use fogcep_planner::Strategy;
-use fogcep_simulations::{Fleet, Options, Report, Scenario, ScenarioError};
+use fogcep_simulations::{Comparison, Fleet, Options, Report, Scenario, ScenarioError};
 
 use self::page::{Page, Run};
 use crate::failure::{bad_usage, note};
@@ -76,7 +76,7 @@ impl Simulate {
         let html = self.html.as_ref().map(create).transpose()?;
 
         let fleet = self.play(&scenario, self.strategy)?;
-        let report = fleet.report(fleet.compare(Mechanism::Auto));
+        let report = Report::of(&fleet, Comparison::of(&fleet, Mechanism::Auto));
         if let Some((file, path)) = results.zip(self.results.as_ref()) {
             write_results(&fleet, file).with_context(|| path.display().to_string())?;
         }
@@ -107,7 +107,7 @@ impl Simulate {
         let strategies = [Strategy::Auto, Strategy::Filter, Strategy::Central];
         for strategy in strategies.into_iter().filter(|&other| other != self.strategy) {
             let fleet = self.play(scenario, strategy)?;
-            let report = fleet.report(fleet.compare(Mechanism::Auto));
+            let report = Report::of(&fleet, Comparison::of(&fleet, Mechanism::Auto));
             runs.push(Run::new(strategy, report, recorded(fleet).1));
         }
         let name = self.scenario.file_name().unwrap_or_default().to_string_lossy().into();

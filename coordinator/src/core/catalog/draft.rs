@@ -58,7 +58,7 @@ impl Draft {
     /// the sinks of its home, and the home reports a missing one in its status.
     pub(in crate::core) fn check_sinks(&self, cloud: &Settings) -> Result<(), Refused> {
         let rules = self.program.rules.iter();
-        for rule in rules.filter(|rule| rule.at.is_none() && cloud.recording.is_none()) {
+        for rule in rules.filter(|rule| rule.at.is_none()) {
             if let Some(send) = rule.sends.iter().find(|send| !cloud.sinks.contains(&send.sink)) {
                 let remedy = how_to_add_sink(&send.sink, &cloud.sinks);
                 let (rule, sink) = (&rule.name, &send.sink);

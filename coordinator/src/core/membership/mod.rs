@@ -89,9 +89,11 @@ impl Membership {
         &self.departures
     }
 
-    pub(super) fn observe<'a>(&'a self, root: &'a Node) -> Fleet<'a> {
+    pub(super) fn observe<'a>(&'a self, root: &'a Node, own: Report) -> Fleet<'a> {
+        let mut own = Some(Cow::Owned(own));
         let observed = self.nodes.iter().map(|(name, record)| {
-            let (member, report) = (root.member(name), self.reports.of(name, root));
+            let report = own.take_if(|_| &**name == CLOUD).or_else(|| self.reports.of(name, root));
+            let member = root.links().member(name);
             (&**name, Observed { record, member, report })
         });
         observed.collect()
@@ -147,13 +149,13 @@ impl Membership {
 
     /// Whether the root's reachable members have changed since the last `update`.
     pub(super) fn is_behind(&self, root: &Node) -> bool {
-        self.revision != root.members_revision()
+        self.revision != root.links().revision()
     }
 
     /// Records what every reachable node says about itself.
     pub(super) fn update(&mut self, as_of: AsOf, root: &mut Node) -> MemberChange {
-        self.revision = root.members_revision();
-        let changes = root.members().map(|member| self.update_node(member, as_of));
+        self.revision = root.links().revision();
+        let changes = root.links().members().map(|member| self.update_node(member, as_of));
         let change = changes.fold(MemberChange::None, Ord::max);
         if change != MemberChange::None {
             self.save(root.journal());

@@ -3,11 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use fogcep_node_core::Node;
+use fogcep_node_core::{Core, Node};
 use fogcep_plan::CLOUD;
-use fogcep_proto::Report;
-
-use crate::core::clock::time_of_day;
+use fogcep_proto::{Poll, Report};
 
 #[derive(Default)]
 pub(crate) struct Reports {
@@ -19,14 +17,14 @@ pub(crate) struct Reports {
 impl Reports {
     pub(in crate::core) fn poll(&mut self, root: &mut Node) {
         // Rounds must differ across restarts, since a node answers each round only once.
-        self.round = (self.round + 1).max(time_of_day(root).micros() as u64);
-        root.poll_below(self.round);
+        self.round = (self.round + 1).max(root.clock().time_or_steady().micros() as u64);
+        root.send(Poll { round: self.round }.into());
     }
 
     /// Whether every reachable node has answered the last poll.
     pub(crate) fn is_complete(&self, root: &Node) -> bool {
         let has_answered = |name| self.latest.get(name).is_some_and(|it| it.round == self.round);
-        root.members().all(|member| member.name == CLOUD || has_answered(&member.name))
+        root.links().members().all(|member| member.name == CLOUD || has_answered(&member.name))
     }
 
     pub(super) fn insert(&mut self, report: Report) {

@@ -117,7 +117,7 @@ impl OpenAlarms {
         root: &mut Node,
     ) -> Result<bool, Error> {
         let has_alarms = program.rules.iter().any(|rule| alarm(program, &rule.name).is_some());
-        let batches = if has_alarms { root.emissions(self.cursor, STEP)? } else { vec![] };
+        let batches = if has_alarms { root.results(self.cursor, STEP)? } else { vec![] };
         for batch in &batches {
             if batch.cursor > self.cursor + 1 {
                 self.unseen_before = batch.events.times.first().copied();

@@ -34,8 +34,8 @@ fn failed(cause: io::Error) -> Error {
 impl RuleIndex {
     pub(super) fn open(mut index: Box<dyn Index>, root: &Node) -> Result<Self, Error> {
         let stored = index.seek(INDEXED_KEY).map_err(failed)?.filter(|(key, _)| key == INDEXED_KEY);
-        let indexed =
-            stored.and_then(|(_, value)| cursor_after(&root.disk().0.to_be_bytes(), &value));
+        let indexed = stored
+            .and_then(|(_, value)| cursor_after(&root.links().own().disk.to_be_bytes(), &value));
         let indexed = indexed.filter(|&cursor| cursor <= root.last_cursor());
         if indexed.is_none() {
             index.clear().map_err(failed)?;
@@ -49,17 +49,17 @@ impl RuleIndex {
     }
 
     pub(super) fn index_step(&mut self, root: &mut Node) -> Result<(), Error> {
-        let batches = root.emissions(self.indexed, STEP)?;
+        let batches = root.results(self.indexed, STEP)?;
         self.indexed = batches.last().map_or(root.last_cursor(), ResultBatch::last_cursor);
         let entry = |batch: &ResultBatch| {
             (key(&batch.events.stream, batch.last_cursor()), Some(Vec::new()))
         };
-        let stored = [root.disk().0.to_be_bytes(), self.indexed.to_be_bytes()].concat();
+        let stored = [root.links().own().disk.to_be_bytes(), self.indexed.to_be_bytes()].concat();
         let changes = batches.iter().map(entry).chain([(INDEXED_KEY.into(), Some(stored))]);
         self.index.write(changes.collect()).map_err(failed)?;
         if self.indexed >= self.swept + STEP as u64 {
             self.swept = self.indexed;
-            let first = root.emissions(0, 1)?.first().map_or(u64::MAX, |first| first.cursor);
+            let first = root.results(0, 1)?.first().map_or(u64::MAX, |first| first.cursor);
             self.sweep(first).map_err(failed)?;
         }
         Ok(())
@@ -99,7 +99,7 @@ impl RuleIndex {
                 self.index.seek(&key(rule, after.saturating_add(1))).map_err(failed)?
             && let Some(last) = cursor_after(&prefix, &next)
         {
-            let batches = root.emissions(last - 1, max_results)?;
+            let batches = root.results(last - 1, max_results)?;
             if batches.first().is_none_or(|first| first.last_cursor() != last) {
                 // The journal has dropped this batch.
                 self.index.write(vec![(next, None)]).map_err(failed)?;

@@ -46,7 +46,7 @@ impl ResultViews {
     ) -> Result<Vec<ResultBatch>, Error> {
         match rule {
             Some(rule) => self.by_rule.of_rule(root, rule, after, limit),
-            None => root.emissions(after, limit),
+            None => root.results(after, limit),
         }
     }
 

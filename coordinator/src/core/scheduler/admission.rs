@@ -11,7 +11,6 @@ use fogcep_planner::{Placed, Plan};
 
 use super::outbox::Outbox;
 use super::stages::StageTable;
-use crate::core::clock::time_of_day;
 use crate::core::membership::Membership;
 
 /// The origins that wait to be admitted and now can be. Each gets a floor for each stream: the
@@ -23,7 +22,7 @@ pub(super) fn admissions(
     membership: &Membership,
     root: &Node,
 ) -> Vec<(Name, Admission)> {
-    let at_cloud = LazyCell::new(|| BTreeMap::from_iter(root.positions()));
+    let at_cloud = LazyCell::new(|| BTreeMap::from_iter(root.stages().positions()));
     let admission = |origin: &Name| {
         let mut floors = BTreeMap::<Name, Time>::new();
         let readers = plan.stages.iter().filter(|placed| placed.origins.contains(origin));
@@ -33,7 +32,10 @@ pub(super) fn admissions(
                 Some(At::EachNode) => None,
                 _ => {
                     // The origin waits until the home confirms that its stage waits for the origin.
-                    let home = root.member(&stage.home).filter(|home| outbox.is_confirmed(home))?;
+                    let home = root
+                        .links()
+                        .member(&stage.home)
+                        .filter(|home| outbox.is_confirmed(home))?;
                     home.position.map(Time::from_micros)
                 }
             };
@@ -44,7 +46,7 @@ pub(super) fn admissions(
                 *floor = position.max(*floor);
             }
         }
-        Some((origin.clone(), Admission { floors, time: time_of_day(root) }))
+        Some((origin.clone(), Admission { floors, time: root.clock().time_or_steady() }))
     };
     let waiting = membership.active().filter(|(_, record)| record.awaits_admission());
     waiting.filter_map(|(origin, _)| admission(origin)).collect()

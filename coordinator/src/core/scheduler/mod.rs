@@ -5,6 +5,7 @@
 //! every node are derived, and the `outbox` sends them until the node confirms that it follows them.
 
 mod admission;
+mod epoch;
 mod orders;
 mod outbox;
 pub(crate) mod placement;
@@ -15,13 +16,14 @@ pub(super) mod stages;
 mod surveys;
 
 use fogcep_model::{Duration, Name, Time};
-use fogcep_node_core::Node;
+use fogcep_node_core::{Mirrors, Node};
 use fogcep_plan::CLOUD;
 use fogcep_planner::{Explanation, Plan, Strategy};
 use fogcep_proto::{Member, Samples};
 use fogcep_store::Error;
 
 use self::admission::admissions;
+use self::epoch::OwnEpoch;
 use self::orders::OrderWriter;
 use self::outbox::Outbox;
 use self::placement::{Loss, Placement};
@@ -30,7 +32,6 @@ use self::restore::Restore;
 use self::routing::{Routing, Switch};
 use self::stages::StageTable;
 use super::catalog::Catalog;
-use super::clock::{steady, time_of_day};
 use super::membership::departure::AsOf;
 use super::membership::record::NodeRecord;
 use super::membership::{MemberChange, Membership};
@@ -40,7 +41,10 @@ pub struct Scheduler {
     planning: Planning,
     pub(super) routing: Routing,
     pub(super) stages: StageTable,
+    epoch: OwnEpoch,
     outbox: Outbox,
+    /// Copies the results of the stages that run on other nodes.
+    pub(super) mirrors: Mirrors,
     pub(super) restore: Restore,
     prepares_fallbacks: bool,
 }
@@ -55,10 +59,10 @@ impl Scheduler {
         root: &mut Node,
     ) -> Result<Self, Error> {
         let mut stages = StageTable::load(root.journal())?;
-        let (time, program) = (time_of_day(root), catalog.program());
+        let (time, program) = (root.clock().time_or_steady(), catalog.program());
         let as_of = AsOf { time, program, last_incarnation: stages.last_incarnation() };
         membership.update(as_of, root);
-        let restore = Restore::load(steady(root), root.journal())?;
+        let restore = Restore::load(root.clock().steady(), root.journal())?;
         if restore.is_waiting() {
             stages.skip_incarnations(restore.restored_micros());
             // Events that the cloud itself took in after the backup were in no other journal.
@@ -67,7 +71,9 @@ impl Scheduler {
         let mut scheduler = Self {
             planning: Planning::new(strategy),
             routing: Routing::new(Plan::empty(membership.topology(), strategy)),
-            outbox: Outbox::new(restore.restored_micros()),
+            epoch: OwnEpoch::load(restore.restored_micros(), root)?,
+            outbox: Outbox::default(),
+            mirrors: Mirrors::default(),
             stages,
             restore,
             prepares_fallbacks,
@@ -105,14 +111,19 @@ impl Scheduler {
     /// The reachable nodes that are not ready.
     pub(crate) fn behind(&self, membership: &Membership, root: &Node) -> Vec<Name> {
         let behind = membership.active().filter(|(name, record)| {
-            root.member(name).is_some_and(|member| !self.is_ready(record, member))
+            root.links().member(name).is_some_and(|member| !self.is_ready(record, member))
         });
         behind.map(|(name, _)| name.clone()).collect()
     }
 
+    /// What is wrong with the coordinator itself, for the cloud's status.
+    pub(super) fn problems(&self, root: &Node) -> impl Iterator<Item = String> {
+        self.epoch.problem(root).into_iter().chain(self.mirrors.problems())
+    }
+
     pub(super) fn as_of<'a>(&self, catalog: &'a Catalog, root: &Node) -> AsOf<'a> {
         let last_incarnation = self.stages.last_incarnation();
-        AsOf { time: time_of_day(root), program: catalog.program(), last_incarnation }
+        AsOf { time: root.clock().time_or_steady(), program: catalog.program(), last_incarnation }
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
@@ -126,14 +137,14 @@ impl Scheduler {
         membership: &mut Membership,
         root: &mut Node,
     ) -> Result<(), Error> {
-        if let Some(due) = self.planning.poll_due(steady(root)) {
+        if let Some(due) = self.planning.poll_due(root.clock().steady()) {
             let plan = self.best_plan(catalog, membership);
             if due == Due::Renewal || planning::is_improvement(&plan, self.routing.plan()) {
                 self.enact(plan, Duration::ZERO, catalog, membership, root)?;
                 self.stage_fallbacks(root);
             }
         }
-        if self.restore.end_if_due(steady(root), root.journal()) {
+        if self.restore.end_if_due(root.clock().steady(), root.journal()) {
             self.stages.save(root.journal());
             self.command_cloud(catalog, membership, root)?;
         }
@@ -159,7 +170,7 @@ impl Scheduler {
     ) -> Result<(), Error> {
         match change {
             MemberChange::Origins => return self.replan(Duration::ZERO, catalog, membership, root),
-            MemberChange::Routes => self.planning.request_renewal(steady(root)),
+            MemberChange::Routes => self.planning.request_renewal(root.clock().steady()),
             MemberChange::None => {}
         }
         if self.routing.follow(root) {
@@ -169,7 +180,7 @@ impl Scheduler {
         {
             return self.issue_orders(catalog, membership, root);
         }
-        self.outbox.send(root);
+        self.outbox.send(&self.epoch.renew(root), root);
         Ok(())
     }
 
@@ -203,7 +214,7 @@ impl Scheduler {
         self.stages.update(&plan, &starts, root.journal());
         membership.mark_homes(plan.stages.iter().map(|placed| &placed.stage.home), root.journal());
         self.routing.set_plan(plan);
-        self.planning.request_renewal(steady(root));
+        self.planning.request_renewal(root.clock().steady());
         self.issue_orders(catalog, membership, root)
     }
 
@@ -212,7 +223,7 @@ impl Scheduler {
         self.planning.mark_renewed();
         if self.prepares_fallbacks {
             self.outbox.set_fallbacks(self.routing.prepare_fallbacks());
-            self.outbox.send(root);
+            self.outbox.send(&self.epoch.renew(root), root);
         }
     }
 
@@ -223,6 +234,7 @@ impl Scheduler {
         membership: &mut Membership,
         root: &mut Node,
     ) -> Result<(), Error> {
+        self.epoch.has_rules = catalog.version() > 0;
         // An origin is admitted once its readers have their orders, and that changes its own orders.
         loop {
             self.command_cloud(catalog, membership, root)?;
@@ -233,7 +245,7 @@ impl Scheduler {
             let admitted =
                 admissions(self.routing.plan(), &self.stages, &self.outbox, membership, root);
             if admitted.is_empty() {
-                self.outbox.send(root);
+                self.outbox.send(&self.epoch.renew(root), root);
                 return Ok(());
             }
             membership.admit(admitted, root.journal());
@@ -248,11 +260,12 @@ impl Scheduler {
     ) -> Result<(), Error> {
         self.planning.reseed();
         let plan = self.routing.plan();
-        root.expect(&plan.routes(self.routing.fallback()));
+        root.links_mut().expect(&plan.routes(self.routing.fallback()));
         let writer = OrderWriter { catalog, membership, stages: &self.stages };
         let mut orders = writer.for_cloud(&self.routing);
         orders.stages.iter_mut().for_each(|stage| stage.paused |= self.restore.is_waiting());
         self.outbox.set_orders(&CLOUD.into(), &orders);
-        root.command(orders, self.stages.elsewhere(membership, plan))
+        self.mirrors.follow(self.stages.elsewhere(membership, plan), root)?;
+        root.follow(&orders, |stage| self.mirrors.runs(stage))
     }
 }

@@ -12,7 +12,6 @@ use fogcep_proto::Samples;
 
 use super::surveys::Surveys;
 use crate::core::catalog::Catalog;
-use crate::core::clock::steady;
 use crate::core::membership::Membership;
 
 /// A renewal or a review comes this long after its cause. Causes that come together then cost one
@@ -73,7 +72,7 @@ impl Planning {
         root: &mut Node,
     ) {
         if !samples.is_empty() && self.surveys.record(samples, membership, root) {
-            self.review.get_or_insert(steady(root) + DELAY);
+            self.review.get_or_insert(root.clock().steady() + DELAY);
         }
     }
 

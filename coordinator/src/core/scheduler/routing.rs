@@ -7,8 +7,6 @@ use fogcep_node_core::Node;
 use fogcep_plan::{CLOUD, Flow};
 use fogcep_planner::{Fallback, Placed, Plan};
 
-use crate::core::clock::steady;
-
 /// How many switches are remembered.
 const KEPT_SWITCHES: usize = 1000;
 
@@ -59,13 +57,14 @@ impl Routing {
         let has_moved = |name: &str, parent: &str| {
             name != CLOUD && self.plan.topology.node(name).is_some_and(|own| &*own.parent != parent)
         };
-        let members = root.members().filter(|member| has_moved(&member.name, &member.parent));
+        let members =
+            root.links().members().filter(|member| has_moved(&member.name, &member.parent));
         let moved: BTreeMap<Name, Name> =
             members.map(|m| (m.name.as_str().into(), m.parent.as_str().into())).collect();
         // A fallback fits even while some of a lost relay's children have yet to reconnect.
         let fits = |fallback: &Fallback| {
             let is_there = |(name, parent): (&Name, &Name)| {
-                root.member(name).is_none_or(|member| *member.parent == **parent)
+                root.links().member(name).is_none_or(|member| *member.parent == **parent)
             };
             moved.iter().all(|(name, parent)| fallback.moves.get(name) == Some(parent))
                 && fallback.moves.iter().all(is_there)
@@ -85,7 +84,7 @@ impl Routing {
             let fallback = self.fallback().map(Fallback::to_string);
             tracing::info!(moved = moved.join(", "), fallback, "the tree changed");
             self.switches.drain(..self.switches.len().saturating_sub(KEPT_SWITCHES - 1));
-            self.switches.push_back(Switch { time: steady(root), moved, fallback });
+            self.switches.push_back(Switch { time: root.clock().steady(), moved, fallback });
         }
         is_switch
     }

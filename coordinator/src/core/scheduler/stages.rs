@@ -11,7 +11,6 @@ use fogcep_planner::{Homes, Placed, Plan, Topology};
 use fogcep_proto::{catalog, message};
 use fogcep_store::{Error, Journal};
 
-use crate::core::clock::time_of_day;
 use crate::core::membership::Membership;
 
 const NOTE: &str = "catalog/stages";
@@ -216,8 +215,8 @@ pub(super) fn starts(
     membership: &Membership,
     root: &Node,
 ) -> Vec<Time> {
-    let now = time_of_day(root);
-    let first_event = root.settings().recording.as_ref().map_or(Time::MIN, |span| *span.start());
+    let now = root.clock().time_or_steady();
+    let first_event = root.clock().bounds().first_event;
     let watermark = |origin: &Name, stream: &Name| {
         let record = membership.nodes().get(origin).filter(|it| it.takes.contains(stream))?;
         if !record.events_clock {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use fogcep_model::Name;
-use fogcep_node_core::Node;
-use fogcep_plan::{CLOUD, Sample, Takes};
+use fogcep_node_core::{Core, Node};
+use fogcep_plan::{Sample, Takes};
 use fogcep_planner::Statistics;
 use fogcep_proto::{Samples, Stored, Wire};
 
@@ -89,10 +89,7 @@ impl Surveys {
     fn send(&self, origin: &str, takes: &Takes, root: &mut Node) {
         let own = self.statistics.surveys().filter(|own| takes.contains(&own.stream));
         let surveys = own.map(Wire::to_wire).collect();
-        if origin == CLOUD {
-            root.handle_surveys(surveys).expect("they were just encoded");
-        } else {
-            root.send_below(origin, fogcep_proto::Surveys { node: origin.into(), surveys }.into());
-        }
+
+        root.send(fogcep_proto::Surveys { node: origin.into(), surveys }.into());
     }
 }

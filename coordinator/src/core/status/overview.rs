@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 use super::nodes::NodeStatus;
 use super::rules::RuleStatus;
 use crate::core::catalog::Catalog;
-use crate::core::clock::{steady, time_of_day};
 use crate::core::membership::Fleet;
 use crate::core::scheduler::Scheduler;
 use crate::core::scheduler::routing::Switch;
@@ -62,7 +61,7 @@ impl Overview {
             }
         });
         let change = |Switch { time, moved, fallback }: &Switch| TreeChange {
-            time: (time_of_day(root) - (steady(root) - *time)).to_string(),
+            time: (root.clock().time_or_steady() - (root.clock().steady() - *time)).to_string(),
             moved: moved.iter().map(ToString::to_string).collect(),
             fallback: fallback.clone(),
         };
@@ -70,7 +69,7 @@ impl Overview {
         Self {
             version: catalog.version(),
             nodes: NodeStatus::all(fleet, scheduler),
-            rules: RuleStatus::all(catalog, fleet, scheduler, time_of_day(root)),
+            rules: RuleStatus::all(catalog, fleet, scheduler, root.clock().time_or_steady()),
             links: links.collect(),
             switches: scheduler.switches().skip(older).map(change).collect(),
         }

@@ -32,7 +32,7 @@ impl<'a> BitWriter<'a> {
         Self { bytes, free: 0 }
     }
 
-    /// The low `count` bits of `value`.
+    /// Writes the low `count` bits of `value`.
     pub(super) fn bits(&mut self, mut value: u64, mut count: u32) {
         while count > 0 {
             if self.free == 0 {
@@ -51,7 +51,7 @@ impl<'a> BitWriter<'a> {
         flag
     }
 
-    /// One of several. The only one takes no bits.
+    /// Writes one of several choices. If there is only one, that takes no bits.
     pub(super) fn choice(&mut self, index: usize, among: usize) {
         self.bits(index as u64, choice_bits(among));
     }
@@ -63,7 +63,8 @@ impl<'a> BitWriter<'a> {
         self.bits(count as u64 + 1, below_highest);
     }
 
-    /// How far its width is from the expected one, and then its bits below the highest.
+    /// Writes how far the number's width is from the expected one, and then its bits below the
+    /// highest.
     pub(super) fn number(&mut self, number: u64, expected: u32) {
         self.count(zigzag(i64::from(width(number)) - i64::from(expected)) as usize);
         self.bits(number, width(number).saturating_sub(1));

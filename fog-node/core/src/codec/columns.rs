@@ -1,13 +1,12 @@
-//! Any slice, in packed columns: what a busy link sends.
+//! Encodes any batch as packed columns, which is how a busy link sends events.
 //!
-//! The position; the length of the gaps, and those as a `Gaps` message; then for each stream
-//! its number and its packed events.
+//! The watermark comes first, then the length of the gaps and their `Gaps` message, and then each
+//! stream's number and its packed events.
 
 use std::io::Read;
 
-use fogcep_model::Malformed;
-use fogcep_model::Time;
 use fogcep_model::columns::{Batch, Events};
+use fogcep_model::{Malformed, Time};
 use fogcep_proto::Stored;
 use prost::encoding::{decode_varint, encode_varint};
 
@@ -19,18 +18,14 @@ const COMPRESS_FROM_BYTES: usize = 128;
 /// A value may pack into less than a byte, so the limit on bytes does not bound their memory.
 pub(super) const MAX_VALUES: usize = 1 << 28;
 
-/// Leads from `position` to `until`.
-pub(super) fn write(
-    slice: &FlowBatch,
-    (position, until): (Time, Time),
-    layout: &Layout,
-) -> Vec<u8> {
+/// Writes a batch whose watermark advances from `position` to `until`.
+pub(super) fn write(next: &FlowBatch, (position, until): (Time, Time), layout: &Layout) -> Vec<u8> {
     let mut bytes = Vec::new();
     write_time(until, position, &mut bytes);
-    let gaps = slice.gaps.to_bytes();
+    let gaps = next.gaps.to_bytes();
     encode_varint(gaps.len() as u64, &mut bytes);
     bytes.extend(gaps);
-    for events in slice.batch.streams.iter().filter(|events| !events.is_empty()) {
+    for events in next.batch.streams.iter().filter(|events| !events.is_empty()) {
         encode_varint(layout.number(events) as u64, &mut bytes);
         events.pack(&layout.origins, &mut bytes);
     }
@@ -64,7 +59,7 @@ pub(super) fn read(
     Ok(FlowBatch { batch, gaps })
 }
 
-/// None if that saves nothing.
+/// Returns `None` if compression saves nothing.
 pub(super) fn compress(bytes: &[u8]) -> Option<Vec<u8>> {
     if bytes.len() < COMPRESS_FROM_BYTES {
         return None;

@@ -1,14 +1,26 @@
-//! One step of a flow.
+//! The unit in which a flow advances.
 
 use fogcep_model::columns::Batch;
-use fogcep_plan::Gap;
+use fogcep_model::{Duration, Time};
+use fogcep_plan::{Gap, Grid};
 
-/// A flow's next events and its new position.
+/// A reader takes no more from an input while it has buffered this many of its events.
+pub(crate) const BUFFER_ROWS: usize = 4096;
+
+/// An idle flow or stage still advances this often, so that its position stays within the journals.
+pub(crate) const IDLE_STEP: Duration = Duration::from_seconds(6 * 3600);
+
+/// The first watermark after `position` that a child sends without being asked.
+pub(crate) fn next_idle_step(position: Time) -> Option<Time> {
+    position.is_finite().then(|| Grid(IDLE_STEP).end(position))
+}
+
+/// A flow's next events and its new watermark.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FlowBatch {
-    /// Some of the events may be late: older than the last slice's position.
+    /// Some events may be late, that is, older than the watermark of the previous batch.
     pub batch: Batch,
-    /// What should be among the events, and is lost.
+    /// The spans of input that are known to be lost.
     pub gaps: Vec<Gap>,
 }
 
@@ -19,7 +31,7 @@ impl From<Batch> for FlowBatch {
 }
 
 impl FlowBatch {
-    /// Adds the flow's next slice.
+    /// Appends the flow's next batch.
     pub fn absorb(&mut self, next: Self) {
         let last = self.batch.last_time();
         let overlaps = next.batch.first_time().is_some_and(|first| Some(first) <= last);
@@ -32,7 +44,7 @@ impl FlowBatch {
         }
     }
 
-    /// Puts the events in order, each once.
+    /// Sorts the events and removes duplicates.
     pub fn drop_repeats(&mut self) {
         for events in &mut self.batch.streams {
             events.sort();

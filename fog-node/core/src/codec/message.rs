@@ -2,41 +2,41 @@
 //! as a varint, and then a body that only that subscription's ends can read.
 
 use fogcep_model::Malformed;
+use fogcep_proto::{Down, Up, down, up};
 use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
 
-use fogcep_proto::{Down, Up, down, up};
-
-/// In the first byte of a [`Data`] body. Without this bit, the rest are the bits of rows.
+/// A flag in the first byte of a [`Data`] body. Without it, the body holds rows and not columns.
 pub(super) const COLUMNS: u8 = 1;
-/// Whether the columns hold events, or, as their first bit, whether the rows do.
+/// This flag says that the body holds events. In a body of rows, it is their first bit.
 pub(super) const EVENTS: u8 = 2;
 pub(super) const COMPRESSED: u8 = 4;
 pub(super) const MORE: u8 = 8;
 
-/// A flow's next events and progress, or a part of them.
+/// A flow's next batch, or a part of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Data {
-    /// Whose they are.
+    /// The subscription's number on its link.
     pub subscription: u64,
-    /// Never empty.
+    /// The body is never empty.
     pub(super) body: Vec<u8>,
 }
 
-/// Asks for progress as soon as it has reached a position. Unasked, progress comes only with events.
+/// Asks for a watermark as soon as it reaches a position. Without a request, a watermark comes only
+/// with events.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Want {
-    /// Whose progress.
+    /// The subscription's number on its link.
     pub subscription: u64,
     pub(super) body: Vec<u8>,
 }
 
 impl Data {
-    /// Whether its slice goes on in the next message.
+    /// Whether the batch continues in the next message.
     pub fn has_more(&self) -> bool {
         self.body[0] & (COLUMNS | MORE) == COLUMNS | MORE
     }
 
-    /// What it takes of its subscription's credit.
+    /// The credit that the message uses up.
     pub fn encoded_len(&self) -> usize {
         encoded_len_varint(self.subscription) + self.body.len()
     }
@@ -65,7 +65,7 @@ macro_rules! as_bytes {
         }
 
         impl $message {
-            /// From the bytes of its field.
+            /// Parses the bytes of the link message's field.
             pub fn parse(bytes: &[u8]) -> Result<Self, super::BadData> {
                 let (subscription, body) = split(bytes)?;
                 Ok(Self { subscription, body: body.into() })

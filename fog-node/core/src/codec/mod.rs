@@ -1,7 +1,8 @@
-//! A subscription's slices as [`Data`] messages, and its questions as [`Want`]s.
+//! Encodes a subscription's batches as [`Data`] messages, and its requests for watermarks as
+//! [`Want`]s.
 //!
-//! Both ends know the [`Layout`] and all earlier messages, so nothing that follows from those is sent.
-//! Each end must therefore see every message of the other, in order.
+//! Both ends know the [`Layout`] and all earlier messages, so nothing that follows from those is
+//! sent. Each end must therefore see every message of the other, in order.
 
 mod bits;
 mod columns;
@@ -16,39 +17,40 @@ mod track;
 
 use std::sync::Arc;
 
-use fogcep_model::Malformed;
-use fogcep_model::Time;
 use fogcep_model::columns::{Events, Origin};
+use fogcep_model::{Malformed, Time};
 
 use self::bits::{BitReader, BitWriter};
 pub use self::flow_batch::FlowBatch;
+pub(crate) use self::flow_batch::{BUFFER_ROWS, IDLE_STEP, next_idle_step};
 use self::message::{COLUMNS, COMPRESSED, EVENTS, MORE};
 pub use self::message::{Data, Want, has_events};
 use self::rows::Rows;
-pub use self::terms::{Ask, Key, Span, Terms};
+pub use self::terms::{Ask, Span, Terms};
 pub(crate) use self::time::{read_time, write_time};
 
 /// A message holds at most this much of a batch.
 const PART_BYTES: usize = 1 << 20;
-/// The most that one batch may take, before or after compression. A batch holds whole instants.
+/// A batch may take at most this much, before or after compression. A batch never splits an
+/// instant.
 pub const MAX_BATCH_BYTES: usize = 256 << 20;
 
-/// A message of a subscription that no sound node sends.
+/// A message that no correct node would send.
 #[derive(Debug, thiserror::Error)]
 pub enum BadData {
-    /// It cannot be decoded.
+    /// The message cannot be decoded.
     #[error("its events or positions are malformed")]
     Malformed,
-    /// It breaks the order that progress promises.
-    #[error("its events or its progress are out of order")]
+    /// The events are not sorted, or the watermark goes back or does not pass them.
+    #[error("its events or its watermark are out of order")]
     OutOfOrder,
-    /// It speaks for a node that the flow does not read.
+    /// The events name an origin that the flow does not read.
     #[error("it sent events in the name of another origin")]
     ForeignOrigin,
-    /// It was not allowed.
+    /// The child had no credit left.
     #[error("it sent more than its credit")]
     BeyondCredit,
-    /// It passes the limit.
+    /// The batch is beyond the limits.
     #[error("a batch is larger than {} MiB, or {} values", MAX_BATCH_BYTES >> 20, columns::MAX_VALUES)]
     TooLarge,
 }
@@ -59,7 +61,7 @@ impl From<Malformed> for BadData {
     }
 }
 
-/// What a flow can carry. Clones share their memory.
+/// The streams and origins that a flow can carry. Clones share their memory.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     streams: Arc<[Events]>,
@@ -67,8 +69,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// `streams` are empty, with the columns absent that are never sent; of several with one name
-    /// the first counts. Events may come only from `origins`, or be nameless.
+    /// `streams` hold no events, and lack the columns that are never sent. If several share a name,
+    /// the first counts. An event must come from one of `origins`, or have no origin.
     pub fn new(mut streams: Vec<Events>, mut origins: Vec<Origin>) -> Self {
         streams.sort_by(|a, b| a.stream.cmp(&b.stream));
         streams.dedup_by(|a, b| a.stream == b.stream);
@@ -89,12 +91,13 @@ impl Layout {
     }
 }
 
-/// What both ends of a subscription know.
+/// The state that both ends of a subscription keep in step.
 struct Shared {
     subscription: u64,
     layout: Layout,
     position: Time,
-    /// Each [`Want`] counts from the one before, as it may cross any number of positions on its way.
+    /// A [`Want`] is relative to the previous one, because the position may change while it
+    /// travels.
     wanted: Time,
     rows: Rows,
 }
@@ -110,57 +113,57 @@ impl Shared {
 pub struct Encoder(Shared);
 
 impl Encoder {
-    /// For a flow of that layout, from that position.
+    /// Starts at the position `from`.
     pub fn new(subscription: u64, layout: &Layout, from: Time) -> Self {
         Self(Shared::new(subscription, layout, from))
     }
 
-    /// For one that had to take [`Want`]s before its flow was known. It has encoded nothing yet.
+    /// Sets the layout of a flow whose definition came late. Nothing may have been encoded yet.
     pub fn set_layout(&mut self, layout: &Layout) {
         self.0.layout = layout.clone();
     }
 
-    /// The position that it last announced.
+    /// The watermark that was last sent.
     pub fn position(&self) -> Time {
         self.0.position
     }
 
-    /// The position that the parent asks for.
+    /// Decodes the watermark that the parent asks for.
     pub fn wanted(&mut self, want: &Want) -> Result<Time, BadData> {
         self.0.wanted = read_time(self.0.wanted, &mut &want.body[..])?;
         Ok(self.0.wanted)
     }
 
-    /// The messages that carry the flow's next slice.
+    /// Encodes the flow's next batch.
     ///
-    /// Unless the slice has gaps, they may announce a rounder [`Encoder::position`], less than a
-    /// second earlier. That still passes its events, and the last want if the slice did.
-    pub fn encode(&mut self, slice: &FlowBatch) -> Vec<Data> {
-        let (Shared { position, wanted, .. }, until) = (&self.0, slice.batch.until);
+    /// Unless the batch has gaps, its watermark may be rounded down by less than a second, which
+    /// takes fewer bits. The rounded watermark still passes the events and any answered request.
+    pub fn encode(&mut self, next: &FlowBatch) -> Vec<Data> {
+        let (Shared { position, wanted, .. }, until) = (&self.0, next.batch.until);
         let answered = Some(*wanted).filter(|&wanted| wanted <= until);
-        let least = slice.batch.last_time().map(Time::next).max(answered).unwrap_or(*position);
-        let least = if slice.gaps.is_empty() { least } else { until };
-        self.encode_until(slice, time::round_down(until, least, *position))
+        let least = next.batch.last_time().map(Time::next).max(answered).unwrap_or(*position);
+        let least = if next.gaps.is_empty() { least } else { until };
+        self.encode_until(next, time::round_down(until, least, *position))
     }
 
-    /// As [`Encoder::encode`] without rounding, for the slice that ends a flow.
-    pub fn encode_exact(&mut self, slice: &FlowBatch) -> Vec<Data> {
-        self.encode_until(slice, slice.batch.until)
+    /// Encodes without rounding, for the batch that ends a pull.
+    pub fn encode_exact(&mut self, next: &FlowBatch) -> Vec<Data> {
+        self.encode_until(next, next.batch.until)
     }
 
-    fn encode_until(&mut self, slice: &FlowBatch, until: Time) -> Vec<Data> {
+    fn encode_until(&mut self, next: &FlowBatch, until: Time) -> Vec<Data> {
         let Shared { subscription, ref layout, ref mut position, ref mut rows, .. } = self.0;
         let span = (std::mem::replace(position, until), until);
-        if slice.gaps.is_empty() && Rows::take(&slice.batch, layout) {
+        if next.gaps.is_empty() && Rows::take(&next.batch, layout) {
             let mut body = Vec::new();
             let mut out = BitWriter::new(&mut body);
             out.flag(false);
-            rows.write(&slice.batch, span, layout, &mut out);
+            rows.write(&next.batch, span, layout, &mut out);
             return vec![Data { subscription, body }];
         }
-        let plain = columns::write(slice, span, layout);
+        let plain = columns::write(next, span, layout);
         let (bytes, compressed) = columns::compress(&plain).map_or((plain, 0), |z| (z, COMPRESSED));
-        let header = COLUMNS | compressed | if slice.batch.is_empty() { 0 } else { EVENTS };
+        let header = COLUMNS | compressed | if next.batch.is_empty() { 0 } else { EVENTS };
         let part = |part: &[u8]| Data { subscription, body: [&[header | MORE], part].concat() };
         let mut messages: Vec<Data> = bytes.chunks(PART_BYTES).map(part).collect();
         messages.last_mut().expect("there is a position at least").body[0] = header;
@@ -168,29 +171,29 @@ impl Encoder {
     }
 }
 
-/// The receiving end of a subscription. After an error it is of no more use.
+/// The receiving end of a subscription. It cannot be used after an error.
 pub struct Decoder {
     shared: Shared,
     parts: Vec<u8>,
 }
 
 impl Decoder {
-    /// For a flow of that layout, from that position.
+    /// Starts at the position `from`.
     pub fn new(subscription: u64, layout: &Layout, from: Time) -> Self {
         Self { shared: Shared::new(subscription, layout, from), parts: Vec::new() }
     }
 
-    /// Asks for that position. The message must be sent.
+    /// Encodes a request for this watermark. The message must be sent, or the ends lose step.
     pub fn want(&mut self, position: Time) -> Want {
         let mut body = Vec::new();
         write_time(position, std::mem::replace(&mut self.shared.wanted, position), &mut body);
         Want { subscription: self.shared.subscription, body }
     }
 
-    /// The slice that this message completes, if it does.
+    /// Returns the batch that this message completes, if any.
     pub fn decode(&mut self, data: Data) -> Result<Option<FlowBatch>, BadData> {
         let Shared { layout, position, rows, .. } = &mut self.shared;
-        let slice = if data.body[0] & COLUMNS == 0 {
+        let next = if data.body[0] & COLUMNS == 0 {
             let mut input = BitReader::new(&data.body);
             input.flag()?;
             let batch = rows.read(*position, layout, &mut input)?;
@@ -212,7 +215,7 @@ impl Decoder {
             columns::read(&bytes, *position, layout)?
         };
 
-        let FlowBatch { batch, .. } = &slice;
+        let FlowBatch { batch, .. } = &next;
         let sorted = |events: &Events| (0..events.len()).is_sorted_by_key(|row| events.id(row));
         let in_order = batch.until >= *position
             && batch.streams.is_sorted_by(|a, b| a.stream < b.stream)
@@ -224,6 +227,6 @@ impl Decoder {
             return Err(BadData::ForeignOrigin);
         }
         *position = batch.until;
-        Ok(Some(slice))
+        Ok(Some(next))
     }
 }

@@ -1,31 +1,30 @@
-//! A few events, bit by bit: what a calm fleet sends.
+//! Encodes a few events bit by bit, which is how a quiet link sends them.
 //!
-//! For each stream a set bit, its number and its count of events; for each event its time, origin,
-//! ordinal and fields; then a clear bit and the position.
+//! Each stream has a set bit, its number and its count of events. Each event has its time, origin,
+//! ordinal and fields. A clear bit and the watermark end the batch.
 
-use fogcep_model::Malformed;
-use fogcep_model::Time;
 use fogcep_model::columns::{Batch, EventId, Events, Origin};
+use fogcep_model::{Malformed, Time};
 
 use super::Layout;
 use super::bits::{BitReader, BitWriter, width};
 use super::track::Track;
 
-/// Beyond these, columns are faster, and compress as well.
+/// Beyond these sizes, columns are faster and compress as well.
 const MAX_EVENTS: usize = 64;
 pub(super) const MAX_BYTES: usize = 8 << 10;
 
 /// What both ends remember of the rows so far. It holds nothing until there is one.
 #[derive(Default)]
 pub(super) struct Rows {
-    /// For each of the layout's streams, once it has had an event.
+    /// Each stream of the layout gets an entry with its first event.
     streams: Vec<Option<Stream>>,
 }
 
 struct Stream {
     origin: Origin,
     skipped_width: u32,
-    /// One for each column that is not absent.
+    /// There is one track for each column that is sent.
     tracks: Vec<(usize, Track)>,
 }
 
@@ -46,7 +45,7 @@ impl Rows {
             && batch.streams.iter().all(|events| events.is_empty() || is_plain(events))
     }
 
-    /// Leads from `position` to `until`.
+    /// Writes a batch whose watermark advances from `position` to `until`.
     pub(super) fn write(
         &mut self,
         batch: &Batch,

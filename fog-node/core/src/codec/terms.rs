@@ -1,9 +1,9 @@
-//! Which part of a flow a subscription is for.
+//! The terms of a subscription, which say what part of a flow it is for.
 
 use std::sync::Arc;
 
 use fogcep_model::Time;
-use smallvec::SmallVec;
+use fogcep_model::key::Key;
 
 use crate::codec::{BadData, read_time, write_time};
 
@@ -12,20 +12,18 @@ const MAX_SPANS: usize = 16_384;
 
 const HAS_SINCE: u8 = 1;
 const HAS_ASK: u8 = 2;
-/// Its only span is the whole interval, which is then not written twice.
+/// A pull whose only span is its whole interval does not write that interval twice.
 const HAS_ONE_SPAN: u8 = 4;
-
-/// The values of some columns, as bytes that are equal if they are.
-pub type Key = SmallVec<[u8; 16]>;
 
 /// Where a flow starts, and whether it ends.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Terms {
-    /// The position.
+    /// The position at which the flow starts.
     pub from: Time,
-    /// Where the stage stands, if it looks back. It may have ignored the events before that.
+    /// The stage's position, which is after `from` if the stage looks back. The stage may have
+    /// ignored the events before it.
     pub since: Time,
-    /// Present for a pull.
+    /// This is present only for a pull.
     pub ask: Option<Arc<Ask>>,
 }
 
@@ -33,28 +31,28 @@ pub struct Terms {
 #[derive(Debug, PartialEq)]
 pub struct Ask {
     until: Time,
-    /// Sorted, and apart from each other. None at all stand for every key.
+    /// The spans are sorted and disjoint. An empty list stands for every key.
     spans: Vec<Span>,
 }
 
 /// The events of one key in an interval.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
-    /// Whose. An empty key stands for all.
+    /// An empty key stands for all keys.
     pub key: Key,
     /// The first instant.
     pub from: Time,
-    /// The first instant after them.
+    /// The first instant after the interval.
     pub until: Time,
 }
 
 impl Terms {
-    /// All of a flow from there on.
+    /// Terms for the whole flow from this position on.
     pub fn at(from: Time) -> Self {
         Self { from, since: from, ask: None }
     }
 
-    /// A pull of those spans, unless they are empty.
+    /// Terms for a pull of these spans, or `None` if they are all empty.
     pub fn asking(mut spans: Vec<Span>) -> Option<Self> {
         spans.retain(|span| span.from < span.until);
         spans.sort();
@@ -73,17 +71,17 @@ impl Terms {
         Some(Self { ask: Some(Arc::new(Ask { until, spans })), ..Self::at(from) })
     }
 
-    /// The same from another position.
+    /// The same terms from another position.
     pub fn moved_to(&self, from: Time) -> Self {
         Self { from, since: self.since.max(from), ask: self.ask.clone() }
     }
 
-    /// Where the flow ends.
+    /// The position at which a pull ends.
     pub fn until(&self) -> Option<Time> {
         self.ask.as_deref().map(Ask::until)
     }
 
-    /// As bytes, for a reader that knows `base`.
+    /// Encodes the terms relative to `base`, which the reader knows.
     pub fn write(&self, base: Time) -> Vec<u8> {
         let &Self { from, since, ref ask } = self;
         let mut bytes = vec![0];
@@ -110,7 +108,7 @@ impl Terms {
         bytes
     }
 
-    /// What [`Terms::write`] wrote with that `base`.
+    /// Decodes what [`Terms::write`] wrote with the same `base`.
     pub fn read(mut bytes: &[u8], base: Time) -> Result<Self, BadData> {
         let &flags = bytes.split_off_first().ok_or(BadData::Malformed)?;
         let from = read_time(base, &mut bytes)?;
@@ -138,12 +136,12 @@ impl Terms {
 }
 
 impl Ask {
-    /// Where it ends.
+    /// The position at which the pull ends.
     pub fn until(&self) -> Time {
         self.until
     }
 
-    /// Whether it is for an event of that key and time.
+    /// Whether the pull asks for an event of this key and time.
     pub fn covers(&self, key: &Key, time: Time) -> bool {
         let next = self.spans.partition_point(|span| (&span.key, span.until) <= (key, time));
         match self.spans.get(next) {
@@ -156,7 +154,7 @@ impl Ask {
         self.spans.last().is_none_or(|span| span.key.is_empty())
     }
 
-    /// What it is still for at that position.
+    /// The spans that remain once the pull has reached `from`.
     pub fn rest(&self, from: Time) -> Vec<Span> {
         match self.is_for_all() {
             true => vec![Span { key: Key::new(), from, until: self.until }],

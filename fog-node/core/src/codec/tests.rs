@@ -2,10 +2,10 @@ use fastrand::Rng;
 use fogcep_model::columns::{Batch, EventId};
 use fogcep_model::{Duration, Field, Point, Type, Value};
 use fogcep_plan::Gap;
+use fogcep_proto::{Down, Up, up};
 use prost::Message;
 
 use super::*;
-use fogcep_proto::{Down, Up, up};
 
 /// On the hour.
 const START: Time = Time::from_seconds(1_400_000_400);
@@ -24,7 +24,7 @@ fn after(micros: i64) -> Time {
     START + Duration::from_micros(micros)
 }
 
-fn slice(empty: &Events, time: Time, rows: impl IntoIterator<Item = Vec<Value>>) -> FlowBatch {
+fn flow_batch(empty: &Events, time: Time, rows: impl IntoIterator<Item = Vec<Value>>) -> FlowBatch {
     let mut events = empty.clone();
     for (ordinal, values) in (0..).zip(rows) {
         events.push(EventId { time, origin: Origin::new("a"), ordinal }, &values);
@@ -39,11 +39,11 @@ fn sent_bytes(messages: Vec<Data>) -> usize {
 }
 
 fn carry(messages: Vec<Data>, decoder: &mut Decoder) -> FlowBatch {
-    let mut slices = messages.into_iter().filter_map(|data| {
+    let mut flow_batches = messages.into_iter().filter_map(|data| {
         let Some(up::Body::Data(bytes)) = Up::from(data).body else { unreachable!() };
         decoder.decode(Data::parse(&bytes).unwrap()).unwrap()
     });
-    slices.next().unwrap()
+    flow_batches.next().unwrap()
 }
 
 fn random_streams() -> Vec<Events> {
@@ -82,7 +82,7 @@ fn random_step(rng: &mut Rng) -> Duration {
 }
 
 /// Its events may be older than `position`.
-fn random_slice(streams: &[Events], position: Time, rng: &mut Rng) -> FlowBatch {
+fn random_batch(streams: &[Events], position: Time, rng: &mut Rng) -> FlowBatch {
     let mut batch = Batch::empty(position + random_step(rng));
     for (empty, one_in) in streams.iter().zip([20, 2, 2]) {
         let (mut events, mut time) = (empty.clone(), batch.until - Duration::from_micros(1));
@@ -107,26 +107,26 @@ fn random_slice(streams: &[Events], position: Time, rng: &mut Rng) -> FlowBatch 
 }
 
 #[test]
-fn slices_arrive_whole_and_wants_exact_however_they_cross() {
+fn batches_arrive_whole_and_wants_exact_however_they_cross() {
     let streams = random_streams();
     let mut rounded = 0;
     for seed in 0..20 {
         let mut rng = Rng::with_seed(seed);
         let (mut encoder, mut decoder) = ends(&streams, if rng.bool() { START } else { Time::MIN });
-        let (mut progress, mut wanted) = (START, Time::MAX);
+        let (mut watermark, mut wanted) = (START, Time::MAX);
         for _ in 0..300 {
-            let asked = progress + random_step(&mut rng);
+            let asked = watermark + random_step(&mut rng);
             let want = decoder.want(asked);
 
-            let mut sent = random_slice(&streams, progress, &mut rng);
-            progress = sent.batch.until;
+            let mut sent = random_batch(&streams, watermark, &mut rng);
+            watermark = sent.batch.until;
             let messages = encoder.encode(&sent);
             assert_eq!(has_events(&messages[0].clone().into()), !sent.batch.is_empty());
             let announced = encoder.position();
-            assert!((0..1_000_000).contains(&(progress - announced).micros()), "seed {seed}");
-            assert!(announced >= wanted || progress < wanted, "seed {seed}");
-            assert!(announced == progress || sent.gaps.is_empty(), "seed {seed}");
-            rounded += usize::from(announced < progress);
+            assert!((0..1_000_000).contains(&(watermark - announced).micros()), "seed {seed}");
+            assert!(announced >= wanted || watermark < wanted, "seed {seed}");
+            assert!(announced == watermark || sent.gaps.is_empty(), "seed {seed}");
+            rounded += usize::from(announced < watermark);
             sent.batch.until = announced;
             assert_eq!(carry(messages, &mut decoder), sent, "seed {seed}");
 
@@ -146,9 +146,9 @@ fn damage_never_panics() {
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
         let (mut encoder, mut decoder) = ends(&streams, START);
-        carry(encoder.encode(&random_slice(&streams, START, &mut rng)), &mut decoder);
-        let slice = random_slice(&streams, after(10_000_000_000), &mut rng);
-        let mut data = encoder.encode(&slice).remove(0);
+        carry(encoder.encode(&random_batch(&streams, START, &mut rng)), &mut decoder);
+        let flow_batch = random_batch(&streams, after(10_000_000_000), &mut rng);
+        let mut data = encoder.encode(&flow_batch).remove(0);
         let at = rng.usize(..data.body.len());
         match rng.bool() {
             true => data.body[at] = rng.u8(..),
@@ -162,11 +162,11 @@ fn damage_never_panics() {
 }
 
 #[test]
-fn a_large_slice_is_cut_into_parts() {
+fn a_large_batch_is_cut_into_parts() {
     let empty = stream("s", &[Type::Int]);
     let (mut encoder, mut decoder) = ends(std::slice::from_ref(&empty), START);
     let mut rng = Rng::with_seed(1);
-    let sent = slice(&empty, START, (0..300_000).map(|_| vec![rng.i64(..).into()]));
+    let sent = flow_batch(&empty, START, (0..300_000).map(|_| vec![rng.i64(..).into()]));
     let messages = encoder.encode_exact(&sent);
     assert_eq!(Vec::from_iter(messages.iter().map(Data::has_more)), [true, true, false]);
     assert_eq!(carry(messages, &mut decoder), sent);
@@ -181,11 +181,12 @@ fn a_calm_flow_takes_a_few_bytes_a_message() {
         let time = after(round * 600_000_000);
         let want = decoder.want(time.next());
         encoder.wanted(&want).unwrap();
-        let progress = Batch::empty(time + Duration::from_micros(3_217_456)).into();
+        let watermark = Batch::empty(time + Duration::from_micros(3_217_456)).into();
         let values = vec!["boiler-17".into(), (40 + round).into(), Value::Float(21.5)];
-        let event = slice(&empty, time + Duration::from_micros(300_000_000), [values]);
-        let [progress, event] = [progress, event].map(|slice| sent_bytes(encoder.encode(&slice)));
-        sizes.push((Down::from(want).encoded_len(), progress, event));
+        let event = flow_batch(&empty, time + Duration::from_micros(300_000_000), [values]);
+        let [watermark, event] =
+            [watermark, event].map(|flow_batch| sent_bytes(encoder.encode(&flow_batch)));
+        sizes.push((Down::from(want).encoded_len(), watermark, event));
     }
     assert_eq!(sizes, [(4, 7, 20), (4, 6, 9), (4, 6, 8)]);
 }
@@ -204,9 +205,9 @@ fn any_time_comes_back_from_any_base() {
 }
 
 #[test]
-fn progress_that_goes_back_or_does_not_pass_its_events_is_refused() {
+fn a_watermark_that_goes_back_or_does_not_pass_its_events_is_refused() {
     let empty = stream("s", &[Type::Int]);
-    let mut ahead = slice(&empty, after(5), [vec![1.into()]]);
+    let mut ahead = flow_batch(&empty, after(5), [vec![1.into()]]);
     ahead.batch.until = after(5);
     for bad in [Batch::empty(after(-1)).into(), ahead] {
         let (mut encoder, mut decoder) = ends(std::slice::from_ref(&empty), START);
@@ -221,7 +222,7 @@ fn an_event_in_the_name_of_another_origin_is_refused() {
     // Few events travel as rows, and many as columns.
     for count in [1, 5000] {
         let (mut encoder, mut decoder) = ends(std::slice::from_ref(&empty), START);
-        let mut forged = slice(&empty, START, (0..count).map(|n| vec![Value::Int(n)]));
+        let mut forged = flow_batch(&empty, START, (0..count).map(|n| vec![Value::Int(n)]));
         *forged.batch.streams[0].origins.last_mut().unwrap() = Origin::new("victim");
         let outcome = decoder.decode(encoder.encode(&forged).remove(0));
         assert!(matches!(outcome, Err(BadData::ForeignOrigin)), "{count}");

@@ -1,7 +1,6 @@
-//! A time as a number of round steps from one that the reader knows.
+//! Encodes a time as a number of round steps from a time that the reader knows.
 
-use fogcep_model::Malformed;
-use fogcep_model::Time;
+use fogcep_model::{Malformed, Time};
 
 use super::bits::{BitReader, BitWriter, unzigzag, zigzag};
 
@@ -11,7 +10,7 @@ const UNITS: [i64; 8] =
     [3600 * SECOND, 300 * SECOND, 60 * SECOND, 10 * SECOND, SECOND, 100_000, 1_000, 1];
 /// The usual width of a number of steps.
 const STEPS_BITS: u32 = 3;
-/// Rounding gives up no more than this part of the progress that a message brings.
+/// Rounding takes back at most this fraction of the watermark's advance.
 const ROUNDING_SHARE: i64 = 16;
 
 /// Appends `time`, in one to three bytes if it is round, or just after a round time, and near `base`.
@@ -27,19 +26,19 @@ pub(crate) fn read_time(base: Time, bytes: &mut &[u8]) -> Result<Time, Malformed
     Ok(time)
 }
 
-/// The roundest position from `least` to `progress` that gives up little of the way from `last`,
-/// and never a second.
-pub(super) fn round_down(progress: Time, least: Time, last: Time) -> Time {
-    if !progress.is_finite() {
-        return progress;
+/// The roundest position from `least` to `watermark` that loses little of the advance from `last`,
+/// and never a whole second.
+pub(super) fn round_down(watermark: Time, least: Time, last: Time) -> Time {
+    if !watermark.is_finite() {
+        return watermark;
     }
-    let coarsest = ((progress - last).micros() / ROUNDING_SHARE).min(SECOND);
+    let coarsest = ((watermark - last).micros() / ROUNDING_SHARE).min(SECOND);
     let mut rounded = UNITS.into_iter().filter(|&unit| unit <= coarsest).map(|unit| {
-        let excess = progress.micros().rem_euclid(unit);
-        // Just after a round instant, since that is when events happen.
-        Time::from_micros(progress.micros() - (excess - 1).max(0))
+        let excess = watermark.micros().rem_euclid(unit);
+        // Events happen at round instants, so the position is just after one.
+        Time::from_micros(watermark.micros() - (excess - 1).max(0))
     });
-    rounded.find(|&rounded| rounded >= least).unwrap_or(progress)
+    rounded.find(|&rounded| rounded >= least).unwrap_or(watermark)
 }
 
 impl BitWriter<'_> {

@@ -1,24 +1,23 @@
-//! One field's values, each written in the light of those that the subscription carried before.
+//! Encodes the values of one field, each relative to those that the subscription carried before.
 
-use fogcep_model::Malformed;
-use fogcep_model::{Duration, Point, Time, Type, Value};
+use fogcep_model::{Duration, Malformed, Point, Time, Type, Value};
 
 use super::bits::{BitReader, BitWriter, choice_bits, unzigzag, width, zigzag};
 
 /// How many values of a field both ends remember. The oldest makes room.
 const KNOWN_VALUES: usize = 256;
-/// Naming a known number would save nothing on a narrower one.
+/// Referring to a remembered number saves nothing if the number has fewer bits than this.
 const KNOWN_FROM_BITS: u32 = 10;
 /// Longer texts are not remembered.
 const KNOWN_UP_TO_BYTES: usize = 64;
-/// In place of a number of decimal places: a float travels as its bits.
+/// This stands in for a number of decimal places when a float is sent as its raw bits.
 const RAW: usize = 7;
 
-/// How a value is given. It takes one bit to stay with the last way, and three to change.
+/// How a value is encoded. Keeping the previous way takes one bit, and changing it takes three.
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
     Whole,
-    /// As its difference from the last.
+    /// The value is sent as its difference from the previous one.
     Change,
     Known,
     Null,
@@ -185,7 +184,7 @@ impl Track {
         }
     }
 
-    /// As a whole number of tenths, hundredths or the like, if it is one.
+    /// Writes a float as a whole number of tenths, hundredths or the like, if it is one.
     fn write_float(&mut self, float: f64, out: &mut BitWriter) {
         let exact = |decimals: usize| {
             let number = (float * scale(decimals)).round() as i64;

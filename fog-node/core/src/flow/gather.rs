@@ -1,29 +1,29 @@
-//! One stream from all its suppliers: what runs for each of them, and where they meet.
+//! Gathers one stream from all its suppliers, and builds the operators that run for each.
 
 use fogcep_engine::Slicer;
 use fogcep_model::Time;
 use fogcep_model::columns::Batch;
 use fogcep_plan::{Cover, Flow, Gather, Supplier};
 
+use super::context::FlowContext;
+use super::edge_filter::EdgeFilterRunner;
 use super::pipe::{Step, through};
+use super::reader::{Opening, Reader};
 use super::routed::Routed;
 use super::select::Select;
 use super::source::JournalReader;
-use super::thin::Gate;
-use super::{Opening, Reader};
-use crate::context::Context;
 
 pub(super) fn open(
     flow: &Flow,
     gather: &Gather,
     cover: &Cover,
     opening: &Opening,
-    cx: &mut Context,
+    cx: &mut FlowContext,
 ) -> Box<dyn Reader> {
     let is_whole = opening.whole.contains(&gather.source.stream);
     let opening = opening.moved_to(if is_whole { Time::MIN } else { opening.terms.from });
     let merged = Box::new(Routed::open(flow, cover, &opening, cx));
-    // A contest must see which origin each row came from.
+    // Rows stay apart if a reader needs their origins to detect an ownership conflict.
     let combines = gather.edge_filter.is_none() && opening.terms.ask.is_none();
     match gather.slicing.as_ref().filter(|_| combines) {
         Some(slicing) => through(merged, Combining(Slicer::new(slicing))),
@@ -31,12 +31,12 @@ pub(super) fn open(
     }
 }
 
-/// The part of one supplier: this node itself, or one that it is host to.
+/// Opens the operators for one supplier, which is this node or a node that it hosts them for.
 pub(super) fn open_part(
     gather: &Gather,
     supplier: &Supplier,
     opening: &Opening,
-    cx: &mut Context,
+    cx: &mut FlowContext,
 ) -> Box<dyn Reader> {
     let Gather { source, slicing, edge_filter, .. } = gather;
     let horizon = edge_filter.as_ref().map(|edge_filter| edge_filter.horizon()).unwrap_or_default();
@@ -45,7 +45,7 @@ pub(super) fn open_part(
         Some(supply) if supplier.node != cx.settings.name => {
             let cover =
                 Cover::single(&source.stream, vec![Supplier { host: None, ..supplier.clone() }]);
-            Box::new(cx.shares.join(supply, &cover, source, &earlier.terms))
+            Box::new(cx.subscribers.join(supply, &cover, source, &earlier.terms))
         }
         _ => {
             let select = Select::new(source).asked(opening.terms.ask.clone(), &gather.asked_by);
@@ -56,12 +56,14 @@ pub(super) fn open_part(
         reader = through(reader, Slicing(Slicer::new(slicing)));
     }
     match edge_filter {
-        Some(edge_filter) => through(reader, Gate::new(gather, edge_filter, &opening.terms, cx)),
+        Some(edge_filter) => {
+            through(reader, EdgeFilterRunner::new(gather, edge_filter, &opening.terms, cx.settings))
+        }
         None => reader,
     }
 }
 
-/// Gives a slice's rows when it has ended.
+/// Aggregates events into slices, and gives a slice's rows once the slice has ended.
 struct Slicing(Slicer);
 
 impl Step for Slicing {
@@ -74,7 +76,8 @@ impl Step for Slicing {
         rows
     }
 
-    /// A window closes after its last instant, so one message can bring its rows and close it.
+    /// A window closes just after its last instant. Waiting for that watermark lets one message
+    /// carry the rows and close the window.
     fn deadline(&self) -> Option<Time> {
         self.0.next_end().map(Time::next)
     }
@@ -84,7 +87,7 @@ impl Step for Slicing {
     }
 }
 
-/// Makes one row of those that several suppliers have for a group and a slice.
+/// Combines the rows that several suppliers give for the same group and slice.
 struct Combining(Slicer);
 
 impl Step for Combining {

@@ -1,32 +1,33 @@
-//! Puts several flows in order.
+//! Merges several flows in order of event time.
 
 use std::collections::BTreeMap;
 
-use crate::codec::FlowBatch;
 use fogcep_model::Time;
 use fogcep_model::columns::Batch;
 use fogcep_plan::Grid;
 use fogcep_store::Error;
 
-use super::{BUFFER_ROWS, Reader};
-use crate::context::{Context, earliest};
+use super::context::FlowContext;
+use super::reader::Reader;
+use crate::clock::earliest;
+use crate::codec::{BUFFER_ROWS, FlowBatch};
 
-/// An event leaves only when every input has passed its instant, so progress overtakes no event.
-/// Its owner knows each input by a key.
+/// Releases an event once the watermark of every input has passed it. The merge's watermark is the
+/// least of its inputs'. Each input is identified by a key of type `K`.
 pub(super) struct Merge<K> {
     inputs: Vec<Input<K>>,
-    /// Inputs may have been opened further back than this.
+    /// The watermark given so far. An input may have been opened at an earlier time.
     position: Time,
-    /// Partial aggregates leave only when every input has passed their slice.
+    /// Partial aggregates are released only when every input has passed the end of their slice.
     slices: Option<Grid>,
 }
 
 pub(super) struct Input<K> {
     pub(super) key: K,
-    /// None once it is finished, and only its last events wait here.
+    /// This is `None` once the input has finished, while its last events still wait in `held`.
     reader: Option<Box<dyn Reader>>,
     held: FlowBatch,
-    /// How many rows that are free to leave it may hold.
+    /// The input is not polled while it is ahead of the merge and holds this many rows.
     room_rows: usize,
 }
 
@@ -35,39 +36,39 @@ impl<K> Input<K> {
         self.held.batch.until
     }
 
-    /// Whether it takes no more until the merge has moved on from that position.
+    /// Whether the input must wait until the merge has advanced beyond `merged`.
     fn is_full(&self, merged: Time) -> bool {
         self.reader.is_some() && self.held.batch.len() >= self.room_rows && self.position() > merged
     }
 
-    /// Takes its next slice, unless it holds that many rows that are free to leave. `see` gets it.
+    /// Buffers the input's next batch and shows it to `see`, unless the input is full.
     pub(super) fn fill(
         &mut self,
         (rows, merged): (usize, Time),
         see: impl FnOnce(&Batch),
-        cx: &mut Context,
+        cx: &mut FlowContext,
     ) -> Result<(), Error> {
         self.room_rows = rows;
         let has_room = !self.is_full(merged);
         if let Some(reader) = self.reader.as_mut().filter(|_| has_room)
-            && let Some(slice) = reader.poll(cx)?
+            && let Some(next) = reader.poll(cx)?
         {
-            see(&slice.batch);
-            self.held.absorb(slice);
-            cx.moved = true;
+            see(&next.batch);
+            self.held.absorb(next);
+            *cx.moved = true;
         }
         Ok(())
     }
 
-    /// Nothing more is expected of it.
-    pub(super) fn finish(&mut self, cx: &mut Context) {
+    /// Closes the input, so that it no longer holds the watermark back.
+    pub(super) fn finish(&mut self, cx: &mut FlowContext) {
         self.reader.take().into_iter().for_each(|mut reader| reader.close(cx));
         self.held.batch.until = Time::MAX;
     }
 }
 
 impl<K: Ord> Merge<K> {
-    /// Its first slice leads beyond `position`.
+    /// The first batch will end after `position`.
     pub(super) fn new(position: Time, slices: Option<Grid>) -> Self {
         Self { inputs: Vec::new(), position, slices }
     }
@@ -76,7 +77,7 @@ impl<K: Ord> Merge<K> {
         self.position
     }
 
-    /// It must have given no event from there on.
+    /// Lowers the watermark. The merge must not have given any event at or after `position`.
     pub(super) fn go_back_to(&mut self, position: Time) {
         self.position = position;
     }
@@ -91,13 +92,13 @@ impl<K: Ord> Merge<K> {
         });
     }
 
-    /// Goes on with those inputs, and opens at `from` the ones that it does not read yet.
+    /// Replaces the set of inputs. New ones are opened at `from`, and the others keep running.
     pub(super) fn replace<T>(
         &mut self,
         inputs: impl IntoIterator<Item = (K, T)>,
         from: Time,
-        mut open: impl FnMut(T, &mut Context) -> Box<dyn Reader>,
-        cx: &mut Context,
+        mut open: impl FnMut(T, &mut FlowContext) -> Box<dyn Reader>,
+        cx: &mut FlowContext,
     ) {
         let parts = |Input { key, reader, held, .. }| (key, (reader, held));
         let mut old: BTreeMap<_, _> = self.inputs.drain(..).map(parts).collect();
@@ -112,36 +113,36 @@ impl<K: Ord> Merge<K> {
         old.into_values().filter_map(|(reader, _)| reader).for_each(|mut old| old.close(cx));
     }
 
-    /// Those that are not finished.
+    /// The inputs that have not finished.
     pub(super) fn inputs(&mut self) -> impl Iterator<Item = &mut Input<K>> {
         self.inputs.iter_mut().filter(|input| input.reader.is_some())
     }
 
-    /// What all inputs have passed, if that is further than before.
+    /// Returns the events that all inputs have passed, if the watermark has advanced.
     pub(super) fn release(&mut self) -> Option<FlowBatch> {
         let slowest = self.inputs.iter().map(Input::position).min();
         self.position = slowest.filter(|&until| until > self.position)?;
         let cut = self.slices.map_or(self.position, |slices| slices.floor(self.position));
-        let mut slice = FlowBatch::from(Batch::empty(self.position));
+        let mut next = FlowBatch::from(Batch::empty(self.position));
         for Input { held, .. } in &mut self.inputs {
-            held.batch.take_before(cut).streams.into_iter().for_each(|due| slice.batch.add(due));
-            slice.gaps.append(&mut held.gaps);
+            held.batch.take_before(cut).streams.into_iter().for_each(|due| next.batch.add(due));
+            next.gaps.append(&mut held.gaps);
         }
         self.inputs.retain(|input| input.reader.is_some() || !input.held.batch.is_empty());
-        slice.batch.sort();
-        Some(slice)
+        next.batch.sort();
+        Some(next)
     }
 }
 
 impl<K: Ord + Send> Reader for Merge<K> {
-    fn poll(&mut self, cx: &mut Context) -> Result<Option<FlowBatch>, Error> {
+    fn poll(&mut self, cx: &mut FlowContext) -> Result<Option<FlowBatch>, Error> {
         let room = (BUFFER_ROWS, self.position);
         self.inputs().try_for_each(|input| input.fill(room, |_| {}, cx))?;
         Ok(self.release())
     }
 
-    fn want(&mut self, position: Option<Time>, cx: &mut Context) {
-        // A late event alone decides nothing, so it waits for whatever comes next.
+    fn want(&mut self, position: Option<Time>, cx: &mut FlowContext) {
+        // A late event cannot decide a result by itself, so no watermark is requested for it.
         let counted = self.slices.map_or(self.position, |slices| slices.floor(self.position));
         let streams = self.inputs.iter().flat_map(|input| &input.held.batch.streams);
         let first = earliest(streams.map(|own| own.times.get(own.count_before(counted)).copied()));
@@ -155,7 +156,7 @@ impl<K: Ord + Send> Reader for Merge<K> {
         }
     }
 
-    fn close(&mut self, cx: &mut Context) {
+    fn close(&mut self, cx: &mut FlowContext) {
         self.inputs.drain(..).for_each(|mut input| input.finish(cx));
     }
 

@@ -1,18 +1,19 @@
-//! A reader with one input, and a step that changes its batches.
+//! A reader that passes the batches of one input through a step.
 
-use crate::codec::FlowBatch;
 use fogcep_model::Time;
 use fogcep_model::columns::Batch;
 use fogcep_store::Error;
 
-use super::Reader;
-use crate::context::{Context, earliest};
+use super::context::FlowContext;
+use super::reader::Reader;
+use crate::clock::earliest;
+use crate::codec::FlowBatch;
 
-/// It leaves progress and gaps as they are.
+/// Transforms the events of each batch. The watermark and the gaps pass unchanged.
 pub(super) trait Step: Send + 'static {
     fn apply(&mut self, batch: Batch) -> Batch;
 
-    /// The position at which it will give something without a further event.
+    /// The watermark at which the step will give events even without further input.
     fn deadline(&self) -> Option<Time> {
         None
     }
@@ -32,16 +33,16 @@ struct Pipe<S> {
 }
 
 impl<S: Step> Reader for Pipe<S> {
-    fn poll(&mut self, cx: &mut Context) -> Result<Option<FlowBatch>, Error> {
+    fn poll(&mut self, cx: &mut FlowContext) -> Result<Option<FlowBatch>, Error> {
         let apply = |FlowBatch { batch, gaps }| FlowBatch { batch: self.step.apply(batch), gaps };
         Ok(self.input.poll(cx)?.map(apply))
     }
 
-    fn want(&mut self, position: Option<Time>, cx: &mut Context) {
+    fn want(&mut self, position: Option<Time>, cx: &mut FlowContext) {
         self.input.want(earliest([position, self.step.deadline()]), cx);
     }
 
-    fn close(&mut self, cx: &mut Context) {
+    fn close(&mut self, cx: &mut FlowContext) {
         self.input.close(cx);
     }
 

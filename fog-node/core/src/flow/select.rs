@@ -1,18 +1,18 @@
-//! Filters and projects.
+//! Filters and projects events.
 
 use std::sync::Arc;
 
-use crate::codec::Ask;
 use fogcep_engine::Filter;
 use fogcep_model::Field;
 use fogcep_model::columns::{Batch, Events};
+use fogcep_model::key::key_of;
 use fogcep_model::rules::Expr;
 use fogcep_plan::Source;
 
-use super::key_of;
 use super::pipe::Step;
+use crate::codec::Ask;
 
-/// A condition, or none, which all events satisfy.
+/// An optional condition. Without one, every event passes.
 pub(super) struct Condition(Option<Filter>);
 
 impl Condition {
@@ -20,7 +20,7 @@ impl Condition {
         Self(condition.map(|condition| Filter::new(condition, fields)))
     }
 
-    /// The rows that satisfy it, ascending.
+    /// The rows that satisfy the condition, in ascending order.
     pub(super) fn rows(&mut self, events: &Events) -> Vec<usize> {
         match &mut self.0 {
             Some(filter) => filter.rows(events).iter().map(|&row| row as usize).collect(),
@@ -28,7 +28,7 @@ impl Condition {
         }
     }
 
-    /// For each row, whether it does.
+    /// For each row, whether it satisfies the condition.
     pub(super) fn mask(&mut self, events: &Events) -> Vec<bool> {
         let mut mask = vec![false; events.len()];
         self.rows(events).into_iter().for_each(|row| mask[row] = true);
@@ -36,12 +36,12 @@ impl Condition {
     }
 }
 
-/// Gives what a [`Source`] describes, of events with its fields.
+/// Applies the filter and the projection of a [`Source`].
 pub(super) struct Select {
     condition: Condition,
-    /// No events, with the columns that go on.
+    /// An empty set of events that has only the projected columns.
     empty: Events,
-    /// What a pull has asked for, and the columns of its keys.
+    /// For a pull: the spans that it asks for, and the columns that hold their keys.
     ask: Option<(Arc<Ask>, Vec<usize>)>,
 }
 
@@ -56,7 +56,7 @@ impl Select {
         Self { ask: ask.map(|ask| (ask, keys.into())), ..self }
     }
 
-    /// Leaves out the rows before `first` too.
+    /// Returns the selected rows from `first` on, if there are any.
     pub(super) fn of(&mut self, events: &Events, first: usize) -> Option<Events> {
         let mut rows = self.condition.rows(events);
         rows.retain(|&row| row >= first);

@@ -1,20 +1,18 @@
-//! Remembers what was stored, so that a second delivery of it is not.
+//! Remembers which messages and requests were stored, so that a redelivery is not stored again.
 
 use std::collections::VecDeque;
 
+use fogcep_proto::{Plain, node as pb};
 use fogcep_store::{Error, Journal};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// A request's accepted, rejected and late events; or the minute in which a message came.
-pub(super) type Counts = [u32; 3];
-
-/// The latest receipts of one kind, each committed together with the events that it stands for.
+/// The latest receipts of one kind. Each is committed together with the events that it stands for.
 ///
-/// Every message adds one and few look one up, so they have no index.
+/// Every message adds a receipt and few look one up, so there is no index.
 pub(super) struct Receipts {
     note: String,
     capacity: usize,
-    oldest_first: VecDeque<(u64, Counts)>,
+    oldest_first: VecDeque<pb::Receipt>,
     unsaved: usize,
     saved: usize,
 }
@@ -25,32 +23,35 @@ impl Receipts {
         note: String,
         capacity: usize,
     ) -> Result<Self, Error> {
-        let mut all = journal.note::<Vec<(u64, Counts)>>(&note)?.concat();
+        let parts = journal.read_note::<Plain<pb::Receipts>>(&note)?;
+        let mut all = Vec::from_iter(parts.into_iter().flat_map(|part| part.0.receipts));
         let saved = all.len();
         let oldest_first = all.split_off(saved.saturating_sub(capacity)).into();
         Ok(Self { note, capacity, oldest_first, unsaved: 0, saved })
     }
 
-    pub(super) fn get(&self, digest: u64) -> Option<Counts> {
-        self.oldest_first.iter().rfind(|(own, _)| *own == digest).map(|&(_, counts)| counts)
+    pub(super) fn get(&self, digest: u64) -> Option<&pb::Receipt> {
+        self.oldest_first.iter().rfind(|receipt| receipt.digest == digest)
     }
 
-    pub(super) fn add(&mut self, digest: u64, counts: Counts) {
+    pub(super) fn add(&mut self, receipt: pb::Receipt) {
         if self.oldest_first.len() == self.capacity {
             self.oldest_first.pop_front();
         }
-        self.oldest_first.push_back((digest, counts));
+        self.oldest_first.push_back(receipt);
         self.unsaved += 1;
     }
 
     pub(super) fn stage(&mut self, journal: &mut Journal) {
-        let unsaved = std::mem::take(&mut self.unsaved).min(self.oldest_first.len());
+        let all = self.oldest_first.len();
+        let mut unsaved = std::mem::take(&mut self.unsaved).min(all);
         if self.saved + unsaved > 4 * self.capacity {
-            journal.set_note(&self.note, &self.oldest_first);
-            self.saved = self.oldest_first.len();
-        } else if unsaved > 0 {
-            let newest = self.oldest_first.range(self.oldest_first.len() - unsaved..);
-            journal.extend_note(&self.note, &Vec::from_iter(newest));
+            journal.forget_note(&self.note);
+            (self.saved, unsaved) = (0, all);
+        }
+        if unsaved > 0 {
+            let receipts = self.oldest_first.range(all - unsaved..).copied().collect();
+            journal.append_note(&self.note, &Plain(pb::Receipts { receipts }));
             self.saved += unsaved;
         }
     }

@@ -26,12 +26,12 @@ static FIELDS: LazyLock<Arc<[Field]>> =
 const MAX_ROWS: usize = 1024;
 
 /// It sees to it that each provisional result is followed, once, by a final or a retracted one.
-pub(super) struct Ledger {
+pub(super) struct ResultLog {
     next_cursor: u64,
     unsettled: Unsettled,
 }
 
-impl Ledger {
+impl ResultLog {
     pub(super) fn load(journal: &mut Journal) -> Result<Self, Error> {
         Ok(Self { next_cursor: last_cursor(journal) + 1, unsettled: Unsettled::load(journal)? })
     }

@@ -3,25 +3,24 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
-use crate::codec::{BadData, Data, Encoder, Layout, Terms, Want};
 use fogcep_model::Time;
 use fogcep_plan::{Cover, Digest, Flow};
-use fogcep_proto::Wire;
-use fogcep_proto::{CREDIT_BYTES, Credit, Define, Fetch, MAX_SLOTS, Subscribe};
+use fogcep_proto::{CREDIT_BYTES, Credit, Define, Fetch, MAX_SLOTS, Subscribe, Wire};
 use fogcep_store::Error;
 
-use super::inbox::layout;
-use super::library::Library;
-use crate::context::{Context, earliest};
-use crate::flow::{Tap, next_idle_step};
+use super::flow_cache::FlowCache;
+use crate::children::layout;
+use crate::clock::earliest;
+use crate::codec::{BadData, Data, Encoder, Layout, Terms, Want, next_idle_step};
+use crate::flow::{FlowContext, RunningFlow};
 
 /// The most subscriptions that a parent may hold.
 const MAX_SUBSCRIPTIONS: usize = 100_000;
 
-/// Subscriptions take turns on the link, a slice each, so a backlog starves no other flow.
+/// Subscriptions take turns on the link, one message each, so a backlog starves no other flow.
 #[derive(Default)]
 pub(crate) struct Serving {
-    library: Library,
+    pub(crate) cache: FlowCache,
     slots: BTreeMap<u32, Slot>,
     subscriptions: BTreeMap<u64, Subscription>,
     last_served: u64,
@@ -47,17 +46,17 @@ struct Subscription {
 
 enum State {
     Fetching,
-    Running(Box<Tap>),
+    Running(Box<RunningFlow>),
     /// A pull whose last messages are in the queue.
     Complete,
 }
 
 impl Serving {
-    /// Gives the question to ask, if the flow is unknown here.
+    /// Returns a request for the flow's definition if it is not cached.
     pub(crate) fn handle_subscribe(
         &mut self,
         message: Subscribe,
-        cx: &mut Context,
+        cx: &mut FlowContext,
     ) -> Result<Option<Fetch>, String> {
         let Subscribe { subscription, slot, flow, cover, terms, credit_bytes } = message;
         if self.subscriptions.len() >= MAX_SUBSCRIPTIONS || slot as usize >= MAX_SLOTS {
@@ -85,10 +84,10 @@ impl Serving {
         };
         self.handle_unsubscribe(subscription, cx);
         let own = self.subscriptions.entry(subscription).or_insert(new);
-        let Some(flow) = self.library.get(own.slot.flow).cloned() else {
+        let Some(flow) = self.cache.get(own.slot.flow).cloned() else {
             return Ok(Some(Fetch { subscription }));
         };
-        self.library.remember(&flow);
+        self.cache.remember(&flow);
         own.start(&flow, cx);
         Ok(None)
     }
@@ -96,7 +95,7 @@ impl Serving {
     pub(crate) fn handle_define(
         &mut self,
         message: Define,
-        cx: &mut Context,
+        cx: &mut FlowContext,
     ) -> Result<(), String> {
         let flow = Flow::from_wire(message.flow)
             .map_err(|error| format!("cannot read a flow: {error}"))?;
@@ -107,12 +106,12 @@ impl Serving {
         if flow.id() != own.slot.flow {
             return Err("it defined another flow than it had named".into());
         }
-        self.library.remember(&flow);
+        self.cache.remember(&flow);
         own.start(&flow, cx);
         Ok(())
     }
 
-    pub(crate) fn handle_unsubscribe(&mut self, subscription: u64, cx: &mut Context) {
+    pub(crate) fn handle_unsubscribe(&mut self, subscription: u64, cx: &mut FlowContext) {
         self.subscriptions.remove(&subscription).into_iter().for_each(|mut own| own.stop(cx));
     }
 
@@ -130,18 +129,14 @@ impl Serving {
         }
     }
 
-    pub(crate) fn set_fallbacks(&mut self, flows: Vec<Flow>) {
-        self.library.set_fallbacks(flows);
-    }
-
-    /// The parent is gone, and its subscriptions with it.
-    pub(crate) fn clear(&mut self, cx: &mut Context) {
+    /// Ends all subscriptions, because their link has ended.
+    pub(crate) fn clear(&mut self, cx: &mut FlowContext) {
         self.slots.clear();
         std::mem::take(&mut self.subscriptions).into_values().for_each(|mut own| own.stop(cx));
     }
 
-    /// Moves each flow that has credit a step on.
-    pub(crate) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+    /// Polls each flow that has credit once.
+    pub(crate) fn work(&mut self, cx: &mut FlowContext) -> Result<(), Error> {
         self.subscriptions
             .values_mut()
             .filter(|own| own.credit_bytes > 0)
@@ -163,7 +158,7 @@ impl Serving {
     pub(crate) fn memory_bytes(&self) -> usize {
         let queued = self.subscriptions.values().flat_map(|own| &own.queue).map(Data::encoded_len);
         let running = self.subscriptions.values().map(|own| match &own.state {
-            State::Running(tap) => tap.memory_bytes(),
+            State::Running(running) => running.memory_bytes(),
             State::Fetching | State::Complete => 0,
         });
         queued.chain(running).sum()
@@ -171,35 +166,36 @@ impl Serving {
 }
 
 impl Subscription {
-    fn start(&mut self, flow: &Flow, cx: &mut Context) {
+    fn start(&mut self, flow: &Flow, cx: &mut FlowContext) {
         let (cover, from) = (&self.slot.cover, self.terms.from);
         self.encoder.set_layout(&layout(flow, cover));
-        let mut tap = Tap::idle(from).paced(flow.gathers().next().and_then(|gather| gather.pace));
-        tap.read((flow, cover), from, &self.terms.clone().into(), cx);
-        self.state = State::Running(tap.into());
+        let mut running =
+            RunningFlow::idle(from).paced(flow.gathers().next().and_then(|gather| gather.pace));
+        running.read((flow, cover), from, &self.terms.clone().into(), cx);
+        self.state = State::Running(running.into());
     }
 
-    fn stop(&mut self, cx: &mut Context) {
-        if let State::Running(tap) = std::mem::replace(&mut self.state, State::Complete) {
-            tap.close(cx);
+    fn stop(&mut self, cx: &mut FlowContext) {
+        if let State::Running(running) = std::mem::replace(&mut self.state, State::Complete) {
+            running.close(cx);
         }
     }
 
-    fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
-        let State::Running(tap) = &mut self.state else { return Ok(()) };
+    fn work(&mut self, cx: &mut FlowContext) -> Result<(), Error> {
+        let State::Running(running) = &mut self.state else { return Ok(()) };
         let end = self.terms.until();
         let unanswered = |position: Time| {
             earliest([self.wanted.filter(|&own| own > position), end, next_idle_step(position)])
         };
-        tap.set_wanted(unanswered(self.encoder.position()));
-        if let Some(mut slice) = tap.poll(cx)? {
-            let end = end.filter(|&end| end <= slice.batch.until);
+        running.set_wanted(unanswered(self.encoder.position()));
+        if let Some(mut next) = running.poll(cx)? {
+            let end = end.filter(|&end| end <= next.batch.until);
             let messages = match end {
                 Some(end) => {
-                    slice.batch = slice.batch.take_before(end);
-                    self.encoder.encode_exact(&slice)
+                    next.batch = next.batch.take_before(end);
+                    self.encoder.encode_exact(&next)
                 }
-                None => self.encoder.encode(&slice),
+                None => self.encoder.encode(&next),
             };
             self.credit_bytes -= messages.iter().map(Data::encoded_len).sum::<usize>() as i64;
             self.queue.extend(messages);
@@ -207,9 +203,9 @@ impl Subscription {
                 self.stop(cx);
                 return Ok(());
             }
-            tap.set_wanted(unanswered(self.encoder.position()));
+            running.set_wanted(unanswered(self.encoder.position()));
         }
-        tap.want(cx);
+        running.want(cx);
         Ok(())
     }
 }

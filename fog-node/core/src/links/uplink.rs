@@ -1,8 +1,8 @@
 //! Chooses a node's parent.
 //!
-//! Without a parent, a node attaches to the first of its addresses that answers. With one, it looks
-//! at the others now and then, and moves to one that reaches the cloud if it prefers that one or if
-//! its own parent does not.
+//! A node without a parent attaches to the first of its addresses that answers. A node with a
+//! parent probes the other addresses now and then. It moves to one that reaches the cloud, if it
+//! prefers that address or if its own parent is cut off.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,31 +10,31 @@ use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::CLOUD;
 use fogcep_proto::{Expiry, Hello, Member, Members, Up};
 
-use crate::context::earliest;
-use crate::{Action, LinkId};
+use crate::action::{Action, LinkId};
+use crate::clock::earliest;
 
 /// A parent that has not answered in this time is given up.
 const ANSWER_TIMEOUT: Duration = Duration::from_seconds(10);
 /// The first and the longest pause between rounds of dialling every address.
 const REDIAL: (Duration, Duration) = (Duration::from_millis(200), Duration::from_seconds(8));
-/// The first and the longest pause between looks at other parents.
-const LOOK: (Duration, Duration) = (Duration::from_seconds(2), Duration::from_seconds(60));
+/// The first and the longest pause between probes of other parents.
+const PROBE: (Duration, Duration) = (Duration::from_seconds(2), Duration::from_seconds(60));
 
 pub(crate) struct Uplink {
     hello: Hello,
-    /// In order of preference.
+    /// The addresses of possible parents, in order of preference.
     addresses: Vec<Name>,
-    /// Who answered at each address.
+    /// The name of the node that answered at each address.
     names: BTreeMap<Name, String>,
     parent: Option<Link>,
     candidate: Option<Link>,
-    /// Counts through the addresses, for dialling and for looking alike.
+    /// Cycles through the addresses, both for dialling and for probing.
     turn: usize,
-    /// Tries since anything got better or worse.
+    /// The attempts since the node last gained or lost a parent.
     tries: u32,
     next_try: Time,
     attachments: u32,
-    /// What the parent knows of this node and those below.
+    /// What the parent has been told about this node and the nodes below it.
     told: BTreeMap<String, Member>,
     rng: fastrand::Rng,
     pub(crate) actions: VecDeque<Action>,
@@ -44,9 +44,9 @@ struct Link {
     id: LinkId,
     address: Name,
     opened: Time,
-    /// One way: a quarter of the time that it took to connect and to be answered.
+    /// The delay one way, taken as a quarter of the time from dialling to the first answer.
     latency: Duration,
-    /// Empty until it answers.
+    /// The path is empty until the parent answers.
     path: Vec<String>,
     outbox: VecDeque<Up>,
 }
@@ -87,7 +87,7 @@ impl Uplink {
         }
     }
 
-    /// The link to the parent, answered or not.
+    /// The link to the parent, whether or not the parent has answered yet.
     pub(crate) fn link(&self) -> Option<LinkId> {
         self.parent.as_ref().map(|parent| parent.id)
     }
@@ -112,22 +112,22 @@ impl Uplink {
         } else if Some(id) == self.link() {
             if was != (false, reaches_cloud) {
                 tracing::info!(%address, path = path.join(" > "), "attached");
-                self.look_soon(now);
+                self.probe_soon(now);
             }
         } else if reaches_cloud && self.would_move_to(&address) {
             tracing::info!(%address, path = path.join(" > "), "moving to another parent");
             self.actions.extend(self.link().map(Action::Close));
             let candidate = self.candidate.take();
             self.attach(candidate);
-            self.look_soon(now);
+            self.probe_soon(now);
         } else {
             self.hang_up(id, now);
         }
     }
 
-    fn look_soon(&mut self, now: Time) {
+    fn probe_soon(&mut self, now: Time) {
         (self.turn, self.tries) = (0, 0);
-        self.next_try = now + self.pause(LOOK, 0);
+        self.next_try = now + self.pause(PROBE, 0);
     }
 
     pub(crate) fn hang_up(&mut self, id: LinkId, now: Time) {
@@ -139,8 +139,9 @@ impl Uplink {
         self.candidate.take_if(|candidate| candidate.id == id);
         let Some(lost) = self.parent.take_if(|parent| parent.id == id) else { return };
         self.actions.extend(self.candidate.take().map(|candidate| Action::Close(candidate.id)));
-        // A link that ends as soon as it begins is a failed try, or two nodes would spin.
-        if !lost.path.is_empty() && now >= lost.opened + LOOK.0 {
+        // A link that ends at once counts as a failed attempt, or two nodes would redial without
+        // pause.
+        if !lost.path.is_empty() && now >= lost.opened + PROBE.0 {
             tracing::warn!(address = %lost.address, "lost the parent");
             self.tries = 0;
         }
@@ -151,7 +152,7 @@ impl Uplink {
         self.next_try = if in_round == 0 { now + self.pause(REDIAL, round - 1) } else { now };
     }
 
-    /// Doubles with each round, and is spread so that a fleet does not dial in step.
+    /// The pause doubles with each round, and has jitter so that a fleet does not dial in step.
     fn pause(&mut self, (first, longest): (Duration, Duration), round: u32) -> Duration {
         let micros = (first.micros() << round.min(16)).min(longest.micros());
         Duration::from_micros(self.rng.i64(micros / 2..=micros))
@@ -168,8 +169,8 @@ impl Uplink {
         self.parent.as_ref().is_some_and(|parent| parent.address != *address && is_worse(parent))
     }
 
-    /// The addresses worth a look. One whose name is unknown is, since fallbacks are planned by name.
-    fn worth_a_look(&self) -> Vec<&Name> {
+    /// These include every address whose node is unknown, since fallbacks are planned by name.
+    fn worth_probing(&self) -> Vec<&Name> {
         let has_answered = self.parent.as_ref().is_some_and(|parent| !parent.path.is_empty());
         let is_worth =
             |address: &&Name| self.would_move_to(address) || !self.names.contains_key(*address);
@@ -182,22 +183,22 @@ impl Uplink {
 
     pub(crate) fn work(&mut self, now: Time, mut new_link: impl FnMut() -> LinkId) {
         let links = self.parent.iter().chain(&self.candidate);
-        let mute: Vec<_> =
+        let silent: Vec<_> =
             links.filter(|link| link.timeout().is_some_and(|at| at <= now)).map(|l| l.id).collect();
-        mute.into_iter().for_each(|id| self.hang_up(id, now));
+        silent.into_iter().for_each(|id| self.hang_up(id, now));
         if now < self.next_try || self.addresses.is_empty() {
             return;
         }
-        let looks = self.worth_a_look();
+        let probes = self.worth_probing();
         if self.parent.is_none() {
             let address = self.addresses[self.turn % self.addresses.len()].clone();
             let link = self.dial(new_link(), address, now);
             self.attach(Some(link));
-        } else if let Some(&address) = looks.get(self.turn % looks.len().max(1)) {
-            let (address, round) = (address.clone(), self.tries / looks.len() as u32);
+        } else if let Some(&address) = probes.get(self.turn % probes.len().max(1)) {
+            let (address, round) = (address.clone(), self.tries / probes.len() as u32);
             self.candidate = Some(self.dial(new_link(), address, now));
             (self.turn, self.tries) = (self.turn + 1, self.tries + 1);
-            self.next_try = now + self.pause(LOOK, round);
+            self.next_try = now + self.pause(PROBE, round);
         }
     }
 
@@ -221,12 +222,12 @@ impl Uplink {
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
         let would_try = !self.addresses.is_empty()
-            && (self.parent.is_none() || !self.worth_a_look().is_empty());
+            && (self.parent.is_none() || !self.worth_probing().is_empty());
         let timeouts = self.parent.iter().chain(&self.candidate).map(Link::timeout);
         earliest(timeouts.chain([would_try.then_some(self.next_try)]))
     }
 
-    /// Fills in where this node stands. The parent fills in its own name.
+    /// Fills in the node's place in the tree, except for its parent's name, which the parent adds.
     pub(crate) fn describe(&self, own: &mut Member) {
         own.attachment = self.attachments;
         own.latency_ms = self.parent.as_ref().map_or(0, |own| (own.latency.micros() / 1000) as u32);
@@ -234,7 +235,7 @@ impl Uplink {
             self.addresses.iter().filter_map(|address| self.names.get(address)).cloned().collect();
     }
 
-    /// Whether the parent has heard exactly this of the node itself.
+    /// Whether the parent already has this description of the node.
     pub(crate) fn has_told(&self, own: &Member) -> bool {
         self.parent.is_none() || self.told.get(&own.name) == Some(own)
     }
@@ -263,7 +264,7 @@ impl Uplink {
         self.told = now;
     }
 
-    /// To the parent, if there is one.
+    /// Sends a message to the parent. It is dropped if there is none.
     pub(crate) fn send(&mut self, message: Up) {
         if let Some(parent) = &mut self.parent {
             parent.outbox.push_back(message);

@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use fogcep_formats::Status;
 use fogcep_model::{Name, Time};
 use fogcep_plan::DiskId;
-use fogcep_store::Error;
+use fogcep_store::{Error, Journal};
 
 use self::mandate::Mandate;
-use super::context::Context;
-use super::flow::{Opening, Tap};
-use super::ledger::{self, ResultBatch};
+use crate::codec::Terms;
+use crate::flow::{FlowContext, RunningFlow};
+use crate::ledger::{self, ResultBatch, ResultLog, StageId};
+use crate::node::{Node, Parts};
 
 /// What the coordinator knows of the stages that other nodes run.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,15 +31,16 @@ pub struct Elsewhere {
 }
 
 impl Elsewhere {
-    pub(super) fn runs(&self, (name, incarnation): &ledger::StageId) -> bool {
+    fn runs(&self, (name, incarnation): &StageId) -> bool {
         self.stages.get(name).is_some_and(|(current, _)| current == incarnation)
     }
 }
 
 /// Each ledger is read on its own, so one site never waits for another.
 #[derive(Default)]
-pub(super) struct Mirrors {
-    pub(super) elsewhere: Elsewhere,
+pub struct Mirrors {
+    elsewhere: Elsewhere,
+    is_busy: bool,
     mirrors: BTreeMap<Name, Mirror>,
 }
 
@@ -46,7 +48,7 @@ struct Mirror {
     disk: DiskId,
     /// Committed together with what was copied, so nothing is copied twice.
     position: Time,
-    tap: Tap,
+    flow: RunningFlow,
     lost_results: u64,
     mandate: Mandate,
     /// Those beyond its mandate, since the coordinator started.
@@ -62,13 +64,14 @@ fn mandate_note(node: &str, disk: DiskId) -> String {
 }
 
 impl Mirror {
-    fn open(node: &Name, disk: DiskId, cx: &mut Context) -> Result<Self, Error> {
+    fn open(node: &Name, disk: DiskId, cx: &mut FlowContext) -> Result<Self, Error> {
         let (position, lost_results) =
-            cx.journal.note(&note(node, disk))?.pop().unwrap_or((ledger::position(1), 0));
-        let mandate = cx.journal.note(&mandate_note(node, disk))?.pop().unwrap_or_default();
-        let (mut tap, (flow, cover)) = (Tap::idle(position), ledger::flow(node.clone(), disk));
-        tap.read((&flow, &cover), position, &Opening::at(position), cx);
-        Ok(Self { disk, position, tap, lost_results, mandate, refused_results: 0 })
+            cx.streams.journal.note(&note(node, disk))?.pop().unwrap_or((ledger::position(1), 0));
+        let mandate = cx.streams.journal.note(&mandate_note(node, disk))?.pop().unwrap_or_default();
+        let (mut flow, (source, cover)) =
+            (RunningFlow::idle(position), ledger::flow(node.clone(), disk));
+        flow.read((&source, &cover), position, &Terms::at(position).into(), cx);
+        Ok(Self { disk, position, flow, lost_results, mandate, refused_results: 0 })
     }
 
     fn admits(&mut self, node: &str, emission: &ResultBatch) -> bool {
@@ -95,35 +98,51 @@ impl Mirror {
 }
 
 impl Mirrors {
-    pub(super) fn follow(&mut self, elsewhere: Elsewhere, cx: &mut Context) -> Result<(), Error> {
+    /// Copies the results of exactly these stages from now on.
+    pub fn follow(&mut self, elsewhere: Elsewhere, node: &mut Node) -> Result<(), Error> {
+        let cx = &mut node.parts().cx;
         let is_gone =
             |node: &Name, mirror: &mut Mirror| elsewhere.homes.get(node) != Some(&mirror.disk);
         Vec::from_iter(self.mirrors.extract_if(.., is_gone))
             .into_iter()
-            .for_each(|(_, gone)| gone.tap.close(cx));
+            .for_each(|(_, gone)| gone.flow.close(cx));
         for (node, &disk) in &elsewhere.homes {
             let mirror = match self.mirrors.entry(node.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => place.insert(Mirror::open(node, disk, cx)?),
             };
             if mirror.mandate.renew(elsewhere.tasks.get(node).unwrap_or(&BTreeSet::new())) {
-                cx.journal.set_note(&mandate_note(node, disk), &mirror.mandate);
+                cx.streams.journal.set_note(&mandate_note(node, disk), &mirror.mandate);
             }
         }
         self.elsewhere = elsewhere;
         Ok(())
     }
 
-    pub(super) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
+    /// Whether another node runs this incarnation of a stage.
+    pub fn runs(&self, stage: &StageId) -> bool {
+        self.elsewhere.runs(stage)
+    }
+
+    /// Whether [`Self::work`] may have more to copy without further input.
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    /// Stages the next results of each node. Call it before the root's own `work`, which commits them.
+    pub fn work(&mut self, root: &mut Node) -> Result<(), Error> {
+        let Parts { ref mut cx, results, .. } = root.parts();
+        self.is_busy = false;
         for (node, mirror) in &mut self.mirrors {
-            let Some(slice) = mirror.tap.poll(cx)? else { continue };
+            let Some(slice) = mirror.flow.poll(cx)? else { continue };
+            self.is_busy = true;
             let lost = slice.gaps.iter().map(|gap| (gap.until - gap.from).micros() as u64);
             mirror.lost_results = lost.fold(mirror.lost_results, u64::saturating_add);
             for events in &slice.batch.streams {
                 for row in 0..events.len() {
                     match ledger::decode(events, row) {
                         Ok(emission) if mirror.admits(node, &emission) => {
-                            copy(emission, &self.elsewhere, cx)
+                            copy(emission, &self.elsewhere, results, &mut cx.streams.journal)
                         }
                         Ok(_) => {}
                         Err(error) => {
@@ -135,28 +154,35 @@ impl Mirrors {
             }
             if !slice.gaps.is_empty() {
                 // What would have settled them may be among the lost.
-                let is_its = |stage: &ledger::StageId, _: &Name| {
-                    self.elsewhere.home_of.get(&stage.0) == Some(node)
-                };
-                cx.ledger.retract_orphans(&mut cx.journal, is_its);
+                let is_its =
+                    |stage: &StageId, _: &Name| self.elsewhere.home_of.get(&stage.0) == Some(node);
+                results.retract_orphans(&mut cx.streams.journal, is_its);
             }
             mirror.position = slice.batch.until;
-            cx.journal.set_note(&note(node, mirror.disk), &(mirror.position, mirror.lost_results));
+            cx.streams
+                .journal
+                .set_note(&note(node, mirror.disk), &(mirror.position, mirror.lost_results));
         }
         Ok(())
     }
 
     /// The cursor of the last result copied from that node.
-    pub(super) fn copied(&self, node: &str) -> u64 {
+    pub fn copied(&self, node: &str) -> u64 {
         self.mirrors.get(node).map_or(0, |mirror| mirror.position.micros() as u64 - 1)
     }
 
-    pub(super) fn problems(&self) -> impl Iterator<Item = String> {
+    /// Describes the results that were lost or refused.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
         self.mirrors.iter().flat_map(|(node, mirror)| mirror.problems(node))
     }
 }
 
-fn copy(mut emission: ResultBatch, elsewhere: &Elsewhere, cx: &mut Context) {
+fn copy(
+    mut emission: ResultBatch,
+    elsewhere: &Elsewhere,
+    results: &mut ResultLog,
+    journal: &mut Journal,
+) {
     // They were delivered where they arose.
     emission.sends.clear();
     if !elsewhere.runs(&emission.stage) {
@@ -167,5 +193,5 @@ fn copy(mut emission: ResultBatch, elsewhere: &Elsewhere, cx: &mut Context) {
             (0..emission.ids.len()).filter(|&row| is_final && emission.events.times[row] < end),
         );
     }
-    cx.ledger.emit(&mut cx.journal, &emission);
+    results.emit(journal, &emission);
 }

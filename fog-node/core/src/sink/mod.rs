@@ -12,12 +12,11 @@ use fogcep_proto::SinkReport;
 use fogcep_store::{Error, Journal};
 
 use self::queue::{Place, Queue};
-use self::shelf::Shelf;
-use super::context::Context;
-use super::{Action, Settings};
-
-pub(super) use self::requests::Requests;
+pub(super) use self::requests::Sinks;
 pub use self::requests::{OWN_BROKER, how_to_add_sink};
+use self::shelf::Shelf;
+use crate::action::Action;
+use crate::settings::Settings;
 
 /// About how many results one delivery holds. After a crash, that many may be delivered again.
 const DELIVERY_RESULTS: usize = 256;
@@ -70,23 +69,28 @@ impl Sink {
     }
 
     /// A refused parcel is set aside in the commit that moves the cursor past it.
-    pub(super) fn handle_settled(&mut self, outcomes: Vec<Result<(), String>>, cx: &mut Context) {
+    pub(super) fn handle_settled(
+        &mut self,
+        outcomes: Vec<Result<(), String>>,
+        time: Option<Time>,
+        journal: &mut Journal,
+    ) {
         self.error = None;
         let settled = self.underway.drain(..outcomes.len());
         for ((source, parcel), outcome) in settled.zip(outcomes) {
             match source {
                 Source::Queue(next) => self.queue.settle(next),
-                Source::Shelf(serial) => self.shelf.remove(serial, &mut cx.journal),
+                Source::Shelf(serial) => self.shelf.remove(serial, journal),
             }
             match outcome {
                 Ok(()) => self.delivered += 1,
                 Err(reason) => {
-                    self.shelf.add(parcel, cut(reason), cx.clock.time(), &mut cx.journal);
+                    self.shelf.add(parcel, cut(reason), time, journal);
                 }
             }
         }
-        self.queue.save(&mut cx.journal);
-        self.shelf.save(&mut cx.journal);
+        self.queue.save(journal);
+        self.shelf.save(journal);
     }
 
     pub(super) fn handle_outage(&mut self, reason: String) {
@@ -94,18 +98,18 @@ impl Sink {
         self.error = Some(cut(reason));
     }
 
-    pub(super) fn work(&mut self, cx: &mut Context) -> Result<(), Error> {
-        self.queue.count(&mut cx.journal)?;
-        if cx.journal.has_staged() || cx.clock.steady() >= self.next_save {
-            self.queue.save(&mut cx.journal);
-            self.next_save = cx.clock.steady() + SAVE_INTERVAL;
+    /// Returns whether there is more to do at once.
+    pub(super) fn work(&mut self, now: Time, journal: &mut Journal) -> Result<bool, Error> {
+        self.queue.count(journal)?;
+        if journal.has_staged() || now >= self.next_save {
+            self.queue.save(journal);
+            self.next_save = now + SAVE_INTERVAL;
         }
         if self.underway.is_empty() {
-            self.begin_delivery(&mut cx.journal)?;
+            self.begin_delivery(journal)?;
         }
         let has_more_to_find = self.underway.is_empty() && self.queue.len() > 0;
-        cx.moved |= has_more_to_find || !self.queue.is_counted(&cx.journal);
-        Ok(())
+        Ok(has_more_to_find || !self.queue.is_counted(journal))
     }
 
     fn begin_delivery(&mut self, journal: &mut Journal) -> Result<(), Error> {

@@ -2,103 +2,83 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use fogcep_model::Name;
+use fogcep_model::rules::Program;
+use fogcep_model::{Name, Time};
 use fogcep_proto::sink_request::Action;
 use fogcep_proto::{SinkAnswer, SinkReport, SinkRequest};
 use fogcep_store::{Error, Journal};
 
 use super::Sink;
-use crate::Node;
+use crate::settings::Settings;
 
-/// The root keeps the answers to this many requests, in case those who asked have gone away.
-const MAX_TICKETS: usize = 16;
-
-#[derive(Default)]
-pub(crate) struct Requests {
-    unanswered: VecDeque<SinkRequest>,
-    /// At the root, by ticket and node. A node that was not asked has no entry.
-    answers: BTreeMap<u64, BTreeMap<String, Option<SinkAnswer>>>,
+/// A node's sinks, and the requests about them that it has yet to answer.
+pub(crate) struct Sinks {
+    sinks: Vec<Sink>,
+    requests: VecDeque<SinkRequest>,
 }
 
-impl Node {
-    /// That sink has settled the first parcels of its delivery: each was taken, or never can be.
-    pub fn handle_settled(&mut self, sink: &str, outcomes: Vec<Result<(), String>>) {
-        if let Some(sink) = self.sinks.iter_mut().find(|own| *own.name == *sink) {
-            sink.handle_settled(outcomes, &mut self.cx);
+impl Sinks {
+    pub(crate) fn load(settings: &Settings, journal: &mut Journal) -> Result<Self, Error> {
+        let sinks = settings.sinks.iter().map(|name| Sink::load(name, settings, journal));
+        Ok(Self { sinks: sinks.collect::<Result<_, _>>()?, requests: VecDeque::new() })
+    }
+
+    fn find(&mut self, name: &str) -> Option<&mut Sink> {
+        self.sinks.iter_mut().find(|sink| *sink.name == *name)
+    }
+
+    pub(crate) fn handle_settled(
+        &mut self,
+        sink: &str,
+        outcomes: Vec<Result<(), String>>,
+        time: Option<Time>,
+        journal: &mut Journal,
+    ) {
+        if let Some(sink) = self.find(sink) {
+            sink.handle_settled(outcomes, time, journal);
         }
     }
 
-    /// An attempt of that sink has failed, and it will try again.
-    pub fn handle_outage(&mut self, sink: &str, reason: String) {
-        if let Some(sink) = self.sinks.iter_mut().find(|own| *own.name == *sink) {
+    pub(crate) fn handle_outage(&mut self, sink: &str, reason: String) {
+        if let Some(sink) = self.find(sink) {
             sink.handle_outage(reason);
         }
     }
 
-    /// At the root: makes one request of each of those nodes, and gives the ticket for their answers.
-    pub fn ask_sinks(&mut self, nodes: Vec<String>, request: &SinkRequest) -> u64 {
-        let answers = &mut self.sink_requests.answers;
-        // Tickets must differ across restarts, since an answer may be slow.
-        let after_last = answers.keys().next_back().map_or(0, |last| last + 1);
-        let ticket = after_last.max(self.cx.clock.steady().micros() as u64);
-        answers.insert(ticket, nodes.iter().map(|node| (node.clone(), None)).collect());
-        if answers.len() > MAX_TICKETS {
-            answers.pop_first();
+    pub(crate) fn handle_request(&mut self, request: SinkRequest) {
+        self.requests.push_back(request);
+    }
+
+    pub(crate) fn poll_action(&mut self) -> Option<crate::action::Action> {
+        self.sinks.iter_mut().find_map(|sink| sink.action.take())
+    }
+
+    /// Returns whether there is more to do at once. Replies leave the node after the turn, and so
+    /// only once what they report is on disk.
+    pub(crate) fn work(
+        &mut self,
+        now: Time,
+        journal: &mut Journal,
+        mut reply: impl FnMut(SinkAnswer),
+    ) -> Result<bool, Error> {
+        while let Some(request) = self.requests.pop_front() {
+            let answer = self.find(&request.sink).map(|sink| sink.answer(&request, journal));
+            let (node, ticket) = (request.node, request.ticket);
+            reply(SinkAnswer { node, ticket, ..answer.transpose()?.unwrap_or_default() });
         }
-        for node in nodes {
-            self.handle_sink_request(SinkRequest { node, ticket, ..request.clone() });
-        }
-        ticket
+        self.sinks
+            .iter_mut()
+            .try_fold(false, |is_busy, sink| Ok(is_busy | sink.work(now, journal)?))
     }
 
-    /// At the root: whether all who were asked have answered.
-    pub fn has_sink_answers(&self, ticket: u64) -> bool {
-        let answers = self.sink_requests.answers.get(&ticket);
-        answers.is_none_or(|answers| answers.values().all(Option::is_some))
-    }
-
-    /// At the root: the answers so far. Later ones are dropped.
-    pub fn take_sink_answers(&mut self, ticket: u64) -> Vec<SinkAnswer> {
-        let answers = self.sink_requests.answers.get_mut(&ticket).map(std::mem::take);
-        answers.unwrap_or_default().into_values().flatten().collect()
-    }
-
-    pub(crate) fn handle_sink_request(&mut self, request: SinkRequest) {
-        if *request.node == *self.cx.settings.name {
-            self.sink_requests.unanswered.push_back(request);
-        } else {
-            self.send_below(&request.node.clone(), request.into());
-        }
-    }
-
-    pub(crate) fn handle_sink_answer(&mut self, answer: SinkAnswer) {
-        let asked = self.sink_requests.answers.get_mut(&answer.ticket);
-        match asked.and_then(|asked| asked.get_mut(&answer.node)) {
-            Some(slot) => *slot = Some(answer),
-            None if self.cx.settings.uplinks.is_empty() => {}
-            None => self.uplink.send(answer.into()),
-        }
-    }
-
-    /// Answers leave after the turn, and so only once what they tell of is on disk.
-    pub(crate) fn work_sinks(&mut self) -> Result<(), Error> {
-        while let Some(request) = self.sink_requests.unanswered.pop_front() {
-            let (node, ticket) = (request.node.clone(), request.ticket);
-            let sink = self.sinks.iter_mut().find(|sink| *sink.name == *request.sink);
-            let answer =
-                sink.map(|sink| sink.answer(&request, &mut self.cx.journal)).transpose()?;
-            self.handle_sink_answer(SinkAnswer { node, ticket, ..answer.unwrap_or_default() });
-        }
-        self.sinks.iter_mut().try_for_each(|sink| sink.work(&mut self.cx))
-    }
-
-    /// Its sinks, and those that its rules send to although it lacks them.
-    pub(crate) fn sink_reports(&self) -> Vec<SinkReport> {
-        let settings = &self.cx.settings;
+    /// Reports on each sink, and on those that the programs send to although the node lacks them.
+    pub(crate) fn report<'a>(
+        &self,
+        settings: &Settings,
+        programs: impl Iterator<Item = &'a Program>,
+    ) -> Vec<SinkReport> {
         let mut lacking = BTreeMap::<_, BTreeSet<_>>::new();
-        // A recording delivers nothing.
-        let stages = self.stages.iter().filter(|_| settings.recording.is_none());
-        for rule in stages.flat_map(|stage| &stage.program().rules) {
+        for rule in programs.flat_map(|program| &program.rules) {
             for send in rule.sends.iter().filter(|send| !settings.sinks.contains(&send.sink)) {
                 lacking.entry(&*send.sink).or_default().insert(&rule.name);
             }

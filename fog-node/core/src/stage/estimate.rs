@@ -5,16 +5,42 @@ use std::collections::{BTreeMap, BTreeSet};
 use fogcep_model::columns::{Batch, EventId, Events, Origin};
 use fogcep_model::rules::{Program, Sensor};
 use fogcep_model::{Field, Name, Type, Value};
-use serde::{Deserialize, Serialize};
+use fogcep_proto::{Wire, convert, node as pb, scalar};
 
-/// Sensors of one stream beyond this many get no stand-ins.
+/// At most this many sensors of one stream get stand-ins.
 const MAX_SENSORS: usize = 100_000;
 
-/// For each stream that a stage may estimate: each sensor's last reading, and who took it in.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Sensors(BTreeMap<Name, Readings>);
+/// For each stream that a stage may estimate, each sensor's last reading and the origin of that.
+#[derive(Clone, Default)]
+pub(super) struct Sensors(BTreeMap<Name, LastReadings>);
+
+#[derive(Clone, Default)]
+struct LastReadings(Readings);
 
 type Readings = BTreeMap<Value, (Origin, Vec<Value>)>;
+
+scalar!(Sensors as BTreeMap<String, pb::SensorReadings>:
+    |Self(streams)| streams.to_wire(),
+    |streams| Self(Wire::from_wire(streams)?),
+);
+
+convert!(LastReadings as pb::SensorReadings:
+    |Self(all)| {
+        let readings = all.iter().map(|(sensor, (origin, values))| {
+            let (sensor, origin, values) = (sensor.to_wire(), origin.to_wire(), values.to_wire());
+            pb::SensorReading { sensor, origin, values }
+        });
+        pb::SensorReadings { readings: readings.collect() }
+    },
+    |all| {
+        let mut readings = Readings::new();
+        for pb::SensorReading { sensor, origin, values } in all.readings {
+            let reading = (Origin::new(&origin), Wire::from_wire(values)?);
+            readings.insert(Value::from_wire(sensor)?, reading);
+        }
+        Self(readings)
+    },
+);
 
 /// An absent sensor's neighbours with their distances in metres, nearest first.
 type Neighbours = Vec<(f64, Value)>;
@@ -36,7 +62,7 @@ fn estimated(program: &Program) -> BTreeMap<&Name, (Sensor, f64)> {
 impl Sensors {
     pub(super) fn observe(&mut self, batch: &Batch, program: &Program) {
         for (stream, (sensor, _)) in estimated(program) {
-            let readings = self.0.entry(stream.clone()).or_default();
+            let readings = &mut self.0.entry(stream.clone()).or_default().0;
             for events in batch.streams.iter().filter(|events| events.stream == *stream) {
                 (0..events.len()).for_each(|row| note(readings, sensor, events, row));
             }
@@ -56,7 +82,7 @@ fn note(readings: &mut Readings, sensor: Sensor, events: &Events, row: usize) {
     }
 }
 
-/// A provisional copy's own [`Sensors`], and who has stood in for whom.
+/// A provisional copy's own [`Sensors`], and the neighbours that have stood in for each sensor.
 pub(super) struct Estimator {
     sensors: Sensors,
     stand_ins: BTreeMap<Value, BTreeSet<Name>>,
@@ -74,7 +100,7 @@ impl Estimator {
             else {
                 continue;
             };
-            let readings = self.sensors.0.entry(stream.clone()).or_default();
+            let readings = &mut self.sensors.0.entry(stream.clone()).or_default().0;
             let (mut known, mut following) = (0, BTreeMap::new());
             let averaged = averaged_fields(events, sensor, program);
             let mut guesses = events.empty_like();
@@ -93,7 +119,8 @@ impl Estimator {
                 {
                     let (origin, last) = &readings[id];
                     if events.origins[rows.clone()].contains(origin) {
-                        // Its node is back, and a guess would take the id of a real event.
+                        // The sensor's node is back, and an estimate would take the id of a real
+                        // event.
                         continue;
                     }
                     let values = guess(last, neighbours, readings, &averaged, &events.fields);
@@ -111,10 +138,9 @@ impl Estimator {
         }
     }
 
-    /// The sensors that may have stood in behind a result with those partition keys.
+    /// The sensors that may have stood in for a result with these partition keys.
     pub(super) fn behind(&self, keys: &[Value]) -> Vec<Name> {
-        let is_sensor =
-            |key: &&Value| self.sensors.0.values().any(|readings| readings.contains_key(key));
+        let is_sensor = |key: &&Value| self.sensors.0.values().any(|last| last.0.contains_key(key));
         let names: BTreeSet<&Name> = match keys.iter().find(is_sensor) {
             Some(sensor) => self.stand_ins.get(sensor).into_iter().flatten().collect(),
             None => self.stand_ins.values().flatten().collect(),
@@ -150,7 +176,7 @@ fn followers(
     followers
 }
 
-/// The numbers that measure something. One that names the sensor or a partition stays its own.
+/// The numeric fields that are averaged. A field that identifies the sensor or a partition is not.
 fn averaged_fields(events: &Events, sensor: Sensor, program: &Program) -> Vec<usize> {
     let keys: Vec<_> =
         program.rules.iter().flat_map(|rule| &rule.fields[..rule.key_count()]).collect();

@@ -1,82 +1,80 @@
-//! Which suppliers can be reached.
+//! Finds out which of a stage's suppliers can be reached.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use fogcep_model::{Name, Time};
 use fogcep_plan::{Cover, Digest, Suppliers};
 
-use crate::context::Context;
+use crate::children::Tree;
+use crate::flow::FlowContext;
 
 /// A node, and a stream in its journal.
 pub(super) type Input = (Name, Name);
 
-/// How the suppliers of a cover stand.
-#[derive(Clone, Default)]
+/// Changes whenever the [`Presence`] of some cover may have changed.
+pub(super) type Revision = (u64, u64, Option<Time>);
+
+pub(super) fn revision(cx: &FlowContext) -> Revision {
+    (cx.children.tree.revision(), cx.streams.outputs.revision(), cx.streams.expiring())
+}
+
+/// Which suppliers of a cover are present. A supplier whose own stage is stalled counts as absent.
+#[derive(Default)]
 pub(super) struct Presence {
     pub(super) absent: Vec<Input>,
     pub(super) is_any_present: bool,
-    /// A journal of those present will soon drop the events before this.
+    /// The journal of some present supplier will soon drop the events before this time.
     pub(super) expiring: Option<Time>,
 }
 
-/// What was found of other nodes since the members last changed. Many stages ask the same.
+/// Many stages read the same suppliers, so their presence is cached until the tree changes.
 #[derive(Default)]
-pub(crate) struct Roll {
-    revision: u64,
-    streams: BTreeMap<(Name, Digest), Arc<Presence>>,
+pub(super) struct PresenceCache {
+    tree_revision: u64,
+    below: BTreeMap<(Name, Digest), Presence>,
 }
 
-impl Presence {
-    pub(super) fn of(cover: &Cover, cx: &mut Context) -> Self {
-        if std::mem::replace(&mut cx.roll.revision, cx.children.revision()) != cx.roll.revision {
-            cx.roll.streams.clear();
+impl PresenceCache {
+    pub(super) fn of(&mut self, cover: &Cover, cx: &FlowContext) -> Presence {
+        let (name, tree, outputs) = (&cx.settings.name, &cx.children.tree, &cx.streams.outputs);
+        if std::mem::replace(&mut self.tree_revision, tree.revision()) != self.tree_revision {
+            self.below.clear();
         }
-        let mut all = Self::default();
+        let mut all = Presence::default();
         for (stream, suppliers) in cover.streams() {
-            let key = (stream.clone(), suppliers.digest());
-            let below = cx
-                .roll
-                .streams
-                .get(&key)
-                .cloned()
-                .unwrap_or_else(|| Self::below(stream, suppliers, cx).into());
+            let below = self.below.entry((stream.clone(), suppliers.digest()));
+            let below = below.or_insert_with(|| Presence::below(name, stream, suppliers, tree));
             all.absent.extend(below.absent.iter().cloned());
             all.is_any_present |= below.is_any_present;
             all.expiring = all.expiring.max(below.expiring);
-            cx.roll.streams.insert(key, below);
-            for own in suppliers.on(&cx.settings.name) {
+            for own in suppliers.on(name) {
                 let stream = own.stored_name(stream);
-                let is_present = !cx.stalled.contains(&stream) || cx.previews.contains_key(&stream);
-                all.add((own.node.clone(), stream), is_present.then_some(cx.expiring));
+                if outputs.stalled().contains(&stream) && outputs.preview(&stream).is_none() {
+                    all.absent.push((name.clone(), stream));
+                } else {
+                    all.add_present(cx.streams.expiring());
+                }
             }
         }
         all
     }
+}
 
-    fn below(stream: &Name, suppliers: &Suppliers, cx: &Context) -> Self {
+impl Presence {
+    fn below(own_name: &Name, stream: &Name, suppliers: &Suppliers, tree: &Tree) -> Self {
         let mut all = Self::default();
-        for supplier in suppliers.iter().filter(|own| own.node != cx.settings.name) {
+        for supplier in suppliers.iter().filter(|supplier| supplier.node != *own_name) {
             let stream = supplier.stored_name(stream);
-            let member =
-                cx.children.member(&supplier.node).filter(|own| own.disk == supplier.disk.0);
-            let member =
-                member.filter(|own| !own.stalled.iter().any(|stalled| **stalled == *stream));
-            all.add(
-                (supplier.node.clone(), stream),
-                member.map(|own| own.expiring.map(Time::from_micros)),
-            );
+            let member = tree.member(&supplier.node).filter(|own| own.disk == supplier.disk.0);
+            match member.filter(|own| !own.stalled.iter().any(|stalled| **stalled == *stream)) {
+                Some(member) => all.add_present(member.expiring.map(Time::from_micros)),
+                None => all.absent.push((supplier.node.clone(), stream)),
+            }
         }
         all
     }
 
-    /// `present` holds what the input's journal says of its expiry.
-    fn add(&mut self, input: Input, present: Option<Option<Time>>) {
-        match present {
-            Some(expiring) => {
-                (self.is_any_present, self.expiring) = (true, self.expiring.max(expiring))
-            }
-            None => self.absent.push(input),
-        }
+    fn add_present(&mut self, expiring: Option<Time>) {
+        (self.is_any_present, self.expiring) = (true, self.expiring.max(expiring));
     }
 }

@@ -1,90 +1,48 @@
-//! Counts what the planner wants to know of this node's streams, and tells it when that is news.
+//! Collects the statistics that the planner asks for, and reports them when they have changed.
 //!
-//! Statistics are worth only the traffic that they may save. So a node says nothing until its uplink
-//! has been busy, and then spends a small part of its traffic on them.
+//! Statistics are worth only the traffic that they may save. A node therefore reports nothing until
+//! its uplink has been busy, and then spends a small share of its traffic on them.
 
 mod tally;
 
 use std::collections::BTreeMap;
 
 use fogcep_model::{Duration, Name, Time};
-use fogcep_plan::{CLOUD, Sample, Survey};
-use fogcep_proto::Samples;
-use fogcep_proto::{Stored, Wire};
-use fogcep_store::Error;
+use fogcep_plan::{Sample, Survey};
+use fogcep_proto::Stored;
+use fogcep_store::{Error, Journal};
 
 pub use self::tally::Tally;
-use super::Node;
-use super::context::Context;
-use super::messages::MAX_REPORTS;
 
-/// Between two reports the uplink has carried at least this much, and so many times the last one.
+/// Between two reports, the uplink carries at least this much, and this many times the last report.
 const LEAST_TRAFFIC_BYTES: u64 = 2 << 10;
 const TRAFFIC_PER_BYTE: u64 = 25;
-/// It counts one read of the journal in this time, and passes over what a fast stream has beyond that.
+/// One read of the journal is counted in each interval. The rest of a fast stream is skipped.
 const INTERVAL: Duration = Duration::from_seconds(10);
 /// A first count looks this far back.
 const LOOK_BACK: Duration = Duration::from_seconds(86_400);
 
-pub(super) struct Surveyor {
+pub(crate) struct Surveyor {
     streams: BTreeMap<Name, Counting>,
     /// Whether the coordinator has said what to count, if anything.
     is_asked: bool,
-    /// The traffic from which on it may report again.
+    /// The node does not report again until its uplink has carried this many bytes in total.
     quiet_until_bytes: u64,
     next_count: Time,
     reached_cloud: bool,
 }
 
 struct Counting {
-    /// Encoded, as it is seldom needed and may be long.
+    /// The survey stays encoded, because it is seldom needed and may be large.
     survey: Vec<u8>,
     tally: Tally,
     position: Option<Time>,
-    /// Whether the coordinator lacks its counts, whatever the traffic.
+    /// Whether the coordinator lacks these counts, so that they are sent whatever the traffic.
     is_owed: bool,
 }
 
-impl Node {
-    /// What the coordinator wants counted.
-    pub fn handle_surveys(
-        &mut self,
-        surveys: Vec<fogcep_proto::plan::Survey>,
-    ) -> Result<(), String> {
-        let surveys = Wire::from_wire(surveys);
-        self.surveyor.ask(surveys.map_err(|error| format!("cannot read its surveys: {error}"))?);
-        Ok(())
-    }
-
-    /// At the root: the samples that have come since the last call, its own among them.
-    pub fn take_samples(&mut self) -> Vec<Samples> {
-        std::mem::take(&mut self.samples)
-    }
-
-    pub(super) fn survey(&mut self) -> Result<(), Error> {
-        let is_root = self.cx.settings.uplinks.is_empty();
-        let reaches_cloud = is_root || self.uplink.path().first().is_some_and(|top| top == CLOUD);
-        // The root's own events cross no link, but they decide what it asks of others.
-        let sent_bytes = if is_root { u64::MAX } else { self.status.sent_bytes };
-        if self.intake.is_some()
-            && let Some(samples) = self.surveyor.work(sent_bytes, reaches_cloud, &mut self.cx)?
-        {
-            let node = self.cx.settings.name.to_string();
-            self.pass_up(Samples { node, samples: samples.to_wire() });
-        }
-        Ok(())
-    }
-
-    pub(super) fn pass_up(&mut self, samples: Samples) {
-        match self.cx.settings.uplinks.is_empty() {
-            true => self.samples.extend((self.samples.len() < MAX_REPORTS).then_some(samples)),
-            false => self.uplink.send(samples.into()),
-        }
-    }
-}
-
 impl Surveyor {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             streams: BTreeMap::new(),
             is_asked: false,
@@ -94,8 +52,8 @@ impl Surveyor {
         }
     }
 
-    /// From now on it counts these. Counts that they still ask for go on.
-    fn ask(&mut self, surveys: Vec<Survey>) {
+    /// Replaces the surveys. Counts that the new surveys still ask for are kept.
+    pub(crate) fn ask(&mut self, surveys: Vec<Survey>) {
         let mut old = std::mem::take(&mut self.streams);
         for survey in surveys {
             let (tally, position) = match old.remove(&survey.stream) {
@@ -108,13 +66,14 @@ impl Surveyor {
         (self.is_asked, self.next_count) = (true, Time::MIN);
     }
 
-    /// The samples to send now; none at all in the list to ask what it should count. It sets no
-    /// timer, so an idle node stays idle.
-    fn work(
+    /// Returns the samples to send now. An empty list asks the coordinator what to count. No timer
+    /// is set, so an idle node stays idle.
+    pub(crate) fn work(
         &mut self,
         sent_bytes: u64,
         reaches_cloud: bool,
-        cx: &mut Context,
+        now: Time,
+        journal: &mut Journal,
     ) -> Result<Option<Vec<Sample>>, Error> {
         if reaches_cloud && !std::mem::replace(&mut self.reached_cloud, true) {
             // The coordinator keeps statistics in memory, and may have started again.
@@ -122,11 +81,13 @@ impl Surveyor {
             self.is_asked &= !self.streams.is_empty();
         }
         self.reached_cloud = reaches_cloud;
-        if cx.clock.steady() < self.next_count {
+        if now < self.next_count {
             return Ok(None);
         }
-        self.next_count = cx.clock.steady() + INTERVAL;
-        self.streams.iter_mut().try_for_each(|(stream, counting)| counting.count(stream, cx))?;
+        self.next_count = now + INTERVAL;
+        self.streams
+            .iter_mut()
+            .try_for_each(|(stream, counting)| counting.count(stream, journal))?;
 
         let may_speak = sent_bytes >= self.quiet_until_bytes;
         let is_due = |own: &&mut Counting| {
@@ -149,10 +110,10 @@ impl Surveyor {
 }
 
 impl Counting {
-    fn count(&mut self, stream: &str, cx: &mut Context) -> Result<(), Error> {
-        let progress = cx.journal.watermark(stream);
-        let from = self.position.unwrap_or(progress - LOOK_BACK);
-        let Some(read) = cx.journal.read(stream, from)?.filter(|_| progress.is_finite()) else {
+    fn count(&mut self, stream: &str, journal: &mut Journal) -> Result<(), Error> {
+        let watermark = journal.watermark(stream);
+        let from = self.position.unwrap_or(watermark - LOOK_BACK);
+        let Some(read) = journal.read(stream, from)?.filter(|_| watermark.is_finite()) else {
             return Ok(());
         };
         // Before its first event the stream may not have existed.
@@ -162,7 +123,7 @@ impl Counting {
             let survey = Survey::from_bytes(&self.survey).map_err(Error::unreadable("a survey"))?;
             self.tally.count(&survey, read.events, read.until - start);
         }
-        self.position = Some(if first.is_some() { progress } else { read.until });
+        self.position = Some(if first.is_some() { watermark } else { read.until });
         Ok(())
     }
 }

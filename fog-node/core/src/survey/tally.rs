@@ -3,34 +3,33 @@
 use fogcep_engine::Filter;
 use fogcep_model::Duration;
 use fogcep_model::columns::Events;
+use fogcep_model::key::key_of;
 use fogcep_plan::{Digest, KeySketch, Sample, Survey};
 
-use crate::flow::key_of;
-
-/// Fewer events tell nothing.
+/// Fewer events than this are not worth reporting.
 const LEAST_EVENTS: u32 = 32;
-/// All counts are halved when they hold so many events and so many seconds, which lets the past fade.
+/// All counts are halved once they hold this many events and seconds, so that the past fades.
 const MEMORY: (u32, f32) = (8192, 600.0);
-/// Until they span this long they are news whenever they span four times as long as before.
+/// Counts younger than this are reported whenever they span four times as long as before.
 const MATURE_SECONDS: f64 = 86_400.0;
-/// A rate has drifted when it has changed by this factor, and by more than so many events.
+/// A rate has drifted when it has changed by this factor and by more than this many events.
 const DRIFT: (f64, f64) = (2.0, 24.0);
 
 /// Counts events as a [`Survey`] asks.
 pub struct Tally {
     sample: Sample,
-    /// What the survey's conditions and key columns are known by.
+    /// These identify the survey's conditions and keys, so that counts carry over to the next one.
     conditions: Vec<u64>,
     key_columns: Vec<Vec<usize>>,
     /// The keys since the counts were last halved.
     recent_keys: Vec<KeySketch>,
-    /// For how long it has counted for this survey, now and when it last reported.
+    /// How long this survey has been counted. `reported` holds the same for the last report.
     seconds: f64,
     reported: Option<(Sample, f64)>,
 }
 
 impl Tally {
-    /// With no events.
+    /// Starts with no events.
     pub fn new(survey: &Survey) -> Self {
         let keys = vec![KeySketch::default(); survey.keys.len()];
         let passed = vec![(0, 0); survey.conditions.len()];
@@ -44,7 +43,8 @@ impl Tally {
         }
     }
 
-    /// For another survey of the stream. A new set of keys has no past, and so takes the others'.
+    /// Carries the counts over to another survey of the stream. If the key columns differ, all
+    /// counts start afresh, so that they cover the same time.
     pub(super) fn carried_over(self, survey: &Survey) -> Self {
         let mut next = Self::new(survey);
         if next.key_columns != self.key_columns {
@@ -59,7 +59,7 @@ impl Tally {
         Self { recent_keys: self.recent_keys, ..next }
     }
 
-    /// Adds the events of a span of that length.
+    /// Adds the events that the stream had during `span`.
     pub fn count(&mut self, survey: &Survey, events: Option<Events>, span: Duration) {
         let sample = &mut self.sample;
         sample.seconds += span.seconds() as f32;
@@ -126,7 +126,7 @@ impl Tally {
             || new.keys.iter().zip(&old.keys).any(has_other_keys)
     }
 
-    /// The counts as they stand.
+    /// Returns the counts, and remembers them as reported.
     pub fn report(&mut self) -> Sample {
         self.reported = Some((self.sample.clone(), self.seconds));
         self.sample.clone()

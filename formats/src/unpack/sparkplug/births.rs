@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 /// For all births together.
 pub(super) const MAX_BYTES: usize = 16 << 20;
 
@@ -21,18 +19,22 @@ pub struct Births {
 }
 
 /// One part of what [`Births::restore`] needs.
-#[derive(Serialize, Deserialize)]
 pub struct SavedBirths {
     /// Whether it makes all earlier parts needless.
     pub is_whole: bool,
-    births: Vec<(String, Vec<Declared>)>,
+    /// The metrics of each source.
+    pub births: Vec<(String, Vec<Declared>)>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Declared {
-    pub(super) name: String,
-    pub(super) alias: Option<u64>,
-    pub(super) datatype: u32,
+/// A metric that a birth has declared.
+#[derive(Clone, PartialEq)]
+pub struct Declared {
+    /// The metric's name.
+    pub name: String,
+    /// The number that later messages use in place of the name.
+    pub alias: Option<u64>,
+    /// Sparkplug's number for the metric's type.
+    pub datatype: u32,
 }
 
 #[derive(PartialEq)]

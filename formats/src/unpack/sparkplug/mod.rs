@@ -13,8 +13,8 @@ use super::{Collector, Emitter, Step, gunzipped};
 use crate::MAX_MESSAGE_BYTES;
 use crate::record::Delivery;
 use crate::refusal::Refusal;
-use births::{Birth, Declared};
-pub use births::{Births, SavedBirths};
+use births::Birth;
+pub use births::{Births, Declared, SavedBirths};
 use wire::{Metric, Payload, Reading, malformed};
 
 /// The topic level that marks Sparkplug B.

@@ -2,18 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fogcep_coordinator::core::{Change as Edit, Refused, TableFile};
+use fogcep_coordinator::core::{Refused, TableFile};
 use fogcep_formats::Status;
-use fogcep_language::SourceFile;
 
 use super::*;
-
-fn edit(text: &str) -> Edit {
-    Edit {
-        files: vec![SourceFile { name: "rules.cep".into(), text: text.into() }],
-        ..Edit::default()
-    }
-}
 
 #[test]
 fn a_field_that_a_cut_gateway_did_not_decode_gives_no_result_that_claims_to_be_whole() {
@@ -105,7 +97,10 @@ fn the_home_of_a_site_dies_is_retired_and_returns() {
     // The old stage would have reminded at 101, 201 and 301.
     fleet.at(350);
     assert!(fleet.lines().iter().all(|line| !line.contains("reminder 1 ")), "{:?}", fleet.lines());
-    assert_eq!(fleet.deliveries().iter().filter(|delivery| &*delivery.node == "hub").count(), 1);
+    assert_eq!(
+        fleet.trace().deliveries.iter().filter(|delivery| &*delivery.node == "hub").count(),
+        1
+    );
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn events_that_a_partial_match_held_back_survive_a_plan_without_it() {
     ];
     let mut fleet =
         History::of(nodes, "RULE r PATTERN SEQ(A a, B b) WITHIN 1 MINUTE RETURN a.ts AS a;");
-    // Progress comes unasked at midnight.
+    // A watermark comes unasked at midnight.
     let data_bytes = fleet.at(1).bytes().into_cloud;
     fleet.at(1).burst("a", "A", time(1), [(0, 0)]).at(3);
     assert_eq!(fleet.bytes().into_cloud, data_bytes, "the relay holds the event");

@@ -5,6 +5,7 @@
 mod changes;
 mod clocks;
 mod crashes;
+mod epochs;
 mod limits;
 mod matching;
 mod outages;
@@ -12,8 +13,9 @@ mod thrift;
 
 use std::ops::{Deref, DerefMut};
 
-use fogcep_coordinator::core::{RuleState, RuleStatus};
+use fogcep_coordinator::core::{Change as Edit, RuleState, RuleStatus};
 use fogcep_formats::ResultRow;
+use fogcep_language::SourceFile;
 use fogcep_model::columns::{EventId, Events, Origin};
 use fogcep_model::{Duration, Time, Value};
 use fogcep_simulations::{Change, Fleet, NodeSpec, Options};
@@ -49,6 +51,13 @@ fn gateway(name: &str, uplinks: &[&str]) -> NodeSpec {
 
 fn two_gateways() -> Vec<NodeSpec> {
     vec![gateway("one", &["cloud"]), gateway("two", &["cloud"])]
+}
+
+fn edit(text: &str) -> Edit {
+    Edit {
+        files: vec![SourceFile { name: "rules.cep".into(), text: text.into() }],
+        ..Edit::default()
+    }
 }
 
 fn time(second: i64) -> Time {

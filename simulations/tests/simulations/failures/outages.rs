@@ -55,7 +55,7 @@ fn each_kind_of_send_delivers_what_it_promises() {
         .then("two", Change::Heal)
         .at(120);
     let on = |topic: &str| {
-        let sent = fleet.deliveries().iter().filter(|sent| sent.topic().unwrap() == topic);
+        let sent = fleet.trace().deliveries.iter().filter(|sent| sent.topic().unwrap() == topic);
         let mut bodies = Vec::from_iter(sent.map(|sent| sent.body().unwrap()));
         bodies.sort_by_key(|body| body.chars().next());
         bodies.join(", ")
@@ -123,7 +123,7 @@ fn one_gateway_of_a_thousand_is_dead_for_a_week() {
     };
     (1..=3).for_each(|day| assert_eq!(statuses(day), [Status::Provisional, Status::Final]));
     (4..8).for_each(|day| assert_eq!(statuses(day), [Status::Final]));
-    let gaps = fleet.node("cloud").unwrap().gaps();
+    let gaps = fleet.node("cloud").unwrap().stages().gaps();
     assert_eq!(Vec::from_iter(gaps.iter().map(|gap| (&*gap.node, gap.until))), [("g0", Time::MAX)]);
 }
 
@@ -140,7 +140,7 @@ fn a_stage_gives_up_early_rather_than_let_a_healthy_journal_lose_its_events() {
         fleet.at(60 * minute).burst("busy", "A", time(60 * minute), noise(60_000, minute as u64));
     }
     assert_eq!(fleet.at(3610).lines(), ["final r 3600: 840000 without dead"]);
-    assert!(fleet.node("cloud").unwrap().gaps().iter().all(|gap| &*gap.node == "dead"));
+    assert!(fleet.node("cloud").unwrap().stages().gaps().iter().all(|gap| &*gap.node == "dead"));
 }
 
 #[test]
@@ -167,7 +167,8 @@ fn two_nodes_that_are_each_others_backup_lose_the_cloud_together_and_rejoin() {
     let mut fleet = History::of(nodes, "RULE r SELECT v FROM A;");
     fleet.at(10).then("cloud", Change::Kill).event("one", "A", 0, 1).at(11).event("two", "A", 0, 2);
     for second in 12..300 {
-        let paths = ["one", "two"].map(|node| fleet.at(second).node(node).unwrap().path().to_vec());
+        let paths =
+            ["one", "two"].map(|node| fleet.at(second).node(node).unwrap().links().path().to_vec());
         assert!(
             !paths[0].contains(&"one".into()) && !paths[1].contains(&"two".into()),
             "{paths:?}"
@@ -175,7 +176,7 @@ fn two_nodes_that_are_each_others_backup_lose_the_cloud_together_and_rejoin() {
     }
     fleet.then("cloud", Change::Restart).at(500);
     assert_eq!(
-        ["one", "two"].map(|node| fleet.node(node).unwrap().path().join(">")),
+        ["one", "two"].map(|node| fleet.node(node).unwrap().links().path().join(">")),
         ["cloud", "cloud"]
     );
     assert_eq!(fleet.lines(), ["final r 10: 1", "final r 11: 2"]);
@@ -214,7 +215,9 @@ fn a_gateway_that_boots_with_no_uplink_acts_by_its_last_plan_and_later_catches_u
     let mut fleet = History::of(vec![one, gateway("two", &["cloud"])], rules);
     fleet.then("one", Change::Cut).then("one", Change::Crash).at(100).then("one", Change::Restart);
     fleet.at(110).event("one", "A", 0, 9).event("two", "A", 0, 8).at(111);
-    let [delivery] = fleet.deliveries() else { panic!("{:?}", fleet.deliveries()) };
+    let [delivery] = &fleet.trace().deliveries[..] else {
+        panic!("{:?}", fleet.trace().deliveries)
+    };
     assert_eq!(
         (&*delivery.node, &*delivery.topic().unwrap(), &*delivery.body().unwrap()),
         ("one", "fan/one", "9")
@@ -224,7 +227,7 @@ fn a_gateway_that_boots_with_no_uplink_acts_by_its_last_plan_and_later_catches_u
 
     fleet.at(4000).then("one", Change::Heal).at(4030);
     assert_eq!(fleet.sorted_lines()[1..], ["final hot 110: 9 one", "final total 3600: 2"]);
-    assert_eq!(fleet.deliveries().len(), 1);
+    assert_eq!(fleet.trace().deliveries.len(), 1);
 }
 
 #[test]

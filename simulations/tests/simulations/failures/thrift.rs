@@ -8,7 +8,7 @@ use fogcep_proto::{CREDIT_BYTES, Down, down};
 use fogcep_simulations::Transit;
 
 use super::*;
-use crate::search::techniques::{defined, marks};
+use crate::search::techniques::{defined, features};
 
 /// Plays a history under one random plan after another, until one has used all those techniques.
 /// `tamper` may change each message.
@@ -30,7 +30,7 @@ fn play_until(
         });
         fleet.apply(&format!("{STREAMS} {rules}")).unwrap();
         history(fleet.at(0));
-        let used = marks(&flows.take());
+        let used = features(&flows.take());
         techniques.iter().all(|technique| used.contains(&(technique, true)))
     };
     assert!((0..60).any(uses_them), "no plan used {techniques:?}");
@@ -38,7 +38,7 @@ fn play_until(
 
 #[test]
 fn a_device_that_moves_to_another_gateway_and_back_keeps_its_results() {
-    let pulled = "plan: key at two origins pulled";
+    let pulled = "plan: ownership conflict pulled";
     let cases: [(&str, &[&str], &[&str]); 4] = [
         (
             "PATTERN SEQ(A a, A b) WHERE b.v > a.v + 5 WITHIN 10s RETURN a.v, b.v",
@@ -140,10 +140,8 @@ fn a_rule_with_a_delay_gets_its_results_within_it_for_fewer_bytes() {
     let [prompt, delayed] = ["", "DELAY 10s"]
         .map(|clause| after_a_minute(&format!("RULE r SELECT k FROM A {clause};"), 1));
     let longest_delay = |fleet: &History| {
-        let emissions = fleet.emissions().iter();
-        emissions
-            .map(|(at, emission)| (*at - emission.events.times[0]).seconds())
-            .fold(0.0, f64::max)
+        let batches = fleet.trace().batches.iter();
+        batches.map(|(at, batch)| (*at - batch.events.times[0]).seconds()).fold(0.0, f64::max)
     };
     assert_eq!(prompt.lines(), delayed.lines());
     assert!(longest_delay(&prompt) < 1.0 && (5.0..=10.0).contains(&longest_delay(&delayed)));

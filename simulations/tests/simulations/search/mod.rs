@@ -18,7 +18,7 @@ use std::sync::Mutex;
 
 use fogcep_model::rules::{At, Body};
 use fogcep_plan::Flow;
-use fogcep_simulations::{Fleet, Report, Transit};
+use fogcep_simulations::{Comparison, Fleet, Report, Transit};
 
 use self::world::World;
 
@@ -41,7 +41,7 @@ fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Repor
         prepare(&mut fleet);
         let played = world.scenario.play(&mut fleet, |_| {});
         played.map_err(|failure| Finding::Breakdown(failure.to_string()))?;
-        let report = fleet.report(fleet.compare(world.judge));
+        let report = Report::of(&fleet, Comparison::of(&fleet, world.judge));
         let lost_nothing = report.gaps.is_empty() && report.events.late == 0;
         if !report.central.holds() || !(world.may_lose || lost_nothing) {
             let Report { central, gaps, problems, events, .. } = report;
@@ -72,7 +72,7 @@ fn explore(seed: u64) -> Result<Vec<(String, bool)>, Finding> {
     let program = fleet.program();
     let rules = || program.rules.iter();
     let reads_rule = |name: &fogcep_model::Name| program.rule(name).is_some();
-    let marks = [
+    let features = [
         ("plan: staged fallback used", report.changes.iter().any(|change| change.fallback)),
         ("rule: pattern", rules().any(|rule| matches!(rule.body, Body::Pattern(_)))),
         ("rule: query", rules().any(|rule| matches!(rule.body, Body::Query(_)))),
@@ -91,8 +91,8 @@ fn explore(seed: u64) -> Result<Vec<(String, bool)>, Finding> {
     ];
     let kinds = BTreeSet::from_iter(report.changes.iter().map(|change| change.kind));
     let faults = kinds.into_iter().map(|kind| (format!("fault: {kind}"), true));
-    let marks = marks.into_iter().chain(techniques::marks(&flows));
-    Ok(marks.map(|(mark, has_it)| (mark.into(), has_it)).chain(faults).collect())
+    let features = features.into_iter().chain(techniques::features(&flows));
+    Ok(features.map(|(feature, has_it)| (feature.into(), has_it)).chain(faults).collect())
 }
 
 #[test]
@@ -118,9 +118,9 @@ fn no_seed_breaks_the_promise() {
     let (mut exercised, mut findings) = (BTreeMap::<String, u64>::new(), Vec::new());
     for (seed, outcome) in outcomes.into_inner().unwrap() {
         match outcome {
-            Ok(marks) => {
-                for (mark, has_it) in marks {
-                    *exercised.entry(mark).or_default() += u64::from(has_it);
+            Ok(features) => {
+                for (feature, has_it) in features {
+                    *exercised.entry(feature).or_default() += u64::from(has_it);
                 }
             }
             Err(Finding::Difference(what) | Finding::Breakdown(what)) => {
@@ -129,14 +129,14 @@ fn no_seed_breaks_the_promise() {
         }
     }
     println!("seeds {seeds:?}, and how many of them exercised what:");
-    exercised.iter().for_each(|(mark, count)| println!("{count:>8}  {mark}"));
+    exercised.iter().for_each(|(feature, count)| println!("{count:>8}  {feature}"));
     if let Some((seed, what)) = findings.first() {
         let all: Vec<_> = findings.iter().map(|finding| finding.0).collect();
         let world = World::new(*seed);
         panic!("{world}\n{what}\nreplay it with FOGCEP_SEED={seed}; these seeds fail: {all:?}");
     }
     if seeds.end - seeds.start >= USUAL_SEEDS {
-        let faults = exercised.keys().filter(|mark| mark.starts_with("fault")).count();
+        let faults = exercised.keys().filter(|feature| feature.starts_with("fault")).count();
         assert!(
             faults == FAULTS && !exercised.values().any(|&count| count == 0),
             "something was never exercised"

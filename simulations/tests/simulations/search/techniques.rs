@@ -13,15 +13,15 @@ pub(crate) fn defined(message: &Transit) -> Option<Flow> {
 }
 
 /// Each technique, and whether one of those flows has it.
-pub(crate) fn marks(flows: &[Flow]) -> [(&'static str, bool); 16] {
+pub(crate) fn features(flows: &[Flow]) -> [(&'static str, bool); 16] {
     let gathers = Vec::from_iter(flows.iter().flat_map(Flow::gathers));
     let any = |has: &dyn Fn(&Gather) -> bool| gathers.iter().any(|gather| has(gather));
     let step =
         |is_it: fn(&Op) -> bool| flows.iter().flat_map(Flow::parts).any(|own| is_it(own.op()));
     let local = |is_it: fn(&Local) -> bool| any(&|own| locals(own).iter().any(is_it));
     // The flow of a pull runs only once something has given cause for it.
-    let pulled = |is_contest: bool| {
-        let settles = |pull: &Gather| any(&|thinned| settles(pull, thinned)) == is_contest;
+    let pulled = |is_conflict: bool| {
+        let settles = |pull: &Gather| any(&|filtered| settles(pull, filtered)) == is_conflict;
         flows
             .iter()
             .any(|own| matches!(own.op(), Op::Gather(g) if !g.asked_by.is_empty() && settles(g)))
@@ -52,10 +52,10 @@ pub(crate) fn marks(flows: &[Flow]) -> [(&'static str, bool); 16] {
         ("plan: local keys of a pattern", local(|own| matches!(own, Local::Match(_)))),
         ("plan: local keys of an alarm", local(|own| matches!(own, Local::NoChange(_)))),
         ("plan: local keys of a window", local(|own| matches!(own, Local::Having(_)))),
-        ("plan: key at two origins pulled", pulled(true)),
+        ("plan: ownership conflict pulled", pulled(true)),
         ("plan: heartbeats for a silence", any(&shows_life)),
         ("plan: several heartbeats on one flow", any(&|own| silences(own) > 1)),
-        ("plan: one flow thinned for several rules", any(&|own| reasons(own) > 1)),
+        ("plan: one edge filter for several rules", any(&|own| reasons(own) > 1)),
         ("plan: paced by DELAY", any(&|own| own.pace.is_some())),
         ("plan: origin's part done above it", any(&|own| own.supply.is_some())),
         ("plan: columns left out", any(&|own| own.source.columns.len() < own.source.fields.len())),
@@ -66,11 +66,12 @@ fn locals(gather: &Gather) -> &[Local] {
     gather.edge_filter.as_ref().map_or(&[], |edge_filter| &edge_filter.locals)
 }
 
-/// Whether a pull fetches what the origins of a thinned flow have judged alone.
-fn settles(pull: &Gather, thinned: &Gather) -> bool {
-    let mut heartbeats = thinned.edge_filter.iter().flat_map(|edge_filter| &edge_filter.heartbeats);
-    let (own, other) = (&pull.source, &thinned.source);
-    (&own.stream, &own.columns, &pull.slicing) == (&other.stream, &other.columns, &thinned.slicing)
+/// Whether a pull fetches what the origins of an edge-filtered flow have judged alone.
+fn settles(pull: &Gather, filtered: &Gather) -> bool {
+    let mut heartbeats =
+        filtered.edge_filter.iter().flat_map(|edge_filter| &edge_filter.heartbeats);
+    let (own, other) = (&pull.source, &filtered.source);
+    (&own.stream, &own.columns, &pull.slicing) == (&other.stream, &other.columns, &filtered.slicing)
         && heartbeats.any(|heartbeat| {
             let is_alike = pull.slicing.is_some() || heartbeat.filter == own.filter;
             !heartbeat.is_read && heartbeat.keys == pull.asked_by && is_alike

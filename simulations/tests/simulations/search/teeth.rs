@@ -26,7 +26,7 @@ fn assert_caught<S: FnOnce(&mut Fleet)>(rule: &str, sabotage: impl Fn(Vec<Flow>)
     println!("first caught by seed {}", caught.expect("no seed catches it"));
 }
 
-/// Has origins thin their events as `change` makes them, in place of how they are asked to.
+/// Has origins filter their events as `change` makes them, in place of how they are asked to.
 fn assert_edge_filter_caught(rule: &str, change: fn(&mut EdgeFilter)) {
     let swap = |flow: &Flow| {
         let Op::Gather(gather) = flow.op() else { return None };

@@ -1,52 +1,41 @@
-//! Fetches events by key and interval, when a flow gives cause to.
+//! Fetches events by key and interval when an event of the flow, the *cause*, calls for them.
 //!
-//! Each pull is a bounded subscription with credit of its own, so no backlog can stand in its way.
-//! The flow's position passes a cause only together with the answers to it.
+//! Each pull is a bounded subscription with its own credit, so no backlog can block it. The
+//! watermark passes a cause only once the pulls for that cause are complete.
 
-mod contest;
-mod step;
+mod cause;
+mod conflict;
+mod rare_step;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::codec::{Ask, FlowBatch, Span, Terms};
 use fogcep_model::Time;
-use fogcep_model::columns::{Batch, Origin};
 use fogcep_plan::{Cause, Cover, Flow, Pull};
 use fogcep_store::Error;
 
-use self::contest::Holders;
-use self::step::Neighbours;
+use self::cause::{PullCause, Target};
+use self::conflict::ConflictDetector;
+use self::rare_step::RareStep;
 use super::merge::Merge;
-use super::{BUFFER_ROWS, Opening, Reader};
-use crate::context::Context;
+use super::open::open;
+use super::reader::{Opening, Reader};
+use crate::codec::{Ask, BUFFER_ROWS, FlowBatch, Span, Terms};
+use crate::flow::context::FlowContext;
 
-/// Each live pull is asked for progress on its own, so beyond this many to one target they are joined.
+/// Each open pull is asked for watermarks separately, so more than this many to one target are
+/// combined.
 const MAX_LIVE: usize = 4;
-
-/// One origin, or all.
-type Target = Option<Origin>;
-
-/// Works out what must be pulled.
-trait Asker: Send {
-    /// Adds the spans that the batch gives cause for, and that it has not asked for yet.
-    fn see(&mut self, batch: &Batch, spans: &mut BTreeMap<Target, Vec<Span>>);
-
-    /// Forgets what can matter to nothing from that position on.
-    fn forget(&mut self, position: Time);
-
-    fn memory_bytes(&self) -> usize;
-}
 
 pub(super) struct Puller {
     flow: Flow,
     cover: Cover,
-    asker: Box<dyn Asker>,
-    /// The cause is its first input, and has no number.
+    cause: Box<dyn PullCause>,
+    /// Merges the flow of causes, whose key is `None`, with the numbered pulls.
     merge: Merge<Option<u64>>,
     live: BTreeMap<u64, (Target, Arc<Ask>, Time)>,
     pulls: u64,
-    /// Where it was opened.
+    /// The position at which the puller was opened.
     from: Time,
 }
 
@@ -56,23 +45,26 @@ impl Puller {
         input: &Flow,
         cover: &Cover,
         opening: &Opening,
-        cx: &mut Context,
+        cx: &mut FlowContext,
     ) -> Self {
         let from = opening.terms.from;
-        let (asker, earlier): (Box<dyn Asker>, _) = match pull.cause {
-            // A cause from before the position may still be asking for events after it.
+        let (cause, earlier): (Box<dyn PullCause>, _) = match pull.cause {
+            // A cause from before the position may still need events from after it.
             Cause::Step { window, .. } => {
-                (Box::new(Neighbours::new(pull, opening.terms.since)), opening.looking_back(window))
+                (Box::new(RareStep::new(pull, opening.terms.since)), opening.looking_back(window))
             }
-            Cause::Conflict { .. } => (Box::new(Holders::new(pull)), opening.clone()),
+            Cause::Conflict { period, before, after } => (
+                Box::new(ConflictDetector::new(&pull.keys, period, before, after)),
+                opening.clone(),
+            ),
         };
         let mut merge = Merge::new(from, input.slices());
-        merge.add(None, super::open(input, cover, &earlier, cx), earlier.terms.from);
+        merge.add(None, open(input, cover, &earlier, cx), earlier.terms.from);
         let (flow, cover) = (pull.flow.clone(), cover.only(pull.flow.streams()));
-        Self { flow, cover, asker, merge, live: BTreeMap::new(), pulls: 0, from }
+        Self { flow, cover, cause, merge, live: BTreeMap::new(), pulls: 0, from }
     }
 
-    fn pull(&mut self, target: Target, mut spans: Vec<Span>, cx: &mut Context) {
+    fn pull(&mut self, target: Target, mut spans: Vec<Span>, cx: &mut FlowContext) {
         let is_crowded = self.live.values().filter(|(own, ..)| *own == target).count() >= MAX_LIVE;
         for input in self.merge.inputs().filter(|_| is_crowded) {
             if let Some(number) = input.key.filter(|number| self.live[number].0 == target) {
@@ -82,7 +74,7 @@ impl Puller {
             }
         }
         if let Some(slices) = self.flow.slices() {
-            // Only whole slices may come, and none that has been passed on.
+            // A pull may bring only whole slices, and none that was already passed on.
             let first = self.flow.resumption(self.from, self.merge.position());
             spans.iter_mut().for_each(|span| span.from = slices.floor(span.from).max(first));
         }
@@ -94,18 +86,18 @@ impl Puller {
         self.pulls += 1;
         self.live.extend(terms.ask.clone().map(|ask| (self.pulls, (target, ask, terms.from))));
         let from = terms.from;
-        self.merge.add(Some(self.pulls), super::open(&self.flow, &cover, &terms.into(), cx), from);
-        cx.moved = true;
+        self.merge.add(Some(self.pulls), open(&self.flow, &cover, &terms.into(), cx), from);
+        *cx.moved = true;
     }
 }
 
 impl Reader for Puller {
-    fn poll(&mut self, cx: &mut Context) -> Result<Option<FlowBatch>, Error> {
+    fn poll(&mut self, cx: &mut FlowContext) -> Result<Option<FlowBatch>, Error> {
         let (position, mut spans) = (self.merge.position(), BTreeMap::new());
         for input in self.merge.inputs() {
             match input.key {
-                // No more causes are taken while some wait for answers, so that they go in batches.
-                None => input.fill((1, position), |batch| self.asker.see(batch, &mut spans), cx)?,
+                // Further causes wait while a pull is open, so that they are pulled for in batches.
+                None => input.fill((1, position), |batch| self.cause.see(batch, &mut spans), cx)?,
                 Some(number) => {
                     input.fill((BUFFER_ROWS, position), |_| {}, cx)?;
                     if input.position() >= self.live[&number].1.until() {
@@ -116,22 +108,22 @@ impl Reader for Puller {
             }
         }
         spans.into_iter().for_each(|(target, spans)| self.pull(target, spans, cx));
-        Ok(self.merge.release().map(|mut slice| {
-            self.asker.forget(slice.batch.until);
-            slice.drop_repeats();
-            slice
+        Ok(self.merge.release().map(|mut next| {
+            self.cause.forget(next.batch.until);
+            next.drop_repeats();
+            next
         }))
     }
 
-    fn want(&mut self, position: Option<Time>, cx: &mut Context) {
+    fn want(&mut self, position: Option<Time>, cx: &mut FlowContext) {
         self.merge.want(position, cx);
     }
 
-    fn close(&mut self, cx: &mut Context) {
+    fn close(&mut self, cx: &mut FlowContext) {
         self.merge.close(cx);
     }
 
     fn memory_bytes(&self) -> usize {
-        self.merge.memory_bytes() + self.asker.memory_bytes()
+        self.merge.memory_bytes() + self.cause.memory_bytes()
     }
 }

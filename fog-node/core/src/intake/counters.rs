@@ -1,0 +1,52 @@
+//! Counts what became of a node's input, and keeps the latest rejects.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use fogcep_formats::Reject;
+use fogcep_model::{Name, Time};
+use fogcep_proto as proto;
+
+/// This many of the latest rejects are kept.
+const MAX_REJECTS: usize = 100;
+/// A reason may quote the input, so it is cut to this length.
+const MAX_TEXT_BYTES: usize = 400;
+
+#[derive(Default)]
+pub(super) struct Counters {
+    streams: BTreeMap<Name, proto::StreamReport>,
+    pub(super) rejects: VecDeque<proto::Reject>,
+}
+
+impl Counters {
+    pub(super) fn accept(&mut self, stream: &Name, events: usize) {
+        self.streams.entry(stream.clone()).or_default().accepted += events as u64;
+    }
+
+    pub(super) fn reject(&mut self, reject: &Reject, place: &str, arrival: Time) {
+        let counts = self.streams.entry(reject.stream.clone()).or_default();
+        let count = if reject.late { &mut counts.late } else { &mut counts.rejected };
+        *count += 1;
+        let (place, reason) = (shortened(place), shortened(&reject.reason));
+        // One broken device must not fill the log.
+        if count.is_power_of_two() {
+            tracing::warn!(stream = %reject.stream, place, reason, count, "rejected an event");
+        }
+        if self.rejects.len() == MAX_REJECTS {
+            self.rejects.pop_front();
+        }
+        let (arrival, stream) = (arrival.micros(), reject.stream.to_string());
+        self.rejects.push_back(proto::Reject { arrival, stream, place, reason });
+    }
+
+    pub(super) fn report(&self, stream: &Name, watermark: Time) -> proto::StreamReport {
+        let counts = self.streams.get(stream).cloned().unwrap_or_default();
+        proto::StreamReport { stream: stream.to_string(), progress: watermark.micros(), ..counts }
+    }
+}
+
+pub(super) fn shortened(text: &str) -> String {
+    match text.floor_char_boundary(MAX_TEXT_BYTES) {
+        end if end < text.len() => format!("{}…", &text[..end]),
+        _ => text.into(),
+    }
+}

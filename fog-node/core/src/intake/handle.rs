@@ -1,0 +1,275 @@
+//! The methods by which a driver hands events to a node.
+
+use fogcep_formats::{Cursors, LogRecord, Message, Reject};
+use fogcep_model::columns::{Events, Origin};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Duration, Name, Time};
+use fogcep_proto::Plain;
+use fogcep_proto::node::{Receipt, Session};
+
+use super::broker::{SESSION_NOTE, Subscription};
+use super::receipts::digest;
+use super::state::{Intake, ROLLOUT};
+use super::watermarks::clauses;
+use crate::action::{Incoming, NotTaken, Posted};
+use crate::clock::{Clock, TOLERANCE};
+use crate::streams::{Streams, gap};
+
+/// Small messages may decode to much data, so a turn takes no more once they amount to this.
+const MAX_TURN_BYTES: usize = 8 << 20;
+/// Arrival times run at most this far ahead of the clock. Beyond that, the clock was set back.
+const SPREAD: Duration = Duration::from_seconds(1);
+/// The answer to a request gives the reasons for at most this many rejects.
+const MAX_REASONS: usize = 10;
+
+/// A node's intake, lent to the driver. A `broker` is an index into [`crate::Inlet::brokers`].
+///
+/// What the node takes is on disk after its next [`work`](crate::Core::work).
+pub struct IntakeHandle<'a> {
+    pub(crate) name: &'a Name,
+    pub(crate) intake: &'a mut Intake,
+    pub(crate) streams: &'a mut Streams,
+    pub(crate) clock: &'a Clock,
+}
+
+impl IntakeHandle<'_> {
+    /// Whether the node takes in events at all, even if backpressure slows them down.
+    pub fn is_ready(&self) -> bool {
+        self.time_if_ready(None).is_ok()
+    }
+
+    /// Whether the node would take the broker's next message now. If not, leave it with the broker.
+    pub fn takes_from(&self, broker: usize) -> bool {
+        self.arrival(Some(broker)).is_ok()
+    }
+
+    /// The offsets at which to go on reading Kafka.
+    pub fn cursors(&self) -> Cursors {
+        self.intake.cursors.0.clone()
+    }
+
+    /// Takes a message from MQTT. A malformed message is counted as a reject, and is not an error.
+    pub fn handle_message(&mut self, broker: usize, message: Incoming) -> Result<(), NotTaken> {
+        let arrival = self.arrival_in_turn(broker)?;
+        let Incoming { topic, payload, retained, packet, redelivered } = message;
+        let digest = digest([&packet.to_le_bytes(), topic.as_bytes(), payload]);
+        let is_in_doubt = |receipt: &Receipt| self.is_in_doubt(broker, receipt.minute);
+        if redelivered && self.intake.brokers[broker].receipts.get(digest).is_some_and(is_in_doubt)
+        {
+            return Ok(());
+        }
+        let accepted = self.decode(broker, &Message { topic, payload, arrival, retained });
+        // A repeated Sparkplug birth would erase the aliases that later births declared.
+        if packet != 0 && (accepted > 0 || topic.contains("BIRTH/")) {
+            let receipt = Receipt { digest, minute: minute_of(arrival), ..Receipt::default() };
+            self.intake.brokers[broker].receipts.add(receipt);
+        }
+        Ok(())
+    }
+
+    /// Takes a record from Kafka. Its offset is committed together with its events.
+    pub fn handle_record(&mut self, broker: usize, record: &LogRecord) -> Result<(), NotTaken> {
+        let arrival = self.arrival_in_turn(broker)?;
+        if let Some(payload) = &record.value {
+            self.decode(
+                broker,
+                &Message { topic: &record.topic, payload, arrival, retained: false },
+            );
+        }
+        self.intake.cursors.0.insert((record.topic.clone(), record.partition), record.next);
+        self.intake.cursors_moved = true;
+        Ok(())
+    }
+
+    /// Takes the body of an HTTP request. Requests with the same idempotency `key` are stored once.
+    pub fn handle_post(
+        &mut self,
+        stream: &str,
+        body: &[u8],
+        key: Option<&str>,
+    ) -> Result<Posted, NotTaken> {
+        let arrival = self.arrival(None)?;
+        let Self { intake, streams, clock, .. } = self;
+        let digest = key.map(|key| digest([stream.as_bytes(), key.as_bytes()]));
+        if let Some(old) = digest.and_then(|digest| intake.post_receipts.get(digest)) {
+            let [accepted, rejected, late] =
+                [old.accepted, old.rejected, old.late].map(|n| n as usize);
+            return Ok(Posted { accepted, rejected, late, reasons: Vec::new() });
+        }
+        let timely = |own: &Stream| intake.watermarks.timely(own, &streams.journal, clock);
+        let outcome = intake.post_decoding.decoder.post(stream, body, arrival, timely);
+        let outcome = outcome.ok_or_else(|| NotTaken::UnknownStream(stream.into()))?;
+        intake.post_traffic.count(body);
+        intake.count(&outcome, "HTTP", arrival, clock);
+        let (accepted, rejected, late) = (outcome.accepted, outcome.rejected(), outcome.late());
+        if let Some(digest) = digest {
+            let [accepted, rejected, late] = [accepted, rejected, late].map(|n| n as u32);
+            intake.post_receipts.add(Receipt { digest, accepted, rejected, late, minute: 0 });
+        }
+        let reasons = outcome.rejects.into_iter().take(MAX_REASONS).map(|reject| reject.reason);
+        Ok(Posted { accepted, rejected, late, reasons: reasons.collect() })
+    }
+
+    /// Takes decoded events as one message of the first broker. `packet` identifies the message.
+    /// Returns how many events were in time, or `None` if the message was stored before.
+    pub fn handle_events(
+        &mut self,
+        events: Events,
+        packet: u64,
+    ) -> Result<Option<usize>, NotTaken> {
+        let arrival = self.arrival(Some(0))?;
+        let Self { name, intake, streams, clock } = self;
+        let stream = intake.watermarks.taken.iter().find(|stream| stream.name == events.stream);
+        let stream = stream.ok_or_else(|| NotTaken::UnknownStream(events.stream.to_string()))?;
+        if intake.brokers[0].receipts.get(packet).is_some() {
+            return Ok(None);
+        }
+        let timely = intake.watermarks.timely(stream, &streams.journal, clock);
+        let mut events = events.conform(&stream.fields);
+        events.origins.fill(Origin::new(name));
+        for &time in events.times.iter().filter(|time| !timely.contains(time)) {
+            let reason = format!("{time} is not between {} and {}", timely.start(), timely.end());
+            let (stream, late) = (events.stream.clone(), time < *timely.start());
+            intake.counters.reject(
+                &Reject { stream, reason, late, untimely: None },
+                "feed",
+                arrival,
+            );
+        }
+        intake.brokers[0].receipts.add(Receipt { digest: packet, ..Receipt::default() });
+        let kept =
+            events.select((0..events.len()).filter(|&row| timely.contains(&events.times[row])));
+        let accepted = kept.len();
+        intake.keep(kept, Some(0));
+        Ok(Some(accepted))
+    }
+
+    /// A marker has come back, so all that the broker held when it was published has been read.
+    pub fn handle_marker(&mut self, broker: usize, marker: Time) {
+        // A persistent session may still hold a marker from a time when the clock was wrong.
+        if self.clock.time().is_some_and(|now| marker <= now + TOLERANCE) {
+            let read = &mut self.intake.watermarks.read[broker];
+            read.marker = read.marker.max(marker);
+        }
+    }
+
+    /// The broker has confirmed these topics. `session_survived` is false if it has just accepted a
+    /// connection without having a session for this node.
+    pub fn handle_subscribed(&mut self, broker: usize, topics: &[Name], session_survived: bool) {
+        let Intake { brokers, watermarks, expected, .. } = &mut *self.intake;
+        let state = &mut brokers[broker];
+        state.trouble = None;
+        if topics == state.topics {
+            state.subscription = Subscription::Current;
+        }
+        let carried = Vec::from_iter(watermarks.carried_by(broker).cloned()).into_iter();
+        let mut lost = Vec::new();
+        if !std::mem::replace(&mut state.had_session, true) {
+            self.streams.journal.put_note(SESSION_NOTE, &Plain(Session {}));
+            // The broker kept nothing before the first session, which matters if that came late.
+            lost.extend(carried.map(|stream| (expected[&stream.name], stream)));
+            let now = watermarks.time_of_day(self.clock);
+            lost.retain(|&(since, _)| now.is_some_and(|now| since + ROLLOUT < now));
+        } else if !session_survived {
+            let name = &watermarks.inlet.brokers[broker].name;
+            tracing::warn!("{name} lost this node's session, and whatever it held for it");
+            lost.extend(carried.map(|stream| (Time::MIN, stream)));
+        }
+        for (since, stream) in lost {
+            self.record_loss(&stream, since);
+        }
+    }
+
+    /// Kafka has dropped records of this topic before they were read.
+    pub fn handle_dropped(&mut self, broker: usize, topic: &Name) {
+        for stream in self.intake.watermarks.taken.clone().iter() {
+            let inlet = &self.intake.watermarks.inlet;
+            let mut routes = inlet.brokers[broker].routes().iter();
+            if routes.any(|route| route.topic == *topic && route.stream == stream.name) {
+                let first = self.intake.expected[&stream.name] - clauses(stream).late;
+                self.record_loss(stream, if inlet.events_clock { Time::MIN } else { first });
+            }
+        }
+    }
+
+    /// Records why the broker cannot be read, for the status.
+    pub fn handle_trouble(&mut self, broker: usize, cause: String) {
+        self.intake.brokers[broker].trouble = Some(cause);
+    }
+
+    /// The arrival time of an event from a broker or from HTTP, if the node takes one now.
+    fn arrival(&self, broker: Option<usize>) -> Result<Time, NotTaken> {
+        // An MQTT broker that runs out of room drops events silently, whereas the ring records a gap.
+        let can_wait =
+            broker.is_none_or(|own| self.intake.watermarks.inlet.brokers[own].is_kafka());
+        if can_wait && self.streams.backlog.is_too_long() {
+            return Err(NotTaken::NotReady("events come faster than the fleet reads them"));
+        }
+        self.time_if_ready(broker)
+    }
+
+    fn time_if_ready(&self, broker: Option<usize>) -> Result<Time, NotTaken> {
+        let (watermarks, journal) = (&self.intake.watermarks, &self.streams.journal);
+        let makes_room =
+            |stream: &Stream| watermarks.makes_room(stream, broker, journal, self.clock);
+        if !self.intake.is_admitted {
+            Err(NotTaken::NotReady("the coordinator has not admitted it"))
+        } else if watermarks.is_full(journal) && !watermarks.taken.iter().any(|own| makes_room(own))
+        {
+            Err(NotTaken::NotReady("events that wait for their LATE fill its memory"))
+        } else if watermarks.inlet.events_clock && watermarks.newest.is_finite() {
+            Ok(watermarks.newest)
+        } else {
+            self.clock.time().ok_or(NotTaken::NotReady("it does not trust its clock"))
+        }
+    }
+
+    /// The messages of one turn arrive a microsecond apart, so that a `SEQ` sees their order.
+    fn arrival_in_turn(&mut self, broker: usize) -> Result<Time, NotTaken> {
+        if self.intake.turn_bytes >= MAX_TURN_BYTES {
+            return Err(NotTaken::NotReady("its turn is full"));
+        }
+        let now = self.arrival(Some(broker))?;
+        let Intake { last_arrival, watermarks, .. } = &mut *self.intake;
+        let is_taken = (now..now + SPREAD).contains(last_arrival) && !watermarks.inlet.events_clock;
+        *last_arrival = if is_taken { last_arrival.next() } else { now };
+        Ok(*last_arrival)
+    }
+
+    /// Returns how many events the message gave.
+    fn decode(&mut self, broker: usize, message: &Message) -> usize {
+        let Self { intake, streams, clock, .. } = self;
+        let state = &mut intake.brokers[broker];
+        state.traffic.count(message.payload);
+        let timely = |stream: &Stream| intake.watermarks.timely(stream, &streams.journal, clock);
+        let outcome = state.decoding.decoder.message(message, timely);
+        intake.count(&outcome, message.topic, message.arrival, clock);
+        intake.turn_bytes += outcome.bytes;
+        outcome.accepted
+    }
+
+    /// Whether the broker may have missed the acknowledgement of a message stored in that minute.
+    /// Once a later marker is back it has not, and an equal message with that packet id is new.
+    fn is_in_doubt(&self, broker: usize, minute: u32) -> bool {
+        let (watermarks, journal) = (&self.intake.watermarks, &self.streams.journal);
+        let stored = watermarks.carried_by(broker).map(|stream| journal.watermark(&stream.name));
+        let read = stored.fold(watermarks.read[broker].marker, Time::max);
+        watermarks.inlet.events_clock || minute_of(read) <= minute + 1
+    }
+
+    /// Records a gap from the stream's watermark, or from `since` if that is later, until now.
+    fn record_loss(&mut self, stream: &Stream, since: Time) {
+        let (watermarks, Streams { journal, gaps, .. }) =
+            (&self.intake.watermarks, &mut *self.streams);
+        let from = watermarks.current(stream, journal, self.clock).max(since);
+        let now = watermarks.time_of_day(self.clock);
+        let until = now.unwrap_or(from + clauses(stream).late + TOLERANCE);
+        if from < until {
+            gaps.add(journal, gap(self.name, &stream.name, from..until));
+        }
+    }
+}
+
+fn minute_of(time: Time) -> u32 {
+    (time.micros() / 60_000_000).clamp(0, i32::MAX.into()) as u32
+}

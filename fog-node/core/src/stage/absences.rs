@@ -1,0 +1,186 @@
+//! Tracks which of a stage's inputs are absent, and which input it has lost for good.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fogcep_model::{Duration, Name, Time};
+use fogcep_plan::{Assignment, Cover, Gap};
+use fogcep_proto::{Wire, convert, node as pb};
+use fogcep_store::{Error, Journal};
+
+use super::presence::{Input, Presence};
+use crate::clock::earliest;
+use crate::streams::gap;
+
+/// An input is *absent* while it cannot be reached, *skipped* by the provisional copy once the
+/// stage's patience has run out, and *given up* by the stage itself after that.
+pub(super) struct Absences {
+    note: String,
+    record: Record,
+    /// The steady time since which each input is absent.
+    absent: BTreeMap<Input, Time>,
+    /// The steady time since which some input is reachable. Patience counts from here, so that
+    /// inputs which return together after a restart or an outage are not skipped for coming second.
+    sighted: Option<Time>,
+    pub(super) deadline: Option<Time>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Record {
+    gaps: Vec<Gap>,
+    /// The time since which each skipped input is absent. It is stored, or a node that restarts
+    /// daily would never give up.
+    skipped: BTreeMap<Input, Time>,
+    /// The position from which each input was given up.
+    given_up: BTreeMap<Input, Time>,
+}
+
+convert!(Record as pb::MissingInput:
+    |Self { gaps, skipped, given_up }| {
+        let input = |((node, stream), since): (&Input, &Time)| {
+            pb::AbsentInput { node: node.to_wire(), stream: stream.to_wire(), since: since.micros() }
+        };
+        let [skipped, given_up] = [skipped, given_up].map(|all| all.iter().map(input).collect());
+        pb::MissingInput { gaps: gaps.to_wire(), skipped, given_up }
+    },
+    |pb::MissingInput { gaps, skipped, given_up }| {
+        let input = |pb::AbsentInput { node, stream, since }| {
+            ((node.into(), stream.into()), Time::from_micros(since))
+        };
+        let [skipped, given_up] = [skipped, given_up].map(|all| all.into_iter().map(input).collect());
+        Self { gaps: Wire::from_wire(gaps)?, skipped, given_up }
+    },
+);
+
+pub(super) fn note(stage: &str) -> String {
+    format!("watch/{stage}")
+}
+
+impl Absences {
+    pub(super) fn open(
+        stage: &str,
+        is_new: bool,
+        now: Time,
+        journal: &mut Journal,
+    ) -> Result<Self, Error> {
+        let note = note(stage);
+        let mut record: Record = journal.read_note(&note)?.pop().unwrap_or_default();
+        if is_new {
+            record = Record::default();
+            journal.forget_note(&note);
+        }
+        let absent = record.skipped.iter().map(|(input, &since)| (input.clone(), since.min(now)));
+        Ok(Self { note, absent: absent.collect(), record, sighted: None, deadline: None })
+    }
+
+    /// Updates the absences. The stage is at `position`, and may be owed events from `owed_from`
+    /// on.
+    pub(super) fn review(
+        &mut self,
+        assignment: &Assignment,
+        (owed_from, position): (Time, Time),
+        Presence { absent, is_any_present, expiring }: Presence,
+        now: Time,
+        journal: &mut Journal,
+    ) {
+        let before = self.record.clone();
+        let since = |input: Input| {
+            let since = self.absent.get(&input).copied().unwrap_or(now);
+            (input, since)
+        };
+        self.absent = absent.into_iter().map(since).collect();
+        self.sighted =
+            (is_any_present || self.absent.is_empty()).then(|| self.sighted.unwrap_or(now));
+
+        let Record { gaps, skipped, given_up } = &mut self.record;
+        skipped.retain(|input, _| self.absent.contains_key(input));
+        let back = given_up.extract_if(.., |input, _| !self.absent.contains_key(input));
+        let closed = back.map(|((node, stream), from)| gap(&node, &stream, from..position));
+        let unread = assignment.departed.iter().filter_map(|gap| gap.clipped(owed_from, Time::MAX));
+        closed.filter(|gap| gap.from < gap.until).chain(unread).for_each(|gap| gap.add_to(gaps));
+
+        let rules = &assignment.stage.program.rules;
+        let patience = rules.iter().map(|rule| rule.patience).min().unwrap_or_default();
+        let give_up = rules.iter().map(|rule| rule.give_up).min().unwrap_or_default();
+        let is_urgent = expiring.is_some_and(|before| position < before);
+        let limit = if is_urgent { Duration::ZERO } else { give_up };
+        self.escalate(patience.min(give_up), limit, owed_from, now);
+        if self.record != before {
+            journal.put_note(&self.note, &self.record);
+        }
+    }
+
+    fn escalate(&mut self, patience: Duration, give_up: Duration, position: Time, now: Time) {
+        self.deadline = None;
+        for (input, &since) in &self.absent {
+            let mut has_come = |time: Time| {
+                self.deadline = earliest([self.deadline, (time > now).then_some(time)]);
+                time <= now
+            };
+            // A stage that reaches no input skips them only to report that it is stalled. It gives
+            // up none.
+            if has_come(since.max(self.sighted.unwrap_or(Time::MIN)) + patience) {
+                self.record.skipped.entry(input.clone()).or_insert(since);
+                if self.sighted.is_some()
+                    && !self.record.given_up.contains_key(input)
+                    && has_come(since + give_up)
+                {
+                    tracing::warn!(node = %input.0, stream = %input.1, %position, "gave up on an input");
+                    self.record.given_up.insert(input.clone(), position);
+                }
+            }
+        }
+    }
+
+    /// Records spans of input that an origin no longer has, or never had.
+    pub(super) fn add_gaps(&mut self, gaps: Vec<Gap>, journal: &mut Journal) {
+        gaps.into_iter().for_each(|gap| gap.add_to(&mut self.record.gaps));
+        journal.put_note(&self.note, &self.record);
+    }
+
+    /// Every span that the stage will never evaluate, including those that are still growing.
+    pub(super) fn gaps(&self) -> Vec<Gap> {
+        let given_up = self.record.given_up.iter();
+        let growing = given_up.map(|((node, stream), &from)| gap(node, stream, from..Time::MAX));
+        self.record.gaps.iter().cloned().chain(growing).collect()
+    }
+
+    /// The suppliers that the stage reads.
+    pub(super) fn read(&self, cover: &Cover) -> Cover {
+        without(cover, &self.record.given_up)
+    }
+
+    /// The suppliers that the provisional copy reads.
+    pub(super) fn read_provisionally(&self, cover: &Cover) -> Cover {
+        without(&self.read(cover), &self.record.skipped)
+    }
+
+    /// The nodes that the provisional copy goes without.
+    pub(super) fn skipped_nodes(&self) -> BTreeSet<Name> {
+        let inputs = self.record.skipped.keys().chain(self.record.given_up.keys());
+        inputs.map(|(node, _)| node.clone()).collect()
+    }
+
+    /// The nodes that hold the stage up.
+    pub(super) fn awaited_nodes(&self) -> BTreeSet<Name> {
+        let awaited = self.absent.keys().filter(|input| !self.record.given_up.contains_key(input));
+        awaited.map(|(node, _)| node.clone()).collect()
+    }
+
+    /// Whether the stage still waits for an input although its patience has run out.
+    pub(super) fn is_stalled(&self) -> bool {
+        self.record.skipped.keys().any(|input| !self.record.given_up.contains_key(input))
+    }
+
+    pub(super) fn reaches_no_input(&self) -> bool {
+        self.sighted.is_none()
+    }
+}
+
+fn without(cover: &Cover, inputs: &BTreeMap<Input, Time>) -> Cover {
+    match inputs.is_empty() {
+        true => cover.clone(),
+        false => cover.without(|stream, own| {
+            inputs.contains_key(&(own.node.clone(), own.stored_name(stream)))
+        }),
+    }
+}

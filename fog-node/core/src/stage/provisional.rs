@@ -1,0 +1,173 @@
+//! The provisional copy of a stage, which goes on without the absent inputs.
+
+use std::collections::BTreeSet;
+
+use fogcep_engine::Engine;
+use fogcep_formats::Status;
+use fogcep_model::columns::Batch;
+use fogcep_model::{Duration, Name, Time};
+use fogcep_store::Error;
+
+use super::absences::Absences;
+use super::estimate::Estimator;
+use super::input::{admit, local_inputs, opening};
+use super::output::Output;
+use super::state::{InputState, State};
+use crate::flow::{FlowContext, Opening, RunningFlow};
+use crate::ledger::{ResultLog, Verdict};
+use crate::streams::{Preview, Streams};
+
+/// The real stage has caught up once it reaches where the copy stood this long ago.
+const CAUGHT_UP: Duration = Duration::from_seconds(1);
+
+/// The copy is disposable. Only its results are stored, in the result log.
+pub(super) struct ProvisionalCopy {
+    engine: Engine,
+    input: InputState,
+    flow: RunningFlow,
+    estimator: Estimator,
+    /// Every node whose input the copy has gone without.
+    missing: BTreeSet<Name>,
+    /// Once all inputs are back, this holds a recent position of the copy and its steady time.
+    finish_line: Option<(Time, Time)>,
+}
+
+impl ProvisionalCopy {
+    pub(super) fn fork(
+        state: &State,
+        output: &Output,
+        streams: &mut Streams,
+    ) -> Result<Self, Error> {
+        let (stage, mut input) = (&output.assignment.stage, state.input.clone());
+        tracing::warn!(position = %input.position, "going on provisionally");
+        for (_, stream) in output.streams() {
+            let results = Batch::empty(streams.journal.watermark(&stream));
+            streams
+                .outputs
+                .set_preview(stream, Some(Preview { results, missing: BTreeSet::new() }));
+        }
+        Ok(Self {
+            engine: state.copy_engine(&stage.program)?,
+            flow: RunningFlow::idle(input.position),
+            estimator: Estimator::new(std::mem::take(&mut input.sensors)),
+            input,
+            missing: BTreeSet::new(),
+            finish_line: None,
+        })
+    }
+
+    /// Subscribes to every input that is not skipped. An input that returns is read from the copy's
+    /// current position.
+    pub(super) fn review(
+        &mut self,
+        is_needed: bool,
+        absences: &Absences,
+        output: &Output,
+        cx: &mut FlowContext,
+    ) {
+        let stage = &output.assignment.stage;
+        let cover = absences.read_provisionally(&stage.cover);
+        let opening = Opening { previews: true, ..opening(stage, &self.input) };
+        self.flow.read((&stage.input, &cover), self.input.position, &opening, cx);
+
+        let outputs = &mut cx.streams.outputs;
+        let upstream = local_inputs(stage).filter_map(|stream| outputs.preview(&stream));
+        let missing = self.missing.len();
+        self.missing.extend(upstream.flat_map(|preview| preview.missing.clone()));
+        self.missing.extend(absences.skipped_nodes());
+        if self.missing.len() > missing {
+            output.streams().for_each(|(_, stream)| outputs.set_missing(stream, &self.missing));
+        }
+        let here = (self.input.position, cx.clock.steady());
+        self.finish_line = (!is_needed).then(|| self.finish_line.unwrap_or(here));
+    }
+
+    /// The position that the real stage should head for.
+    pub(super) fn finish_line(&self) -> Option<Time> {
+        self.finish_line.map(|(position, _)| position)
+    }
+
+    pub(super) fn is_behind(&self, position: Time) -> bool {
+        self.input.position < position
+    }
+
+    /// Whether the real stage, at `position`, has caught up with the copy. Until then the copy
+    /// keeps alerts timely, however long the backlog is.
+    pub(super) fn is_superseded(&mut self, position: Time, now: Time) -> bool {
+        match self.finish_line {
+            _ if self.is_behind(position) => true,
+            Some((line, drawn)) if position >= line => {
+                self.finish_line = Some((self.input.position, now));
+                position == self.input.position || now <= drawn + CAUGHT_UP
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn work(
+        &mut self,
+        real: &Engine,
+        absences: &Absences,
+        output: &Output,
+        log: &mut ResultLog,
+        cx: &mut FlowContext,
+    ) -> Result<(), Error> {
+        let stage = &output.assignment.stage;
+        let next = if log.unsettled().is_full() { None } else { self.flow.poll(cx)? };
+        let Some(mut batch) = next.map(|next| next.batch) else { return Ok(()) };
+        let owed = admit(&mut batch, stage, &self.input);
+        self.estimator.fill(&mut batch, &stage.program, &absences.skipped_nodes());
+        self.engine.feed(&batch);
+        self.input.advance(batch.until, owed);
+
+        let Streams { journal, outputs, .. } = &mut *cx.streams;
+        for results in Vec::from_iter(self.engine.drain_batches()) {
+            // What the real stage has just decided is not in the journal yet.
+            let decided = real.results_until(&results.events.stream);
+            let Some((rule, stream, rows)) = output.prepare(results, decided, journal) else {
+                continue;
+            };
+            let judged = rows.judged(|row| {
+                let keys: Vec<_> =
+                    (0..rule.key_count()).map(|key| rows.events.value(row, key)).collect();
+                let (missing, estimated) =
+                    (self.missing.iter().cloned().collect(), self.estimator.behind(&keys));
+                Some(Verdict { status: Status::Provisional, settles: false, missing, estimated })
+            });
+            judged.iter().for_each(|part| log.emit(journal, part));
+            if let Some(results) = outputs.provisional_results(&stream) {
+                results.add(rows.events);
+            }
+        }
+        for (rule, stream) in output.streams() {
+            if let Some(results) = outputs.provisional_results(&stream) {
+                results.take_before(journal.watermark(&stream));
+                results.until = results.until.max(self.engine.results_until(&rule.name));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn want(&mut self, output: &Output, log: &ResultLog, cx: &mut FlowContext) {
+        if !log.unsettled().is_full() {
+            self.flow.set_wanted(output.next_need(
+                &self.engine,
+                self.input.position,
+                &cx.streams.demand,
+            ));
+            self.flow.want(cx);
+        }
+    }
+
+    pub(super) fn discard(self, output: &Output, cx: &mut FlowContext) {
+        tracing::info!("dropped the provisional copy");
+        output.streams().for_each(|(_, stream)| cx.streams.outputs.set_preview(stream, None));
+        *cx.moved = true;
+        self.flow.close(cx);
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.flow.memory_bytes()
+            + self.engine.status().iter().map(|rule| rule.memory_bytes).sum::<usize>()
+    }
+}

@@ -1,0 +1,330 @@
+//! One running stage.
+
+use fogcep_model::rules::Program;
+use fogcep_model::{Duration, Time};
+use fogcep_plan::{self as plan, Assignment, Gap, Op};
+use fogcep_proto::RuleReport;
+use fogcep_store::Error;
+
+use super::absences::{self, Absences};
+use super::input::{admit, local_inputs, opening, owed_from, written_streams};
+use super::output::{Output, step_after};
+use super::presence::{self, PresenceCache, Revision};
+use super::provisional::ProvisionalCopy;
+use super::state::{self, EngineSetup, State};
+use crate::clock::earliest;
+use crate::codec::{FlowBatch, IDLE_STEP};
+use crate::flow::{FlowContext, RunningFlow};
+use crate::ledger::{ResultLog, StageId};
+use crate::streams::{StageOutputs, Streams};
+
+/// An origin's clock may trail this node's by this much, and its watermark still count as current.
+const CLOCK_SKEW: Duration = Duration::from_millis(100);
+
+pub(crate) struct StageRunner {
+    output: Output,
+    state: State,
+    flow: RunningFlow,
+    absences: Absences,
+    /// The spans in which a result says `missing`.
+    doubtful: Vec<Gap>,
+    copy: Option<ProvisionalCopy>,
+    /// The revision at which the inputs were last reviewed.
+    reviewed: Option<Revision>,
+    routes_seen: u64,
+    /// A watermark to ask for once, although no result needs it yet.
+    refresh_to: Option<Time>,
+    /// A stalled stage that pulls could advance as long as it pulls nothing from the absent input.
+    /// It is stopped instead, because it would overtake its provisional copy again and again.
+    stands_still: bool,
+}
+
+impl StageRunner {
+    pub(super) fn open(assignment: Assignment, cx: &mut FlowContext) -> Result<Self, Error> {
+        let output = Output { assignment };
+        let setup = EngineSetup::new(cx.settings, cx.clock.bounds().last_event);
+        let (now, journal) = (cx.clock.steady(), &mut cx.streams.journal);
+        let recovered = State::recover(&output.assignment, &setup, journal)?;
+        let absences =
+            Absences::open(&output.assignment.stage.name, recovered.is_none(), now, journal)?;
+        let state = recovered.unwrap_or_else(|| {
+            // An earlier rule of this name has given the results before the stream's watermark.
+            let start = output.streams().map(|(_, stream)| journal.watermark(&stream));
+            let start = start.min().unwrap_or(Time::MIN).max(output.assignment.start);
+            output.streams().for_each(|(_, stream)| journal.advance(&stream, start, false));
+            State::begin(&output.assignment, start, setup, journal)
+        });
+        let flow = RunningFlow::idle(state.input.position);
+        Ok(Self {
+            output,
+            state,
+            flow,
+            absences,
+            doubtful: Vec::new(),
+            copy: None,
+            reviewed: None,
+            routes_seen: 0,
+            refresh_to: None,
+            stands_still: false,
+        })
+    }
+
+    pub(super) fn id(&self) -> StageId {
+        self.output.stage_id()
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        &self.output.assignment.stage.program
+    }
+
+    /// Whether the stage has any supplier.
+    pub(super) fn has_input(&self) -> bool {
+        self.output.assignment.stage.has_input()
+    }
+
+    pub(crate) fn position(&self) -> Time {
+        self.state.input.position
+    }
+
+    /// Switches to another assignment of the same incarnation.
+    pub(super) fn follow(
+        &mut self,
+        assignment: Assignment,
+        log: &mut ResultLog,
+        cx: &mut FlowContext,
+    ) -> Result<(), Error> {
+        let is_same_flow = self.output.assignment.stage.input == assignment.stage.input;
+        if !is_same_flow || self.output.assignment.stage.program != assignment.stage.program {
+            self.catch_up(log, cx.streams);
+        }
+        let (old, new) = (&self.output.assignment.stage.program, &assignment.stage.program);
+        let versions = |program: &Program| {
+            Vec::from_iter(program.rules.iter().map(|r| (r.name.clone(), r.version)))
+        };
+        if versions(old) != versions(new) {
+            self.output.hand_over(
+                &self.state.engine,
+                new,
+                self.position(),
+                &cx.settings.name,
+                cx.streams,
+            );
+            self.state.change(new, &mut cx.streams.journal)?;
+            self.stop_reading(cx);
+        }
+        (self.output.assignment, self.reviewed) = (assignment, None);
+        Ok(())
+    }
+
+    /// Takes the buffered watermark, so that a new subscription replays as little as possible.
+    fn catch_up(&mut self, log: &mut ResultLog, streams: &mut Streams) {
+        let next = self.flow.take();
+        if next.batch.until > self.position() {
+            self.feed(next, log, streams);
+        }
+    }
+
+    fn stop_reading(&mut self, cx: &mut FlowContext) {
+        let idle = RunningFlow::idle(self.position());
+        std::mem::replace(&mut self.flow, idle).close(cx);
+        self.drop_copy(cx);
+        self.set_stalled(None, &mut cx.streams.outputs);
+    }
+
+    /// Ends the stage for good and deletes its state. Its results stay.
+    pub(super) fn remove(mut self, cx: &mut FlowContext) {
+        self.stop_reading(cx);
+        let name = &self.output.assignment.stage.name;
+        cx.streams.journal.forget_note(&state::note(name));
+        cx.streams.journal.forget_note(&absences::note(name));
+    }
+
+    pub(super) fn work(
+        &mut self,
+        presence: &mut PresenceCache,
+        log: &mut ResultLog,
+        cx: &mut FlowContext,
+    ) -> Result<(), Error> {
+        let _span =
+            tracing::info_span!("stage", name = %self.output.assignment.stage.name).entered();
+        let (position, now) = (self.position(), cx.clock.steady());
+        if self.copy.as_mut().is_some_and(|copy| copy.is_superseded(position, now)) {
+            self.drop_copy(cx);
+        }
+        if self.reviewed != Some(presence::revision(cx))
+            || self.next_deadline().is_some_and(|due| due <= now)
+        {
+            self.reviewed = Some(presence::revision(cx));
+            self.review(presence, log, cx)?;
+        }
+        if !self.stands_still
+            && let Some(next) = self.flow.poll(cx)?
+        {
+            self.feed(next, log, cx.streams);
+        }
+        // A copy that has just been overtaken would call provisional what is already final.
+        if self.copy.as_ref().is_some_and(|copy| copy.is_behind(self.position())) {
+            self.drop_copy(cx);
+        }
+        match &mut self.copy {
+            Some(copy) => copy.work(&self.state.engine, &self.absences, &self.output, log, cx),
+            None => Ok(()),
+        }
+    }
+
+    /// Reviews which inputs are reachable, subscribes accordingly, and forks a copy if needed.
+    fn review(
+        &mut self,
+        presence: &mut PresenceCache,
+        log: &mut ResultLog,
+        cx: &mut FlowContext,
+    ) -> Result<(), Error> {
+        if self.output.assignment.paused {
+            self.stop_reading(cx);
+            return Ok(());
+        }
+        if !self.absences.awaited_nodes().is_empty() {
+            self.catch_up(log, cx.streams);
+        }
+        let (assignment, input) = (&self.output.assignment, &self.state.input);
+        let stage = &assignment.stage;
+        let presence = presence.of(&stage.cover, cx);
+        let (expiring, owed) = (presence.expiring, (owed_from(stage, input), input.position));
+        self.absences.review(
+            assignment,
+            owed,
+            presence,
+            cx.clock.steady(),
+            &mut cx.streams.journal,
+        );
+        self.doubtful = self.output.mark_doubtful(self.absences.gaps(), cx.streams);
+        let cover = self.absences.read(&stage.cover);
+        let tree = std::mem::replace(&mut self.routes_seen, cx.children.tree.routes_revision());
+        // Events that the change held up would otherwise wait another round trip for a watermark.
+        if !self.flow.reads(&stage.input, &cover) || tree != self.routes_seen {
+            self.refresh_to = self.present(cx.clock.watermark()).or(self.refresh_to);
+        }
+        self.refresh_to = self.refresh_to.max(expiring.filter(|&before| input.position < before));
+        self.flow.read((&stage.input, &cover), input.position, &opening(stage, input), cx);
+
+        let is_previewed =
+            local_inputs(stage).any(|stream| cx.streams.outputs.preview(&stream).is_some());
+        let is_held_up = self.absences.is_stalled() || is_previewed;
+        let pulls = |flow: &&plan::Flow| matches!(flow.op(), Op::Pull(..));
+        self.stands_still = self.absences.is_stalled() && stage.input.parts().iter().any(pulls);
+        if is_held_up && !self.absences.reaches_no_input() && self.copy.is_none() {
+            self.copy = Some(ProvisionalCopy::fork(&self.state, &self.output, cx.streams)?);
+        }
+        if let Some(copy) = &mut self.copy {
+            copy.review(is_held_up, &self.absences, &self.output, cx);
+        }
+        self.set_stalled(Some(is_held_up), &mut cx.streams.outputs);
+        Ok(())
+    }
+
+    /// `is_held_up` is `None` for a stage that does not run. Its readers simply wait.
+    fn set_stalled(&self, is_held_up: Option<bool>, outputs: &mut StageOutputs) {
+        for (rule, stream) in self.output.streams() {
+            let is_overloaded = self.state.engine.is_overloaded(&rule.name);
+            let is_stalled = is_held_up.is_some_and(|is_held_up| is_held_up || is_overloaded);
+            outputs.set_stalled(stream, is_stalled);
+        }
+    }
+
+    fn drop_copy(&mut self, cx: &mut FlowContext) {
+        if let Some(copy) = self.copy.take() {
+            copy.discard(&self.output, cx);
+        }
+    }
+
+    fn feed(&mut self, next: FlowBatch, log: &mut ResultLog, streams: &mut Streams) {
+        let FlowBatch { mut batch, gaps } = next;
+        let (stage, input) = (&self.output.assignment.stage, &self.state.input);
+        let from = input.position;
+        // A gap in a table's writers matters however old it is, because the table keeps their
+        // results.
+        let earliest =
+            if written_streams(stage, input).is_empty() { input.began } else { Time::MIN };
+        let matters = |gap: &Gap| Gap { lacks: None, ..gap.clone() }.clipped(earliest, Time::MAX);
+        let gaps: Vec<Gap> = gaps.iter().filter_map(matters).collect();
+        if !gaps.is_empty() {
+            self.absences.add_gaps(gaps, &mut streams.journal);
+            self.doubtful = self.output.mark_doubtful(self.absences.gaps(), streams);
+        }
+        let owed = admit(&mut batch, stage, input);
+        self.state.feed(&batch, owed, &stage.program, &mut streams.journal);
+        self.output.publish(
+            &mut self.state.engine,
+            from,
+            &self.doubtful,
+            log,
+            &mut streams.journal,
+        );
+        if stage.program.rules.iter().any(|rule| self.state.engine.is_overloaded(&rule.name)) {
+            self.reviewed = None;
+        }
+        self.refresh_to.take_if(|refresh_to| *refresh_to <= batch.until);
+    }
+
+    /// Asks for the watermark that the stage, or a reader of its results, waits for.
+    pub(super) fn want(&mut self, log: &ResultLog, cx: &mut FlowContext) {
+        let (position, id, rules) = (self.position(), self.id(), self.program().rules.iter());
+        let unsettled = rules.map(|rule| log.unsettled().of(&id, &rule.name).1.map(Time::next));
+        let finish_line = self.copy.as_ref().and_then(ProvisionalCopy::finish_line);
+        let need = self.output.next_need(&self.state.engine, position, &cx.streams.demand);
+        let all = unsettled.chain([finish_line, self.refresh_to, need]);
+        self.flow.set_wanted(earliest(all.map(|time| time.filter(|&time| time > position))));
+        self.flow.want(cx);
+        if let Some(copy) = &mut self.copy {
+            copy.want(&self.output, log, cx);
+        }
+    }
+
+    /// An idle stage trails by up to [`IDLE_STEP`], which a status should not show as lag.
+    pub(super) fn refresh(&mut self, now: Option<Time>) {
+        self.refresh_to = Some(self.present(now).unwrap_or(step_after(self.position())));
+    }
+
+    /// The watermark that the inputs should have reached by `now`. It is unknown for a stage that
+    /// is far behind, as under a clock of events.
+    fn present(&self, now: Option<Time>) -> Option<Time> {
+        let streams = self.program().streams.iter().filter_map(|stream| stream.intake());
+        let late = streams.map(|intake| intake.late).max().unwrap_or_default();
+        let is_near = |present: &Time| *present < self.position() + IDLE_STEP + IDLE_STEP;
+        now.map(|time| time - late - CLOCK_SKEW).filter(is_near)
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Time> {
+        self.absences.deadline.filter(|_| !self.output.assignment.paused)
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let rules: usize = self.state.engine.status().iter().map(|rule| rule.memory_bytes).sum();
+        rules
+            + self.flow.memory_bytes()
+            + self.copy.as_ref().map_or(0, ProvisionalCopy::memory_bytes)
+    }
+
+    pub(super) fn gaps(&self) -> Vec<Gap> {
+        self.absences.gaps()
+    }
+
+    pub(crate) fn report(&self, log: &ResultLog) -> impl Iterator<Item = RuleReport> {
+        let stage = &self.output.assignment.stage;
+        self.state.engine.status().into_iter().map(move |status| RuleReport {
+            rule: status.rule.to_string(),
+            scope: stage.scope.as_deref().unwrap_or_default().into(),
+            position: self.position().micros(),
+            events: status.events,
+            results: status.results,
+            faults: status.faults,
+            memory_bytes: status.memory_bytes as u64,
+            unsettled: log.unsettled().of(&self.id(), &status.rule).0 as u64,
+            absent: self.absences.awaited_nodes().iter().map(ToString::to_string).collect(),
+            provisional: self.copy.is_some(),
+            blind: self.absences.reaches_no_input() || !self.has_input(),
+            overloaded: status.overloaded.map(|overload| overload.to_string()),
+            gaps: self.gaps().iter().map(ToString::to_string).collect(),
+        })
+    }
+}
