@@ -2,8 +2,6 @@
 
 use std::io;
 
-use fogcep_plan::versioned::DecodeError;
-
 /// A failure to read or write a data folder. After one, the journal must be opened again.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -12,7 +10,7 @@ pub enum Error {
     Io {
         /// The file's name.
         file: String,
-        /// What it said.
+        /// The system's error.
         cause: io::Error,
     },
     /// Bytes that had been synced are no longer what was written.
@@ -26,7 +24,7 @@ pub enum Error {
         /// Where the first bad frame starts.
         offset: u64,
     },
-    /// A checksum holds, and yet this release cannot read what it covers.
+    /// The bytes pass their checksum, but this release cannot decode them.
     #[error("cannot read `{what}` in the data folder: {cause}")]
     Unreadable {
         /// A file or a note.
@@ -44,9 +42,5 @@ impl Error {
     /// For `map_err`: `what` could not be decoded.
     pub fn unreadable<E: ToString>(what: &str) -> impl FnOnce(E) -> Self {
         move |cause| Self::Unreadable { what: what.into(), cause: cause.to_string() }
-    }
-
-    pub(crate) fn too_new(file: &str, version: u8) -> Self {
-        Self::unreadable(file)(DecodeError::TooNew(version))
     }
 }

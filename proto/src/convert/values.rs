@@ -1,6 +1,6 @@
 //! Types, values and events.
 
-use fogcep_model::columns::{Batch, EventId, Events, Origin, ResultId};
+use fogcep_model::columns::{Batch, Cursor, EventId, Events, Origin, ResultId};
 use fogcep_model::{Canonical, Duration, Field, Malformed, Take, Time, Type, Value};
 
 use crate::values::field::Kind;
@@ -11,6 +11,7 @@ const MAX_LIST_DEPTH: u32 = 64;
 
 scalar!(Time as i64: |time| time.micros(), |micros| Self::from_micros(micros));
 scalar!(Duration as i64: |duration| duration.micros(), |micros| Self::from_micros(micros));
+scalar!(Cursor as u64: |cursor| cursor.0, |number| Self(number));
 scalar!(Origin as String: |origin| origin.name().into(), |name| Self::new(&name));
 scalar!(Value as Vec<u8>: |value| value.canonical(), |bytes| Self::from_canonical(&bytes)?);
 scalar!(Vec<Value> as Vec<u8>: |row| row.canonical(), |bytes| Self::from_canonical(&bytes)?);

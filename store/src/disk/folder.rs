@@ -21,11 +21,12 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// Of the folder as a whole. It grows with the version of anything in it, so that an older
-    /// release turns away before it has touched a file.
-    pub const VERSION: u32 = 1;
+    /// The format of the folder as a whole. It grows with the version of anything in it, so that an
+    /// older release refuses the folder before it has touched a file.
+    pub const VERSION: u32 = 2;
 
-    /// Creates the folder if need be, for its owner alone, and locks it.
+    /// Creates the folder if need be, for its owner alone, and locks it. A folder of an earlier
+    /// version keeps that version until it is migrated.
     pub fn open(path: impl Into<PathBuf>) -> io::Result<Self> {
         let path = path.into();
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
@@ -36,9 +37,9 @@ impl Folder {
             }
             TryLockError::Error(error) => error,
         })?;
-        let is_current = Self::version(&path)? == Some(Self::VERSION);
+        let is_new = Self::version(&path)?.is_none();
         let mut folder = Self { path, writing: None, _lock: lock };
-        if !is_current {
+        if is_new {
             let draft = format!("{VERSION_FILE}.new");
             folder.truncate(&draft, 0)?;
             folder.append(&draft, format!("{VERSION_PREFIX}{}\n", Self::VERSION).as_bytes())?;
@@ -48,7 +49,7 @@ impl Folder {
         Ok(folder)
     }
 
-    /// The version of the data folder there, if there is one. A later release's is an error.
+    /// The version of the data folder there, if there is one. A later version is an error.
     pub fn version(path: &Path) -> io::Result<Option<u32>> {
         let bytes = match fs::read(path.join(VERSION_FILE)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

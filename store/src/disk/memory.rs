@@ -49,11 +49,6 @@ impl MemoryDisk {
         self.state().syncs
     }
 
-    #[cfg(test)]
-    pub(crate) fn flip(&self, file: &str, offset: u64) {
-        self.state().file(file).unwrap().bytes[offset as usize] ^= 0x10;
-    }
-
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().expect("no holder of the lock panics")
     }

@@ -5,12 +5,12 @@
 //! so neither another journal's frames nor a device's text can pass for ours.
 
 use fogcep_plan::DiskId;
-use serde::Serialize;
+use fogcep_proto::Message;
 
 use crate::{Disk, Error};
 
 const MAGIC: &[u8; 7] = b"fogcep\0";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 pub(super) const HEADER_BYTES: u64 = 16;
 pub(super) const FRAME_HEAD_BYTES: u64 = 8;
 
@@ -21,14 +21,18 @@ pub(super) fn header(id: DiskId) -> Vec<u8> {
     [&MAGIC[..], &[VERSION], &id.0.to_le_bytes()].concat()
 }
 
-/// Appends a frame that holds the value. It is encoded in place, as it may be large.
-pub(super) fn push(id: DiskId, value: &impl Serialize, bytes: &mut Vec<u8>) {
+/// Appends a frame whose payload `write` appends. A payload may be large, so it is written in place.
+pub(super) fn push(id: DiskId, bytes: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     let start = bytes.len();
     bytes.extend([0; FRAME_HEAD_BYTES as usize]);
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).expect("a vector takes any value");
+    write(bytes);
     let (head, payload) = bytes[start..].split_at_mut(FRAME_HEAD_BYTES as usize);
     let length = u32::try_from(payload.len()).expect("entries are bounded by memory limits");
     head.copy_from_slice([length, checksum(id, payload)].map(u32::to_le_bytes).as_flattened());
+}
+
+pub(super) fn push_message(id: DiskId, bytes: &mut Vec<u8>, message: &impl Message) {
+    push(id, bytes, |payload| message.encode(payload).expect("a vector takes any message"));
 }
 
 fn checksum(id: DiskId, payload: &[u8]) -> u32 {
@@ -51,7 +55,13 @@ impl Frames<'_> {
         let header = self.bytes(0, HEADER_BYTES)?.unwrap_or_default();
         match header.strip_prefix(MAGIC).and_then(|rest| rest.split_last_chunk()) {
             Some((&[VERSION], id)) => Ok(DiskId(u64::from_le_bytes(*id))),
-            Some((&[version], _)) if version > VERSION => Err(Error::too_new(self.file, version)),
+            Some((&[version], _)) if version > 0 => {
+                let remedy =
+                    if version > VERSION { "upgrade fogcep" } else { "it was not migrated" };
+                Err(Error::unreadable(self.file)(format!(
+                    "it has format version {version}, and this release reads {VERSION}: {remedy}"
+                )))
+            }
             _ => Err(self.damaged(0)),
         }
     }
@@ -64,7 +74,7 @@ impl Frames<'_> {
         Ok(payload.filter(|payload| checksum(id, payload) == word(4)))
     }
 
-    /// Those bytes, unless the file ends before they do.
+    /// `count` bytes from that offset, unless the file ends first.
     pub(super) fn bytes(&mut self, offset: u64, count: u64) -> Result<Option<Vec<u8>>, Error> {
         if offset + count > self.length {
             return Ok(None);
@@ -79,7 +89,7 @@ impl Frames<'_> {
     }
 }
 
-/// Makes the draft the file of that name.
+/// Syncs the draft, and renames it to `file`.
 pub(super) fn publish_draft(disk: &mut dyn Disk, file: &str) -> Result<(), Error> {
     disk.sync(DRAFT).and_then(|()| disk.rename(DRAFT, file)).map_err(Error::io(file))
 }

@@ -13,7 +13,7 @@ pub(super) const FILE: &str = "log";
 const WRITE_BYTES: usize = 128 << 10;
 
 /// Where an entry's frame lies in the log.
-pub(super) type Place = Range<u64>;
+pub(super) type Extent = Range<u64>;
 
 pub(super) struct Log {
     id: DiskId,
@@ -29,8 +29,8 @@ impl Log {
     }
 
     pub(super) fn publish(mut self, disk: &mut dyn Disk) -> Result<Self, Error> {
-        // Two, so that damage to the entries before them is never taken for a torn tail.
-        self.write(disk, &[Entry::Commit, Entry::Commit])?;
+        // With two commits, damage to the entries before them is never taken for a torn tail.
+        self.write(disk, &mut [Entry::Commit, Entry::Commit])?;
         frame::publish_draft(disk, FILE)?;
         Ok(Self { file: FILE, ..self })
     }
@@ -39,20 +39,20 @@ impl Log {
     pub(super) fn recover(
         disk: &mut dyn Disk,
         length: u64,
-        mut replay: impl FnMut(Entry, Place),
+        mut replay: impl FnMut(Entry, Extent),
     ) -> Result<Self, Error> {
         let mut frames = Frames { disk, file: FILE, length };
         let id = frames.id()?;
         let (mut group, mut offset, mut committed) = (Vec::new(), HEADER_BYTES, HEADER_BYTES);
         while let Some(payload) = frames.payload(id, offset)? {
-            let place = offset..offset + FRAME_HEAD_BYTES + payload.len() as u64;
-            offset = place.end;
-            match decode(&payload)? {
+            let extent = offset..offset + FRAME_HEAD_BYTES + payload.len() as u64;
+            offset = extent.end;
+            match decode(payload)? {
                 Entry::Commit => {
-                    group.drain(..).for_each(|(entry, place)| replay(entry, place));
+                    group.drain(..).for_each(|(entry, extent)| replay(entry, extent));
                     committed = offset;
                 }
-                entry => group.push((entry, place)),
+                entry => group.push((entry, extent)),
             }
         }
 
@@ -60,7 +60,7 @@ impl Log {
         // with the bad frame, that group had been synced and acknowledged.
         let rest = frames.bytes(offset, length - offset)?.unwrap_or_default();
         let mut commit = Vec::new();
-        frame::push(id, &Entry::Commit, &mut commit);
+        frame::push_message(id, &mut commit, &Entry::Commit.take_message());
         let end = memchr::memmem::find(&rest, &commit).map(|start| start + commit.len());
         if end.is_some_and(|end| end < rest.len()) {
             return Err(frames.damaged(offset));
@@ -68,7 +68,7 @@ impl Log {
         if committed < length {
             tracing::warn!(bytes = length - committed, "cut off a torn, unacknowledged write");
         }
-        // Also syncs: a killed process may have left whole groups that are not yet on the disk.
+        // Truncating also syncs. A killed process may have left whole groups that are not yet on the disk.
         disk.truncate(FILE, committed).map_err(Error::io(FILE))?;
         Ok(Self { id, file: FILE, length: committed })
     }
@@ -81,39 +81,40 @@ impl Log {
         self.length
     }
 
-    /// Appends entries without syncing them.
+    /// Appends entries without syncing them. Each note is left with its key alone.
     pub(super) fn write(
         &mut self,
         disk: &mut dyn Disk,
-        entries: &[Entry],
-    ) -> Result<Vec<Place>, Error> {
-        let (mut bytes, mut places) = (Vec::new(), Vec::with_capacity(entries.len()));
+        entries: &mut [Entry],
+    ) -> Result<Vec<Extent>, Error> {
+        let (mut bytes, mut extents) = (Vec::new(), Vec::with_capacity(entries.len()));
+        let count = entries.len();
         for entry in entries {
             let start = self.length + bytes.len() as u64;
-            frame::push(self.id, entry, &mut bytes);
-            places.push(start..self.length + bytes.len() as u64);
-            if bytes.len() >= WRITE_BYTES || places.len() == entries.len() {
+            frame::push_message(self.id, &mut bytes, &entry.take_message());
+            extents.push(start..self.length + bytes.len() as u64);
+            if bytes.len() >= WRITE_BYTES || extents.len() == count {
                 disk.append(self.file, &bytes).map_err(Error::io(self.file))?;
                 self.length += bytes.len() as u64;
                 bytes.clear();
             }
         }
-        Ok(places)
+        Ok(extents)
     }
 
     pub(super) fn sync(&self, disk: &mut dyn Disk) -> Result<(), Error> {
         disk.sync(self.file).map_err(Error::io(self.file))
     }
 
-    pub(super) fn read(&self, disk: &mut dyn Disk, place: &Place) -> Result<Entry, Error> {
+    pub(super) fn read(&self, disk: &mut dyn Disk, extent: &Extent) -> Result<Entry, Error> {
         let mut frames = Frames { disk, file: self.file, length: self.length };
-        match frames.payload(self.id, place.start)? {
-            Some(payload) => decode(&payload),
-            None => Err(frames.damaged(place.start)),
+        match frames.payload(self.id, extent.start)? {
+            Some(payload) => decode(payload),
+            None => Err(frames.damaged(extent.start)),
         }
     }
 }
 
-fn decode(payload: &[u8]) -> Result<Entry, Error> {
-    postcard::from_bytes(payload).map_err(Error::unreadable(FILE))
+fn decode(payload: Vec<u8>) -> Result<Entry, Error> {
+    Entry::decode(payload).map_err(Error::unreadable(FILE))
 }

@@ -1,86 +1,56 @@
-//! A node's durable truth: streams of events, and notes.
+//! All that a node stores durably: streams of events, its result log, and notes.
+//!
+//! Every change is first appended to a write-ahead log. Events and results later move to segments,
+//! which form a ring whose oldest part is removed.
 
 mod entry;
 mod frame;
+mod limits;
 mod log;
+mod results;
 mod segments;
+mod serde_notes;
+mod state;
 mod tail;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
-use fogcep_model::columns::Events;
-use fogcep_model::{Duration, Name, Time};
-use fogcep_plan::{DiskId, versioned};
-use fogcep_proto::Stored;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use fogcep_model::columns::{Cursor, Events};
+use fogcep_model::{Name, Time};
+use fogcep_plan::DiskId;
+use fogcep_proto::results::{ResultBatch, ResultBatches};
+use fogcep_proto::{Message, Stored};
 
 use self::entry::Entry;
-use self::log::{Log, Place};
+pub use self::limits::Limits;
+use self::log::Log;
 use self::segments::Segments;
+use self::state::State;
+pub use self::tail::Read;
 use self::tail::Tail;
 use crate::{Disk, Error};
 
-/// A read gives about this many events; more only to finish an instant.
-const READ_ROWS: usize = 4096;
-/// Or this much of large ones, since reading and sending them takes several copies.
-const READ_BYTES: usize = 256 << 10;
-
-/// How much a journal keeps.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// The oldest segments go when the folder's files pass this size.
-    pub size_bytes: u64,
-    /// Events go this long after they were released, or up to an eighth later.
-    pub age: Option<Duration>,
-    /// Released events go to a segment when they take this much memory. Half as much of notes is
-    /// not worth holding back for the sake of one sync.
-    pub tail_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            size_bytes: 1 << 30,
-            age: Some(Duration::from_seconds(7 * 86_400)),
-            tail_bytes: 2 << 20,
-        }
-    }
-}
-
-impl Limits {
-    fn admit(self, size_bytes: u64, oldest: Time, now: Time) -> bool {
-        size_bytes <= self.size_bytes && self.age.is_none_or(|age| now <= oldest + age)
-    }
-}
-
-fn eighths_of(age: Duration, eighths: u8) -> Duration {
-    Duration::from_micros(age.micros() / 8 * i64::from(eighths))
-}
-
-/// A stream's next events from some position.
-#[derive(Debug)]
-pub struct Read {
-    /// Sorted and numbered, with the fields under which they were stored.
-    pub events: Option<Events>,
-    /// The position after them.
-    pub until: Time,
-    /// Whether the journal no longer holds this span.
-    pub lost: bool,
-}
-
-/// The segments as one long file, whose oldest part goes. Offsets hold until the journal is closed.
+/// The segments seen as one long file. Its offsets hold until the journal is closed.
 #[derive(Clone, Copy, Debug)]
 pub struct Ring {
-    /// How much of it is kept.
+    /// How many of its last bytes are kept.
     pub size_bytes: u64,
     /// The offset at which the next segment will begin.
     pub end_bytes: u64,
 }
 
-/// Streams of events that are released in order as progress passes them, and notes by key.
+/// The room that a journal takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    /// The memory of the events that no watermark has released yet.
+    pub waiting_bytes: usize,
+    /// The memory of all events and results that are not in segments.
+    pub memory_bytes: usize,
+    /// The size of its files.
+    pub disk_bytes: u64,
+}
+
+/// Streams of events that watermarks release in order, batches of results, and notes by key.
 ///
 /// Changes are staged, and nothing staged can be read. [`Journal::commit`] makes all of them
 /// durable with one sync, together or not at all. So whatever a reader has seen survives a crash,
@@ -93,45 +63,6 @@ pub struct Journal {
     state: State,
     staged: Vec<Entry>,
     staged_note_bytes: usize,
-}
-
-/// What replaying the log gives.
-#[derive(Default)]
-struct State {
-    tails: BTreeMap<Name, Tail>,
-    /// Notes can be large, so only their places are kept in memory.
-    notes: BTreeMap<Name, Vec<Place>>,
-    notes_bytes: u64,
-    next_segment: u64,
-    /// Since when the log has held events.
-    dated: Option<Time>,
-}
-
-impl State {
-    fn apply(&mut self, entry: Entry, place: Place) {
-        match entry {
-            Entry::Commit => {}
-            Entry::Dated(time) => self.dated = Some(time),
-            Entry::Events(events) => {
-                self.tails.entry(events.stream.clone()).or_default().add(events)
-            }
-            Entry::Progress { stream, until, distinct } => {
-                self.tails.entry(stream).or_default().release(until, distinct);
-            }
-            Entry::Sealed { next_segment } => {
-                self.next_segment = next_segment;
-                self.tails.values_mut().for_each(Tail::mark_sealed);
-            }
-            Entry::Note { key, .. } => {
-                self.notes_bytes += place.end - place.start;
-                self.notes.entry(key).or_default().push(place);
-            }
-            Entry::Forget { key } => {
-                let places = self.notes.remove(&key).into_iter().flatten();
-                self.notes_bytes -= places.map(|place| place.end - place.start).sum::<u64>();
-            }
-        }
-    }
 }
 
 impl Journal {
@@ -151,52 +82,42 @@ impl Journal {
             }
             None => Log::draft(&mut *disk, fresh)?.publish(&mut *disk)?,
         };
-        let mut segments = Segments::default();
+        let mut segments = Segments::new(log.id());
         for (file, length) in &files {
             // A later segment is one whose sealing was cut short. It will be written again.
             if let Some(number) = segments::number(file).filter(|&n| n < state.next_segment) {
-                segments.load(&mut *disk, log.id(), number, *length)?;
+                segments.load(&mut *disk, number, *length)?;
             }
         }
         Ok(Self { disk, limits, log, segments, state, staged: Vec::new(), staged_note_bytes: 0 })
     }
 
-    /// Which journal this is.
+    /// The id that tells this journal from an earlier one of the same node.
     pub fn id(&self) -> DiskId {
         self.log.id()
     }
 
     /// Stages events of one origin, in the order of their arrival. None may lie before the
-    /// stream's progress.
+    /// stream's watermark.
     pub fn append(&mut self, events: Events) {
-        let progress = self.watermark(&events.stream);
-        assert!(events.times.iter().all(|&time| time >= progress), "an event behind progress");
+        let watermark = self.watermark(&events.stream);
+        assert!(events.times.iter().all(|&time| time >= watermark), "an event is late");
         if !events.is_empty() {
             self.staged.push(Entry::Events(events));
         }
     }
 
-    /// Stages the promise that the stream will get nothing before `until`, which releases its
-    /// earlier events: sorted, numbered and, if `distinct`, without repeats.
+    /// Stages a new watermark. It releases the stream's events before `until`: sorted, numbered
+    /// and, if `distinct`, without repeats.
     pub fn advance(&mut self, stream: &Name, until: Time, distinct: bool) {
         if until > self.watermark(stream) {
-            self.staged.push(Entry::Progress { stream: stream.clone(), until, distinct });
+            self.staged.push(Entry::Watermark { stream: stream.clone(), until, distinct });
         }
     }
 
-    /// Stages a note in place of any of that key, and tells its size in bytes.
-    pub fn set_note(&mut self, key: &str, value: &impl Serialize) -> usize {
-        self.forget_note(key);
-        self.extend_note(key, value)
-    }
-
-    /// Stages one more part of a note, and tells its size in bytes.
-    pub fn extend_note(&mut self, key: &str, part: &impl Serialize) -> usize {
-        let bytes = versioned::encode(part);
-        let size_bytes = bytes.len();
-        self.staged_note_bytes += size_bytes;
-        self.staged.push(Entry::Note { key: key.into(), bytes });
-        size_bytes
+    /// Stages the next batch of the result log. Its cursor must follow the last batch's.
+    pub fn append_results(&mut self, batch: ResultBatch) {
+        self.staged.push(Entry::Results(batch.into()));
     }
 
     /// Stages a note in place of any of that key, and tells its size in bytes.
@@ -207,21 +128,11 @@ impl Journal {
 
     /// Stages one more part of a note, and tells its size in bytes.
     pub fn append_note(&mut self, key: &str, part: &impl Stored) -> usize {
-        let bytes = part.to_bytes();
-        let size_bytes = bytes.len();
+        let message = part.to_bytes();
+        let size_bytes = message.len();
         self.staged_note_bytes += size_bytes;
-        self.staged.push(Entry::Note { key: key.into(), bytes });
+        self.staged.push(Entry::Note { key: key.into(), message });
         size_bytes
-    }
-
-    /// The parts of a note, in the order in which they were added.
-    pub fn read_note<T: Stored>(&mut self, key: &str) -> Result<Vec<T>, Error> {
-        let places = self.state.notes.get(key).into_iter().flatten();
-        let read = |place| match self.log.read(&mut *self.disk, place)? {
-            Entry::Note { bytes, .. } => T::from_bytes(&bytes).map_err(Error::unreadable(key)),
-            _ => unreachable!("a note's place holds a note"),
-        };
-        places.map(read).collect()
     }
 
     /// Stages the removal of a note.
@@ -234,121 +145,78 @@ impl Journal {
         !self.staged.is_empty()
     }
 
-    /// Whether so much is staged that it should be committed before any more.
+    /// Whether the staged notes take so much memory that saving a sync is not worth holding them.
     pub fn has_staged_much(&self) -> bool {
         self.staged_note_bytes > self.limits.tail_bytes / 2
     }
 
-    /// Whether a commit would do anything: write what is staged, or let old events go.
+    /// Whether a commit would do anything: write what is staged, or remove old events.
     pub fn needs_commit(&self, now: Time) -> bool {
-        self.has_staged() || self.log_is_old(now) || self.segments.has_expired(self.limits, now)
-    }
-
-    /// Only segments expire, so a trickle of events must not stay in the log for ever.
-    fn log_is_old(&self, now: Time) -> bool {
-        let is_old = |(dated, age): (Time, Duration)| now > dated + eighths_of(age, 1);
-        self.state.dated.zip(self.limits.age).is_some_and(is_old)
+        self.has_staged()
+            || self.limits.is_log_old(self.state.dated, now)
+            || self.segments.has_expired(self.limits, now)
     }
 
     /// Makes all that is staged durable, and then visible.
     pub fn commit(&mut self, now: Time) -> Result<(), Error> {
         if self.has_staged() {
-            let is_events = |entry: &Entry| matches!(entry, Entry::Events(_));
+            let expires = |entry: &Entry| matches!(entry, Entry::Events(_) | Entry::Results(_));
             if self.state.dated.is_none()
                 && now.is_finite()
-                && (self.waiting_bytes() > 0 || self.staged.iter().any(is_events))
+                && (self.state.waiting_bytes() > 0 || self.staged.iter().any(expires))
             {
                 self.staged.push(Entry::Dated(now));
             }
             self.write_staged()?;
         }
-        let released_bytes: usize = self.state.tails.values().map(|tail| tail.released_bytes).sum();
-        let live_bytes = self.state.notes_bytes + self.waiting_bytes() as u64;
-        let log_is_mostly_dead =
-            self.log.size_bytes() > 2 * live_bytes + self.limits.tail_bytes as u64;
-        let renews_log = log_is_mostly_dead || self.log_is_old(now);
-        if renews_log || released_bytes > self.limits.tail_bytes {
-            // A node that doubts its clock has no time to give, and its events must not expire for that.
-            self.seal(now.max(self.state.dated.unwrap_or(now)))?;
+        let (limits, dated) = (self.limits, self.state.dated);
+        let live_bytes = self.state.notes_bytes + self.state.waiting_bytes() as u64;
+        let log_is_mostly_dead = self.log.size_bytes() > 2 * live_bytes + limits.tail_bytes as u64;
+        let rewrites_log = log_is_mostly_dead || limits.is_log_old(dated, now);
+        if rewrites_log || self.state.released_bytes() > limits.tail_bytes {
+            // A node that doubts its clock gives the infinite past, which would expire the segment.
+            self.segments.write(&mut *self.disk, &self.state, now.max(dated.unwrap_or(now)))?;
+            let (next_segment, last_cursor) = (self.state.next_segment + 1, self.last_cursor());
+            self.staged.push(Entry::Sealed { next_segment, last_cursor });
+            self.write_staged()?;
         }
-        if renews_log {
-            self.rewrite_log()?;
+        if rewrites_log {
+            self.log = self.state.rewrite(&self.log, &mut *self.disk)?;
         }
-        let log_bytes = self.counted_log_bytes();
-        self.segments.trim(&mut *self.disk, self.limits, log_bytes, now)
-    }
-
-    /// The log holds the rules' state, which must not crowd all events and results out of the ring.
-    fn counted_log_bytes(&self) -> u64 {
-        self.log.size_bytes().min(self.limits.size_bytes / 2)
+        self.segments.trim(&mut *self.disk, limits, limits.counted(self.log.size_bytes()), now)
     }
 
     fn write_staged(&mut self) -> Result<(), Error> {
         self.staged.push(Entry::Commit);
-        let places = self.log.write(&mut *self.disk, &self.staged)?;
+        let extents = self.log.write(&mut *self.disk, &mut self.staged)?;
         self.log.sync(&mut *self.disk)?;
         self.staged_note_bytes = 0;
-        self.staged.drain(..).zip(places).for_each(|(entry, place)| self.state.apply(entry, place));
+        self.staged.drain(..).zip(extents).for_each(|(entry, at)| self.state.apply(entry, at));
         Ok(())
     }
 
-    /// Moves all released events from memory to a new segment.
-    fn seal(&mut self, now: Time) -> Result<(), Error> {
-        let number = self.state.next_segment;
-        self.segments.write(&mut *self.disk, self.log.id(), number, &self.state.tails, now)?;
-        self.staged.push(Entry::Sealed { next_segment: number + 1 });
-        self.write_staged()
-    }
-
-    /// Replaces the log, just after sealing, by the shortest one that replays to the same state.
-    fn rewrite_log(&mut self) -> Result<(), Error> {
-        let (disk, state) = (&mut *self.disk, &mut self.state);
-        let mut log = Log::draft(disk, self.log.id())?;
-        let mut entries = Vec::new();
-        for (stream, tail) in &state.tails {
-            entries.push(Entry::Progress {
-                stream: stream.clone(),
-                until: tail.progress,
-                distinct: false,
-            });
-            entries.extend(tail.waiting().into_iter().cloned().map(Entry::Events));
-        }
-        entries.push(Entry::Sealed { next_segment: state.next_segment });
-        log.write(disk, &entries)?;
-        for place in state.notes.values_mut().flatten() {
-            let part = self.log.read(disk, place)?;
-            *place = log.write(disk, &[part])?.remove(0);
-        }
-        self.log = log.publish(disk)?;
-        state.dated = None;
-        Ok(())
-    }
-
-    /// The position before which the stream is complete.
+    /// The time before which the stream is complete.
     pub fn watermark(&self, stream: &str) -> Time {
-        self.state.tails.get(stream).map_or(Time::MIN, |tail| tail.progress)
+        self.state.tails.get(stream).map_or(Time::MIN, |tail| tail.watermark)
     }
 
-    /// The time of the stream's earliest event that progress has not passed.
+    /// The time of the stream's earliest event that its watermark has not passed.
     pub fn first_waiting(&self, stream: &str) -> Option<Time> {
         self.state.tails.get(stream)?.first_waiting()
     }
 
     /// A position after all of the stream's events.
     pub fn end(&self, stream: &str) -> Time {
-        let Some(tail) = self.state.tails.get(stream) else { return Time::MIN };
-        let lasts = tail.waiting().into_iter().filter_map(|events| events.times.last());
-        lasts.map(|last| last.next()).fold(tail.progress, Time::max)
+        self.state.tails.get(stream).map_or(Time::MIN, Tail::end)
     }
 
-    /// The stream's next events, unless `from` has reached its progress.
+    /// The stream's next events, unless `from` has reached its watermark.
     pub fn read(&mut self, stream: &str, from: Time) -> Result<Option<Read>, Error> {
         match self.state.tails.get(stream) {
-            Some(tail) if from < tail.sealed => self
-                .segments
-                .read(&mut *self.disk, self.log.id(), stream, from, tail.sealed)
-                .map(Some),
-            Some(tail) if from < tail.progress => Ok(Some(tail.read(from))),
+            Some(tail) if from < tail.sealed => {
+                self.segments.read(&mut *self.disk, stream, from, tail.sealed).map(Some)
+            }
+            Some(tail) if from < tail.watermark => Ok(Some(tail.read(from))),
             _ => Ok(None),
         }
     }
@@ -359,21 +227,50 @@ impl Journal {
         self.segments.run_starts(stream).chain(starts).rfind(|&start| start < until)
     }
 
-    /// The time before which events would be gone, had the ring only so many eighths of its limits.
-    pub fn beyond_eighths(&self, eighths: u8, now: Time) -> Time {
-        let size_bytes = self.limits.size_bytes / 8 * u64::from(eighths);
-        let age = self.limits.age.map(|age| eighths_of(age, eighths));
-        self.segments.beyond(
-            Limits { size_bytes, age, ..self.limits },
-            self.counted_log_bytes(),
-            now,
-        )
+    /// The cursor of the last result that is committed.
+    pub fn last_cursor(&self) -> Cursor {
+        self.state.results.last_cursor()
     }
 
-    /// How far its segments reach.
+    /// The next batches that hold a result after that cursor: about `max_results` results, or fewer.
+    /// Results that the ring has dropped are passed over, so no batch means that none is left.
+    ///
+    /// It also tells where in the [`Ring`] the results after these begin, if they are in a segment.
+    pub fn read_results(
+        &mut self,
+        after: Cursor,
+        max_results: usize,
+    ) -> Result<(Vec<ResultBatch>, Option<u64>), Error> {
+        let sealed = self.segments.read_results(&mut *self.disk, after)?;
+        let chunk = sealed.or_else(|| Some(self.state.results.chunk(after, max_results)?.1));
+        let all = ResultBatches::decode(&*chunk.unwrap_or_default());
+        let mut batches = all.map_err(Error::unreadable("the result log"))?.batches;
+        batches.retain(|batch| results::last_cursor(batch) > after);
+        let end = batches.first().map_or(after, |first| after.next().max(Cursor(first.cursor)));
+        batches.retain(|batch| Cursor(batch.cursor) < end + max_results.max(1));
+        let last = batches.last().map(results::last_cursor);
+        Ok((batches, last.and_then(|last| self.segments.results_offset_bytes(last))))
+    }
+
+    /// The parts of a note, in the order in which they were added.
+    pub fn read_note<T: Stored>(&mut self, key: &str) -> Result<Vec<T>, Error> {
+        let read = |extent| match self.log.read(&mut *self.disk, extent)? {
+            Entry::Note { message, .. } => T::from_bytes(&message).map_err(Error::unreadable(key)),
+            _ => unreachable!("a note's extent holds a note"),
+        };
+        self.state.notes.get(key).into_iter().flatten().map(read).collect()
+    }
+
+    /// The time before which events would be gone, had the ring only so many eighths of its limits.
+    pub fn beyond_eighths(&self, eighths: u8, now: Time) -> Time {
+        let log_bytes = self.limits.counted(self.log.size_bytes());
+        self.segments.beyond(self.limits.eighths(eighths), log_bytes, now)
+    }
+
+    /// How far the segments reach.
     pub fn ring(&self) -> Ring {
-        let size_bytes = self.limits.size_bytes - self.counted_log_bytes();
-        Ring { size_bytes, end_bytes: self.segments.end_bytes() }
+        let size_bytes = self.limits.size_bytes - self.limits.counted(self.log.size_bytes());
+        Ring { size_bytes, end_bytes: self.segments.end_bytes }
     }
 
     /// Where in the [`Ring`] the stream's events from that position on begin, if any are there.
@@ -381,28 +278,13 @@ impl Journal {
         self.segments.offset_bytes(stream, position)
     }
 
-    /// The parts of a note, in the order in which they were added.
-    pub fn note<T: DeserializeOwned>(&mut self, key: &str) -> Result<Vec<T>, Error> {
-        let places = self.state.notes.get(key).into_iter().flatten();
-        let read = |place| match self.log.read(&mut *self.disk, place)? {
-            Entry::Note { bytes, .. } => versioned::decode(&bytes).map_err(Error::unreadable(key)),
-            _ => unreachable!("a note's place holds a note"),
-        };
-        places.map(read).collect()
-    }
-
-    /// The memory taken by events that progress has not passed.
-    pub fn waiting_bytes(&self) -> usize {
-        self.state.tails.values().map(|tail| tail.waiting_bytes).sum()
-    }
-
-    /// The memory taken by all events that are not in segments.
-    pub fn memory_bytes(&self) -> usize {
-        self.state.tails.values().map(|tail| tail.waiting_bytes + tail.released_bytes).sum()
-    }
-
-    /// The size of its files.
-    pub fn size_bytes(&self) -> u64 {
-        self.log.size_bytes() + self.segments.size_bytes()
+    /// The room that the journal takes, in memory and on disk.
+    pub fn usage(&self) -> Usage {
+        let waiting_bytes = self.state.waiting_bytes();
+        Usage {
+            waiting_bytes,
+            memory_bytes: waiting_bytes + self.state.released_bytes(),
+            disk_bytes: self.log.size_bytes() + self.segments.size_bytes,
+        }
     }
 }

@@ -1,56 +1,58 @@
-//! The older events: a ring of compressed files that never change.
+//! The older events and results: a ring of compressed files that never change.
 //!
-//! A segment's first frame lists its chunks. Each further frame is a chunk: one stream's events
-//! over a span of time, compressed with zstd. A stream's chunks follow each other without a hole,
-//! so a span that none covers is known to be lost, whether to the ring's limits or to damage.
+//! A segment's first frame lists its chunks. Each further frame is a chunk, compressed with zstd:
+//! one stream's events over a span of time, or some batches of the result log. A stream's chunks
+//! follow each other without a hole, so a span that none covers is known to be lost, whether to the
+//! ring's limits or to damage.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fogcep_model::columns::Events;
+use fogcep_model::columns::{Cursor, Events};
 use fogcep_model::{Name, Time};
 use fogcep_plan::DiskId;
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+use fogcep_proto::journal::{self as pb, Contents};
+use fogcep_proto::{Message, Stored};
 
 use super::frame::{self, DRAFT, FRAME_HEAD_BYTES, Frames, HEADER_BYTES};
-use super::tail::Tail;
-use super::{Limits, Read};
+use super::limits::Limits;
+use super::state::State;
+use super::tail::Read;
 use crate::{Disk, Error};
 
 /// Packed events leave little for higher levels to find, and those need a megabyte of tables.
 const COMPRESSION_LEVEL: i32 = 1;
 
-#[derive(Serialize, Deserialize)]
-struct Contents {
-    written: Time,
-    chunks: Vec<(Name, Chunk)>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Chunk {
+struct EventChunk {
     from: Time,
     until: Time,
     segment: u64,
-    /// From the end of the list of contents. A span without events has no frame.
+    /// Counted from the end of the segment's contents. A span without events has no frame.
     offset: Option<u32>,
+}
+
+struct ResultChunk {
+    last: Cursor,
+    segment: u64,
+    offset: u32,
 }
 
 struct Segment {
     written: Time,
     /// The furthest that any of its chunks with events reaches.
     until: Time,
-    /// In the ring.
+    /// Where it begins in the ring.
     offset_bytes: u64,
     chunks_start: u64,
     length: u64,
 }
 
-#[derive(Default)]
 pub(super) struct Segments {
+    id: DiskId,
     files: BTreeMap<u64, Segment>,
-    chunks: BTreeMap<Name, VecDeque<Chunk>>,
-    size_bytes: u64,
-    end_bytes: u64,
+    events: BTreeMap<Name, VecDeque<EventChunk>>,
+    results: VecDeque<ResultChunk>,
+    pub(super) size_bytes: u64,
+    pub(super) end_bytes: u64,
 }
 
 fn file_name(number: u64) -> String {
@@ -63,97 +65,99 @@ pub(super) fn number(file: &str) -> Option<u64> {
 }
 
 impl Segments {
-    pub(super) fn size_bytes(&self) -> u64 {
-        self.size_bytes
-    }
-
-    pub(super) fn end_bytes(&self) -> u64 {
-        self.end_bytes
-    }
-
-    /// The stream's chunks that reach beyond that position.
-    fn chunks_from(&self, stream: &str, position: Time) -> impl Iterator<Item = &Chunk> {
-        let all = self.chunks.get(stream).into_iter();
-        all.flat_map(move |all| all.range(all.partition_point(|chunk| chunk.until <= position)..))
-    }
-
-    pub(super) fn offset_bytes(&self, stream: &str, position: Time) -> Option<u64> {
-        let next = self.chunks_from(stream, position).next()?;
-        let segment = &self.files[&next.segment];
-        Some(segment.offset_bytes + next.offset.map_or(0, u64::from))
+    pub(super) fn new(id: DiskId) -> Self {
+        let (files, events, results) = Default::default();
+        Self { id, files, events, results, size_bytes: 0, end_bytes: 0 }
     }
 
     /// Takes in an existing segment, newer than all before it.
     pub(super) fn load(
         &mut self,
         disk: &mut dyn Disk,
-        id: DiskId,
         number: u64,
         length: u64,
     ) -> Result<(), Error> {
         let file = file_name(number);
         let mut frames = Frames { disk, file: &file, length };
-        // A damaged segment is let go, which must not happen to one of a later release.
-        if let Err(too_new @ Error::Unreadable { .. }) = frames.id() {
-            return Err(too_new);
+        // A damaged segment is given up, which must not happen to one of another release.
+        if let Err(other_version @ Error::Unreadable { .. }) = frames.id() {
+            return Err(other_version);
         }
-        let list = frames.payload(id, HEADER_BYTES)?.unwrap_or_default();
-        let contents = postcard::from_bytes(&list).unwrap_or_else(|_| {
+        let list = frames.payload(self.id, HEADER_BYTES)?;
+        let contents = list.as_deref().and_then(|list| Contents::decode(list).ok());
+        let contents = contents.unwrap_or_else(|| {
             tracing::error!(file, "a segment is damaged; its events will be reported as a gap");
-            Contents { written: Time::MIN, chunks: Vec::new() }
+            Contents { written: Time::MIN.micros(), ..Contents::default() }
         });
-        self.add(number, contents, HEADER_BYTES + FRAME_HEAD_BYTES + list.len() as u64, length);
+        let list_bytes = list.map_or(0, |list| list.len() as u64);
+        self.add(number, contents, HEADER_BYTES + FRAME_HEAD_BYTES + list_bytes, length);
         Ok(())
     }
 
-    fn add(&mut self, number: u64, contents: Contents, chunks_start: u64, length: u64) {
-        let filled = contents.chunks.iter().filter(|(_, chunk)| chunk.offset.is_some());
-        let until = filled.map(|(_, chunk)| chunk.until).max().unwrap_or(Time::MIN);
-        let (written, offset_bytes) = (contents.written, self.end_bytes);
-        self.files.insert(number, Segment { written, until, offset_bytes, chunks_start, length });
+    fn add(&mut self, segment: u64, contents: Contents, chunks_start: u64, length: u64) {
+        let filled = contents.event_chunks.iter().filter(|chunk| chunk.offset.is_some());
+        let until = filled.map(|chunk| chunk.until).max().map_or(Time::MIN, Time::from_micros);
+        let (written, offset_bytes) = (Time::from_micros(contents.written), self.end_bytes);
+        self.files.insert(segment, Segment { written, until, offset_bytes, chunks_start, length });
         self.end_bytes += length;
         self.size_bytes += length;
-        for (stream, chunk) in contents.chunks {
-            // The file's name decides, as it may have been renamed since it was written.
-            self.chunks.entry(stream).or_default().push_back(Chunk { segment: number, ..chunk });
+        for pb::EventChunk { stream, from, until, offset } in contents.event_chunks {
+            let [from, until] = [from, until].map(Time::from_micros);
+            let chunks = self.events.entry(stream.into()).or_default();
+            chunks.push_back(EventChunk { from, until, segment, offset });
+        }
+        for pb::ResultChunk { last_cursor, offset } in contents.result_chunks {
+            self.results.push_back(ResultChunk { last: Cursor(last_cursor), segment, offset });
         }
     }
 
-    /// Writes all that the tails have released as a new segment.
+    /// Writes the state's released events and its results as the next segment.
     pub(super) fn write(
         &mut self,
         disk: &mut dyn Disk,
-        id: DiskId,
-        segment: u64,
-        tails: &BTreeMap<Name, Tail>,
+        state: &State,
         now: Time,
     ) -> Result<(), Error> {
-        let (mut contents, mut body) = (Contents { written: now, chunks: Vec::new() }, Vec::new());
-        let mut body_bytes = 0;
-        for (stream, tail) in tails {
+        let mut contents = Contents { written: now.micros(), ..Contents::default() };
+        let (mut body, mut body_bytes) = (Vec::new(), 0);
+        let mut add_frame = |chunk: &[u8]| {
+            let compressed = zstd::bulk::compress(chunk, COMPRESSION_LEVEL);
+            let (compressed, mut frame) = (compressed.expect("zstd takes any bytes"), Vec::new());
+            frame::push(self.id, &mut frame, |payload| payload.extend(compressed));
+            let offset = body_bytes as u32;
+            body_bytes += frame.len() as u64;
+            body.push(frame);
+            offset
+        };
+        for (stream, tail) in &state.tails {
+            let mut add_chunk = |from: Time, until: Time, offset| {
+                let (stream, from, until) = (stream.to_string(), from.micros(), until.micros());
+                contents.event_chunks.push(pb::EventChunk { stream, from, until, offset });
+            };
             let mut from = tail.sealed;
             for (index, run) in tail.released.iter().enumerate() {
-                let (until, offset) = (tail.end_of_run(index), Some(body_bytes as u32));
-                contents.chunks.push((stream.clone(), Chunk { from, until, segment, offset }));
-                let mut frame = Vec::new();
-                frame::push(id, &compress(run), &mut frame);
-                body_bytes += frame.len() as u64;
-                body.push(frame);
-                from = until;
+                add_chunk(from, tail.end_of_run(index), Some(add_frame(&run.to_bytes())));
+                from = tail.end_of_run(index);
             }
-            if from < tail.progress {
-                let quiet = Chunk { from, until: tail.progress, segment, offset: None };
-                contents.chunks.push((stream.clone(), quiet));
+            if from < tail.watermark {
+                add_chunk(from, tail.watermark, None);
             }
         }
-        let mut bytes = frame::header(id);
-        frame::push(id, &contents, &mut bytes);
-        let chunks_start = bytes.len() as u64;
-        for part in [bytes].into_iter().chain(body) {
+        let mut after = state.results.sealed;
+        while let Some((last, chunk)) = state.results.chunk(after, usize::MAX) {
+            let offset = add_frame(&chunk);
+            contents.result_chunks.push(pb::ResultChunk { last_cursor: last.0, offset });
+            after = last;
+        }
+
+        let mut head = frame::header(self.id);
+        frame::push_message(self.id, &mut head, &contents);
+        let chunks_start = head.len() as u64;
+        for part in [head].into_iter().chain(body) {
             disk.append(DRAFT, &part).map_err(Error::io(DRAFT))?;
         }
-        frame::publish_draft(disk, &file_name(segment))?;
-        self.add(segment, contents, chunks_start, chunks_start + body_bytes);
+        frame::publish_draft(disk, &file_name(state.next_segment))?;
+        self.add(state.next_segment, contents, chunks_start, chunks_start + body_bytes);
         Ok(())
     }
 
@@ -169,22 +173,22 @@ impl Segments {
         other_bytes: u64,
         now: Time,
     ) -> Result<(), Error> {
-        while let Some(oldest) = self.files.first_entry() {
-            if limits.admit(self.size_bytes + other_bytes, oldest.get().written, now) {
-                break;
-            }
+        while let Some(oldest) = self.files.first_entry()
+            && !limits.admit(self.size_bytes + other_bytes, oldest.get().written, now)
+        {
             let (number, segment) = oldest.remove_entry();
             self.size_bytes -= segment.length;
-            for chunks in self.chunks.values_mut() {
+            for chunks in self.events.values_mut() {
                 chunks.drain(..chunks.partition_point(|chunk| chunk.segment <= number));
             }
+            self.results.drain(..self.results.partition_point(|chunk| chunk.segment <= number));
             let file = file_name(number);
             disk.remove(&file).map_err(Error::io(&file))?;
         }
         Ok(())
     }
 
-    /// How far the segments reach that [`Segments::trim`] would remove.
+    /// How far the events reach that [`Segments::trim`] would remove.
     pub(super) fn beyond(&self, limits: Limits, other_bytes: u64, now: Time) -> Time {
         let (mut size_bytes, mut until) = (self.size_bytes + other_bytes, Time::MIN);
         for segment in self.files.values() {
@@ -199,49 +203,82 @@ impl Segments {
 
     /// Where each of the stream's chunks with events begins.
     pub(super) fn run_starts(&self, stream: &str) -> impl DoubleEndedIterator<Item = Time> {
-        let chunks = self.chunks.get(stream).into_iter().flatten();
+        let chunks = self.events.get(stream).into_iter().flatten();
         chunks.filter(|chunk| chunk.offset.is_some()).map(|chunk| chunk.from)
     }
 
-    /// `from` lies before `sealed`, where the stream's tail begins.
+    /// The stream's first chunk that reaches beyond that position.
+    fn event_chunk(&self, stream: &str, position: Time) -> Option<&EventChunk> {
+        let chunks = self.events.get(stream)?;
+        chunks.get(chunks.partition_point(|chunk| chunk.until <= position))
+    }
+
+    /// Where in the ring the stream's events from that position on begin.
+    pub(super) fn offset_bytes(&self, stream: &str, position: Time) -> Option<u64> {
+        let next = self.event_chunk(stream, position)?;
+        Some(self.files[&next.segment].offset_bytes + next.offset.map_or(0, u64::from))
+    }
+
+    /// The stream's next events. `from` lies before `sealed`, where the stream's tail begins.
     pub(super) fn read(
         &self,
         disk: &mut dyn Disk,
-        id: DiskId,
         stream: &str,
         from: Time,
         sealed: Time,
     ) -> Result<Read, Error> {
-        let lost = |until| Ok(Read { events: None, until, lost: true });
-        let next = self.chunks_from(stream, from).next();
-        let chunk = match next {
-            Some(chunk) if chunk.from <= from => chunk,
-            _ => return lost(next.map_or(sealed, |chunk| chunk.from)),
+        let (events, until, lost) = match self.event_chunk(stream, from) {
+            None => (None, sealed, true),
+            Some(chunk) if from < chunk.from => (None, chunk.from, true),
+            Some(&EventChunk { until, offset: None, .. }) => (None, until, false),
+            Some(&EventChunk { until, segment, offset: Some(offset), .. }) => {
+                let chunk = self.read_chunk(disk, segment, offset)?;
+                let events = chunk.as_deref().map(Events::from_bytes).transpose();
+                let mut events = events.map_err(Error::unreadable(&file_name(segment)))?;
+                if let Some(events) = events.as_mut().filter(|own| own.count_before(from) > 0) {
+                    events.take_before(from);
+                }
+                (events, until, chunk.is_none())
+            }
         };
-        let Some(offset) = chunk.offset else {
-            return Ok(Read { events: None, until: chunk.until, lost: false });
-        };
-        let (file, segment) = (file_name(chunk.segment), &self.files[&chunk.segment]);
-        let mut frames = Frames { disk, file: &file, length: segment.length };
-        let Some(payload) = frames.payload(id, segment.chunks_start + u64::from(offset))? else {
-            tracing::error!(file, stream, "a chunk is damaged; its events are reported as a gap");
-            return lost(chunk.until);
-        };
-        let mut events = decompress(&payload).map_err(Error::unreadable(&file))?;
-        if events.count_before(from) > 0 {
-            events.take_before(from);
-        }
-        Ok(Read { events: Some(events), until: chunk.until, lost: false })
+        Ok(Read { events, until, lost })
     }
-}
 
-fn compress(events: &Events) -> ByteBuf {
-    let packed = postcard::to_stdvec(events).expect("a vector takes any value");
-    let compressed = zstd::bulk::compress(&packed, COMPRESSION_LEVEL);
-    compressed.expect("zstd takes any bytes").into()
-}
+    fn result_chunks(&self, after: Cursor) -> impl Iterator<Item = &ResultChunk> {
+        self.results.range(self.results.partition_point(|chunk| chunk.last <= after)..)
+    }
 
-fn decompress(payload: &[u8]) -> Result<Events, Box<dyn std::error::Error>> {
-    let compressed: &[u8] = postcard::from_bytes(payload)?;
-    Ok(postcard::from_bytes(&zstd::decode_all(compressed)?)?)
+    /// Where in the ring the results after that cursor begin.
+    pub(super) fn results_offset_bytes(&self, after: Cursor) -> Option<u64> {
+        let next = self.result_chunks(after).next()?;
+        Some(self.files[&next.segment].offset_bytes + u64::from(next.offset))
+    }
+
+    /// The first sound chunk that holds a result after that cursor.
+    pub(super) fn read_results(
+        &self,
+        disk: &mut dyn Disk,
+        after: Cursor,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let read =
+            |chunk: &ResultChunk| self.read_chunk(disk, chunk.segment, chunk.offset).transpose();
+        self.result_chunks(after).find_map(read).transpose()
+    }
+
+    /// A chunk's bytes, or none if its checksum fails.
+    fn read_chunk(
+        &self,
+        disk: &mut dyn Disk,
+        segment: u64,
+        offset: u32,
+    ) -> Result<Option<Vec<u8>>, Error> {
+        let (file, Segment { chunks_start, length, .. }) =
+            (file_name(segment), &self.files[&segment]);
+        let mut frames = Frames { disk, file: &file, length: *length };
+        let Some(payload) = frames.payload(self.id, chunks_start + u64::from(offset))? else {
+            tracing::error!(file, offset, "a chunk is damaged; what it held is reported as lost");
+            return Ok(None);
+        };
+        zstd::decode_all(&*payload).map(Some).map_err(Error::unreadable(&file))
+    }
 }

@@ -5,17 +5,31 @@ use std::collections::BTreeMap;
 use fogcep_model::Time;
 use fogcep_model::columns::Events;
 
-use super::{READ_BYTES, READ_ROWS, Read};
+/// A read gives about this many events, and more only to finish an instant.
+const READ_ROWS: usize = 4096;
+/// A read of large events stops at this size, since sending them takes several copies.
+pub(super) const READ_BYTES: usize = 256 << 10;
+
+/// A stream's next events from some position.
+#[derive(Debug)]
+pub struct Read {
+    /// The events are sorted and numbered, and have the fields under which they were stored.
+    pub events: Option<Events>,
+    /// The position after them.
+    pub until: Time,
+    /// Whether the journal no longer holds this span.
+    pub lost: bool,
+}
 
 /// Everything of a stream that is not yet in a segment.
 pub(super) struct Tail {
-    /// The segments hold what lies before this.
+    /// The events before this time were moved to segments.
     pub(super) sealed: Time,
-    /// Nothing earlier will come.
-    pub(super) progress: Time,
-    /// The events between the two, sorted and numbered, in runs of one read each.
+    pub(super) watermark: Time,
+    /// The events from `sealed` to `watermark`, sorted and numbered, in runs of one read each.
     pub(super) released: Vec<Events>,
-    /// The events from `progress` on: each group's, sorted, by its first time and then its arrival.
+    /// The events from `watermark` on, in the groups in which they came. Each group is sorted, and
+    /// is filed by its first time and then by its arrival.
     waiting: BTreeMap<(Time, u64), Events>,
     arrivals: u64,
     pub(super) released_bytes: usize,
@@ -26,7 +40,7 @@ impl Default for Tail {
     fn default() -> Self {
         Self {
             sealed: Time::MIN,
-            progress: Time::MIN,
+            watermark: Time::MIN,
             released: Vec::new(),
             waiting: BTreeMap::new(),
             arrivals: 0,
@@ -62,9 +76,15 @@ impl Tail {
         groups.into_iter().map(|(_, events)| events).collect()
     }
 
+    /// A position after all of the stream's events.
+    pub(super) fn end(&self) -> Time {
+        let lasts = self.waiting.values().filter_map(|events| events.times.last());
+        lasts.map(|last| last.next()).fold(self.watermark, Time::max)
+    }
+
     /// Puts the events before `until` in their final order, and numbers them.
     pub(super) fn release(&mut self, until: Time, distinct: bool) {
-        self.progress = self.progress.max(until);
+        self.watermark = self.watermark.max(until);
         let mut due = Vec::new();
         while let Some(group) = self.waiting.first_entry().filter(|group| group.key().0 < until) {
             let ((_, arrival), mut events) = group.remove_entry();
@@ -110,10 +130,10 @@ impl Tail {
 
     /// The position at which the n-th released run ends.
     pub(super) fn end_of_run(&self, run: usize) -> Time {
-        self.released.get(run + 1).map_or(self.progress, |next| next.times[0])
+        self.released.get(run + 1).map_or(self.watermark, |next| next.times[0])
     }
 
-    /// `from` is at least `sealed`.
+    /// The rest of the run that holds `from`, which is at least `sealed`.
     pub(super) fn read(&self, from: Time) -> Read {
         let index = self.released.partition_point(|run| run.count_before(from) == run.len());
         let rest = |run: &Events| run.select(run.count_before(from)..run.len());
@@ -125,13 +145,13 @@ impl Tail {
     }
 
     pub(super) fn mark_sealed(&mut self) {
-        self.sealed = self.progress;
+        self.sealed = self.watermark;
         self.released = Vec::new();
         self.released_bytes = 0;
     }
 }
 
-/// A group may be a single event, so its vectors count too.
+/// The memory of a group with its empty vectors, which matter if it is a single event.
 fn footprint_bytes(events: &Events) -> usize {
     events.size_bytes() + size_of::<Events>() + size_of_val(&events.columns[..])
 }

@@ -3,6 +3,10 @@ use std::sync::Arc;
 use fogcep_model::columns::{EventId, Origin};
 use fogcep_model::{Field, Type, Value};
 
+use fogcep_model::Duration;
+use fogcep_proto::Plain;
+
+use super::tail::READ_BYTES;
 use super::*;
 use crate::{Folder, MemoryDisk};
 
@@ -50,6 +54,33 @@ fn contents(journal: &mut Journal, mut from: Time) -> Contents {
         from = read.until;
     }
     (rows, lost)
+}
+
+fn flip(disk: &MemoryDisk, file: &str, offset: u64) {
+    let mut disk = disk.clone();
+    let (_, length) = disk.list().unwrap().into_iter().find(|(name, _)| name == file).unwrap();
+    let mut bytes = vec![0; length as usize];
+    disk.read(file, 0, &mut bytes).unwrap();
+    bytes[offset as usize] ^= 0x10;
+    disk.truncate(file, 0).unwrap();
+    disk.append(file, &bytes).unwrap();
+}
+
+fn results(cursor: u64, count: usize) -> ResultBatch {
+    ResultBatch { cursor, ids: vec![vec![7; 16]; count], ..ResultBatch::default() }
+}
+
+/// The first cursor of every batch that holds a result after that cursor.
+fn cursors(journal: &mut Journal, after: u64) -> Vec<u64> {
+    let (mut firsts, mut after) = (Vec::new(), Cursor(after));
+    while let (batches, _) = journal.read_results(after, 5).unwrap()
+        && let Some(last) = batches.last()
+    {
+        assert!(batches.len() <= 3, "a read stops at about the number that was asked for");
+        after = results::last_cursor(last);
+        firsts.extend(batches.iter().map(|batch| batch.cursor));
+    }
+    firsts
 }
 
 fn filled(disk: &MemoryDisk, limits: Limits) -> Journal {
@@ -132,14 +163,15 @@ fn a_crash_at_any_write_keeps_every_acknowledged_group_and_no_part_of_another() 
         let mut rng = fastrand::Rng::with_seed(writes);
         let disk = MemoryDisk::default();
         disk.fail_after(writes);
-        // Each group holds two events that a later one releases, and a note that counts it.
+        // Each group holds two events that a later one releases, two results, and notes that count it.
         let run = |acknowledged: &mut i64| -> Result<Journal, Error> {
             let mut journal = open(&disk, SMALL)?;
-            let stored = journal.note::<i64>("groups")?.pop().unwrap_or(0);
+            let stored = journal.read_note::<Plain<i64>>("groups")?.pop().unwrap_or_default().0;
             assert!(stored == *acknowledged || stored == *acknowledged + 1, "{writes} writes");
             for group in stored..GROUPS {
-                journal.set_note("groups", &(group + 1));
-                journal.extend_note("all", &group);
+                journal.put_note("groups", &Plain(group + 1));
+                journal.append_note("all", &Plain(group));
+                journal.append_results(results(2 * group as u64 + 1, 2));
                 write(&mut journal, &[(group + 2, group), (group + 1, -group)], group)?;
                 *acknowledged = group + 1;
             }
@@ -158,7 +190,9 @@ fn a_crash_at_any_write_keeps_every_acknowledged_group_and_no_part_of_another() 
         expected.extend((0..GROUPS).map(|g| (g + 1, u32::from(g > 0), -g)));
         expected.sort();
         assert_eq!(contents(&mut journal, Time::MIN), (expected, vec![]), "{writes} writes");
-        assert_eq!(journal.note::<i64>("all").unwrap(), Vec::from_iter(0..GROUPS));
+        let all = journal.read_note("all").unwrap().into_iter().map(|Plain::<i64>(group)| group);
+        assert!(all.eq(0..GROUPS), "{writes} writes");
+        assert_eq!(cursors(&mut journal, 0), Vec::from_iter((1..2 * GROUPS as u64).step_by(2)));
     }
     assert!(crashes > 2 * GROUPS + 10, "sealing and rewriting were among the writes");
 }
@@ -167,7 +201,7 @@ fn a_crash_at_any_write_keeps_every_acknowledged_group_and_no_part_of_another() 
 fn damage_before_the_last_group_of_the_log_is_refused() {
     let disk = MemoryDisk::default();
     drop(filled(&disk, Limits::default()));
-    disk.flip("log", 500);
+    flip(&disk, "log", 500);
     assert!(matches!(open(&disk, SMALL), Err(Error::Damaged { offset: 400..=500, .. })));
 }
 
@@ -177,7 +211,7 @@ fn a_flipped_byte_in_a_segment_loses_only_a_reported_span() {
     for in_contents in [true, false] {
         let disk = MemoryDisk::default();
         drop(filled(&disk, SMALL));
-        disk.flip("0000000001.segment", if in_contents { 30 } else { length(&disk) - 2 });
+        flip(&disk, "0000000001.segment", if in_contents { 30 } else { length(&disk) - 2 });
         let (rows, lost) = contents(&mut open(&disk, SMALL).unwrap(), Time::MIN);
         let [(from, until)] = lost[..] else { panic!("one span is lost, not {lost:?}") };
         let kept = (0..200).filter(|&second| !(from..until).contains(&at(second)));
@@ -195,8 +229,29 @@ fn the_ring_drops_its_oldest_events_by_size_and_by_age_and_says_so() {
         let (rows, lost) = contents(&mut journal, Time::MIN);
         assert_eq!(lost, [(Time::MIN, at(rows[0].0))]);
         assert_eq!(rows.len() as i64, 200 - rows[0].0);
-        assert!(journal.segments.size_bytes() < limits.size_bytes);
+        assert!(journal.segments.size_bytes < limits.size_bytes);
     }
+}
+
+#[test]
+fn results_are_read_by_cursor_and_a_reader_passes_over_those_that_are_lost() {
+    let (disk, limits) = (MemoryDisk::default(), Limits { size_bytes: 1_000, ..SMALL });
+    let mut journal = open(&disk, limits).unwrap();
+    for cursor in (1..400).step_by(2) {
+        journal.append_results(results(cursor, 2));
+        assert_eq!(journal.last_cursor(), Cursor(cursor - 1), "nothing staged is visible");
+        journal.commit(at(0)).unwrap();
+    }
+    let mut journal = open(&disk, limits).unwrap();
+    let kept = cursors(&mut journal, 0);
+    assert!(kept[0] > 1 && kept.iter().copied().eq((kept[0]..400).step_by(2)), "{kept:?}");
+    assert_eq!(cursors(&mut journal, 397), [397, 399], "a batch may begin before the cursor");
+    assert_eq!((journal.last_cursor(), cursors(&mut journal, 400)), (Cursor(400), vec![]));
+
+    let (oldest, length) = disk.clone().list().unwrap().remove(0);
+    flip(&disk, &oldest, length - 2);
+    let rest = cursors(&mut journal, 0);
+    assert!(rest.len() < kept.len() && !rest.is_empty() && kept.ends_with(&rest), "{rest:?}");
 }
 
 #[test]
@@ -222,11 +277,21 @@ fn a_log_or_a_segment_from_a_later_release_is_refused() {
     for file in ["log", "0000000001.segment"] {
         let disk = MemoryDisk::default();
         drop(filled(&disk, SMALL));
-        disk.flip(file, 7);
+        flip(&disk, file, 7);
         let error = open(&disk, SMALL).err().unwrap().to_string();
-        let words = [file, "format version 17", "upgrade"];
+        let words = [file, "format version 18", "upgrade"];
         assert!(words.iter().all(|word| error.contains(word)), "{error}");
     }
+}
+
+#[test]
+fn opening_a_folder_of_an_earlier_version_leaves_its_version() {
+    let path = tempfile::tempdir().unwrap();
+    drop(Folder::open(path.path()).unwrap());
+    assert_eq!(Folder::version(path.path()).unwrap(), Some(Folder::VERSION));
+    std::fs::write(path.path().join("version"), "fogcep data 1\n").unwrap();
+    drop(Folder::open(path.path()).unwrap());
+    assert_eq!(Folder::version(path.path()).unwrap(), Some(1));
 }
 
 #[test]
