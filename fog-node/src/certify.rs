@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fogcep_node_core::check_name;
 use fogcep_plan::MAX_DEPTH;
-use fogcep_proto::{Application, Grant, Known, Posting};
+use fogcep_proto::{Application, Grant, Known, PROTOCOL, Posting, check_protocol};
 use fogcep_trust::{Certificate, Error, Identity, Refusal};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_blocking;
@@ -109,7 +109,9 @@ impl Trust for Credentials {
     type FollowStream = ReceiverStream<Result<Posting, Status>>;
 
     async fn certify(&self, request: Request<Application>) -> Result<Response<Grant>, Status> {
-        check_name(&request.get_ref().name).map_err(Status::permission_denied)?;
+        let Application { name, protocol, .. } = request.get_ref();
+        let checked = check_protocol(&self.identity.name(), (*protocol).max(1));
+        checked.and(check_name(name)).map_err(Status::permission_denied)?;
         let grant = timeout(APPLICATION_TIMEOUT, self.pass_on(request.into_inner())).await;
         grant.map_err(|_| Status::unavailable("too many nodes are enrolling"))?.map(Response::new)
     }
@@ -119,6 +121,7 @@ impl Trust for Credentials {
         request: Request<Known>,
     ) -> Result<Response<Self::FollowStream>, Status> {
         let (child, mut bulletins) = (self.caller(&request)?, self.identity.bulletins());
+        let Known { serial, protocol } = request.into_inner();
         let (postings, queued) = mpsc::channel(1);
         tokio::spawn(async move {
             loop {
@@ -126,7 +129,10 @@ impl Trust for Credentials {
                 if let Err(refusal) = bulletin.judge(&child) {
                     _ = postings.send(Err(refused(refusal))).await;
                     return;
-                } else if bulletin.serial > request.get_ref().serial {
+                } else if protocol == PROTOCOL
+                    && bulletin.serial > serial
+                    && bulletin.sealed.is_some()
+                {
                     _ = postings.send(Ok(Posting { bulletin: bulletin.sealed.clone() })).await;
                 }
                 tokio::select! {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use fogcep_proto::{Down, Known, MAX_MESSAGE_BYTES, Posting, Up, up};
+use fogcep_proto::{Down, Known, MAX_MESSAGE_BYTES, PROTOCOL, Posting, Up, up};
 use fogcep_trust::{Error, Refusal, tls};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
@@ -87,7 +87,7 @@ impl Uplink {
     pub(super) async fn keep_up(&self) -> anyhow::Result<()> {
         let identity = &self.credentials.identity;
         let mut client = TrustClient::new(Channel::clone(&self.channel));
-        let known = Known { serial: identity.bulletin().serial };
+        let known = Known { serial: identity.bulletin().serial, protocol: PROTOCOL };
         let (mut postings, mut next_try) =
             (client.follow(known).await?.into_inner(), Instant::now());
         loop {
@@ -115,6 +115,8 @@ impl Uplink {
     }
 
     async fn take(&self, Posting { bulletin }: Posting) -> anyhow::Result<()> {
+        // A parent of protocol 1 posts none that can be read. Its `Refusal` ends the link.
+        let Some(bulletin) = bulletin else { return Ok(()) };
         let identity = self.credentials.identity.clone();
         match spawn_blocking(move || identity.take_bulletin(bulletin)).await? {
             Err(error @ Error::File { .. }) => tracing::error!(%error, "cannot store a bulletin"),

@@ -26,6 +26,18 @@ pub use wire::{Plain, Stored, Wire};
 /// The protocol that this release speaks, as [`Hello`] names it.
 pub const PROTOCOL: u32 = 2;
 
+/// Refuses a child that speaks another protocol than its parent, in words that name the remedy.
+pub fn check_protocol(parent: &str, child_protocol: u32) -> Result<(), String> {
+    let remedy = match child_protocol.cmp(&PROTOCOL) {
+        std::cmp::Ordering::Equal => return Ok(()),
+        std::cmp::Ordering::Less => "this node, which keeps journalling its events until then",
+        std::cmp::Ordering::Greater => parent,
+    };
+    Err(format!(
+        "{parent} speaks protocol {PROTOCOL}, not {child_protocol}: upgrade fogcep on {remedy}"
+    ))
+}
+
 /// The largest message that a link takes. Only definitions come near it; data is cut into parts.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use fogcep_plan::versioned;
-use fogcep_proto::{Application, Grant};
+use fogcep_proto::{Application, Grant, PROTOCOL};
 
 use crate::certificate::Anchor;
 use crate::files::{self, Files};
 use crate::key::{Key, Purpose};
-use crate::{Error, Identity, Token};
+use crate::{Error, Identity, Refusal, Token, statement};
 
-/// Its key is on its disk before it is shown, so an answer that is lost can be asked for again.
+/// A node that is enrolling. It stores its key before it applies, so it can apply again if the
+/// answer is lost.
 pub struct Applicant {
     files: Files,
     key: Key,
@@ -19,18 +19,20 @@ pub struct Applicant {
 }
 
 impl Applicant {
-    /// For the node of that data folder.
+    /// Begins to enrol the node of that data folder.
     pub fn new(data: &Path, name: &str, token: Token) -> Result<Self, Error> {
         let files = Files::open(data)?;
         Key::provide(&files, files::NODE_KEY)?;
         Ok(Self { key: Key::read(&files, files::NODE_KEY)?, files, name: name.into(), token })
     }
 
-    /// What to send to a parent.
+    /// The application to send to a parent, signed with the node's key and with the join token.
     pub fn application(&self) -> Application {
         let application = signed(&self.name, &self.key);
-        let signature =
-            self.token.signer().sign(&Purpose::Application.of(&statement(&application)));
+        let signature = self
+            .token
+            .signer()
+            .sign(&Purpose::Application.of(&statement::application(&application)));
         Application {
             token_key: self.token.digest().into(),
             token_signature: signature.as_ref().into(),
@@ -43,16 +45,21 @@ impl Applicant {
         let anchor = Anchor::pinned(&grant.authority, self.token.pin)?;
         let certificate = anchor.verify(&grant.certificate)?;
         certificate.expect_name(&self.name)?;
-        Identity::create(self.files, self.key, anchor, certificate, grant.bulletin)
+        Identity::create(
+            self.files,
+            self.key,
+            anchor,
+            certificate,
+            grant.bulletin.ok_or(Refusal::OldCoordinator)?,
+        )
     }
 }
 
 pub(crate) fn signed(name: &str, key: &Key) -> Application {
-    let bare =
-        Application { name: name.into(), public_key: key.public().into(), ..Default::default() };
-    Application { signature: key.sign(Purpose::Application, &statement(&bare)), ..bare }
-}
-
-pub(crate) fn statement(application: &Application) -> Vec<u8> {
-    versioned::encode(&(&application.name, &application.public_key))
+    let (name, public_key) = (name.into(), key.public().into());
+    let bare = Application { name, public_key, protocol: PROTOCOL, ..Application::default() };
+    Application {
+        signature: key.sign(Purpose::Application, &statement::application(&bare)),
+        ..bare
+    }
 }

@@ -1,86 +1,89 @@
-//! What every node must know to judge tokens and certificates by itself.
+//! What every node must know to judge tokens and certificates without the coordinator.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_model::Time;
-use fogcep_plan::{CLOUD, versioned};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Malformed, Time};
+use fogcep_plan::CLOUD;
+use fogcep_proto::credentials::{self as pb, SealedBulletin, StoredBulletin};
+use fogcep_proto::{Message, Wire, convert};
 
 use crate::certificate::Anchor;
-use crate::key::{Digest, Purpose, fingerprint};
+use crate::key::{Digest, Purpose, array};
+use crate::statement::{Fingerprint, Revocation};
 use crate::{Certificate, Refusal, Role, token};
 
-/// Sealed by the coordinator, so a relay can withhold it but not change it.
-#[derive(Debug, Serialize, Deserialize)]
+/// The fleet's time, its API tokens and its revoked nodes, as the coordinator last published them.
+#[derive(Debug)]
 pub struct Bulletin {
-    /// The greater is the newer.
+    /// The bulletin with the greater serial is the newer.
     pub serial: u64,
-    /// When it was made. Certificates expire by this, and so not while the cloud is away.
+    /// When it was made. Certificates expire by this time, and so not while the cloud is away.
     pub(crate) time: Time,
-    pub(crate) tokens: BTreeMap<Digest, Permit>,
-    /// The fingerprints of [`Revocation`]s.
-    pub(crate) revoked: BTreeSet<[u8; 16]>,
-    /// The bulletin as it is stored and passed on.
-    #[serde(skip)]
-    pub sealed: Vec<u8>,
+    permits: BTreeMap<Digest, Permit>,
+    revoked: BTreeSet<Fingerprint>,
+    /// The form in which it is passed on. A bulletin that was migrated has none.
+    pub sealed: Option<SealedBulletin>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Permit {
-    pub(crate) role: Role,
-    pub(crate) name: Option<String>,
-    pub(crate) expires: Option<Time>,
+#[derive(Debug)]
+struct Permit {
+    role: Role,
+    name: Option<String>,
+    expires: Option<Time>,
 }
+
+convert!(Bulletin as StoredBulletin:
+    |Self { serial, time, permits, revoked, sealed }| {
+        let permits = permits.iter().map(|(digest, Permit { role, name, expires })| pb::Permit {
+            digest: digest.into(),
+            role: role.to_wire(),
+            name: name.clone(),
+            expires: expires.to_wire(),
+        });
+        let (permits, revoked) = (permits.collect(), revoked.iter().map(Vec::from).collect());
+        let bulletin = pb::Bulletin { serial: *serial, time: time.micros(), permits, revoked };
+        StoredBulletin { bulletin: Some(bulletin), sealed: sealed.clone() }
+    },
+    |StoredBulletin { bulletin, sealed }| {
+        let pb::Bulletin { serial, time, permits, revoked } = bulletin.ok_or(Malformed)?;
+        let permit = |pb::Permit { digest, role, name, expires }| {
+            let (role, expires) = (Role::from_wire(role)?, expires.map(Time::from_micros));
+            Ok((array(digest)?, Permit { role, name, expires }))
+        };
+        let permits = permits.into_iter().map(permit).collect::<Result<_, _>>()?;
+        let revoked = revoked.into_iter().map(array).collect::<Result<_, _>>()?;
+        Self { serial, time: Time::from_micros(time), permits, revoked, sealed }
+    },
+);
 
 /// Whoever showed a valid API token.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Holder {
-    /// The token's, which is no secret.
+    /// The token's id, which is no secret.
     pub id: String,
     /// What the token was called when it was made.
     pub name: Option<String>,
-    /// What it is good for.
+    /// What the token is good for.
     pub role: Role,
 }
 
-/// What is said of the keys that a name has had.
-#[derive(Clone, Copy)]
-pub(crate) enum Revocation<'a> {
-    /// This one is refused, in any certificate.
-    Key(&'a [u8]),
-    /// All are refused, since a restored coordinator may not know them all.
-    AllKeys,
-    /// This one enrolled after that, and is spared.
-    Except(&'a [u8]),
-}
-
-impl Revocation<'_> {
-    pub(crate) fn of(self, name: &str) -> [u8; 16] {
-        fingerprint(&match self {
-            Self::Key(key) => versioned::encode(&(name, key)),
-            Self::AllKeys => versioned::encode(&(name, "")),
-            Self::Except(key) => versioned::encode(&(name, "", key)),
-        })
-    }
-
-    /// Whether the revocations that `has` knows refuse that key.
-    pub(crate) fn refuses(name: &str, key: &[u8], has: impl Fn(&[u8; 16]) -> bool) -> bool {
-        let holds = |revocation: Revocation| has(&revocation.of(name));
-        holds(Revocation::Key(key)) || holds(Revocation::AllKeys) && !holds(Revocation::Except(key))
-    }
-}
-
 impl Bulletin {
-    pub(crate) fn unseal(sealed: Vec<u8>, anchor: &Anchor) -> Result<Self, Refusal> {
-        let unreadable = |error: versioned::DecodeError| Refusal::BadBulletin(error.to_string());
-        let (body, seal): (Vec<u8>, Vec<u8>) = versioned::decode(&sealed).map_err(unreadable)?;
-        anchor.unseal(Purpose::Bulletin, &body, &seal)?.expect_name(CLOUD)?;
-        Ok(Self { sealed, ..versioned::decode(&body).map_err(unreadable)? })
+    /// Reads a bulletin, if the coordinator of that authority has sealed it.
+    pub(crate) fn unseal(sealed: SealedBulletin, anchor: &Anchor) -> Result<Self, Refusal> {
+        let seal = sealed.seal.as_ref().ok_or(Refusal::BadSignature)?;
+        anchor.unseal(Purpose::Bulletin, &sealed.bulletin, seal)?.expect_name(CLOUD)?;
+        let bulletin = pb::Bulletin::decode(&*sealed.bulletin).ok();
+        let stored = StoredBulletin { bulletin, sealed: Some(sealed) };
+        Self::from_wire(stored).map_err(|Malformed| Refusal::BadBulletin)
     }
 
     /// Refuses a node that was retired or replaced, or whose certificate has run out.
     pub fn judge(&self, node: &Certificate) -> Result<(), Refusal> {
-        if Revocation::refuses(&node.name, &node.public_key, |it| self.revoked.contains(it)) {
+        let holds = |revocation: Revocation| self.revoked.contains(&revocation.of(&node.name));
+        let key = &node.public_key;
+        if holds(Revocation::Key(key))
+            || holds(Revocation::AllKeys) && !holds(Revocation::Except(key))
+        {
             Err(Refusal::Revoked(node.name.clone()))
         } else if node.ends < self.time {
             Err(Refusal::Expired(node.name.clone()))
@@ -89,10 +92,10 @@ impl Bulletin {
         }
     }
 
-    /// A clock that is behind prolongs a token only until the next bulletin.
+    /// The holder of a token. A clock that is behind prolongs a token only until the next bulletin.
     pub(crate) fn holder(&self, digest: &Digest, now: Time) -> Result<Holder, Refusal> {
         let Permit { role, name, expires } =
-            self.tokens.get(digest).ok_or(Refusal::UnknownToken)?;
+            self.permits.get(digest).ok_or(Refusal::UnknownToken)?;
         match *expires {
             Some(end) if end <= now.max(self.time) => Err(Refusal::ExpiredToken(end)),
             _ => Ok(Holder { id: token::id(digest), name: name.clone(), role: *role }),

@@ -1,12 +1,11 @@
-//! Nodes' certificates, and the authority's that they lead to.
+//! Nodes' certificates, and the authority's certificate that verifies them.
 
 use fogcep_model::{Duration, Time};
-use fogcep_plan::versioned;
+use fogcep_proto::credentials::Seal;
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
-use serde::{Deserialize, Serialize};
 use x509_parser::extensions::GeneralName;
 use x509_parser::parse_x509_certificate;
 
@@ -29,22 +28,15 @@ pub(crate) struct Anchor {
     roots: RootCertStore,
 }
 
-/// A node's, known to be from the authority. Whether it still counts is for a bulletin to say.
+/// A node's certificate that the authority has issued. A bulletin says whether it is still valid.
 #[derive(Clone, Debug)]
 pub struct Certificate {
     pub(crate) der: CertificateDer<'static>,
-    /// The node's.
+    /// The node's name.
     pub name: String,
     pub(crate) public_key: Vec<u8>,
     pub(crate) begins: Time,
     pub(crate) ends: Time,
-}
-
-/// A node's signature, with what it takes to check it.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Seal {
-    pub(crate) certificate: Vec<u8>,
-    pub(crate) signature: Vec<u8>,
 }
 
 impl Anchor {
@@ -79,14 +71,13 @@ impl Anchor {
         Certificate::parse(der).filter(is_issued).ok_or(Refusal::ForeignAuthority)
     }
 
-    /// Who sealed that message.
+    /// Checks a message's seal, and gives the signer's certificate.
     pub(crate) fn unseal(
         &self,
         purpose: Purpose,
         message: &[u8],
-        seal: &[u8],
+        seal: &Seal,
     ) -> Result<Certificate, Refusal> {
-        let seal: Seal = versioned::decode(seal).map_err(|_| Refusal::BadSignature)?;
         let signer = self.verify(&seal.certificate)?;
         key::verify(&signer.public_key, purpose, message, &seal.signature).map(|()| signer)
     }
@@ -109,7 +100,8 @@ impl Certificate {
         })
     }
 
-    /// One that has not begun was issued while the coordinator's clock was wrong.
+    /// Whether it should be renewed. That includes a certificate that has not begun yet, which was
+    /// issued while the coordinator's clock was wrong.
     pub(crate) fn is_due(&self, time: Time) -> bool {
         !(self.begins..self.ends - RENEWAL_MARGIN).contains(&time)
     }

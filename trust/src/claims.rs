@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_plan::{MAX_DEPTH, versioned};
-use fogcep_proto::{Member, Members, Up, up};
+use fogcep_plan::MAX_DEPTH;
+use fogcep_proto::credentials::Seal;
+use fogcep_proto::{Member, Members, Message, PROTOCOL, Up, up};
 
 use crate::key::Purpose;
-use crate::{Certificate, Identity, Refusal};
+use crate::{Certificate, Identity, Refusal, statement};
 
 /// The latest attachment of each node that was seen on any link.
 pub(crate) type Sightings = BTreeMap<String, Attachment>;
@@ -27,7 +28,8 @@ impl Attachment {
         Self { parent: member.parent.clone(), disk: member.disk, count }
     }
 
-    /// So that a former parent cannot show an old seal while the node is away.
+    /// Whether the node has moved since `old`. A former parent could otherwise show an old seal
+    /// while the node is away.
     fn outdates(&self, old: &Member) -> bool {
         self.disk == old.disk
             && self.parent != old.parent
@@ -35,16 +37,13 @@ impl Attachment {
     }
 }
 
-fn statement(member: &Member, parent: &str) -> Vec<u8> {
-    versioned::encode(&(&member.name, parent, member.disk, member.boot, member.attachment))
-}
-
 impl Identity {
-    /// Seals what a message for that parent says of this node itself.
+    /// Adds this node's seal to its own entry in a message for that parent.
     pub fn vouch(&self, members: &mut Members, parent: &str) {
         let name = self.name();
         for own in members.changed.iter_mut().filter(|member| member.name == name) {
-            own.proof = self.seal(Purpose::Attachment, &statement(own, parent));
+            own.proof =
+                self.seal(Purpose::Attachment, &statement::attachment(own, parent)).encode_to_vec();
         }
     }
 }
@@ -54,26 +53,33 @@ pub struct Claims {
     identity: Arc<Identity>,
     child: Certificate,
     sealed: BTreeMap<String, (Member, Certificate)>,
-    /// Those that the core has been told of.
+    /// The members that the core has been told of.
     believed: BTreeSet<String>,
+    speaks_other_protocol: bool,
 }
 
 impl Claims {
-    /// For the link of the node that showed that certificate.
+    /// Begins to check the link of the node that showed that certificate.
     pub fn new(identity: Arc<Identity>, child: Certificate) -> Self {
-        Self { identity, child, sealed: BTreeMap::new(), believed: BTreeSet::new() }
+        let (sealed, believed) = Default::default();
+        Self { identity, child, sealed, believed, speaks_other_protocol: false }
     }
 
-    /// As much of a message as may be believed. An error is what no honest child sends.
+    /// The part of a message that may be believed. It fails on what no honest child sends.
     pub fn screen(&mut self, message: Up) -> Result<Option<Up>, Refusal> {
         let is_believed = match &message.body {
-            Some(up::Body::Hello(hello)) => self.child.expect_name(&hello.name).map(|()| true)?,
+            // The core refuses such a child at its `Hello`, in words that say what to upgrade.
+            _ if self.speaks_other_protocol => false,
+            Some(up::Body::Hello(hello)) => {
+                self.speaks_other_protocol = hello.protocol != PROTOCOL;
+                self.child.expect_name(&hello.name).map(|()| true)?
+            }
             // An honest relay may pass on the last words of a node that has just gone.
             Some(up::Body::Report(report)) => self.believed.contains(&report.node),
             Some(up::Body::Samples(samples)) => self.believed.contains(&samples.node),
             Some(up::Body::Expiry(expiry)) => self.believed.contains(&expiry.node),
             Some(up::Body::SinkAnswer(answer)) => self.believed.contains(&answer.node),
-            Some(up::Body::JournalPage(glimpse)) => self.believed.contains(&glimpse.node),
+            Some(up::Body::JournalPage(page)) => self.believed.contains(&page.node),
             // The core takes data only for what it asked of this child, and from those origins.
             Some(up::Body::Data(_) | up::Body::Fetch(_) | up::Body::AskTime(_)) | None => true,
             Some(up::Body::Members(members)) => return Ok(Some(self.update(members)?.into())),
@@ -81,7 +87,7 @@ impl Claims {
         Ok(is_believed.then_some(message))
     }
 
-    /// After a new bulletin: what that changes among the members, if anything.
+    /// The changes among the members that a new bulletin brings, if any.
     pub fn review(&mut self) -> Result<Option<Up>, Refusal> {
         let members = self.update(&Members::default())?;
         Ok((members != Members::default()).then(|| members.into()))
@@ -121,8 +127,9 @@ impl Claims {
         if member.name == self.child.name {
             member.parent = self.identity.name();
         }
-        let statement = statement(&member, &member.parent);
-        let signer = self.identity.anchor.unseal(Purpose::Attachment, &statement, &member.proof);
+        let statement = statement::attachment(&member, &member.parent);
+        let seal = Seal::decode(&*member.proof).unwrap_or_default();
+        let signer = self.identity.anchor.unseal(Purpose::Attachment, &statement, &seal);
         let unproven = |_| Refusal::Unproven(member.name.escape_default().take(80).collect());
         let signer = signer.map_err(unproven)?;
         signer.expect_name(&member.name)?;

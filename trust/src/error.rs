@@ -10,12 +10,12 @@ pub enum Error {
     /// A file cannot be read, written or understood.
     #[error("{}: {cause}", .path.display())]
     File {
-        /// Which.
+        /// The file.
         path: PathBuf,
-        /// Why not.
+        /// What is wrong with it.
         cause: String,
     },
-    /// Somebody was not believed.
+    /// A peer's token, certificate or claim was refused.
     #[error(transparent)]
     Refused(#[from] Refusal),
 }
@@ -68,6 +68,8 @@ pub enum Refusal {
     Unproven(String),
     #[error("a signature does not hold")]
     BadSignature,
-    #[error("the bulletin cannot be read: {0}")]
-    BadBulletin(String),
+    #[error("the bulletin is malformed")]
+    BadBulletin,
+    #[error("the coordinator runs an earlier release: upgrade it first")]
+    OldCoordinator,
 }

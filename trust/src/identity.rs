@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use fogcep_model::Time;
-use fogcep_plan::versioned;
-use fogcep_proto::{Application, Grant};
+use fogcep_proto::credentials::{Seal, SealedBulletin};
+use fogcep_proto::{Application, Grant, Stored};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use crate::certificate::{Anchor, Seal};
+use crate::certificate::Anchor;
 use crate::claims::Sightings;
 use crate::error::in_file;
 use crate::files::{self, Files, read_certificate};
@@ -18,7 +18,7 @@ use crate::{Bulletin, Certificate, Error, Holder, Pin, Refusal, Role, Token, app
 
 /// What a node proves itself with, and judges others by.
 pub struct Identity {
-    /// Locked while one is replaced, so that the newer of two is the one that stays.
+    /// Locked while a file is replaced, so that the newer of two bulletins is the one that stays.
     files: Mutex<Files>,
     key: Key,
     pub(crate) anchor: Anchor,
@@ -28,7 +28,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// That of the node with that data folder, if it has enrolled.
+    /// Reads the identity in that data folder, if its node has enrolled.
     pub fn open(data: &Path, name: &str) -> Result<Option<Self>, Error> {
         let files = Files::open(data)?;
         if !files.has(files::NODE_CERTIFICATE)? {
@@ -42,7 +42,7 @@ impl Identity {
         if certificate.public_key != key.public() {
             return Err(in_file(&path)("it is not for the key beside it"));
         }
-        let bulletin = files.read(files::BULLETIN, |sealed| Bulletin::unseal(sealed, &anchor))?;
+        let bulletin = files.read(files::BULLETIN, |bytes| Bulletin::from_bytes(&bytes))?;
         Ok(Some(Self::new(files, key, anchor, certificate, bulletin)))
     }
 
@@ -51,14 +51,14 @@ impl Identity {
         key: Key,
         anchor: Anchor,
         certificate: Certificate,
-        sealed_bulletin: Vec<u8>,
+        sealed_bulletin: SealedBulletin,
     ) -> Result<Self, Error> {
         let bulletin = Bulletin::unseal(sealed_bulletin, &anchor)?;
         if certificate.public_key != key.public() {
             return Err(Refusal::BadSignature.into());
         }
         files.write_pem(files::AUTHORITY, "CERTIFICATE", &anchor.der)?;
-        files.write(files::BULLETIN, &bulletin.sealed)?;
+        files.write(files::BULLETIN, &bulletin.to_bytes())?;
         files.write_pem(files::NODE_CERTIFICATE, "CERTIFICATE", &certificate.der)?;
         Ok(Self::new(files, key, anchor, certificate, bulletin))
     }
@@ -74,28 +74,28 @@ impl Identity {
         }
     }
 
-    /// Its node's.
+    /// The node's name.
     pub fn name(&self) -> String {
         self.certificate.borrow().name.clone()
     }
 
-    /// Its fleet's authority.
+    /// The pin of the fleet's authority.
     pub fn pin(&self) -> Pin {
         self.anchor.pin
     }
 
-    /// The newest that it has.
+    /// The newest bulletin that the node has.
     pub fn bulletin(&self) -> Arc<Bulletin> {
         self.bulletin.borrow().clone()
     }
 
-    /// Tells of each newer one.
+    /// A channel that announces each newer bulletin.
     pub fn bulletins(&self) -> watch::Receiver<Arc<Bulletin>> {
         self.bulletin.subscribe()
     }
 
     /// Goes by that bulletin from now on, if it is the coordinator's and newer.
-    pub fn take_bulletin(&self, sealed: Vec<u8>) -> Result<(), Error> {
+    pub fn take_bulletin(&self, sealed: SealedBulletin) -> Result<(), Error> {
         let bulletin = Arc::new(Bulletin::unseal(sealed, &self.anchor)?);
         let files = self.files.lock().expect("a panic ends the process");
         if bulletin.serial <= self.bulletin().serial {
@@ -103,7 +103,7 @@ impl Identity {
         }
         // A revocation holds even if the disk is full.
         self.bulletin.send_replace(bulletin.clone());
-        files.write(files::BULLETIN, &bulletin.sealed)
+        files.write(files::BULLETIN, &bulletin.to_bytes())
     }
 
     /// Who holds that API token. `now` is this machine's time.
@@ -137,7 +137,7 @@ impl Identity {
 
     /// Checks the answer to a [`renewal`](Self::renewal), and stores it.
     pub fn renew(&self, grant: Grant) -> Result<(), Error> {
-        self.take_bulletin(grant.bulletin)?;
+        self.take_bulletin(grant.bulletin.ok_or(Refusal::OldCoordinator)?)?;
         let certificate = self.anchor.verify(&grant.certificate)?;
         self.bulletin().judge(&certificate)?;
         self.take_certificate(certificate)
@@ -155,22 +155,20 @@ impl Identity {
         Ok(())
     }
 
-    pub(crate) fn seal(&self, purpose: Purpose, message: &[u8]) -> Vec<u8> {
+    pub(crate) fn seal(&self, purpose: Purpose, message: &[u8]) -> Seal {
         seal(&self.key, &self.certificate.borrow(), purpose, message)
     }
 
-    /// With the authority's certificate, which a peer that has only its pin needs.
+    /// The key and the chain for TLS. The chain holds the authority's certificate, since a peer may
+    /// know only its pin.
     pub(crate) fn for_tls(&self) -> Arc<CertifiedKey> {
         let chain = vec![self.certificate.borrow().der.clone(), self.anchor.der.clone()];
         Arc::new(CertifiedKey::new(chain, self.key.for_tls.clone()))
     }
 }
 
-pub(crate) fn seal(key: &Key, own: &Certificate, purpose: Purpose, message: &[u8]) -> Vec<u8> {
-    versioned::encode(&Seal {
-        certificate: own.der.to_vec(),
-        signature: key.sign(purpose, message),
-    })
+pub(crate) fn seal(key: &Key, own: &Certificate, purpose: Purpose, message: &[u8]) -> Seal {
+    Seal { certificate: own.der.to_vec(), signature: key.sign(purpose, message) }
 }
 
 pub(crate) fn read_anchor(path: &Path) -> Result<Anchor, Error> {

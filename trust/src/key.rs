@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fogcep_model::Malformed;
 use ring::rand::SystemRandom;
 use ring::signature::{self, EcdsaKeyPair, KeyPair, UnparsedPublicKey};
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -21,7 +22,12 @@ pub(crate) fn sha256(bytes: &[u8]) -> Digest {
     digest.as_ref().try_into().expect("it has 32 bytes")
 }
 
-/// Enough of a hash that nobody finds other bytes for it.
+/// A hash that a message holds as bytes.
+pub(crate) fn array<const N: usize>(bytes: Vec<u8>) -> Result<[u8; N], Malformed> {
+    bytes.try_into().map_err(|_| Malformed)
+}
+
+/// The first half of a SHA-256, which is enough that nobody finds other bytes for it.
 pub(crate) fn fingerprint(bytes: &[u8]) -> [u8; 16] {
     *sha256(bytes).first_chunk().expect("it is longer")
 }
@@ -41,7 +47,7 @@ impl Purpose {
     }
 }
 
-/// On P-256, which every browser takes.
+/// A private key on P-256, the curve that every browser accepts.
 pub(crate) struct Key {
     pair: EcdsaKeyPair,
     pub(crate) for_tls: Arc<dyn SigningKey>,

@@ -14,6 +14,7 @@ mod error;
 mod files;
 mod identity;
 mod key;
+mod statement;
 #[cfg(all(test, feature = "authority"))]
 mod tests;
 pub mod tls;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fogcep_model::{Duration, Time};
-use fogcep_proto::{Application, Hello, Member, Members, Report, Up, up};
+use fogcep_proto::{Application, Hello, Member, Members, Message, PROTOCOL, Report, Up, up};
 use tempfile::TempDir;
 
 use crate::authority::{Authority, Terms};
@@ -62,7 +62,7 @@ impl Fleet {
     }
 
     fn inform(&self, node: &Identity) {
-        node.take_bulletin(self.authority.identity().bulletin().sealed.clone()).unwrap();
+        node.take_bulletin(self.authority.identity().bulletin().sealed.clone().unwrap()).unwrap();
     }
 
     fn link(&self, child: &Identity) -> Claims {
@@ -160,7 +160,7 @@ fn a_role_is_the_fleets_to_say() {
     assert_eq!(refusal(fleet.enrol("other", &as_join, day(0))), Refusal::UnknownToken);
     assert_eq!(gate.authenticate(&read, day(1)), Err(Refusal::ExpiredToken(day(1))));
 
-    let old = gate.bulletin().sealed.clone();
+    let old = gate.bulletin().sealed.clone().unwrap();
     fleet.authority.revoke_token(&id, day(0)).unwrap().unwrap();
     fleet.inform(&gate);
     gate.take_bulletin(old).unwrap();
@@ -171,11 +171,10 @@ fn a_role_is_the_fleets_to_say() {
 fn only_the_coordinator_makes_bulletins() {
     let mut fleet = Fleet::new();
     let (gate, relay) = (fleet.node("gate"), fleet.node("relay"));
-    let body = fogcep_plan::versioned::encode(&*relay.bulletin());
-    let seal = relay.seal(crate::key::Purpose::Bulletin, &body);
-    let forged = fogcep_plan::versioned::encode(&(body, seal));
+    let mut forged = relay.bulletin().sealed.clone().unwrap();
+    forged.seal = Some(relay.seal(crate::key::Purpose::Bulletin, &forged.bulletin));
     assert!(matches!(refusal(gate.take_bulletin(forged)), Refusal::Impostor { .. }));
-    let foreign = Fleet::new().authority.identity().bulletin().sealed.clone();
+    let foreign = Fleet::new().authority.identity().bulletin().sealed.clone().unwrap();
     assert_eq!(refusal(gate.take_bulletin(foreign)), Refusal::ForeignAuthority);
 }
 
@@ -266,8 +265,8 @@ fn a_child_cannot_take_anothers_name() {
         assert_eq!(outcome, Err(Refusal::Unproven("victim".into())));
     }
     let mut self_sealed = Member { name: "victim".into(), ..attached(&gate, "gate", 1) };
-    let statement = fogcep_plan::versioned::encode(&("victim", "gate", 0u64, 0u32, 1u32));
-    self_sealed.proof = gate.seal(crate::key::Purpose::Attachment, &statement);
+    let statement = crate::statement::attachment(&self_sealed, "gate");
+    self_sealed.proof = gate.seal(crate::key::Purpose::Attachment, &statement).encode_to_vec();
     assert!(matches!(claim(&mut fleet.link(&gate), &[self_sealed]), Err(Refusal::Impostor { .. })));
 
     // A true seal for another parent is not believed, and nor is a report in that name.
@@ -276,6 +275,19 @@ fn a_child_cannot_take_anothers_name() {
     let report = |node: &str| Report { node: node.into(), ..Report::default() }.into();
     assert!(link.screen(report("gate")).unwrap().is_some());
     assert!(link.screen(report("victim")).unwrap().is_none());
+}
+
+#[test]
+fn only_the_hello_of_another_protocol_reaches_the_core_which_refuses_it() {
+    let mut fleet = Fleet::new();
+    let gate = fleet.node("gate");
+    let unreadable = Member { proof: vec![1, 2, 3], ..attached(&gate, "cloud", 1) };
+    for (protocol, outcome) in [(1, Ok(None)), (PROTOCOL, Err(Refusal::Unproven("gate".into())))] {
+        let (mut link, hello) = (fleet.link(&gate), Hello { protocol, name: gate.name(), disk: 0 });
+        assert!(link.screen(hello.into()).unwrap().is_some());
+        let members = Members { changed: vec![unreadable.clone()], gone: vec![] };
+        assert_eq!(link.screen(members.into()), outcome);
+    }
 }
 
 #[test]

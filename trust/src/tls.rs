@@ -36,12 +36,12 @@ pub(crate) fn provider() -> &'static Arc<CryptoProvider> {
     &PROVIDER
 }
 
-/// For dialling any node of that authority's fleet over HTTP/2; as a node, if it has enrolled.
+/// Settings to dial any node of that authority's fleet over HTTP/2, showing `own` if it is given.
 pub fn for_link(pin: Pin, own: Option<&Identity>) -> Arc<ClientConfig> {
     client(Verifier { pin, name: None }, own, HTTP_2)
 }
 
-/// For HTTP/1.1 requests to the node of that name, or to any.
+/// Settings for HTTP/1.1 requests to the node of that name, or to any.
 pub fn for_requests(pin: Pin, name: Option<&'static str>) -> Arc<ClientConfig> {
     client(Verifier { pin, name }, None, HTTP_1)
 }
@@ -93,7 +93,7 @@ impl Server {
         Self { pinned: finish(pinned), ordinary: finish(ordinary) }
     }
 
-    /// Those for the client that began so.
+    /// The settings for the client that sent that hello.
     pub fn config(&self, hello: &ClientHello) -> Arc<ServerConfig> {
         let is_pinned = hello.alpn().is_some_and(|mut offered| offered.any(|it| it == PINNED));
         if is_pinned { self.pinned.clone() } else { self.ordinary.clone() }
@@ -120,7 +120,7 @@ pub struct OwnCertificate {
 }
 
 impl OwnCertificate {
-    /// From two PEM files.
+    /// Reads them from two PEM files.
     pub fn open(chain: &Path, key: &Path) -> Result<Self, Error> {
         let paths = [chain.into(), key.into()];
         Ok(Self { loaded: Mutex::new((modified(&paths), load(&paths)?)), paths })
@@ -233,7 +233,7 @@ impl ClientCertVerifier for Verifier {
         self.verify(own, rest).map(|()| ClientCertVerified::assertion())
     }
 
-    /// A node that is enrolling has none, nor has the command line. A link demands one.
+    /// An enrolling node and the command line have no certificate. A link demands one later.
     fn client_auth_mandatory(&self) -> bool {
         false
     }

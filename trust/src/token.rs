@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use fogcep_proto::{credentials as pb, enumeration};
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,8 @@ pub enum Role {
     /// All of the API.
     Admin,
 }
+
+enumeration!(Role as pb::Role { Join, Ingest, Read, Admin });
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -52,7 +55,7 @@ pub struct Token {
 }
 
 impl Token {
-    /// What it says it is good for. The fleet goes by its own record.
+    /// The role that the token claims. The fleet goes by its own record.
     pub fn role(&self) -> Role {
         self.role
     }
@@ -68,7 +71,7 @@ impl Token {
         format!("{PREFIX}{}_{}", self.role, BASE64_URL_SAFE_NO_PAD.encode(bytes))
     }
 
-    /// All that the fleet keeps of it. The secret is random, so a slow hash would add nothing.
+    /// All that the fleet keeps of the token. The secret is random, so a slow hash would add nothing.
     pub(crate) fn digest(&self) -> Digest {
         match self.role {
             Role::Join => self.signer().public_key().as_ref().try_into().expect("it has 32 bytes"),

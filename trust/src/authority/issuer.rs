@@ -48,7 +48,7 @@ impl Issuer {
         Ok(Self { anchor, signer, key_path: key_path.into() })
     }
 
-    /// Also for loopback and those hosts, which only ordinary HTTPS clients look at.
+    /// A certificate for that node. It also names loopback and `hosts`, for ordinary HTTPS clients.
     pub(super) fn issue(
         &self,
         name: &str,
@@ -92,7 +92,8 @@ fn read_key(path: &Path) -> Result<KeyPair, Error> {
     KeyPair::try_from(&tls::read_private_key(path)?).map_err(unfit).map_err(in_file(path))
 }
 
-/// It has rcgen's dates, 1975 to 4096: nothing could renew it on every node at once.
+/// The authority's certificate. It keeps rcgen's dates, 1975 to 4096, because nothing could renew
+/// it on every node at once.
 fn self_signed(key: &KeyPair) -> Result<rcgen::Certificate, rcgen::Error> {
     let mut params = CertificateParams::default();
     params.distinguished_name = called(&format!("fogcep authority {}", token::id(&random())));

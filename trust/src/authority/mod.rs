@@ -7,19 +7,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fogcep_model::{Duration, Time};
-use fogcep_plan::{CLOUD, versioned};
-use fogcep_proto::{Application, Grant};
+use fogcep_plan::CLOUD;
+use fogcep_proto::credentials::SealedBulletin;
+use fogcep_proto::{Application, Grant, Stored};
 use ring::rand::{SecureRandom, SystemRandom};
 
 use self::issuer::Issuer;
 pub use self::issuer::check_host;
 use self::registry::{Enrolled, Registry};
 pub use self::registry::{Record, Terms};
-use crate::application::statement;
-use crate::bulletin::Revocation;
 use crate::files::{self, Files};
 use crate::identity::{read_anchor, seal};
 use crate::key::{self, HAS_RANDOMNESS, Key, Purpose};
+use crate::statement::{self, Revocation};
 use crate::{Error, Identity, Refusal, Role, Token};
 
 const REGISTRY: &str = "registry";
@@ -31,19 +31,20 @@ fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
-/// Each change is on disk before it is answered or published. `now` is the coordinator's time.
+/// Issues a fleet's tokens and certificates. Each change is on disk before it is answered or
+/// published. In all methods `now` is the coordinator's time.
 pub struct Authority {
     files: Files,
     issuer: Issuer,
     registry: Registry,
     identity: Arc<Identity>,
-    /// Those of the coordinator's own certificate.
+    /// The hosts that the coordinator's own certificate names.
     hosts: Vec<String>,
 }
 
 impl Authority {
-    /// That of the data folder, which is made on the first start. `given` is a certificate and a
-    /// key of the user's to issue with.
+    /// Opens the data folder's authority, or makes it on the first start. `given` is a certificate
+    /// and a key of the user's to issue with.
     pub fn open(
         data: &Path,
         given: Option<[&Path; 2]>,
@@ -53,24 +54,24 @@ impl Authority {
         let files = Files::open(data)?;
         let issuer = Issuer::open(&files, given)?;
         // Starting afresh would let every revoked node in again.
-        let mut registry: Registry = match files.has(files::BULLETIN)? || files.has(REGISTRY)? {
-            true => files.read(REGISTRY, |bytes| versioned::decode(&bytes))?,
+        let mut registry = match files.has(files::BULLETIN)? || files.has(REGISTRY)? {
+            true => files.read(REGISTRY, |bytes| Registry::from_bytes(&bytes))?,
             false => Registry::default(),
         };
-        let bulletin = versioned::encode(&registry.bulletin(now));
-        files.write(REGISTRY, &versioned::encode(&registry))?;
+        let bulletin = registry.next_bulletin(now);
+        files.write(REGISTRY, &registry.to_bytes())?;
 
         Key::provide(&files, files::NODE_KEY)?;
         let key = Key::read(&files, files::NODE_KEY)?;
         let own = issuer.issue(CLOUD, key.public(), &hosts, now)?;
         let sealed =
-            versioned::encode(&(&bulletin, seal(&key, &own, Purpose::Bulletin, &bulletin)));
+            SealedBulletin { seal: Some(seal(&key, &own, Purpose::Bulletin, &bulletin)), bulletin };
         let anchor = read_anchor(given.map_or(&*files.path(files::AUTHORITY), |given| given[0]))?;
         let identity = Arc::new(Identity::create(files.clone(), key, anchor, own, sealed)?);
         Ok(Self { files, issuer, registry, identity, hosts })
     }
 
-    /// The coordinator's own, as the node `cloud`.
+    /// The coordinator's own identity, as the node `cloud`.
     pub fn identity(&self) -> Arc<Identity> {
         self.identity.clone()
     }
@@ -101,12 +102,12 @@ impl Authority {
         Ok((token, record))
     }
 
-    /// Oldest first.
+    /// The records of all tokens, oldest first.
     pub fn tokens(&self) -> &[Record] {
         &self.registry.tokens
     }
 
-    /// None if there is no token of that id.
+    /// Revokes the token of that id, if there is one.
     pub fn revoke_token(&mut self, id: &str, now: Time) -> Result<Option<Record>, Error> {
         let mut registry = self.registry.clone();
         let Some(token) = registry.tokens.iter_mut().find(|token| token.id() == id) else {
@@ -137,7 +138,12 @@ impl Authority {
     /// Enrols a node, or renews its certificate. The name must be fit for a node.
     pub fn certify(&mut self, application: &Application, now: Time) -> Result<Grant, Error> {
         let Application { name, public_key, signature, .. } = application;
-        key::verify(public_key, Purpose::Application, &statement(application), signature)?;
+        key::verify(
+            public_key,
+            Purpose::Application,
+            &statement::application(application),
+            signature,
+        )?;
         if name == CLOUD {
             return Err(Refusal::Impostor { is: "a node".into(), claims: CLOUD.into() }.into());
         } else if self.registry.revoked.contains_key(&Revocation::Key(public_key).of(name)) {
@@ -149,7 +155,7 @@ impl Authority {
         let held = held.filter(|held| held.name == *name && held.public_key == *public_key);
         match (registry.nodes.get(name), held) {
             (Some(node), _) if node.public_key == *public_key => {}
-            // It enrolled after the backup that this coordinator was restored from.
+            // The node enrolled after the backup that this coordinator was restored from.
             (None, Some(held)) if !registry.revoked.contains_key(&Revocation::AllKeys.of(name)) => {
                 let node = Enrolled { public_key: held.public_key, hosts: vec![], ends: held.ends };
                 registry.nodes.insert(name.clone(), node);
@@ -172,16 +178,16 @@ impl Authority {
     }
 
     fn save(&mut self, registry: Registry) -> Result<(), Error> {
-        self.files.write(REGISTRY, &versioned::encode(&registry))?;
+        self.files.write(REGISTRY, &registry.to_bytes())?;
         self.registry = registry;
         Ok(())
     }
 
-    /// Saves, and tells the fleet.
+    /// Saves the registry, and publishes a bulletin of it.
     fn commit(&mut self, mut registry: Registry, now: Time) -> Result<(), Error> {
-        let bulletin = versioned::encode(&registry.bulletin(now));
+        let bulletin = registry.next_bulletin(now);
         self.save(registry)?;
         let seal = self.identity.seal(Purpose::Bulletin, &bulletin);
-        self.identity.take_bulletin(versioned::encode(&(bulletin, seal)))
+        self.identity.take_bulletin(SealedBulletin { bulletin, seal: Some(seal) })
     }
 }

@@ -3,33 +3,31 @@
 use std::collections::BTreeMap;
 
 use fogcep_model::Time;
-use fogcep_proto::Application;
+use fogcep_proto::{Application, Message, Wire, convert, credentials as pb, message};
 use ring::signature::{ED25519, UnparsedPublicKey};
-use serde::{Deserialize, Serialize};
 
 use super::issuer::LIFETIME;
-use crate::application::statement;
-use crate::bulletin::{Permit, Revocation};
-use crate::key::{Digest, Purpose};
-use crate::{Bulletin, Refusal, Role, token};
+use crate::key::{Digest, Purpose, array};
+use crate::statement::{self, Fingerprint, Revocation};
+use crate::{Refusal, Role, token};
 
 const MAX_VALID_TOKENS: usize = 10_000;
-/// Older ones are forgotten, and then refused as unknown.
+/// Spent tokens beyond this many are forgotten, and then refused as unknown.
 const KEPT_SPENT_TOKENS: usize = 1000;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(super) struct Registry {
-    /// That of the last bulletin.
+    /// The serial of the last bulletin.
     pub(super) serial: u64,
     /// Oldest first.
     pub(super) tokens: Vec<Record>,
     /// Every name that was ever given, with its last holder.
     pub(super) nodes: BTreeMap<String, Enrolled>,
-    /// Each with the end of its last certificate, after which bulletins need not name it.
-    pub(super) revoked: BTreeMap<[u8; 16], Time>,
+    /// Each revocation with the end of the last certificate that it refuses. Later bulletins omit it.
+    pub(super) revoked: BTreeMap<Fingerprint, Time>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Enrolled {
     pub(super) public_key: Vec<u8>,
     pub(super) hosts: Vec<String>,
@@ -38,14 +36,14 @@ pub(super) struct Enrolled {
 }
 
 /// What a token is to be good for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Terms {
-    /// Its role.
+    /// The token's role.
     pub role: Role,
     /// For a join token, the only node that may use it, in place of any of that name. For others,
     /// a label.
     pub name: Option<String>,
-    /// When it ends.
+    /// When the token ends.
     pub expires: Option<Time>,
     /// How many more nodes a join token enrols.
     pub uses: Option<u32>,
@@ -54,7 +52,7 @@ pub struct Terms {
 }
 
 /// All that is kept of a token.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Record {
     pub(super) digest: Digest,
     /// What it is still good for.
@@ -64,13 +62,46 @@ pub struct Record {
     pub(super) is_revoked: bool,
 }
 
+message! {
+    Enrolled as pb::Enrolled { public_key, hosts, ends }
+    Terms as pb::Terms { role, name, expires, uses, hosts }
+}
+
+convert!(Record as pb::TokenRecord:
+    |&Self { digest, ref terms, created, is_revoked }| {
+        let (terms, created) = (terms.to_wire(), created.micros());
+        pb::TokenRecord { digest: digest.into(), terms, created, is_revoked }
+    },
+    |pb::TokenRecord { digest, terms, created, is_revoked }| {
+        let (terms, created) = (Terms::from_wire(terms)?, Time::from_micros(created));
+        Self { digest: array(digest)?, terms, created, is_revoked }
+    },
+);
+
+convert!(Registry as pb::Registry:
+    |Self { serial, tokens, nodes, revoked }| {
+        let revoked = revoked.iter().map(|(fingerprint, ends)| {
+            pb::Revocation { fingerprint: fingerprint.into(), ends: ends.micros() }
+        });
+        let (tokens, nodes) = (tokens.to_wire(), nodes.to_wire());
+        pb::Registry { serial: *serial, tokens, nodes, revoked: revoked.collect() }
+    },
+    |pb::Registry { serial, tokens, nodes, revoked }| {
+        let revocation = |pb::Revocation { fingerprint, ends }| {
+            array(fingerprint).map(|fingerprint| (fingerprint, Time::from_micros(ends)))
+        };
+        let revoked = revoked.into_iter().map(revocation).collect::<Result<_, _>>()?;
+        Self { serial, tokens: Wire::from_wire(tokens)?, nodes: Wire::from_wire(nodes)?, revoked }
+    },
+);
+
 impl Record {
-    /// What names it in a list. No secret.
+    /// The id by which lists name the token. It is no secret.
     pub fn id(&self) -> String {
         token::id(&self.digest)
     }
 
-    /// Says why it is no longer valid.
+    /// Fails with the reason if the token is no longer valid.
     pub fn check(&self, now: Time) -> Result<(), Refusal> {
         match self.terms {
             _ if self.is_revoked => Err(Refusal::RevokedToken),
@@ -97,7 +128,7 @@ impl Registry {
     /// Spends one use of the application's join token, and enters its node.
     pub(super) fn enrol(&mut self, application: &Application, now: Time) -> Result<(), Refusal> {
         let Application { name, public_key, token_key, token_signature, .. } = application;
-        let signed = Purpose::Application.of(&statement(application));
+        let signed = Purpose::Application.of(&statement::application(application));
         let is_proven =
             UnparsedPublicKey::new(&ED25519, token_key).verify(&signed, token_signature);
         let retired_until = self.revoked.get(&Revocation::AllKeys.of(name)).copied();
@@ -133,21 +164,18 @@ impl Registry {
         self.revoked.extend(self.nodes.get(name).map(last));
     }
 
-    /// The next one, not yet sealed.
-    pub(super) fn bulletin(&mut self, now: Time) -> Bulletin {
-        // By the clock, so that nodes also follow a coordinator that was restored from a backup.
+    /// The next bulletin, encoded and ready to be sealed.
+    pub(super) fn next_bulletin(&mut self, now: Time) -> Vec<u8> {
+        // Serials follow the clock, so that nodes also follow a coordinator that was restored.
         self.serial = (self.serial + 1).max(now.micros().max(0) as u64);
-        let permit = |Record { digest, terms: Terms { role, name, expires, .. }, .. }: &Record| {
-            (*digest, Permit { role: *role, name: name.clone(), expires: *expires })
+        let permit = |Record { digest, terms, .. }: &Record| {
+            let pb::Terms { role, name, expires, .. } = terms.to_wire();
+            pb::Permit { digest: digest.into(), role, name, expires }
         };
         let valid = self.tokens.iter().filter(|token| token.check(now).is_ok());
+        let permits = valid.filter(|token| token.terms.role != Role::Join).map(permit).collect();
         let unexpired = self.revoked.iter().filter(|&(_, &ends)| now <= ends);
-        Bulletin {
-            serial: self.serial,
-            time: now,
-            tokens: valid.filter(|token| token.terms.role != Role::Join).map(permit).collect(),
-            revoked: unexpired.map(|(revocation, _)| *revocation).collect(),
-            sealed: Vec::new(),
-        }
+        let revoked = unexpired.map(|(fingerprint, _)| fingerprint.into()).collect();
+        pb::Bulletin { serial: self.serial, time: now.micros(), permits, revoked }.encode_to_vec()
     }
 }
