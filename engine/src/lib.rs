@@ -39,11 +39,13 @@ mod query;
 mod reference;
 mod runtime;
 mod slices;
+mod snapshot;
 mod state;
 mod status;
 mod table;
 
 pub use engine::RestoreError;
+#[cfg(feature = "library")]
 pub use fogcep_language::{Errors, compile};
 #[doc(inline)]
 pub use fogcep_model::columns::ResultId;

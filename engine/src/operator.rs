@@ -13,6 +13,7 @@ use crate::expr::{Env, Faults};
 use crate::filter::{Filters, Subscription};
 use crate::output::Output;
 use crate::pattern::Store;
+use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Cell;
 use crate::table::Tables;
 use crate::{Mechanism, Options, Overload};
@@ -39,14 +40,14 @@ pub(crate) trait Operator: Send {
     /// About how much memory it holds. It is asked after every call of [`Operator::feed`].
     fn memory_bytes(&self) -> usize;
 
-    /// Its state between two steps.
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>>;
+    /// Writes its state, between two steps.
+    fn save(&self, saver: &mut Saver<'_>);
 
-    /// Takes over, while still new, the checkpoint of a rule with the same name and version.
-    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()>;
+    /// Takes over the saved state of a rule with the same name and version. The operator is new.
+    fn restore(&mut self, loader: &mut Loader<'_>) -> Restored;
 
     /// For an alarm: takes over, while still new, the raised alarms of another version's checkpoint.
-    fn inherit(&mut self, _checkpoint: &[u8]) -> postcard::Result<()> {
+    fn inherit(&mut self, _loader: &mut Loader<'_>) -> Restored {
         Ok(())
     }
 }

@@ -4,7 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 
 use fogcep_model::{Name, Time};
-use serde::{Deserialize, Serialize};
 
 /// How a [`Runtime`](crate::Runtime) runs its rules. Start from the default, as more may be added.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,8 +38,7 @@ impl Default for Options {
 }
 
 /// What finds the candidates of patterns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mechanism {
     /// Whichever suits the rates that the engine measures.

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 
 use fogcep_model::rules::{self, Write, Writer};
-use fogcep_model::{Duration, Time};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Duration, Time, Type};
 
+use crate::snapshot::{Kind, Loader, Restored, Saver, ensure, put};
 use crate::state::{Cell, Keys, Position, Ring, Rows, Slot, vec_bytes};
 use fogcep_model::columns::Events;
 
@@ -17,7 +17,6 @@ use fogcep_model::columns::Events;
 pub(crate) type Tables = [Table];
 
 /// Rows by key, and their recent past.
-#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Table {
     /// Holds every key that has a row, or a change in the log.
     keys: Keys,
@@ -30,7 +29,7 @@ pub(crate) struct Table {
     key: Vec<Cell>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 struct Entry {
     present: bool,
     /// Its changes in the log, oldest first.
@@ -38,7 +37,7 @@ struct Entry {
 }
 
 /// One write.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub(crate) struct Change {
     pub(crate) time: Time,
     slot: Slot,
@@ -157,5 +156,51 @@ impl Table {
         let changes_bytes = (4 * self.entries.len() + self.log.len()) * size_of::<Position>();
         let rows_bytes = self.rows.memory_bytes() + self.log.memory_bytes();
         self.keys.memory_bytes() + vec_bytes(&self.entries) + changes_bytes + rows_bytes
+    }
+
+    pub(crate) fn save(&self, saver: &mut Saver<'_>) {
+        for (slot, key) in self.keys.iter() {
+            let Entry { present, changes } = &self.entries[slot as usize];
+            saver.key(Kind::TableRows, 0, key, |entry| {
+                let past = changes.iter().map(|&at| (self.log.header(at), self.log.cells(at)));
+                entry.set_times(past.clone().map(|(change, _)| change.time).chain([Time::MAX]));
+                let past = past.map(|(change, row)| (change.was_present, row));
+                for (is_present, row) in past.chain([(*present, self.rows.get(slot as usize))]) {
+                    put(&[Cell::Int(is_present.into())], &mut entry.cells);
+                    put(if is_present { row } else { &[] }, &mut entry.cells);
+                }
+            });
+        }
+    }
+
+    pub(crate) fn restore(definition: &rules::Table, mut loader: Loader<'_>) -> Restored<Self> {
+        let (mut table, mut replaced) = (Self::empty(definition), Vec::new());
+        let types = Vec::from_iter(definition.fields.iter().map(|field| field.ty.clone()));
+        let key_types = Vec::from_iter(definition.key.iter().map(|&field| types[field].clone()));
+        loader.each(Kind::TableRows, 0, &key_types, |stored| {
+            let (slot, mut times) = (table.keys.restore(&stored.key)?, stored.times()?);
+            let mut version = || match stored.cells.cell(&Type::Bool)? {
+                Cell::Int(1) => Ok((true, stored.cells.row(&types)?)),
+                _ => Ok((false, vec![Cell::Null; types.len()])),
+            };
+            ensure(times.pop() == Some(Time::MAX))?;
+            let (mut present, mut row) = version()?;
+            for time in times {
+                let (is_present, next) = version()?;
+                let was_present = std::mem::replace(&mut present, is_present);
+                let change = Change { time, slot, was_present, is_present };
+                replaced.push((change, std::mem::replace(&mut row, next)));
+            }
+            table.rows.set(slot as usize, &row);
+            table.entries.push(Entry { present, changes: VecDeque::new() });
+            Ok(())
+        })?;
+        replaced.sort_by_key(|(change, _)| change.time);
+        for (change, row) in replaced {
+            let position = table.log.push(change, |cells| Cell::copy_all(&row, cells));
+            table.entries[change.slot as usize].changes.push_back(position);
+        }
+        table.step_start = table.log.end();
+        loader.finish().map(|()| table)
     }
 }

@@ -3,8 +3,6 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 
-use serde::{Deserialize, Serialize};
-
 use super::bag::{Bag, ENTRY_BYTES};
 use super::exact::ExactSum;
 use super::moments::{Area, Moments};
@@ -14,7 +12,7 @@ use crate::state::Cell;
 ///
 /// An *input* is a slice that starts with the cells of [`Aggregator::prepare`](super::Aggregator).
 /// Its *serial* grows with each input, and matters only where any of them may leave.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 #[repr(u8)] // A tag that is packed into a field takes longer to read.
 pub(crate) enum Accumulator {
     Count(i64),
@@ -39,7 +37,7 @@ pub(crate) enum Accumulator {
     Serials(BTreeMap<u64, Cell>, usize),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Side {
     Least,
     Greatest,
@@ -56,7 +54,7 @@ impl Side {
 }
 
 /// Values, and the memory that they hold.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Queue {
     pub(super) values: VecDeque<Cell>,
     heap_bytes: usize,

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::state::Cell;
 
 /// A B-tree's entry with its share of the nodes, which are partly empty.
@@ -11,9 +9,9 @@ pub(super) const ENTRY_BYTES: usize = 48;
 
 /// A sorted multiset. Adding and removing cost O(log n), and so does finding a rank near the one
 /// that was last asked for, which is what a moving percentile does.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Bag {
-    counts: BTreeMap<Cell, u64>,
+    pub(super) counts: BTreeMap<Cell, u64>,
     len: u64,
     /// The value last found by rank, or null.
     cursor: Cell,

@@ -4,15 +4,15 @@
 //! is the same in whatever order its terms come, a term can be taken out again without a trace,
 //! and the sums of parts add up to that of the whole. It is rounded once, when it is read.
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use fogcep_model::{Canonical, Take};
+use smallvec::{SmallVec, smallvec};
 
 const DIGIT_BITS: i32 = 32;
 /// Beyond the exponent of any sum of products of two floats.
 const MAX_EXPONENT: u32 = 2_400;
 
 /// `mantissa × 2^exponent + spill`. Terms of like size, as a sensor's are, never spill.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct ExactSum {
     mantissa: i128,
     exponent: i32,
@@ -106,8 +106,7 @@ impl ExactSum {
         for (mantissa, exponent) in spilt.chain([(rest.mantissa, rest.exponent)]) {
             if mantissa != 0 {
                 let zeros = mantissa.trailing_zeros();
-                let term = (mantissa >> zeros, exponent + zeros as i32);
-                bytes = postcard::to_extend(&term, bytes).expect("a vector takes any number");
+                (mantissa >> zeros, exponent + zeros as i32).write(&mut bytes);
             }
         }
         (near, bytes)
@@ -116,12 +115,43 @@ impl ExactSum {
     /// Adds what [`ExactSum::to_parts`] gave.
     pub(crate) fn add_parts(&mut self, near: f64, mut rest: &[u8]) {
         self.add(near);
-        while let Ok(((mantissa, exponent), more)) = postcard::take_from_bytes::<(i128, i32)>(rest)
+        while let (Ok(mantissa), Ok(exponent)) = (i128::take(&mut rest), i32::take(&mut rest))
             && exponent.unsigned_abs() <= MAX_EXPONENT
         {
             self.add_scaled(mantissa, exponent);
-            rest = more;
         }
+    }
+
+    /// The sum as odd mantissas with their exponents. Equal sums give equal terms.
+    pub(super) fn terms(&self) -> SmallVec<[(i64, i32); 4]> {
+        let odd = |(mantissa, exponent): (i128, i32)| {
+            let zeros = mantissa.trailing_zeros();
+            Some((i64::try_from(mantissa.checked_shr(zeros)?).ok()?, exponent + zeros as i32))
+        };
+        let as_one = |sum: &Self| odd((sum.mantissa, sum.exponent)).filter(|_| sum.spill.is_none());
+        if let Some(term) = as_one(self) {
+            return smallvec![term];
+        }
+        let terms: SmallVec<_> = self.digits().terms().filter_map(odd).collect();
+        let short = Self::of_terms(terms.iter().copied()).as_ref().and_then(as_one);
+        short.map_or(terms, |term| smallvec![term])
+    }
+
+    /// None if an exponent is beyond that of any sum.
+    pub(super) fn of_terms(mut terms: impl Iterator<Item = (i64, i32)>) -> Option<Self> {
+        terms.try_fold(Self::default(), |mut sum, (mantissa, exponent)| {
+            (exponent.unsigned_abs() <= MAX_EXPONENT)
+                .then(|| sum.add_scaled(mantissa.into(), exponent))?;
+            Some(sum)
+        })
+    }
+
+    /// The sum as a whole number, if it is one and fits.
+    pub(super) fn to_int(&self) -> Option<i128> {
+        self.terms().into_iter().try_fold(0_i128, |sum, (mantissa, exponent)| {
+            let power = 2_i128.checked_pow(exponent.try_into().ok()?)?;
+            sum.checked_add(power.checked_mul(mantissa.into())?)
+        })
     }
 
     /// Makes it zero, and keeps its memory.
@@ -174,9 +204,9 @@ impl ExactSum {
     }
 }
 
-impl From<i64> for ExactSum {
-    fn from(int: i64) -> Self {
-        Self { mantissa: int.into(), ..Self::default() }
+impl From<i128> for ExactSum {
+    fn from(mantissa: i128) -> Self {
+        Self { mantissa, ..Self::default() }
     }
 }
 
@@ -191,7 +221,7 @@ pub(super) fn to_float(int: i128) -> f64 {
 }
 
 /// A number of any size in base 2^32. The digits have either sign, and the last is not zero.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Digits {
     /// The power of the base that the first digit stands for.
     lowest: i32,
@@ -286,6 +316,8 @@ mod tests {
             let mut merged = sum(left);
             merged.merge(&sum(right));
             assert_eq!((sum(&terms).round(), merged.round()), (a + b, a + b), "seed {seed}");
+            assert_eq!(merged.terms(), sum(&[b, a]).terms(), "seed {seed}");
+            assert_eq!(ExactSum::of_terms(merged.terms().into_iter()).unwrap().round(), a + b);
 
             let (mut sent, mut squares) = (ExactSum::default(), ExactSum::default());
             for (near, rest) in [sum(left), sum(right)].iter().map(ExactSum::to_parts) {

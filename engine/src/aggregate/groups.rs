@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Accumulator, Aggregator};
+use crate::snapshot::{Entry, Restored, ensure};
 use crate::state::{Cell, Slot, make_room, vec_bytes};
 use fogcep_model::columns::{Column, Data};
 
 /// For each slot, one accumulator for each of a query's aggregates.
 ///
 /// A row of *inputs* holds the input of each aggregate in turn.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Groups {
     /// Those of an empty group.
     empty: Vec<Accumulator>,
@@ -124,6 +123,33 @@ impl Groups {
     #[inline]
     pub(crate) fn memory_bytes(&self) -> usize {
         vec_bytes(&self.accumulators) + self.heap_bytes
+    }
+
+    /// Appends a group's accumulators to an entry.
+    pub(crate) fn save(&self, group: Slot, entry: &mut Entry) {
+        entry
+            .accumulators
+            .extend(self.accumulators[self.range(group)].iter().map(Accumulator::save));
+    }
+
+    /// Fills an empty group from that row of an entry.
+    pub(crate) fn restore(
+        &mut self,
+        group: Slot,
+        aggregators: &[Aggregator],
+        entry: &Entry,
+        row: usize,
+    ) -> Restored {
+        ensure(entry.accumulators.len() == entry.times.len() * aggregators.len())?;
+        self.open(group);
+        let mut saved = aggregators.iter().zip(&entry.accumulators[row * aggregators.len()..]);
+        let mut outcome = Ok(());
+        self.change(group, |own, _| {
+            if let (Ok(()), Some((aggregator, saved))) = (&outcome, saved.next()) {
+                outcome = own.restore(saved, &aggregator.input_types()[0]);
+            }
+        });
+        outcome
     }
 
     #[inline(always)]

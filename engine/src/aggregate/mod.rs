@@ -9,6 +9,7 @@ mod bag;
 mod exact;
 mod groups;
 mod moments;
+mod saved;
 
 use fogcep_model::eval::{Fault, kernel};
 use fogcep_model::rules::Aggregate;
@@ -76,7 +77,16 @@ impl Aggregator {
 
     /// The number of cells in an input.
     pub(crate) fn input_width(&self) -> usize {
-        if self.is_timed() { Area::INPUT_WIDTH } else { 1 }
+        self.input_types().len()
+    }
+
+    /// The type of each cell of an input.
+    pub(crate) fn input_types(&self) -> &[Type] {
+        if self.is_timed() {
+            &[Type::Float, Type::Float, Type::Time]
+        } else {
+            std::slice::from_ref(&self.ty)
+        }
     }
 
     /// Turns an event's value, in the first cell, into its input. `reading` is what the partition

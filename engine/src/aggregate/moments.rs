@@ -1,14 +1,13 @@
 //! The aggregates that are formulas over exact sums.
 
 use fogcep_model::Time;
-use serde::{Deserialize, Serialize};
 
 use super::exact::{ExactSum, scale};
 use crate::state::Cell;
 
 /// For `stddev`. The variance is found exactly before it is rounded, so large values that differ
 /// little lose nothing to cancellation.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Moments {
     pub(crate) count: i64,
     pub(crate) sum: ExactSum,
@@ -41,7 +40,7 @@ impl Moments {
             return None;
         }
         let mut spread = ExactSum::default();
-        spread.add_product_of_sums(1, &self.count.into(), &self.squares);
+        spread.add_product_of_sums(1, &i128::from(self.count).into(), &self.squares);
         spread.add_product_of_sums(-1, &self.sum, &self.sum);
         let (spread, exponent) = spread.round_scaled();
         let pairs = self.count as f64 * (self.count - 1) as f64;
@@ -54,12 +53,12 @@ impl Moments {
 /// If reading i changes the value by dᵢ at tᵢ, and x is the last one, then the area from s to e is
 /// `x (e - s) + s Σdᵢ - Σdᵢtᵢ` over the readings in the window. These are plain sums, so they slide
 /// and merge like any other, and the reading that stood at s needs no special care.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Area {
     pub(super) standing: Option<f64>,
-    changes: ExactSum,
+    pub(super) changes: ExactSum,
     /// Minus the sum of each change times its time.
-    weighted: ExactSum,
+    pub(super) weighted: ExactSum,
 }
 
 impl Area {
@@ -100,7 +99,7 @@ impl Area {
         let mut area = ExactSum::default();
         area.add_multiple(self.standing?, end.micros());
         area.add_multiple(-self.standing?, start.micros());
-        area.add_product_of_sums(1, &self.changes, &start.micros().into());
+        area.add_product_of_sums(1, &self.changes, &i128::from(start.micros()).into());
         area.merge(&self.weighted);
         let (area, exponent) = area.round_scaled();
         Some(scale(area / unit_micros, exponent))

@@ -47,7 +47,7 @@ impl Machine<'_> {
         };
         self.watches.latest.write(slot as usize, |latest| kept.copy(event, latest));
         if let Some(silence) = self.plan.lasting_silence() {
-            *entry(&mut self.watches.silences, slot) = (time, silence.hold_end(&env));
+            *entry(&mut self.watches.silences, slot) = Some((time, silence.hold_end(&env)));
         }
         if self.plan.plain_silence.is_some() {
             *entry(&mut self.watches.heard, slot) = Some(arrival.events.id(arrival.row));
@@ -132,7 +132,7 @@ impl Machine<'_> {
 
     /// Holds for the silence that began at the latest event, which may be long enough already.
     fn await_silence(&mut self, slot: Slot, now: Time) {
-        if let Some(&(heard, end)) = self.watches.silences.get(slot as usize) {
+        if let Some(&Some((heard, end))) = self.watches.silences.get(slot as usize) {
             self.hold(slot, heard, end.max(now));
         }
     }

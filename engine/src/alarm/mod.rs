@@ -18,12 +18,10 @@ use crate::expr::Compiled;
 use crate::input::{self, History, Layout, Reader};
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::Output;
-use crate::state::{Cell, Keys, Partitions};
+use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver};
+use crate::state::Cell;
 
-/// What a checkpoint holds.
-type Saved = (Watches, Phase, Option<Keys>, Partitions);
-
-#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, PartialEq)]
 enum Phase {
     New,
     Running,
@@ -58,7 +56,7 @@ pub(crate) fn build(
     let broadcasts = input::broadcasts(&alarm.input, &alarm.keys, wiring);
     let (shared, own) = input::split_filter(alarm.filter.as_ref(), &rule.expressions(), broadcasts);
     let filter = own.into_iter().map(|conjunct| layout.compile(conjunct)).collect();
-    let key_types = alarm.keys.iter().map(|key| key.ty.clone()).collect();
+
     let mut tables = wiring.program.tables.iter();
     Box::new(Alarm {
         expect: tables.position(|table| Some(&table.name) == alarm.expect.as_ref()),
@@ -68,7 +66,7 @@ pub(crate) fn build(
         key_count: alarm.keys.len(),
         event: vec![Cell::Null; layout.width()],
         unheard: vec![Cell::Null; layout.width()],
-        watches: Watches::new(key_types, plan.kept_fields(&alarm.input, &layout)),
+        watches: Watches::new(layout.key_types(), plan.kept_fields(&alarm.input, &layout)),
         plan,
         phase: Phase::New,
     })
@@ -139,23 +137,22 @@ impl Operator for Alarm {
         self.watches.memory_bytes() + self.reader.memory_bytes() + history_bytes
     }
 
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(&(
-            &self.watches,
-            self.phase,
-            &self.reader.seen,
-            &self.history.partitions,
-        ))
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.watches.save(self.phase != Phase::New, saver);
+        self.reader.save(saver);
+        self.history.partitions.save(Kind::Previous, saver);
     }
 
-    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
-        (self.watches, self.phase, self.reader.seen, self.history.partitions) =
-            postcard::from_bytes::<Saved>(checkpoint)?;
-        Ok(())
+    fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        // The next step tells whether the recording is over.
+        self.phase =
+            if loader.alarm.ok_or(Malformed)?.has_started { Phase::Running } else { Phase::New };
+        self.watches.restore(loader)?;
+        self.reader.restore(&self.watches.key_types, loader)?;
+        self.history.partitions.restore(Kind::Previous, loader)
     }
 
-    fn inherit(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
-        self.watches.inherit(&postcard::from_bytes::<Saved>(checkpoint)?.0);
-        Ok(())
+    fn inherit(&mut self, loader: &mut Loader<'_>) -> Restored {
+        self.watches.inherit(loader)
     }
 }

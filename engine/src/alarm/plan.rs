@@ -103,20 +103,14 @@ impl Plan {
         [&self.raise, clear].into_iter().find(|trigger| trigger.is_silence())
     }
 
-    /// For each kept cell, the field of the input that it holds, if it holds one.
-    pub(super) fn kept_fields(
-        &self,
-        input: &rules::Input,
-        layout: &Layout<'_>,
-    ) -> Vec<Option<Field>> {
-        let fields = self.kept.cells.iter().map(|&cell| match layout.leaf(cell).kind {
-            ExprKind::Field { column: Column::Field(field), .. } => {
-                Some(input.fields[field].clone())
-            }
-            ExprKind::Field { .. } => Some(Field { name: "ts".into(), ty: Type::Time }),
-            _ => None,
-        });
-        fields.collect()
+    /// What each kept cell holds. It has no name unless it is a field of the input.
+    pub(super) fn kept_fields(&self, input: &rules::Input, layout: &Layout<'_>) -> Vec<Field> {
+        let field = |leaf: &Expr| match leaf.kind {
+            ExprKind::Field { column: Column::Field(field), .. } => input.fields[field].clone(),
+            ExprKind::Field { .. } => Field { name: "ts".into(), ty: Type::Time },
+            _ => Field { name: "".into(), ty: leaf.ty.clone() },
+        };
+        self.kept.cells.iter().map(|&cell| field(layout.leaf(cell))).collect()
     }
 
     /// Gives a result for a partition, from its key, its kept cells and its `since`.

@@ -1,18 +1,19 @@
 //! The partitions that an alarm has something to remember of.
 
 use fogcep_model::{Field, Time, Type};
-use serde::{Deserialize, Serialize};
+use fogcep_proto::Wire;
+use fogcep_proto::checkpoint::{Alarm, AlarmRule};
 
+use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, ensure, put};
 use crate::state::{Cell, Keys, Rows, Slot, Timers, entry, vec_bytes};
 use fogcep_model::columns::EventId;
 
 /// A partition is held while its alarm is raised or a hold is running. Any other is as good as
 /// new, and costs nothing. State lies in vectors by slot, and those of unused clauses stay empty.
-#[derive(Serialize, Deserialize)]
 pub(super) struct Watches {
-    key_types: Vec<Type>,
-    /// What the cells of `latest` hold, as far as they are plain fields.
-    fields: Vec<Option<Field>>,
+    pub(super) key_types: Vec<Type>,
+    /// What the cells of `latest` hold.
+    fields: Vec<Field>,
     pub(super) keys: Keys,
     pub(super) raised: Vec<bool>,
     /// When the raising condition began.
@@ -24,13 +25,13 @@ pub(super) struct Watches {
     pub(super) reminders: Timers,
     /// If one trigger is `SILENT` and the other may take time: when the latest event came, and when
     /// the silence after it is long enough.
-    pub(super) silences: Vec<(Time, Time)>,
+    pub(super) silences: Vec<Option<(Time, Time)>>,
     /// If the alarm takes backfill, the latest event.
     pub(super) heard: Vec<Option<EventId>>,
 }
 
 impl Watches {
-    pub(super) fn new(key_types: Vec<Type>, fields: Vec<Option<Field>>) -> Self {
+    pub(super) fn new(key_types: Vec<Type>, fields: Vec<Field>) -> Self {
         Self {
             keys: Keys::new(key_types.len()),
             raised: Vec::new(),
@@ -64,6 +65,9 @@ impl Watches {
     pub(super) fn close(&mut self, slot: Slot) {
         self.lower(slot);
         self.keys.remove(slot);
+        // The slot's next key may come from the `EXPECT` table, and so without an event.
+        self.silences.get_mut(slot as usize).map(Option::take);
+        self.heard.get_mut(slot as usize).map(Option::take);
     }
 
     /// Closes the partition of that key, if it is held.
@@ -79,25 +83,87 @@ impl Watches {
         self.holds.next_deadline().into_iter().chain(self.reminders.next_deadline()).min()
     }
 
-    /// Takes over the raised alarms of the rule's version before, if its keys were of the same
-    /// types. Fields of the latest event go by name and type.
-    pub(super) fn inherit(&mut self, old: &Self) {
-        if self.key_types != old.key_types {
-            return;
+    fn describe(&self, has_started: bool) -> AlarmRule {
+        AlarmRule {
+            has_started,
+            key_types: self.key_types.to_wire(),
+            latest: self.fields.to_wire(),
         }
-        let origin =
-            |field: &Option<Field>| old.fields.iter().position(|f| f.is_some() && f == field);
-        let origins: Vec<_> = self.fields.iter().map(origin).collect();
-        for old_slot in (0..old.raised.len()).filter(|&slot| old.raised[slot]) {
-            let slot = self.open(old.keys.key(old_slot as Slot));
-            self.raised[slot as usize] = true;
-            self.since[slot as usize] = old.since[old_slot];
-            self.reminders.set(slot, old.reminders.deadline(old_slot as Slot));
-            let latest = old.latest.get(old_slot);
-            let cells =
-                origins.iter().map(|cell| cell.map_or(Cell::Null, |cell| latest[cell].clone()));
-            self.latest.set(slot as usize, &Vec::from_iter(cells));
+    }
+
+    pub(super) fn save(&self, has_started: bool, saver: &mut Saver<'_>) {
+        saver.alarm = Some(self.describe(has_started));
+        for (slot, key) in self.keys.iter() {
+            let deadline =
+                |timers: &Timers| Some(timers.deadline(slot).micros()).filter(|&at| at < i64::MAX);
+            let slot = slot as usize;
+            let silence = self.silences.get(slot).copied().flatten();
+            saver.key(Kind::Alarm, 0, key, |entry| {
+                entry.alarm = Some(Alarm {
+                    is_raised: self.raised[slot],
+                    since: self.since[slot].micros(),
+                    hold_ends: deadline(&self.holds),
+                    reminder: deadline(&self.reminders),
+                    silent_since: silence.map(|(since, _)| since.micros()),
+                    silence_ends: silence.map(|(_, end)| end.micros()),
+                    hold_since: None,
+                });
+                entry.set_ids(self.heard.get(slot).copied().flatten().into_iter());
+                put(self.latest.get(slot), &mut entry.cells);
+            });
         }
+    }
+
+    pub(super) fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        loader.each(Kind::Alarm, 0, &self.key_types.clone(), |stored| {
+            let latest = stored.cells.row(self.fields.iter().map(|field| &field.ty))?;
+            let alarm = stored.entry.alarm.ok_or(Malformed)?;
+            let slot = self.reopen(&stored.key, &alarm, &latest)?;
+            self.holds.set(slot, alarm.hold_ends.map_or(Time::MAX, Time::from_micros));
+            if let Some((since, end)) = alarm.silent_since.zip(alarm.silence_ends) {
+                *entry(&mut self.silences, slot) =
+                    Some((Time::from_micros(since), Time::from_micros(end)));
+            }
+            if let Some(id) = stored.ids()?.pop() {
+                *entry(&mut self.heard, slot) = Some(id);
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes over the raised alarms of another version of the rule, if its keys have the same types.
+    /// Fields of the latest event are matched by name and type.
+    pub(super) fn inherit(&mut self, loader: &mut Loader<'_>) -> Restored {
+        let new = self.describe(false);
+        let Some(old) = loader.alarm.filter(|old| old.key_types == new.key_types) else {
+            return Ok(());
+        };
+        let place = |field| new.latest.iter().position(|own| own == field && !own.name.is_empty());
+        let places = Vec::from_iter(old.latest.iter().map(place));
+        loader.each(Kind::Alarm, 0, &self.key_types.clone(), |stored| {
+            let mut latest = vec![Cell::Null; self.fields.len()];
+            for place in &places {
+                match *place {
+                    Some(place) => latest[place] = stored.cells.cell(&self.fields[place].ty)?,
+                    None => stored.cells.skip()?,
+                }
+            }
+            match stored.entry.alarm.ok_or(Malformed)? {
+                alarm if alarm.is_raised => self.reopen(&stored.key, &alarm, &latest).map(drop),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    /// Restores what any version of the rule can use of a key's alarm.
+    fn reopen(&mut self, key: &[Cell], alarm: &Alarm, latest: &[Cell]) -> Restored<Slot> {
+        let slot = self.keys.restore(key)?;
+        ensure(alarm.is_raised || alarm.reminder.is_none())?;
+        *entry(&mut self.raised, slot) = alarm.is_raised;
+        *entry(&mut self.since, slot) = Time::from_micros(alarm.since);
+        self.reminders.set(slot, alarm.reminder.map_or(Time::MAX, Time::from_micros));
+        self.latest.set(slot as usize, latest);
+        Ok(slot)
     }
 
     pub(super) fn memory_bytes(&self) -> usize {

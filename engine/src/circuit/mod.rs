@@ -18,9 +18,9 @@ use fogcep_model::rules::Rule;
 use fogcep_model::{Name, Time};
 
 use self::agenda::Agenda;
-pub(crate) use self::running::SavedRule;
+
 use self::running::{Health, Running};
-pub(crate) use self::saved::SavedTable;
+
 use self::schedule::Schedule;
 pub(crate) use self::streams::Streams;
 use self::writes::Writes;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use fogcep_model::Time;
-use fogcep_model::rules::{Body, Rule};
-use serde::{Deserialize, Serialize};
+use fogcep_model::rules::Rule;
+use fogcep_proto::checkpoint;
 
 use super::agenda::FilterCounts;
 use crate::expr::Faults;
 use crate::operator::Operator;
-use crate::output::{Output, SavedOutput};
+use crate::output::Output;
+use crate::snapshot::{Loader, Restored, Saver, ensure};
 use crate::{Overload, RuleStatus};
 
 pub(super) struct Running {
@@ -30,16 +31,6 @@ pub(super) enum Health {
     Well(Box<dyn Operator>),
     /// With what the filters had counted for it by then.
     Stopped(Overload, FilterCounts),
-}
-
-/// A rule in a checkpoint.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SavedRule {
-    pub(super) begins: Time,
-    is_alarm: bool,
-    pub(super) status: RuleStatus,
-    pub(super) operator: Vec<u8>,
-    pub(super) output: SavedOutput,
 }
 
 impl Running {
@@ -76,41 +67,51 @@ impl Running {
         }
     }
 
-    pub(super) fn save(&self, counts: FilterCounts) -> postcard::Result<SavedRule> {
-        let operator = match &self.health {
-            Health::Well(operator) => operator.checkpoint()?,
-            Health::Stopped(..) => Vec::new(),
-        };
-        // How much room the vectors have is no part of the state.
-        let status = RuleStatus { memory_bytes: 0, ..self.status(counts) };
-        let (begins, is_alarm) = (self.begins, self.is_alarm());
-        Ok(SavedRule { begins, is_alarm, status, operator, output: self.output.save() })
-    }
-
-    fn is_alarm(&self) -> bool {
-        matches!(self.rule.body, Body::Alarm(_))
-    }
-
-    /// Keeps open the alarms that another version of the rule has raised.
-    pub(super) fn inherit(&mut self, saved: &SavedRule) -> postcard::Result<()> {
-        let inherits = self.is_alarm() && saved.is_alarm && saved.status.overloaded.is_none();
-        match &mut self.health {
-            Health::Well(operator) if inherits => operator.inherit(&saved.operator),
-            _ => Ok(()),
+    pub(super) fn save(&self, counts: FilterCounts, mut saver: Saver<'_>) -> checkpoint::Rule {
+        if let Health::Well(operator) = &self.health {
+            operator.save(&mut saver);
+            self.output.save(operator.undecided_from().unwrap_or(saver.watermark), &mut saver);
+        }
+        let RuleStatus { events, results, faults, overloaded, .. } = self.status(counts);
+        checkpoint::Rule {
+            pipeline: 0,
+            name: self.rule.name.to_string(),
+            version: self.rule.version.0,
+            begins: self.begins.micros(),
+            events,
+            results,
+            faults,
+            overload: overloaded
+                .map(|own| checkpoint::Overload { at: own.at.micros(), cause: own.cause.into() }),
+            alarm: saver.alarm.take(),
+            sections: saver.finish(),
         }
     }
 
-    /// Returns what the filters had counted for it.
-    pub(super) fn restore(&mut self, saved: SavedRule) -> postcard::Result<FilterCounts> {
-        let RuleStatus { events, results, faults, overloaded, .. } = saved.status;
+    /// Takes over the state of the same version of the rule, or else only its raised alarms. Returns what
+    /// the filters had counted for it.
+    pub(super) fn restore(
+        &mut self,
+        saved: &checkpoint::Rule,
+        watermark: Time,
+    ) -> Restored<FilterCounts> {
+        let Health::Well(operator) = &mut self.health else { return Ok(FilterCounts::default()) };
+        let mut loader = Loader::new(watermark, &saved.sections);
+        loader.alarm = saved.alarm.as_ref();
+        if saved.version != self.rule.version.0 {
+            return operator.inherit(&mut loader).map(|()| FilterCounts::default());
+        }
+        let &checkpoint::Rule { events, results, faults, .. } = saved;
+        // The counters must have room to grow.
+        ensure(events.max(results).max(faults) <= u64::MAX / 2)?;
         let counts = FilterCounts { events, faults };
-        (self.begins, self.results) = (saved.begins, results);
-        if let Some(overload) = overloaded {
-            self.stop(overload, counts);
-        } else if let Health::Well(operator) = &mut self.health {
-            operator.restore(&saved.operator)?;
-            self.output.restore(saved.output);
+        (self.begins, self.results) = (Time::from_micros(saved.begins), results);
+        if let Some(overload) = &saved.overload {
+            self.stop(Overload::new(Time::from_micros(overload.at), &*overload.cause), counts);
+        } else {
+            operator.restore(&mut loader)?;
+            self.output.restore(&mut loader)?;
         }
-        Ok(counts)
+        loader.finish().map(|()| counts)
     }
 }

@@ -1,73 +1,69 @@
-//! A circuit's part of a checkpoint.
+//! A circuit's rules and tables in a checkpoint.
 
-use fogcep_model::rules::{self, Rule, Version};
-use fogcep_model::{Name, Time};
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use fogcep_model::{Canonical, Time, rules};
+use fogcep_proto::checkpoint;
 
 use super::running::Health;
-use super::{Circuit, Node, SavedRule};
+use super::{Circuit, Node};
+use crate::snapshot::{Chosen, Loader, Restored, Saver};
 use crate::state::Slot;
 use crate::table::Table;
 
-/// A written table in a checkpoint.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SavedTable {
-    name: Name,
-    /// Of its fields, its key and the rows of its file.
-    fingerprint: u64,
-    table: Table,
-}
-
-fn fingerprint(table: &rules::Table) -> postcard::Result<u64> {
-    Ok(xxh3_64(&postcard::to_stdvec(&(&table.fields, &table.key, &table.rows))?))
+/// A table keeps its saved rows only while its fields, its key and its file stay the same.
+fn fingerprint(table: &rules::Table) -> u64 {
+    (&table.fields, &table.key, &table.rows).fingerprint()
 }
 
 impl Circuit {
-    pub(crate) fn save_rules(&self) -> impl Iterator<Item = (&Rule, postcard::Result<SavedRule>)> {
-        self.rules().map(|(node, running)| (&*running.rule, running.save(self.agenda.counts[node])))
+    pub(crate) fn save_rules(&self, chosen: Chosen<'_>) -> impl Iterator<Item = checkpoint::Rule> {
+        self.rules().map(move |(node, running)| {
+            running.save(self.agenda.counts[node], Saver::new(self.position, chosen))
+        })
     }
 
-    pub(crate) fn save_tables(&self) -> impl Iterator<Item = postcard::Result<SavedTable>> {
+    /// Any key's rule may look up any row, so tables are always saved whole.
+    pub(crate) fn save_tables(&self) -> impl Iterator<Item = checkpoint::Table> {
         let written = self.nodes.iter().filter_map(|node| match node {
-            // One that still awaits its history must await it after a restore too.
+            // A table that still awaits its history must await it after a restore too.
             Node::Table(writes) if !writes.is_dropped && !writes.catches_up => Some(writes),
             _ => None,
         });
         written.map(|writes| {
-            let (name, table) = (writes.definition.name.clone(), self.tables[writes.table].clone());
-            Ok(SavedTable { name, fingerprint: fingerprint(&writes.definition)?, table })
+            let mut saver = Saver::new(self.position, &|_| true);
+            self.tables[writes.table].save(&mut saver);
+            let (name, fingerprint) =
+                (writes.definition.name.to_string(), fingerprint(&writes.definition));
+            checkpoint::Table { pipeline: 0, name, fingerprint, sections: saver.finish() }
         })
     }
 
-    /// Restores each rule for which `find` has a state of its version, and each table from the first of `tables`
-    /// that fits it. The other rules begin at `begins`.
-    pub(crate) fn restore(
+    /// Restores each rule that `find` has, with the watermark at which it was saved, and each table from
+    /// the first of `tables` that fits it. New and changed rules begin at `begins`.
+    pub(crate) fn restore<'a>(
         &mut self,
-        find: &mut dyn FnMut(&Name) -> Option<(Version, SavedRule)>,
-        tables: &[&SavedTable],
+        find: impl Fn(&str) -> Option<(&'a checkpoint::Rule, Time)>,
+        tables: &[&checkpoint::Table],
         begins: Time,
-    ) -> postcard::Result<()> {
+    ) -> Restored {
         for (number, node) in self.nodes.iter_mut().enumerate() {
             match node {
                 Node::Rule(running) => {
                     running.begins = begins;
-                    match find(&running.rule.name) {
-                        Some((version, saved)) if version == running.rule.version => {
-                            self.agenda.counts[number] = running.restore(saved)?;
-                        }
-                        Some((_, saved)) => running.inherit(&saved)?,
-                        None => {}
+                    if let Some((saved, watermark)) = find(&running.rule.name) {
+                        self.agenda.counts[number] = running.restore(saved, watermark)?;
                     }
-                    // Its next step tells its deadline.
+                    // The rule's next step tells its deadline.
                     let is_well = matches!(running.health, Health::Well(_));
                     self.timers
                         .set(number as Slot, if is_well { running.begins } else { Time::MAX });
                 }
                 Node::Table(writes) => {
-                    let wanted = (&writes.definition.name, fingerprint(&writes.definition)?);
-                    match tables.iter().find(|t| (&t.name, t.fingerprint) == wanted) {
-                        Some(saved) => self.tables[writes.table] = saved.table.clone(),
+                    let wanted = (&*writes.definition.name, fingerprint(&writes.definition));
+                    match tables.iter().find(|table| (&*table.name, table.fingerprint) == wanted) {
+                        Some(saved) => {
+                            let loader = Loader::new(begins, &saved.sections);
+                            self.tables[writes.table] = Table::restore(&writes.definition, loader)?;
+                        }
                         None => writes.catches_up = true,
                     }
                 }

@@ -68,7 +68,9 @@ impl Backlog {
     /// A copy of what waits.
     pub(super) fn waiting(&self) -> impl Iterator<Item = Events> {
         let streams = self.waiting.iter().zip(&self.taken);
-        streams.map(|(events, &taken)| events.select(taken..events.len()))
+        streams
+            .map(|(events, &taken)| events.select(taken..events.len()))
+            .filter(|own| !own.is_empty())
     }
 
     pub(super) fn memory_bytes(&self) -> usize {

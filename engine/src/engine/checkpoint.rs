@@ -1,27 +1,20 @@
-//! An engine's state as bytes.
+//! An engine's state as bytes, in the format of `checkpoint.proto`.
 //!
-//! The layout is the format's version as one byte, a checksum of the rest, and then a [`Head`] and
-//! its [`Part`]s in postcard's encoding. Each part is written before the next is gathered, so saving
-//! takes little more memory than the bytes.
+//! Encoded messages can be concatenated, so each rule, table and buffer is encoded before the next is
+//! gathered. Saving therefore takes little more memory than the bytes.
 
-use std::sync::Arc;
-
-use fogcep_model::rules::{Program, Version};
-use fogcep_model::{Field, Name, Time, Value};
+use fogcep_model::Time;
+use fogcep_model::columns::Events;
+use fogcep_model::key::KeyGroup;
+use fogcep_model::rules::Program;
+use fogcep_proto::checkpoint::{self, Checkpoint, FORMAT, HEADER_BYTES};
+use fogcep_proto::{Message, Wire};
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Engine, Lane};
+use super::Engine;
 use crate::Options;
-use crate::circuit::{SavedRule, SavedTable};
-use crate::pattern::SavedBuffer;
+use crate::snapshot::{Malformed, Restored, ensure};
 use crate::state::make_room;
-use fogcep_model::columns::{EventId, Events};
-
-/// Goes up with every change to what any operator stores.
-const FORMAT_VERSION: u8 = 1;
-const HEADER_BYTES: usize = 1 + size_of::<u64>();
 
 /// Why a checkpoint cannot be restored.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,77 +24,63 @@ pub enum RestoreError {
     #[error("the checkpoint is damaged")]
     Damaged,
     /// It was written in the format of that number, which this version does not read.
-    #[error("the checkpoint has format {0}, and this version reads format {FORMAT_VERSION}")]
+    #[error("the checkpoint has format {0}, and this version writes format {FORMAT}")]
     Format(u8),
     /// Only one of the two engines has [`Mechanism::Reference`](crate::Mechanism::Reference).
     #[error("the reference mechanism shares no checkpoints with the others")]
     Reference,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Head {
-    until: Time,
-    clocks_until: Time,
-    has_begun: bool,
-    is_reference: bool,
-    takes_slices: bool,
-}
-
-/// A lane comes first, and then what belongs to it.
-#[derive(Serialize, Deserialize)]
-enum Part {
-    Lane { position: Time },
-    Table(SavedTable),
-    Buffer(SavedBuffer),
-    Backlog(SavedEvents),
-    Rule(Name, Version, SavedRule),
-}
-
-/// The parts, as they are read back.
-#[derive(Default)]
-struct Saved {
-    lanes: Vec<SavedLane>,
-    /// Each with the number of its lane.
-    rules: HashMap<Name, (usize, Version, SavedRule)>,
-}
-
-#[derive(Default)]
-struct SavedLane {
-    position: Time,
-    tables: Vec<SavedTable>,
-    buffers: Vec<SavedBuffer>,
-    backlog: Vec<SavedEvents>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct SavedEvents {
-    stream: Name,
-    fields: Arc<[Field]>,
-    rows: Vec<(EventId, Vec<Value>)>,
-}
-
 impl Engine {
     /// The state of all rules and tables. Results that have not been drained are no part of it.
     pub fn checkpoint(&self) -> Vec<u8> {
-        let mut bytes = self.save().expect("all state has an encoding");
-        let checksum = xxh3_64(&bytes[HEADER_BYTES..]);
-        bytes[1..HEADER_BYTES].copy_from_slice(&checksum.to_le_bytes());
-        bytes
+        self.checkpoint_groups(|_| true)
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
-        let Self { until, clocks_until, has_begun, is_reference, takes_slices, .. } = *self;
-        let head = Head { until, clocks_until, has_begun, is_reference, takes_slices };
-        let mut bytes = postcard::to_extend(&head, vec![FORMAT_VERSION; HEADER_BYTES])?;
-        for lane in &self.lanes {
-            lane.save(|part| {
-                let part = postcard::to_stdvec(&part)?;
-                make_room(&mut bytes, part.len());
-                bytes.extend(part);
-                Ok(())
-            })?;
+    /// The state of the chosen key groups, and what all groups share: tables, the buffers of joins on
+    /// other keys, and events that wait for `FILL LINEAR`.
+    pub fn checkpoint_groups(&self, chosen: impl Fn(KeyGroup) -> bool) -> Vec<u8> {
+        let mut bytes = vec![0; HEADER_BYTES];
+        let mut write = |part: Checkpoint| {
+            make_room(&mut bytes, part.encoded_len());
+            part.encode_raw(&mut bytes);
+        };
+        let none = Checkpoint::default;
+        write(Checkpoint {
+            until: self.until.micros(),
+            clocks_until: self.clocks_until.micros(),
+            has_begun: self.has_begun,
+            is_reference: self.is_reference,
+            takes_slices: self.takes_slices,
+            watermarks: self.lanes.iter().map(|lane| lane.circuit.position().micros()).collect(),
+            ..none()
+        });
+        for (pipeline, lane) in (0..).zip(&self.lanes).filter(|_| self.has_begun) {
+            for rule in lane.circuit.save_rules(&chosen) {
+                write(Checkpoint { rules: vec![checkpoint::Rule { pipeline, ..rule }], ..none() });
+            }
+            for table in lane.circuit.save_tables() {
+                write(Checkpoint {
+                    tables: vec![checkpoint::Table { pipeline, ..table }],
+                    ..none()
+                });
+            }
+            for buffer in lane.circuit.patterns.borrow().save(lane.circuit.position(), &chosen) {
+                write(Checkpoint {
+                    buffers: vec![checkpoint::Buffer { pipeline, ..buffer }],
+                    ..none()
+                });
+            }
+            for events in lane.backlog.iter().flat_map(|backlog| backlog.waiting()) {
+                let events = events.to_wire();
+                write(Checkpoint {
+                    backlogs: vec![checkpoint::Backlog { pipeline, events }],
+                    ..none()
+                });
+            }
         }
-        Ok(bytes)
+        checkpoint::seal(&mut bytes);
+        bytes
     }
 
     /// An engine that goes on from a checkpoint, with the batch after the last one fed.
@@ -116,57 +95,94 @@ impl Engine {
         options: Options,
         checkpoint: &[u8],
     ) -> Result<Self, RestoreError> {
-        let (&[version, ref checksum @ ..], body) =
-            checkpoint.split_first_chunk::<HEADER_BYTES>().ok_or(RestoreError::Damaged)?;
-        if u64::from_le_bytes(*checksum) != xxh3_64(body) {
-            return Err(RestoreError::Damaged);
-        }
-        if version != FORMAT_VERSION {
-            return Err(RestoreError::Format(version));
-        }
-        let (head, parts) =
-            postcard::take_from_bytes::<Head>(body).map_err(|_| RestoreError::Damaged)?;
-        let begins = options.start.unwrap_or(head.until).max(head.until);
-        let mut engine = Self::new(program, Options { takes_slices: head.takes_slices, ..options });
-        if engine.is_reference != head.is_reference {
+        Self::restore_groups(program, options, checkpoint, |_| true)
+    }
+
+    /// As [`Engine::restore`], but the keys of the groups that are not chosen start empty.
+    pub fn restore_groups(
+        program: &Program,
+        options: Options,
+        checkpoint: &[u8],
+        chosen: impl Fn(KeyGroup) -> bool,
+    ) -> Result<Self, RestoreError> {
+        let mut saved = match checkpoint::unseal(checkpoint).ok_or(RestoreError::Damaged)? {
+            (FORMAT, body) => Checkpoint::decode(body).or(Err(RestoreError::Damaged))?,
+            #[cfg(feature = "library")]
+            (fogcep_migration::checkpoint::FORMAT, _) => {
+                let upgraded = fogcep_migration::checkpoint::upgrade(checkpoint, program);
+                return Self::restore_groups(
+                    program,
+                    options,
+                    &upgraded.or(Err(RestoreError::Damaged))?,
+                    chosen,
+                );
+            }
+            (format, _) => return Err(RestoreError::Format(format)),
+        };
+        let until = Time::from_micros(saved.until);
+        let begins = options.start.unwrap_or(until).max(until);
+        let mut engine =
+            Self::new(program, Options { takes_slices: saved.takes_slices, ..options });
+        if engine.is_reference != saved.is_reference {
             return Err(RestoreError::Reference);
         }
-        (engine.until, engine.clocks_until) = (head.until, head.clocks_until);
-        if head.has_begun {
+        (engine.until, engine.clocks_until) = (until, Time::from_micros(saved.clocks_until));
+        if saved.has_begun {
             engine.has_begun = true;
-            let saved = Saved::read(parts).ok_or(RestoreError::Damaged)?;
-            engine.load(program, saved, begins).map_err(|_| RestoreError::Damaged)?;
+            let loaded =
+                keep_groups(&mut saved, chosen).and_then(|()| engine.load(program, &saved, begins));
+            loaded.or(Err(RestoreError::Damaged))?;
         } else if engine.has_begun {
-            engine.lanes.iter_mut().for_each(|lane| lane.circuit.start_at(head.until));
+            engine.lanes.iter_mut().for_each(|lane| lane.circuit.start_at(until));
         }
         Ok(engine)
     }
 
-    fn load(&mut self, program: &Program, mut saved: Saved, begins: Time) -> postcard::Result<()> {
-        let rules = &mut saved.rules;
+    fn load(&mut self, program: &Program, saved: &Checkpoint, begins: Time) -> Restored {
+        let pipelines = saved.rules.iter().map(|rule| rule.pipeline);
+        let mut pipelines = pipelines.chain(saved.buffers.iter().map(|buffer| buffer.pipeline));
+        ensure(pipelines.all(|pipeline| (pipeline as usize) < saved.watermarks.len()))?;
+        ensure(saved.watermarks.iter().all(|&watermark| watermark <= saved.until))?;
+        let watermark_of = |pipeline: u32| Time::from_micros(saved.watermarks[pipeline as usize]);
+        let rules: HashMap<&str, _> = saved.rules.iter().map(|rule| (&*rule.name, rule)).collect();
+
         for lane in &mut self.lanes {
-            // A lane that had stayed behind goes on from there.
+            // A pipeline that had stayed behind goes on from there, with its own tables and buffers.
             let own = lane.circuit.rule_names().filter(|_| lane.backlog.is_some());
             let own = own.filter_map(|(_, name)| {
-                let &(lane, version, _) = rules.get(name)?;
-                let is_same = version == program.rules[self.rules[name].number].version;
-                is_same.then(|| &saved.lanes[lane])
+                let version = program.rules[self.rules[name].number].version;
+                rules
+                    .get(&**name)
+                    .filter(|rule| rule.version == version.0)
+                    .map(|rule| rule.pipeline)
             });
-            let own = own.min_by_key(|lane| lane.position);
-            let lanes = own.into_iter().chain(&saved.lanes);
-            let tables: Vec<_> = lanes.flat_map(|lane| &lane.tables).collect();
-            let mut find = |name: &Name| rules.remove(name).map(|(_, version, s)| (version, s));
-            lane.circuit.restore(&mut find, &tables, begins)?;
-            let position = own.map_or(self.until, |own| own.position);
-            lane.circuit.start_at(position);
-            let abreast =
-                own.into_iter().chain(&saved.lanes).filter(|old| old.position == position);
-            let patterns = lane.circuit.patterns.get_mut();
-            abreast.flat_map(|old| &old.buffers).for_each(|buffer| patterns.restore(buffer));
-            if let (Some(backlog), Some(own)) = (&mut lane.backlog, own) {
-                for events in &own.backlog {
-                    let fields = self.fields.get(&events.stream).or(program.fields(&events.stream));
-                    fields.into_iter().for_each(|fields| backlog.add(&events.load(fields)));
+            let own = own.min_by_key(|&pipeline| watermark_of(pipeline));
+            let watermark = own.map_or(self.until, watermark_of);
+
+            let mut tables = Vec::from_iter(&saved.tables);
+            tables.sort_by_key(|table| Some(table.pipeline) != own);
+            let find =
+                |name: &str| rules.get(name).map(|&rule| (rule, watermark_of(rule.pipeline)));
+            lane.circuit.restore(find, &tables, begins)?;
+            lane.circuit.start_at(watermark);
+
+            let mut buffers = Vec::from_iter(&saved.buffers);
+            buffers.retain(|buffer| watermark_of(buffer.pipeline) == watermark);
+            buffers.sort_by_key(|buffer| Some(buffer.pipeline) != own);
+            for buffer in buffers {
+                lane.circuit.patterns.get_mut().restore(buffer, watermark)?;
+            }
+
+            let Some(backlog) = &mut lane.backlog else { continue };
+            for waiting in saved.backlogs.iter().filter(|waiting| Some(waiting.pipeline) == own) {
+                let events = Events::from_wire(waiting.events.clone())?;
+                ensure(
+                    events.times.is_sorted() && events.count_before(self.until) == events.len(),
+                )?;
+                if let Some(fields) =
+                    self.fields.get(&events.stream).or(program.fields(&events.stream))
+                {
+                    backlog.add(&events.conform(fields));
                 }
             }
         }
@@ -174,51 +190,16 @@ impl Engine {
     }
 }
 
-impl Lane {
-    fn save(&self, mut write: impl FnMut(Part) -> postcard::Result<()>) -> postcard::Result<()> {
-        let position = self.circuit.position();
-        write(Part::Lane { position })?;
-        self.circuit.save_tables().try_for_each(|table| write(Part::Table(table?)))?;
-        self.circuit.patterns.borrow().save(position).map(Part::Buffer).try_for_each(&mut write)?;
-        for events in self.backlog.iter().flat_map(|backlog| backlog.waiting()) {
-            write(Part::Backlog(SavedEvents {
-                rows: (0..events.len()).map(|row| (events.id(row), events.values(row))).collect(),
-                stream: events.stream,
-                fields: events.fields,
-            }))?;
+/// Drops the sections of the key groups that are not chosen.
+fn keep_groups(saved: &mut Checkpoint, chosen: impl Fn(KeyGroup) -> bool) -> Restored {
+    let of_rules = saved.rules.iter_mut().map(|rule| &mut rule.sections);
+    for sections in of_rules.chain(saved.buffers.iter_mut().map(|buffer| &mut buffer.sections)) {
+        for section in std::mem::take(sections) {
+            let group = section
+                .key_group
+                .map(|number| u8::try_from(number).map(KeyGroup).or(Err(Malformed)));
+            sections.extend(group.transpose()?.is_none_or(&chosen).then_some(section));
         }
-        let mut rules = self.circuit.save_rules();
-        rules.try_for_each(|(rule, saved)| {
-            write(Part::Rule(rule.name.clone(), rule.version, saved?))
-        })
     }
-}
-
-impl Saved {
-    fn read(mut bytes: &[u8]) -> Option<Self> {
-        let mut saved = Self::default();
-        while !bytes.is_empty() {
-            let part;
-            (part, bytes) = postcard::take_from_bytes(bytes).ok()?;
-            let lanes = &mut saved.lanes;
-            match part {
-                Part::Lane { position } => lanes.push(SavedLane { position, ..Default::default() }),
-                Part::Table(table) => lanes.last_mut()?.tables.push(table),
-                Part::Buffer(buffer) => lanes.last_mut()?.buffers.push(buffer),
-                Part::Backlog(events) => lanes.last_mut()?.backlog.push(events),
-                Part::Rule(name, version, rule) => {
-                    saved.rules.insert(name, (lanes.len().checked_sub(1)?, version, rule));
-                }
-            }
-        }
-        Some(saved)
-    }
-}
-
-impl SavedEvents {
-    fn load(&self, fields: &Arc<[Field]>) -> Events {
-        let mut events = Events::new(self.stream.clone(), self.fields.clone());
-        self.rows.iter().for_each(|(id, values)| events.push(*id, values));
-        events.conform(fields)
-    }
+    Ok(())
 }

@@ -191,7 +191,11 @@ impl Engine {
                     while reached != Some(until) {
                         let busy = circuit.next_deadline(clocks_until).into_iter();
                         let busy = busy.chain(backlog.first_time()).min().filter(|_| *is_cycle);
-                        let next = busy.map_or(until, Time::next).clamp(circuit.position(), until);
+                        // `Time::next` would stay at `Time::MIN`, where a rule without a start begins.
+                        let next = busy.map_or(until, |busy| {
+                            Time::from_micros(busy.micros().saturating_add(1))
+                        });
+                        let next = next.clamp(circuit.position(), until);
                         let bounds = Bounds { until: next, clocks_until };
                         circuit.step(backlog.take_before(next), bounds, deliver);
                         reached = Some(next);

@@ -16,7 +16,8 @@ impl History {
     /// For all that has been compiled with the layout.
     pub(crate) fn new(layout: &mut Layout<'_>) -> Self {
         let (recalls, key_count) = (std::mem::take(&mut layout.recalls), layout.key_count());
-        Self { partitions: Partitions::new(key_count, recalls.len()), recalls, key_count }
+        let types = layout.types(recalls.iter().map(|recall| recall.cell));
+        Self { partitions: Partitions::new(layout.key_types(), types), recalls, key_count }
     }
 
     /// Fills in the event's row what its partition remembers, and then remembers the event.

@@ -1,5 +1,6 @@
 //! Where each part of an event lies in its row.
 
+use fogcep_model::Type;
 use fogcep_model::rules::{Column, Expr, ExprKind, Pick, Program};
 
 use crate::expr::{Compiled, Place};
@@ -45,6 +46,15 @@ impl<'a> Layout<'a> {
     /// What that cell holds.
     pub(crate) fn leaf(&self, cell: usize) -> &Expr {
         &self.leaves[cell]
+    }
+
+    /// The types of those cells.
+    pub(crate) fn types(&self, cells: impl IntoIterator<Item = usize>) -> Vec<Type> {
+        cells.into_iter().map(|cell| self.leaves[cell].ty.clone()).collect()
+    }
+
+    pub(crate) fn key_types(&self) -> Vec<Type> {
+        self.types(0..self.key_count)
     }
 
     /// For an [`Env`](crate::expr::Env) whose first row is the event's.

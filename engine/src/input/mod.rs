@@ -7,7 +7,7 @@ mod history;
 mod layout;
 
 use fogcep_model::rules::{Branch, Column, Expr, ExprKind, Input};
-use fogcep_model::{Time, Value};
+use fogcep_model::{Time, Type, Value};
 use smallvec::SmallVec;
 
 pub(crate) use self::history::History;
@@ -15,6 +15,7 @@ pub(crate) use self::layout::{Kept, Layout};
 use crate::filter::Subscription;
 use crate::operator::{Selected, Step, Wiring};
 use crate::output::Identity;
+use crate::snapshot::{Kind, Loader, Restored, Saver};
 use crate::state::{Cell, Keys, Slot};
 use fogcep_model::columns::Events;
 
@@ -200,6 +201,18 @@ impl Reader {
 
     pub(crate) fn memory_bytes(&self) -> usize {
         self.seen.as_ref().map_or(0, Keys::memory_bytes)
+    }
+
+    pub(crate) fn save(&self, saver: &mut Saver<'_>) {
+        self.seen
+            .iter()
+            .flat_map(Keys::iter)
+            .for_each(|(_, key)| saver.key(Kind::Seen, 0, key, |_| {}));
+    }
+
+    pub(crate) fn restore(&mut self, key_types: &[Type], loader: &mut Loader<'_>) -> Restored {
+        let Some(seen) = &mut self.seen else { return Ok(()) };
+        loader.each(Kind::Seen, 0, key_types, |stored| seen.restore(&stored.key).map(drop))
     }
 }
 

@@ -5,17 +5,19 @@
 //! the same gate with no column to differ in.
 
 use fogcep_model::rules::Rule;
-use fogcep_model::{Duration, Time, Type};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Duration, Field, Time, Type};
+use std::sync::Arc;
 
+use crate::snapshot::{Kind, Loader, Restored, Saver, put};
 use crate::state::{Cell, Keys, Rows, Timers};
 use fogcep_model::columns::Events;
 
-#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Gate {
     /// Each with the least difference that counts, in the unit of its cells.
     columns: Vec<(usize, Option<f64>)>,
     forget_after: Option<Duration>,
+    /// The types of the rule's columns.
+    fields: Arc<[Field]>,
     keys: Keys,
     passed: Rows,
     timers: Timers,
@@ -32,6 +34,7 @@ impl Gate {
         };
         let gate = |columns: Vec<_>, forget_after| Self {
             forget_after,
+            fields: rule.fields.clone(),
             keys: Keys::new(rule.key_count()),
             passed: Rows::new(columns.len()),
             timers: Timers::default(),
@@ -78,6 +81,31 @@ impl Gate {
 
     pub(super) fn memory_bytes(&self) -> usize {
         self.keys.memory_bytes() + self.passed.memory_bytes() + self.timers.memory_bytes()
+    }
+
+    /// `number` is its place among the rule's gates. No result before `from` is still to come.
+    pub(super) fn save(&self, number: usize, from: Time, saver: &mut Saver<'_>) {
+        for (slot, key) in self.keys.iter().filter(|&(slot, _)| self.timers.deadline(slot) >= from)
+        {
+            saver.key(Kind::Gate, number, key, |entry| {
+                entry.set_times([self.timers.deadline(slot)]);
+                put(self.passed.get(slot as usize), &mut entry.cells);
+            });
+        }
+    }
+
+    pub(super) fn restore(
+        &mut self,
+        number: usize,
+        key_types: &[Type],
+        loader: &mut Loader<'_>,
+    ) -> Restored {
+        loader.each(Kind::Gate, number, key_types, |stored| {
+            let slot = self.keys.restore(&stored.key)?;
+            let types = self.columns.iter().map(|&(column, _)| &self.fields[column].ty);
+            self.passed.set(slot as usize, &stored.cells.row(types)?);
+            stored.time().map(|deadline| self.timers.set(slot, deadline))
+        })
     }
 }
 

@@ -1,8 +1,7 @@
 //! What tells a result from the others of its rule.
 
 use fogcep_model::rules::Version;
-use fogcep_model::{Time, Value};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Canonical, Time, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::state::Cell;
@@ -22,8 +21,8 @@ use fogcep_model::columns::{EventId, ResultId};
 ///
 /// It is two independent lanes of folded multiplications: a few cycles a word, and no defence
 /// against someone who chooses events to make ids collide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Identity(u64, u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity(pub(crate) u64, pub(crate) u64);
 
 impl Default for Identity {
     fn default() -> Self {
@@ -68,7 +67,7 @@ impl Identity {
             // No number adds different words to the two lanes.
             Cell::Null => self.words(0, 1),
             Cell::Short(..) | Cell::Long(_) => self.bytes(cell.text_bytes().unwrap_or_default()),
-            Cell::Other(value) => self.bytes(&postcard::to_stdvec(value).unwrap_or_default()),
+            Cell::Other(value) => self.bytes(&value.canonical()),
         }
     }
 

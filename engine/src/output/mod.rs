@@ -8,9 +8,10 @@ mod gate;
 mod identity;
 mod order;
 
+use std::collections::BTreeMap;
+
 use fogcep_model::rules::{Program, Rule, Version};
 use fogcep_model::{Time, Value};
-use serde::{Deserialize, Serialize};
 
 use self::content::ByContent;
 use self::gate::Gate;
@@ -18,6 +19,7 @@ pub(crate) use self::identity::Identity;
 use self::order::Order;
 use crate::Overload;
 use crate::expr::{Compiled, Env};
+use crate::snapshot::{Kind, Loader, Restored, Saver, put_values};
 use crate::state::Cell;
 use fogcep_model::columns::{Column, Origin, ResultId, Results};
 
@@ -36,13 +38,6 @@ pub(crate) struct Output {
     gates: Vec<Gate>,
     order: Order,
     by_content: Option<ByContent>,
-}
-
-/// What an [`Output`] keeps between steps.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SavedOutput {
-    held: Vec<(ResultId, Time, Vec<Value>)>,
-    gates: Vec<Gate>,
 }
 
 impl Output {
@@ -203,18 +198,39 @@ impl Output {
         self.held_bytes() + self.gates.iter().map(Gate::memory_bytes).sum::<usize>()
     }
 
-    pub(crate) fn save(&self) -> SavedOutput {
+    /// No result before `from` is still to come.
+    pub(crate) fn save(&self, from: Time, saver: &mut Saver<'_>) {
+        self.gates.iter().enumerate().for_each(|(number, gate)| gate.save(number, from, saver));
         let Results { events, ids } = &self.staged;
-        let held = (0..ids.len()).map(|row| (ids[row], events.times[row], events.values(row)));
-        SavedOutput { held: held.collect(), gates: self.gates.clone() }
+        let mut by_key = BTreeMap::<Vec<Cell>, Vec<usize>>::new();
+        for row in 0..ids.len() {
+            let key = (0..self.key_count).map(|column| Cell::from(&events.value(row, column)));
+            by_key.entry(key.collect()).or_default().push(row);
+        }
+        for (key, rows) in by_key {
+            saver.key(Kind::Held, 0, &key, |entry| {
+                entry.set_times(rows.iter().map(|&row| events.times[row]));
+                for row in rows {
+                    entry.hashes.extend([(ids[row].0 >> 64) as u64, ids[row].0 as u64]);
+                    put_values(&events.values(row), &mut entry.cells);
+                }
+            });
+        }
     }
 
-    pub(crate) fn restore(&mut self, saved: SavedOutput) {
-        self.gates = saved.gates;
-        for (id, time, values) in saved.held {
-            self.staged.ids.push(id);
-            self.staged.events.times.push(time);
-            self.append_values(&values);
+    pub(crate) fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        let types = Vec::from_iter(self.staged.events.fields.iter().map(|field| field.ty.clone()));
+        let key_types = &types[..self.key_count];
+        for (number, gate) in self.gates.iter_mut().enumerate() {
+            gate.restore(number, key_types, loader)?;
         }
+        loader.each(Kind::Held, 0, key_types, |stored| {
+            for (time, [high, low]) in stored.entry.row_times().zip(stored.hashes()?) {
+                self.append_values(&stored.cells.values(&types)?);
+                self.staged.ids.push(ResultId(u128::from(high) << 64 | u128::from(low)));
+                self.staged.events.times.push(time);
+            }
+            Ok(())
+        })
     }
 }

@@ -30,10 +30,11 @@ use fogcep_model::rules::{Pattern, Rule};
 use self::matcher::Matcher;
 pub use self::prefilter::Prefilter;
 use self::selection::{Selecting, Selection};
-pub(crate) use self::store::{SavedBuffer, Store};
+pub(crate) use self::store::Store;
 use crate::Overload;
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::Output;
+use crate::snapshot::{Loader, Restored, Saver};
 
 /// The operator for a pattern rule.
 pub(crate) fn build(rule: &Rule, pattern: &Pattern, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
@@ -73,13 +74,13 @@ impl Operator for PatternRule {
     }
 
     /// The buffers are saved with the [`Store`].
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(&self.selection.save(&self.streams()))
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.selection.skips.iter().for_each(|skips| skips.save(&self.streams(), saver));
     }
 
-    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
-        self.selection.restore(postcard::from_bytes(checkpoint)?, &self.streams());
-        Ok(())
+    fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        let streams = self.streams();
+        self.selection.skips.iter_mut().try_for_each(|skips| skips.restore(&streams, loader))
     }
 }
 
@@ -99,11 +100,9 @@ impl Operator for Refused {
         0
     }
 
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
-        Ok(Vec::new())
-    }
+    fn save(&self, _: &mut Saver<'_>) {}
 
-    fn restore(&mut self, _: &[u8]) -> postcard::Result<()> {
+    fn restore(&mut self, _: &mut Loader<'_>) -> Restored {
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::join::Join;
 use super::model::{Goal, Model, Side};
 use super::search::{Context, Direction, Flow, Link, Scan, Stop, Verdict, Visit, Window};
 use super::set::Set;
-use super::store::{Buffer, Key, Lists};
+use super::store::{Buffer, KeyHash, Lists};
 use crate::state::Position;
 
 /// Finds the skeletons of one goal. Its runs can be rebuilt by showing it the buffers again.
@@ -162,7 +162,7 @@ fn enter(
 impl State {
     fn hold(&mut self, cx: &Context<'_>, window: &Window<'_>, run: &[Position]) -> Flow {
         let key = match self.timed_by {
-            Some(first) => Some(Key::number(run[first])),
+            Some(first) => Some(KeyHash(run[first], 0)),
             None => self.link.wanted(cx, window.partition(), run),
         };
         if let Some(key) = key {
@@ -214,7 +214,7 @@ impl State {
         moved: &mut Visit<'_>,
     ) -> Flow {
         let mut flow = Ok(());
-        self.runs.retain(Key::number(binding[pin]), |run| {
+        self.runs.retain(KeyHash(binding[pin], 0), |run| {
             flow = flow.and_then(|()| cx.spend(1));
             let is_after_pin = |(&variable, &event): (&usize, &Position)| {
                 variable == pin || window.pin.cmp_listed(cx.head(variable, event)).is_lt()

@@ -12,7 +12,7 @@ use super::matcher::Matcher;
 use super::model::Side;
 use super::search::{Context, Floor, Flow};
 use super::selection::{Candidate, Sink};
-use super::store::{Head, Key};
+use super::store::{Head, KeyHash};
 use crate::circuit::Streams;
 use crate::expr::Faults;
 use crate::filter::{Filters, Subscribers, Subscription};
@@ -256,7 +256,7 @@ struct Marking<'a> {
 }
 
 impl Sink for Marking<'_> {
-    fn floor(&self, _: Key) -> Option<Floor> {
+    fn floor(&self, _: KeyHash) -> Option<Floor> {
         None
     }
 

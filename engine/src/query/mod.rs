@@ -23,6 +23,7 @@ use crate::filter::Subscription;
 use crate::input::{self, History, Layout, Reader};
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::{Identity, Output};
+use crate::snapshot::{Kind, Loader, Restored, Saver};
 use crate::state::Cell;
 
 /// Joins and ticks can multiply a batch, so memory is also checked after this many rows.
@@ -241,17 +242,23 @@ impl<W: Window> Operator for Query<W> {
         front_bytes + self.steps.memory_bytes() + self.window.memory_bytes()
     }
 
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
+    fn save(&self, saver: &mut Saver<'_>) {
         let Self { front: Front { reader, joins, .. }, steps, window } = self;
-        let partitions = (&reader.seen, &steps.history.partitions, &steps.select.readings);
-        postcard::to_stdvec(&(partitions, &joins.buffers, window))
+        reader.save(saver);
+        joins.save(saver);
+        steps.history.partitions.save(Kind::Previous, saver);
+        steps.select.readings.iter().for_each(|readings| readings.save(Kind::Readings, saver));
+        window.save(saver);
     }
 
-    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
+    fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
         let Self { front: Front { reader, joins, .. }, steps, window } = self;
-        let partitions;
-        (partitions, joins.buffers, *window) = postcard::from_bytes(checkpoint)?;
-        (reader.seen, steps.history.partitions, steps.select.readings) = partitions;
-        Ok(())
+        reader.restore(&steps.select.key_types, loader)?;
+        joins.restore(loader)?;
+        steps.history.partitions.restore(Kind::Previous, loader)?;
+        if let Some(readings) = &mut steps.select.readings {
+            readings.restore(Kind::Readings, loader)?;
+        }
+        window.restore(&steps.select, loader)
     }
 }

@@ -43,6 +43,8 @@ pub(super) struct Select {
     pub(super) readings: Option<Partitions>,
     /// The newest event's cells that a window which closes later must keep.
     pub(super) kept: Kept,
+    pub(super) kept_types: Vec<Type>,
+    pub(super) key_types: Vec<Type>,
     having: Option<Compiled>,
     values: Vec<Compiled>,
     summary: Vec<Cell>,
@@ -80,6 +82,8 @@ impl Select {
             arguments: Vec::new(),
             oldest: None,
             readings: None,
+            kept_types: layout.types(kept.cells.iter().copied()),
+            key_types: layout.key_types(),
             kept,
             having,
             values,
@@ -100,9 +104,9 @@ impl Select {
             select.oldest = Some(select.aggregators.len());
             select.add_aggregate(&Aggregate::First, &Type::Time, traits.leaving);
         }
-        let looking_back = select.aggregators.iter().filter(|own| own.looks_back()).count();
-        select.readings =
-            (looking_back > 0).then(|| Partitions::new(layout.key_count(), looking_back));
+        let looking_back = select.aggregators.iter().filter(|own| own.looks_back());
+        let types = Vec::from_iter(looking_back.map(|own| own.input_types()[0].clone()));
+        select.readings = (!types.is_empty()).then(|| Partitions::new(layout.key_types(), types));
         select
     }
 
@@ -114,6 +118,11 @@ impl Select {
     /// Accumulators for no groups yet.
     pub(super) fn groups(&self) -> Groups {
         Groups::new(&self.aggregators)
+    }
+
+    /// The type of each cell in a row of inputs.
+    pub(super) fn input_types(&self) -> impl Iterator<Item = &Type> {
+        self.aggregators.iter().flat_map(Aggregator::input_types)
     }
 
     /// Overwrites a row of inputs with those of an event.

@@ -15,6 +15,7 @@ use crate::input::Layout;
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::{Identity, Output};
 use crate::slices::{Recipe, Slice, Slices, Totals};
+use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Cell;
 
 /// The operator for a query that has that slicing.
@@ -129,12 +130,14 @@ impl<W: Gridded> Operator for Sliced<W> {
         self.slices.memory_bytes() + self.window.memory_bytes()
     }
 
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(&(&self.slices, &self.window))
+    fn save(&self, saver: &mut Saver<'_>) {
+        let key = self.loads[..self.key_count].iter().map(|&(_, column)| column).collect();
+        self.slices.save(&self.recipe, &key, saver);
+        self.window.save(saver);
     }
 
-    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
-        (self.slices, self.window) = postcard::from_bytes(checkpoint)?;
-        Ok(())
+    fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        self.slices.restore(&self.recipe, |time| self.window.next_boundary(time), loader)?;
+        self.window.restore(&self.select, loader)
     }
 }

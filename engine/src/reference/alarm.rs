@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use fogcep_model::rules::{Alarm, Body, Expr, ExprKind, Trigger};
 use fogcep_model::{Duration, Time, Value};
-use serde::{Deserialize, Serialize};
+use fogcep_proto::checkpoint::{self, AlarmRule};
 
 use super::row::{Memory, Row};
+use super::saved::{Schema, save_key, save_row};
 use super::{Event, Key, Machine, World};
 use crate::Overload;
 use crate::output::{Identity, Output};
+use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, ensure, put_values};
 use fogcep_model::columns::EventId;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Watches {
     has_begun: bool,
     watches: BTreeMap<Key, Watch>,
@@ -21,7 +23,7 @@ pub(super) struct Watches {
     timers: BTreeSet<(Time, Key)>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Watch {
     memory: Memory,
     latest: Option<Row>,
@@ -115,6 +117,53 @@ impl Machine for Watches {
 
     fn events_held(&self) -> usize {
         self.watches.len()
+    }
+
+    fn save(&self, _: &Schema<'_>, saver: &mut Saver<'_>) {
+        saver.alarm = Some(AlarmRule { has_started: self.has_begun, ..AlarmRule::default() });
+        for (key, watch) in &self.watches {
+            let micros =
+                |wait: Option<(Time, Time)>| wait.map(|(a, b)| (a.micros(), b.micros())).unzip();
+            let ((hold_since, hold_ends), (silent_since, silence_ends)) =
+                (micros(watch.holding), micros(watch.silence));
+            save_key(saver, Kind::Alarm, 0, key, |entry| {
+                entry.alarm = Some(checkpoint::Alarm {
+                    is_raised: watch.raised_since.is_some(),
+                    since: watch.raised_since.map_or(0, Time::micros),
+                    reminder: watch.reminder.map(Time::micros),
+                    hold_since,
+                    hold_ends,
+                    silent_since,
+                    silence_ends,
+                });
+                entry.set_ids(watch.latest_id.into_iter());
+                put_values(&watch.memory, &mut entry.cells);
+                watch.latest.iter().for_each(|row| save_row(row, [], entry));
+            });
+        }
+    }
+
+    fn restore(&mut self, schema: &Schema<'_>, loader: &mut Loader<'_>) -> Restored {
+        self.has_begun = loader.alarm.ok_or(Malformed)?.has_started;
+        schema.each(loader, Kind::Alarm, 0, |key, stored| {
+            let saved = stored.entry.alarm.ok_or(Malformed)?;
+            let wait = |since: Option<i64>, end: Option<i64>| {
+                since.map(Time::from_micros).zip(end.map(Time::from_micros))
+            };
+            let latest =
+                stored.entry.joined_rows.first().map(|row| schema.row(row, &[])).transpose()?;
+            let watch = Watch {
+                memory: schema.memory(&mut stored.cells)?,
+                latest: latest.map(|(row, _)| row),
+                latest_id: stored.ids()?.pop(),
+                raised_since: saved.is_raised.then(|| Time::from_micros(saved.since)),
+                holding: wait(saved.hold_since, saved.hold_ends),
+                silence: wait(saved.silent_since, saved.silence_ends),
+                reminder: saved.reminder.map(Time::from_micros),
+            };
+            ensure(self.watches.insert(key.clone(), watch).is_none())
+                .map(|()| self.note_timers(&key))
+        })
     }
 }
 

@@ -1,16 +1,17 @@
 //! One group of a query: its windows, and the results that they give.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_model::rules::{Aggregate, Expr, ExprKind, FillWith, Query, Window};
-use fogcep_model::{Duration, Time, Value};
-use serde::{Deserialize, Serialize};
+use fogcep_model::rules::{Aggregate, Expr, ExprKind, FillWith, Query, Rule, Window};
+use fogcep_model::{Duration, Time, Type, Value};
 
 use super::row::{Memory, Row};
+use super::saved::{Schema, save_key, save_row};
 use super::window::{self, Bounds};
-use super::{World, aggregate};
+use super::{Key, World, aggregate};
 use crate::Overload;
 use crate::output::{Identity, Output};
+use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, ensure, put_values};
 
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
@@ -19,22 +20,20 @@ pub(super) struct Context<'a> {
     pub(super) world: World<'a>,
 }
 
-impl<'a> Context<'a> {
-    /// Each aggregate in the rule: the expression, its function and its argument.
-    fn aggregates(self) -> Vec<(&'a Expr, &'a Aggregate, Option<&'a Expr>)> {
-        let mut all = Vec::new();
-        for expr in self.world.rule.expressions() {
-            expr.walk(&mut |part| {
-                if let ExprKind::Aggregate { function, argument, .. } = &part.kind {
-                    all.push((part, function, argument.as_deref()));
-                }
-            });
-        }
-        all
+/// Each aggregate in the rule: the expression, its function and its argument.
+fn aggregates(rule: &Rule) -> Vec<(&Expr, &Aggregate, Option<&Expr>)> {
+    let mut all = Vec::new();
+    for expr in rule.expressions() {
+        expr.walk(&mut |part| {
+            if let ExprKind::Aggregate { function, argument, .. } = &part.kind {
+                all.push((part, function, argument.as_deref()));
+            }
+        });
     }
+    all
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Group {
     memory: Memory,
     /// The rows that some window may still hold, each with what it gives to each aggregate.
@@ -48,7 +47,7 @@ pub(super) struct Group {
 }
 
 /// All that a result is made of.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 struct Summary {
     bounds: Bounds,
     newest: Row,
@@ -62,6 +61,93 @@ impl Group {
 
     pub(super) fn undecided_from(&self) -> Option<Time> {
         self.undecided.first().map(|summary| summary.bounds.1)
+    }
+
+    pub(super) fn save(
+        &self,
+        key: &[Value],
+        closings: impl Iterator<Item = Time>,
+        saver: &mut Saver<'_>,
+    ) {
+        save_key(saver, Kind::ReferenceGroup, 0, key, |entry| {
+            entry.set_times(closings);
+            put_values(&self.memory, &mut entry.cells);
+            self.rows.iter().for_each(|(row, arguments)| save_row(row, arguments, entry));
+        });
+        for (index, readings) in self.readings.iter().enumerate().filter(|(_, own)| !own.is_empty())
+        {
+            save_key(saver, Kind::Readings, index, key, |entry| {
+                entry.set_times(readings.iter().map(|(time, _)| *time));
+                put_values(readings.iter().map(|(_, value)| value), &mut entry.cells);
+            });
+        }
+        for (index, summaries) in
+            [self.last_full.as_slice(), &self.undecided].into_iter().enumerate()
+        {
+            save_key(saver, Kind::ReferenceFill, index, key, |entry| {
+                for Summary { bounds, newest, aggregates } in summaries {
+                    save_row(
+                        newest,
+                        [bounds.0.into(), bounds.1.into()].iter().chain(aggregates),
+                        entry,
+                    );
+                }
+            });
+        }
+    }
+
+    pub(super) fn restore_all(
+        groups: &mut BTreeMap<Key, Self>,
+        closings: &mut BTreeSet<(Time, Key)>,
+        schema: &Schema<'_>,
+        loader: &mut Loader<'_>,
+    ) -> Restored {
+        let (aggregates, watermark) = (aggregates(schema.rule), loader.watermark);
+        let arguments =
+            Vec::from_iter(aggregates.iter().map(|own| own.2.map_or(&Type::Bool, |own| &own.ty)));
+        schema.each(loader, Kind::ReferenceGroup, 0, |key, stored| {
+            ensure(stored.entry.row_times().all(|time| time >= watermark))?;
+            closings.extend(stored.entry.row_times().map(|time| (time, key.clone())));
+            let rows = stored.entry.joined_rows.iter().map(|row| schema.row(row, &arguments));
+            let group = Self {
+                memory: schema.memory(&mut stored.cells)?,
+                rows: rows.collect::<Restored<_>>()?,
+                readings: vec![Vec::new(); arguments.len()],
+                ..Self::default()
+            };
+            ensure(groups.insert(key, group).is_none())
+        })?;
+        for (index, &ty) in arguments.iter().enumerate() {
+            schema.each(loader, Kind::Readings, index, |key, stored| {
+                let times = stored.past_times()?;
+                let values = stored.cells.values(vec![ty; times.len()])?;
+                groups.get_mut(&key).ok_or(Malformed)?.readings[index]
+                    .extend(times.into_iter().zip(values));
+                Ok(())
+            })?;
+        }
+        let types = Vec::from_iter(
+            [&Type::Time; 2].into_iter().chain(aggregates.iter().map(|own| &own.0.ty)),
+        );
+        for index in 0..2 {
+            schema.each(loader, Kind::ReferenceFill, index, |key, stored| {
+                let group = groups.get_mut(&key).ok_or(Malformed)?;
+                for saved in &stored.entry.joined_rows {
+                    let (newest, extra) = schema.row(saved, &types)?;
+                    let [Value::Time(start), Value::Time(end), ref rest @ ..] = extra[..] else {
+                        return Err(Malformed);
+                    };
+                    let summary = Summary { bounds: (start, end), newest, aggregates: rest.into() };
+                    if index == 0 {
+                        group.last_full = Some(summary)
+                    } else {
+                        group.undecided.push(summary)
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// Takes a row, gives any result that is due at it, and returns when its windows close.
@@ -105,7 +191,7 @@ impl Group {
         self.rows.retain(|(row, _)| start.is_none_or(|start| row.time > start));
         let bounds = (start.unwrap_or(self.rows[0].0.time), time);
         self.summary(bounds, &self.rows, context).give(identity, context, output)?;
-        let plain = query.window.is_none() && context.aggregates().is_empty();
+        let plain = query.window.is_none() && aggregates(context.world.rule).is_empty();
         if plain || matches!(query.window, Some(Window::Batch(_))) {
             self.rows.clear();
         }
@@ -114,7 +200,7 @@ impl Group {
 
     /// What a row gives to each aggregate. For `increase` that is the rise.
     fn arguments(&mut self, row: &Row, context: Context<'_>) -> Vec<Value> {
-        let aggregates = context.aggregates();
+        let aggregates = aggregates(context.world.rule);
         self.readings.resize(aggregates.len(), Vec::new());
         let mut values = Vec::new();
         for ((_, function, argument), readings) in aggregates.into_iter().zip(&mut self.readings) {
@@ -157,7 +243,11 @@ impl Group {
         Summary {
             bounds,
             newest: rows.last().map_or(Row::blank(bounds.1), |(row, _)| row.clone()),
-            aggregates: context.aggregates().into_iter().enumerate().map(aggregate).collect(),
+            aggregates: aggregates(context.world.rule)
+                .into_iter()
+                .enumerate()
+                .map(aggregate)
+                .collect(),
         }
     }
 
@@ -253,7 +343,8 @@ impl Summary {
     /// Replaces the aggregates that `FILL` decides: not the counts, `duration` or `integral`.
     fn refill(&mut self, context: Context<'_>, value: impl Fn(usize, &Expr) -> Value) {
         use Aggregate::{Count, CountDistinct, Duration, Integral};
-        for (number, (expr, function, _)) in context.aggregates().into_iter().enumerate() {
+        for (number, (expr, function, _)) in aggregates(context.world.rule).into_iter().enumerate()
+        {
             if !matches!(function, Count | CountDistinct | Duration | Integral) {
                 self.aggregates[number] = value(number, expr);
             }
@@ -267,7 +358,7 @@ impl Summary {
         output: &mut Output,
     ) -> Result<(), Overload> {
         let (Context { query, key, world }, (start, end)) = (context, self.bounds);
-        let aggregates = context.aggregates();
+        let aggregates = aggregates(context.world.rule);
         let leaf = |leaf: &Expr| match leaf.kind {
             ExprKind::WindowStart => start.into(),
             ExprKind::WindowEnd => end.into(),

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use fogcep_model::rules::{Comparison, Expr, ExprKind, Function, Join, JoinKind, Query};
 use fogcep_model::{Time, Value};
-use serde::{Deserialize, Serialize};
 
 use super::row::Row;
+use super::saved::{Schema, save_events, save_row};
 use super::{Event, World};
 use crate::output::Identity;
+use crate::snapshot::{Kind, Loader, Restored, Saver, ensure};
 
 /// For each of a query's joins, what has come from either side.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Joins(Vec<Sides>);
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Sides {
     left: Vec<Row>,
     right: Vec<Arc<Event>>,
@@ -23,6 +24,37 @@ struct Sides {
 impl Joins {
     pub(super) fn events_held(&self) -> usize {
         self.0.iter().map(|sides| sides.left.len() + sides.right.len()).sum()
+    }
+
+    pub(super) fn save(&self, saver: &mut Saver<'_>) {
+        for (index, Sides { left, right }) in self.0.iter().enumerate() {
+            saver.add(None, Kind::JoinLeft, index, |entry| {
+                left.iter().for_each(|row| save_row(row, [], entry))
+            });
+            saver.add(None, Kind::JoinRight, index, |entry| save_events(right.iter(), entry));
+        }
+    }
+
+    pub(super) fn restore(
+        query: &Query,
+        schema: &Schema<'_>,
+        loader: &mut Loader<'_>,
+    ) -> Restored<Self> {
+        let sides = query.joins.iter().enumerate().map(|(index, join)| {
+            let mut sides = Sides::default();
+            loader.each(Kind::JoinLeft, index, &[], |stored| {
+                for saved in &stored.entry.joined_rows {
+                    ensure(saved.sources.len() == index + 1)?;
+                    sides.left.push(schema.row(saved, &[])?.0);
+                }
+                Ok(())
+            })?;
+            loader.each(Kind::JoinRight, index, &[], |stored| {
+                schema.events(&join.right, stored).map(|events| sides.right.extend(events))
+            })?;
+            Ok(sides)
+        });
+        sides.collect::<Restored<_>>().map(Self)
     }
 
     /// Forgets what is out of reach, and shows `JOIN LATEST` the whole instant: a right event of

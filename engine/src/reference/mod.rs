@@ -13,6 +13,7 @@ mod join;
 mod pattern;
 mod query;
 mod row;
+mod saved;
 mod window;
 
 use std::cmp::Ordering;
@@ -20,20 +21,19 @@ use std::sync::Arc;
 
 use fogcep_model::rules::{Body, Column, Expr, ExprKind, Program, Rule};
 use fogcep_model::{Name, Time, Value, eval};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
+use self::saved::Schema;
 use crate::Overload;
 use crate::filter::Subscription;
 use crate::operator::{Operator, Step, Wiring};
 use crate::output::Output;
+use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Cell;
 use fogcep_model::columns::EventId;
 
 /// The values of a partition's keys.
 type Key = Vec<Value>;
 
-#[derive(Serialize, Deserialize)]
 struct Event {
     stream: Name,
     id: EventId,
@@ -65,7 +65,7 @@ impl Event {
 }
 
 /// What one kind of rule remembers, and how it goes on.
-trait Machine: Default + Send + Serialize + DeserializeOwned {
+trait Machine: Default + Send {
     /// Takes a step's events, in list order, and runs the timers before its end.
     fn feed(
         &mut self,
@@ -81,6 +81,10 @@ trait Machine: Default + Send + Serialize + DeserializeOwned {
     }
 
     fn events_held(&self) -> usize;
+
+    fn save(&self, schema: &Schema<'_>, saver: &mut Saver<'_>);
+
+    fn restore(&mut self, schema: &Schema<'_>, loader: &mut Loader<'_>) -> Restored;
 }
 
 /// All that a rule sees besides its events.
@@ -160,8 +164,9 @@ struct Reference<M> {
 
 impl<M: Machine> Reference<M> {
     fn new(rule: &Rule, wiring: &mut Wiring<'_>) -> Self {
-        let Program { streams, tables, .. } = wiring.program;
-        let program = Program { streams: streams.clone(), tables: tables.clone(), rules: vec![] };
+        let program = wiring.program.part(std::slice::from_ref(&rule.name));
+        let program =
+            Program { tables: wiring.program.tables.clone(), rules: Vec::new(), ..program };
         let subscribe = |stream: Name| (stream.clone(), wiring.subscribe(&stream, &[]));
         let inputs = rule.streams().into_iter().map(subscribe).collect();
         Self { rule: rule.clone(), program, inputs, machine: M::default() }
@@ -202,12 +207,11 @@ impl<M: Machine> Operator for Reference<M> {
         self.machine.events_held() * TYPICAL_EVENT_BYTES
     }
 
-    fn checkpoint(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(&self.machine)
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.machine.save(&Schema::new(&self.rule, &self.program), saver);
     }
 
-    fn restore(&mut self, checkpoint: &[u8]) -> postcard::Result<()> {
-        self.machine = postcard::from_bytes(checkpoint)?;
-        Ok(())
+    fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        self.machine.restore(&Schema::new(&self.rule, &self.program), loader)
     }
 }

@@ -6,22 +6,23 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fogcep_model::rules::{Body, Keep, Pattern, Shape, Skip, Times};
-use fogcep_model::{Time, Value};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Time, Type, Value};
 
 use super::binding::{Binder, Binding, TooMany};
 use super::candidate::{Bound, Matcher};
+use super::saved::{Schema, save_events, save_key};
 use super::{Event, Key, Machine, World};
 use crate::Overload;
 use crate::output::{Identity, Output};
+use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, put_values};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Partitions {
     partitions: BTreeMap<Key, Partition>,
     next_deadline: Option<Time>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Partition {
     /// In list order, back to two windows ago: an absence can reach that far from its deadline.
     events: Vec<Arc<Event>>,
@@ -87,6 +88,51 @@ impl Machine for Partitions {
 
     fn events_held(&self) -> usize {
         self.partitions.values().map(|partition| partition.events.len()).sum()
+    }
+
+    fn save(&self, schema: &Schema<'_>, saver: &mut Saver<'_>) {
+        for (key, Partition { events, results }) in &self.partitions {
+            for (index, stream) in schema.rule.streams().iter().enumerate() {
+                let own = events.iter().filter(|event| event.stream == *stream);
+                save_key(saver, Kind::Events, index, key, |entry| save_events(own, entry));
+            }
+            for result in results {
+                save_key(saver, Kind::ReferenceMatch, 0, key, |entry| {
+                    entry.set_ids(result.iter().flatten().map(|event| event.id));
+                    for (variable, events) in (0..).zip(result) {
+                        put_values(&vec![Value::Int(variable); events.len()], &mut entry.cells);
+                    }
+                });
+            }
+        }
+    }
+
+    fn restore(&mut self, schema: &Schema<'_>, loader: &mut Loader<'_>) -> Restored {
+        let Body::Pattern(pattern) = &schema.rule.body else { unreachable!("built for a pattern") };
+        for (index, stream) in schema.rule.streams().iter().enumerate() {
+            schema.each(loader, Kind::Events, index, |key, stored| {
+                let partition = self.partitions.entry(key).or_default();
+                schema
+                    .events(stream, stored)
+                    .map(|events| events.iter().for_each(|e| partition.insert(e)))
+            })?;
+        }
+        schema.each(loader, Kind::ReferenceMatch, 0, |key, stored| {
+            let mut result = vec![Vec::new(); pattern.variables.len()];
+            for id in stored.ids()? {
+                let variable = stored.cells.cell(&Type::Int)?.int().ok_or(Malformed)? as usize;
+                let stream = pattern.variables.get(variable).ok_or(Malformed)?.stream.clone();
+                // A skip looks only at the order of a result's events.
+                result[variable].push(Arc::new(Event {
+                    stream,
+                    id,
+                    values: Vec::new(),
+                    is_tick: false,
+                }));
+            }
+            self.partitions.entry(key).or_default().results.push(result);
+            Ok(())
+        })
     }
 }
 

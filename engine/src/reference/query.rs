@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use fogcep_model::Time;
 use fogcep_model::rules::{Body, Expr, Query};
-use serde::{Deserialize, Serialize};
 
 use super::group::{Context, Group};
 use super::join::Joins;
 use super::row::Row;
+use super::saved::Schema;
 use super::{Event, Key, Machine, World};
 use crate::Overload;
 use crate::output::{Identity, Output};
+use crate::snapshot::{Loader, Restored, Saver};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Groups {
     joins: Joins,
     groups: BTreeMap<Key, Group>,
@@ -55,6 +56,21 @@ impl Machine for Groups {
 
     fn events_held(&self) -> usize {
         self.joins.events_held() + self.groups.values().map(Group::rows_held).sum::<usize>()
+    }
+
+    fn save(&self, _: &Schema<'_>, saver: &mut Saver<'_>) {
+        self.joins.save(saver);
+        for (key, group) in &self.groups {
+            let closings =
+                self.closings.iter().filter(|(_, own)| own == key).map(|(time, _)| *time);
+            group.save(key, closings, saver);
+        }
+    }
+
+    fn restore(&mut self, schema: &Schema<'_>, loader: &mut Loader<'_>) -> Restored {
+        let Body::Query(query) = &schema.rule.body else { unreachable!("built for a query") };
+        self.joins = Joins::restore(query, schema, loader)?;
+        Group::restore_all(&mut self.groups, &mut self.closings, schema, loader)
     }
 }
 

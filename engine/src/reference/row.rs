@@ -1,8 +1,7 @@
 //! What the expressions of queries and alarms see: one event, its partners, and earlier values.
 
-use fogcep_model::rules::{Column, Expr, ExprKind, Input};
+use fogcep_model::rules::{Column, Expr, ExprKind, Input, Rule};
 use fogcep_model::{Time, Value};
-use serde::{Deserialize, Serialize};
 
 use super::{Event, Key, World};
 use crate::output::Identity;
@@ -10,7 +9,7 @@ use crate::output::Identity;
 /// Values that are kept for some of a rule's expressions, in the order of [`remembered`].
 pub(super) type Memory = Vec<Value>;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Row {
     pub(super) time: Time,
     pub(super) identity: Identity,
@@ -21,9 +20,9 @@ pub(super) struct Row {
 }
 
 /// The `x` of every `prev(x)` and of an alarm's every `last(x)`.
-fn remembered(world: World<'_>) -> Vec<&Expr> {
+pub(super) fn remembered(rule: &Rule) -> Vec<&Expr> {
     let mut all = Vec::new();
-    for expr in world.rule.expressions() {
+    for expr in rule.expressions() {
         expr.walk(&mut |part| {
             if let ExprKind::Previous(inner) | ExprKind::Newest(inner) = &part.kind {
                 all.push(&**inner);
@@ -72,7 +71,7 @@ impl Row {
 
     /// Takes the partition's memory, and leaves in it this row's values that are not null.
     pub(super) fn pass_through(&mut self, memory: &mut Memory, key: &[Value], world: World<'_>) {
-        let remembered = remembered(world);
+        let remembered = remembered(world.rule);
         memory.resize(remembered.len(), Value::Null);
         self.earlier = memory.clone();
         for (kept, expr) in memory.iter_mut().zip(remembered) {
@@ -93,7 +92,7 @@ impl Row {
 
     pub(super) fn leaf(&self, leaf: &Expr, key: &[Value], world: World<'_>) -> Value {
         let earlier = |inner: &Expr| {
-            let place = remembered(world).iter().position(|expr| *expr == inner);
+            let place = remembered(world.rule).iter().position(|expr| *expr == inner);
             place.and_then(|place| self.earlier.get(place)).cloned().into()
         };
         match &leaf.kind {

@@ -4,7 +4,6 @@ mod error;
 mod inlet;
 mod outcome;
 
-use fogcep_language::Errors;
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time, Value};
 
@@ -56,7 +55,8 @@ pub struct Runtime {
 
 impl Runtime {
     /// Compiles the text of a rule file, to run with the default options.
-    pub fn compile(rules: &str) -> Result<Self, Errors> {
+    #[cfg(feature = "library")]
+    pub fn compile(rules: &str) -> Result<Self, crate::Errors> {
         Ok(Self::new(&fogcep_language::compile(rules)?, Options::default()))
     }
 

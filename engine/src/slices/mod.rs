@@ -10,15 +10,16 @@ mod totals;
 
 use std::collections::BTreeMap;
 
+use fogcep_model::key::KeyHash;
 use fogcep_model::rules::{Partial, Program, Slicing};
 use fogcep_model::{Duration, Time};
-use serde::{Deserialize, Serialize};
 
 pub use self::having::Having;
 use self::state::States;
 pub(crate) use self::totals::Totals;
 use crate::expr::{Faults, Formula};
-use crate::state::{Cell, Keys, Rows, Slot, make_room, vec_bytes};
+use crate::snapshot::{Kind, Loader, Restored, Saver, put};
+use crate::state::{Cell, Keys, Projection, Rows, Slot, make_room, vec_bytes};
 use fogcep_model::columns::{Column, EventId, Events};
 
 /// Turns events into the rows of a [`Slicing`].
@@ -26,17 +27,12 @@ pub struct Slicer {
     recipe: Recipe,
     length: Duration,
     slices: Slices,
-    no_rows: Events,
 }
 
 impl Slicer {
     /// With no events yet.
     pub fn new(slicing: &Slicing) -> Self {
-        let mut no_rows = Events::new(slicing.stream.clone(), slicing.row_fields());
-        let sent = slicing.sent_columns();
-        no_rows.project(|column| sent.contains(&column));
-        let slices = Slices::default();
-        Self { recipe: Recipe::new(slicing), length: slicing.length, slices, no_rows }
+        Self { recipe: Recipe::new(slicing), length: slicing.length, slices: Slices::default() }
     }
 
     /// Takes events that have passed the filter, and have the slicing's fields.
@@ -53,7 +49,7 @@ impl Slicer {
 
     /// Removes the slices that end at or before `until`, and gives their rows, sorted by id.
     pub fn take(&mut self, until: Time) -> Events {
-        let mut rows = self.no_rows.clone();
+        let mut rows = self.recipe.no_rows.clone();
         self.slices.take_rows(&self.recipe, until, &mut rows);
         rows
     }
@@ -61,12 +57,12 @@ impl Slicer {
     /// Merges the rows of each group and slice into one. They come sorted by id. The slices that it
     /// holds play no part.
     pub fn combine(&mut self, rows: &Events) -> Events {
-        if rows.fields != self.no_rows.fields {
-            return self.combine(&rows.clone().conform(&self.no_rows.fields));
+        if rows.fields != self.recipe.no_rows.fields {
+            return self.combine(&rows.clone().conform(&self.recipe.no_rows.fields));
         }
         let (mut slices, all) = (Slices::default(), Vec::from_iter(0..rows.len() as u32));
         slices.add_rows(&self.recipe, (rows, &all), |time| next_on_grid(time, self.length));
-        let mut combined = Events { stream: rows.stream.clone(), ..self.no_rows.clone() };
+        let mut combined = Events { stream: rows.stream.clone(), ..self.recipe.no_rows.clone() };
         slices.take_rows(&self.recipe, Time::MAX, &mut combined);
         combined
     }
@@ -90,6 +86,8 @@ pub(crate) struct Recipe {
     empty: Vec<States>,
     arguments: Vec<Formula>,
     columns: Vec<usize>,
+    /// Has the columns of a slice row.
+    no_rows: Events,
 }
 
 impl Recipe {
@@ -99,7 +97,11 @@ impl Recipe {
         let columns = partials.iter().scan(fields.len(), |next, partial| {
             Some(std::mem::replace(next, *next + partial.fields().len()))
         });
+        let (mut no_rows, sent) =
+            (Events::new(slicing.stream.clone(), slicing.row_fields()), slicing.sent_columns());
+        no_rows.project(|column| sent.contains(&column));
         Self {
+            no_rows,
             keys: keys.clone(),
             newest: newest.clone(),
             empty: partials.iter().map(States::new).collect(),
@@ -110,7 +112,7 @@ impl Recipe {
 }
 
 /// Stretches of time that have events, by their ends.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(crate) struct Slices(BTreeMap<Time, Slice>);
 
 /// Some rows of some events.
@@ -194,10 +196,44 @@ impl Slices {
     pub(crate) fn memory_bytes(&self) -> usize {
         self.0.values().map(Slice::memory_bytes).sum()
     }
+
+    /// Saves each group of each slice as a slice row. `key` has the columns of the rule's key.
+    pub(crate) fn save(&self, recipe: &Recipe, key: &Projection, saver: &mut Saver<'_>) {
+        let mut row = recipe.no_rows.clone();
+        let (mut cells, mut cell) = (vec![Cell::Null; key.width()], Cell::Null);
+        for group in self.0.values().flat_map(Slice::groups) {
+            row.truncate(0);
+            group.append_to(&mut row, recipe);
+            key.load(&row, 0, &mut cells);
+            saver.add(Some(KeyHash::of(&cells).group()), Kind::Slice, 0, |entry| {
+                entry.set_ids([group.id].into_iter());
+                for column in &row.columns {
+                    cell.load(column, 0);
+                    put([&cell], &mut entry.cells);
+                }
+            });
+        }
+    }
+
+    pub(crate) fn restore(
+        &mut self,
+        recipe: &Recipe,
+        end_of: impl Fn(Time) -> Time,
+        loader: &mut Loader<'_>,
+    ) -> Restored {
+        let Events { stream, fields, .. } = &recipe.no_rows;
+        let mut rows = Events::new(stream.clone(), fields.clone());
+        loader.each(Kind::Slice, 0, &[], |stored| {
+            let values = stored.cells.values(fields.iter().map(|field| &field.ty))?;
+            stored.id().map(|id| rows.push(id, &values))
+        })?;
+        rows.sort();
+        self.add_rows(recipe, (&rows, &Vec::from_iter(0..rows.len() as u32)), end_of);
+        Ok(())
+    }
 }
 
 /// The groups of one stretch of time.
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Slice {
     keys: Keys,
     /// For each group, its newest event and the fields that are needed of it.

@@ -1,15 +1,14 @@
 //! The states of one partial, and its columns in a slice row.
 
 use fogcep_model::rules::{Measure, Partial};
-use fogcep_model::{Duration, Type, Value};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Canonical, Duration, Take, Type, Value};
 
 use crate::aggregate::{ExactSum, Side};
 use crate::state::{Cell, make_room, vec_bytes};
 use fogcep_model::columns::{Column, EventId, Origin};
 
 /// One for each group, in a vector of their own kind, so that none is wider than it need be.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) enum States {
     Count(Vec<i64>),
     Ints(Vec<Option<i128>>),
@@ -93,7 +92,7 @@ impl States {
                 counts[group] = counts[group].saturating_add(more);
             }
             (Self::Ints(sums), &Cell::Int(near)) => {
-                let rest = rest().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+                let rest = rest().and_then(|bytes| i128::from_canonical(&bytes).ok());
                 let part = i128::from(near).saturating_add(rest.unwrap_or(0));
                 sums[group] = Some(sums[group].unwrap_or(0).saturating_add(part));
             }
@@ -116,7 +115,7 @@ impl States {
             Self::Ints(sums) => push(&match sums[group].map(|sum| (sum, i64::try_from(sum))) {
                 None => [Value::Null, Value::Null],
                 Some((_, Ok(sum))) => [sum.into(), Value::Null],
-                Some((sum, _)) => [0.into(), bytes(postcard::to_stdvec(&sum).unwrap_or_default())],
+                Some((sum, _)) => [0.into(), bytes(sum.canonical())],
             }),
             Self::Floats(sums) | Self::Squares(sums) => {
                 push(&match sums[group].as_ref().map(ExactSum::to_parts) {

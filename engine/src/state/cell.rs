@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
+use fogcep_model::key::{KeyHash, KeyPart};
 use fogcep_model::{Duration, Time, Type, Value};
-use serde::{Deserialize, Serialize};
 
 use fogcep_model::columns::{Column, Data, value_bytes};
 
@@ -14,7 +14,7 @@ const SHORT_TEXT_BYTES: usize = 14;
 /// overwritten reuses what it has. Its type is known from the plan.
 ///
 /// `Eq`, `Ord` and `Hash` are those of a key, as for [`Value`].
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) enum Cell {
     #[default]
     Null,
@@ -174,6 +174,12 @@ impl Cell {
         }
     }
 
+    /// The hash of a key with this cell appended, unless the cell is null, which joins nothing.
+    #[inline]
+    pub(crate) fn extend(&self, key: KeyHash) -> Option<KeyHash> {
+        (!self.is_null()).then(|| key.and(self.into()))
+    }
+
     fn clone_any_from(&mut self, source: &Self) {
         match source {
             Self::Long(text) => self.set_text(text),
@@ -234,6 +240,19 @@ impl From<&Value> for Cell {
                 cell
             }
             other => Self::Other(Box::new(other.clone())),
+        }
+    }
+}
+
+impl<'a> From<&'a Cell> for KeyPart<'a> {
+    #[inline]
+    fn from(cell: &'a Cell) -> Self {
+        match cell {
+            Cell::Null => Self::Null,
+            Cell::Int(int) => Self::Int(*int),
+            Cell::Float(float) => Self::Float(*float),
+            Cell::Short(..) | Cell::Long(_) => Self::Text(cell.text_bytes().unwrap_or_default()),
+            Cell::Other(value) => Self::Other(value),
         }
     }
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Cell, Rows, vec_bytes};
+use crate::snapshot::{Restored, ensure};
 use fogcep_model::columns::{Column, Data};
 
 /// The number of a key while it is held: an index into its owner's vectors of state.
@@ -76,6 +76,17 @@ impl Keys {
             Some(slot) => (slot, false),
             None => (self.insert_new(key), true),
         }
+    }
+
+    /// Inserts a key from a checkpoint, where each key stands once.
+    pub(crate) fn restore(&mut self, key: &[Cell]) -> Restored<Slot> {
+        let (slot, is_new) = self.insert(key);
+        ensure(is_new).map(|()| slot)
+    }
+
+    /// Each key with its slot, in an order that differs from run to run.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Slot, &[Cell])> {
+        self.table.iter().map(|&slot| (slot, self.key(slot)))
     }
 
     /// Replaces `slots` by those of the keys in those rows of the columns, and inserts new ones.
@@ -175,35 +186,18 @@ fn hash(hasher: &RandomState, key: &[Cell]) -> u64 {
     state.finish()
 }
 
-impl Serialize for Keys {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (&self.keys, &self.free, self.len()).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Keys {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (keys, free, held) = <(Rows, Vec<Slot>, usize)>::deserialize(deserializer)?;
-        let mut in_use = vec![true; held + free.len()];
-        free.iter().for_each(|&slot| in_use[slot as usize] = false);
-        let mut restored = Self { keys, free, ..Self::new(0) };
-        (0..).zip(in_use).filter(|(_, used)| *used).for_each(|(slot, _)| restored.index(slot));
-        Ok(restored)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_freed_slot_is_taken_again_also_after_a_checkpoint() {
+    fn a_freed_slot_is_taken_again() {
         let mut keys = Keys::new(1);
         for n in 0..3 {
             assert_eq!(keys.insert(&[Cell::Int(n.into())]), (n, true));
         }
         keys.remove(1);
-        let mut keys: Keys = postcard::from_bytes(&postcard::to_stdvec(&keys).unwrap()).unwrap();
+
         assert_eq!(keys.find(&[Cell::Int(1)]), None);
         assert_eq!(keys.insert(&[Cell::Int(2)]), (2, false));
         assert_eq!(keys.insert(&[Cell::Null]), (1, true));

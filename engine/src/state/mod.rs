@@ -1,6 +1,6 @@
 //! What operators keep their state in: rows of cells, by time or by key, and timers.
 
-mod cell;
+pub(crate) mod cell;
 mod keys;
 mod partitions;
 mod projection;

@@ -1,7 +1,6 @@
 //! Rows in the order of their arrival.
 
 use fogcep_model::rules;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Cell, Projection, Rows, vec_bytes};
 use fogcep_model::columns::{Column, Events};
@@ -204,6 +203,22 @@ impl<H: Copy> Ring<H> {
         }
     }
 
+    /// Calls `visit` with each key and its rows, oldest first. Rows without a key are left out.
+    pub(crate) fn by_key<K: Copy + Ord>(
+        &self,
+        key: impl Fn(&H) -> Option<K>,
+        mut visit: impl FnMut(K, &mut [Position]),
+    ) {
+        let keyed = (self.start..self.end).filter_map(|row| Some((key(self.header(row))?, row)));
+        let (mut keyed, mut rows) = (Vec::from_iter(keyed), Vec::new());
+        keyed.sort_unstable();
+        for run in keyed.chunk_by(|a, b| a.0 == b.0) {
+            rows.clear();
+            rows.extend(run.iter().map(|&(_, row)| row));
+            visit(run[0].0, &mut rows);
+        }
+    }
+
     #[inline]
     pub(crate) fn memory_bytes(&self) -> usize {
         vec_bytes(&self.headers) + self.rows.memory_bytes()
@@ -229,41 +244,12 @@ impl<H: Copy> Ring<H> {
     }
 }
 
-/// Only the rows that it holds are stored, under their positions.
-impl<H: Copy + Serialize> Serialize for Ring<H> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.rows.width(), self.start, Held(self)).serialize(serializer)
-    }
-}
-
-struct Held<'a, H>(&'a Ring<H>);
-
-impl<H: Copy + Serialize> Serialize for Held<'_, H> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(ring) = self;
-        let positions = (0..ring.len()).map(|offset| ring.start + offset as Position);
-        serializer.collect_seq(positions.map(|at| (ring.header(at), ring.cells(at))))
-    }
-}
-
-impl<'de, H: Copy + Deserialize<'de>> Deserialize<'de> for Ring<H> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (width, start, rows) =
-            <(usize, Position, Vec<(H, Vec<Cell>)>)>::deserialize(deserializer)?;
-        let mut ring = Self::starting_at(width, start);
-        for (header, mut cells) in rows {
-            ring.push(header, |row| row.swap_with_slice(&mut cells));
-        }
-        Ok(ring)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn positions_survive_growing_shrinking_and_a_checkpoint() {
+    fn positions_survive_growing_and_shrinking() {
         let mut ring = Ring::new(1);
         for n in 0..20_000_u64 {
             assert_eq!(ring.push(n, |cells| cells[0] = Cell::Int(n as i64)), n);
@@ -275,7 +261,7 @@ mod tests {
         (0..ring.len() - 10).for_each(|_| ring.pop());
         ring.shrink();
         assert!(ring.memory_bytes() < full_bytes / 100);
-        let ring: Ring<u64> = postcard::from_bytes(&postcard::to_stdvec(&ring).unwrap()).unwrap();
+
         assert_eq!((ring.start(), ring.end()), (19_990, 20_000));
         for n in ring.start()..ring.end() {
             assert_eq!((*ring.header(n), ring.cells(n)), (n, &[Cell::Int(n as i64)][..]));

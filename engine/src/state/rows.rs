@@ -1,12 +1,10 @@
 //! Rows of cells by number.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Cell, make_room, vec_bytes};
 use fogcep_model::columns::{Column, Data};
 
 /// Equally wide rows in one vector, which knows how much memory they hold.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Rows {
     width: usize,
     cells: Vec<Cell>,
@@ -45,7 +43,7 @@ impl Rows {
         let cells = &mut self.cells[end - self.width..end];
         let before = Cell::heap_bytes_of(cells);
         let result = change(cells);
-        // A text read back from a checkpoint may have more room than it was counted with.
+
         self.heap_bytes = (self.heap_bytes + Cell::heap_bytes_of(cells)).saturating_sub(before);
         result
     }

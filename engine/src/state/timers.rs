@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use fogcep_model::Time;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Slot, vec_bytes};
 
@@ -131,21 +130,6 @@ impl Timers {
         let queued = (0..).zip(&self.slots).filter(|(_, timer)| timer.queued < Time::MAX);
         self.unsorted.extend(queued.map(|(slot, timer)| Reverse((timer.queued, slot))));
         self.find_earliest();
-    }
-}
-
-impl Serialize for Timers {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.slots.iter().map(|timer| timer.deadline))
-    }
-}
-
-impl<'de> Deserialize<'de> for Timers {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut timers = Self::default();
-        let deadlines = Vec::<Time>::deserialize(deserializer)?;
-        (0..).zip(deadlines).for_each(|(slot, deadline)| timers.set(slot, deadline));
-        Ok(timers)
     }
 }
 

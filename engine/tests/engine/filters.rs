@@ -60,7 +60,7 @@ fn a_long_or_selects_what_plain_evaluation_does() {
         );
         let program = compile(&text).unwrap();
         let Body::Query(query) = &program.rules[0].body else { unreachable!() };
-        let Some(filter) = &query.filter else { continue };
+        let filter = query.filter.as_ref().expect("the rule has a WHERE");
         let mut events = Events::new("a".into(), query.input.fields.clone());
         let id = EventId { time: second(0), origin: Origin::default(), ordinal: 0 };
         (0..60).for_each(|_| events.push(id, &values(random)));

@@ -2,7 +2,7 @@
 
 use fogcep_engine::{Engine, Mechanism, Options, RestoreError, compile};
 
-use crate::{Bench, NOTHING};
+use crate::{Bench, NOTHING, second};
 
 const STREAM: &str = "STREAM a (k INT, v INT);";
 
@@ -63,4 +63,37 @@ fn what_is_no_checkpoint_is_refused() {
         Engine::restore(&bench.program, reference, &whole).err(),
         Some(RestoreError::Reference)
     );
+}
+
+/// Stored checkpoints must go on opening, so a change of these bytes needs a new format.
+#[test]
+fn a_checkpoint_has_its_pinned_bytes() {
+    let mut bench = Bench::new(&format!(
+        "{STREAM} TABLE t (k INT KEY, v INT);
+         RULE alarm ALARM ON a PARTITION BY k RAISE WHEN v > t[k].v REMIND EVERY 9 SECONDS;
+         RULE hopping SELECT avg(v * 0.1) AS x, median(v) AS y FROM a WINDOW HOPPING 9s EVERY 3s GROUP BY k;
+         RULE join SELECT b.v AS x FROM a JOIN a b WITHIN 2s ON a.k = b.k PARTITION BY a.k;
+         RULE pattern PATTERN SEQ(a x, a y) PARTITION BY k WITHIN 9s AFTER MATCH SKIP PAST LAST;
+         RULE sliding SELECT max(v) AS x, prev(v) AS y FROM a WINDOW SLIDING 9s GROUP BY k SUPPRESS 9s;
+         RULE write SELECT k, v FROM a UPSERT INTO t;"
+    ));
+    bench.feed(&[("a", 1, &[1, 10]), ("a", 2, &[2, 20]), ("a", 4, &[1, 30])], 5);
+    let pinned = include_bytes!("checkpoint.bin");
+
+    assert_eq!(bench.engine.checkpoint(), pinned);
+
+    let later = [("a", 6, &[1, 5][..]), ("a", 7, &[2, 25])];
+    let expected = bench.feed(&later, 30);
+    bench.engine = Engine::restore(&bench.program, Options::default(), pinned).unwrap();
+    assert_eq!(bench.feed(&later, 30), expected);
+}
+
+#[test]
+fn a_cycle_that_was_saved_before_its_first_batch_goes_on() {
+    let rules = "TABLE t (k INT KEY, v INT);
+                 RULE r SELECT k, coalesce(t[k].v, 0) + v AS v FROM a UPSERT INTO t;";
+    let bench =
+        Bench::with(program(rules), Options { start: Some(second(0)), ..Options::default() });
+    let mut bench = bench.restored(program(rules));
+    assert_eq!(bench.feed(&[("a", 1, &[1, 2]), ("a", 2, &[1, 3])], 3), ["r 1 1 2", "r 2 1 5"]);
 }

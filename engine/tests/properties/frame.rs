@@ -68,7 +68,8 @@ fn on_change_and_suppress_thin_the_results_of_the_bare_rule() {
 
 #[test]
 fn a_lookup_sees_the_writes_of_all_earlier_times() {
-    for seed in seeds(120) {
+    let (seeds, mut checked) = (seeds(120), 0);
+    for seed in seeds.clone() {
         let mut sample = Sample::new(Kind::Network, seed);
         if !sample.rules.contains("TABLE state") {
             continue;
@@ -89,8 +90,10 @@ fn a_lookup_sees_the_writes_of_all_earlier_times() {
             let newest = writes.iter().rfind(|write| write.0 < *time && write.2 == key);
             let row = newest.filter(|write| write.1 == Write::Upsert).and_then(|w| w.3.clone());
             assert_eq!(values[1], row.into(), "{sample}at {time}");
+            checked += 1;
         }
     }
+    assert!(seeds.count() < 20 || checked > 100, "only {checked} lookups were checked");
 }
 
 /// Watches the zone's clocks minute by minute: a tick is due when they first reach or pass its time.

@@ -3,6 +3,7 @@
 //!
 //! `FOGCEP_SEEDS=100000` tries more samples, and `FOGCEP_SEED=n` replays one.
 
+mod checkpoints;
 mod compare;
 mod frame;
 mod pulls;

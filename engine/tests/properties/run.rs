@@ -154,7 +154,7 @@ pub(crate) fn deliver(batches: &mut [Batch], time: Time, events: &Events, row: u
     }
 }
 
-fn drain(engine: &mut Engine, outcome: &mut Outcome) -> usize {
+pub(crate) fn drain(engine: &mut Engine, outcome: &mut Outcome) -> usize {
     let mut count = 0;
     for results in engine.drain_batches() {
         let events = &results.events;

@@ -4,6 +4,7 @@ use fogcep_engine::{Filter, Having, Mechanism, Options, Slicer};
 use fogcep_model::columns::{Batch, Events};
 use fogcep_model::rules::{Body, Period, Program, Rule, Slicing, Window};
 use fogcep_model::{Duration, Time, Value};
+use fogcep_proto::Stored;
 use fogcep_testkit::{Kind, Sample, seeds};
 
 use crate::run::{Outcome, batch, cut, cuts, deliver, feed};
@@ -72,7 +73,7 @@ fn rows(slicing: &Slicing, events: &Events, rng: &mut fastrand::Rng) -> [Events;
         let mut rows = slicer.take(end);
         assert!(rows.times.iter().all(|time| (end - slicing.length..end).contains(time)));
         rows.append(&slicer.take(Time::MAX));
-        postcard::from_bytes::<Events>(&postcard::to_stdvec(&rows).unwrap()).unwrap()
+        Events::from_bytes(&rows.to_bytes()).unwrap()
     });
     first.append(&second);
     [slicers[0].combine(&first), third]

@@ -10,7 +10,7 @@ use crate::aggregate::{Aggregator, Leaving};
 use crate::expr::{Compiled, Env, Faults, Place};
 use crate::pattern::search::{Context, Missing, Scene, Trial};
 use crate::pattern::set::Set;
-use crate::pattern::store::{Buffer, Key};
+use crate::pattern::store::{Buffer, KeyHash};
 use crate::state::Cell;
 
 /// What an expression reads of a variable: one event, or with none all of them.
@@ -99,7 +99,7 @@ impl Compiler<'_> {
 
     /// A record holds the stream's fields, and then the time unless a field has taken its name.
     fn record(&mut self, variable: usize, fields: &[Field]) -> Vec<(Field, usize)> {
-        let declared = self.buffers[self.buffer_of[variable]].field_count();
+        let declared = self.buffers[self.buffer_of[variable]].fields.len();
         let column = |field| if field < declared { Column::Field(field) } else { Column::Time };
         let places =
             (0..fields.len()).map(|field| self.place(variable, Pick::First, column(field)));
@@ -161,11 +161,11 @@ impl Term {
     #[inline]
     pub(in crate::pattern) fn extend(
         &self,
-        key: Key,
+        key: KeyHash,
         event: &[Cell],
         faults: &Faults,
-    ) -> Option<Key> {
-        self.with_value(event, faults, |value| key.and(value))
+    ) -> Option<KeyHash> {
+        self.with_value(event, faults, |value| value.extend(key))
     }
 }
 

@@ -8,7 +8,7 @@ use fogcep_model::Time;
 use crate::pattern::model::{Condition, Model};
 use crate::pattern::search::{Context, Missing, Skeleton};
 use crate::pattern::set::{MAX_VARIABLES, Set};
-use crate::pattern::store::Key;
+use crate::pattern::store::KeyHash;
 use crate::state::Position;
 
 const SAMPLES: u64 = 128;
@@ -97,7 +97,7 @@ fn selectivity(cx: &Context<'_>, owner: usize, condition: &Condition) -> f64 {
         let [own, other] = [(&sides.own, 0), (other, 1)].map(|(term, salt)| {
             let log = cx.buffer(term.variable).log();
             samples(cx, term.variable, salt)
-                .map(|event| term.extend(Key::NONE, log.cells(event), cx.faults))
+                .map(|event| term.extend(KeyHash::NONE, log.cells(event), cx.faults))
         });
         return chance_of_equal(own, other);
     }
@@ -112,8 +112,8 @@ fn selectivity(cx: &Context<'_>, owner: usize, condition: &Condition) -> f64 {
 
 /// Every sample is compared with every other, so even a small chance shows.
 fn chance_of_equal(
-    left: impl Iterator<Item = Option<Key>>,
-    right: impl Iterator<Item = Option<Key>>,
+    left: impl Iterator<Item = Option<KeyHash>>,
+    right: impl Iterator<Item = Option<KeyHash>>,
 ) -> f64 {
     let mut sorted = [None; SAMPLES as usize];
     sorted.iter_mut().zip(left).for_each(|(place, key)| *place = key);

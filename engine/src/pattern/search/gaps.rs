@@ -9,7 +9,7 @@ use fogcep_model::Time;
 
 use super::{Context, Missing, Scene, Seen, Trial};
 use crate::pattern::model::{Formula, Model, Term};
-use crate::pattern::store::{Buffer, Cut, Found, Head, Key, Lookup, Span};
+use crate::pattern::store::{Buffer, Cut, Found, Head, KeyHash, Lookup, Span};
 use crate::state::Position;
 
 /// What a part of a candidate can tell.
@@ -46,12 +46,12 @@ impl Access {
     pub(in crate::pattern) fn key(
         &self,
         cx: &Context<'_>,
-        partition: Key,
+        partition: KeyHash,
         scene: &impl Scene,
-    ) -> Option<Key> {
+    ) -> Option<KeyHash> {
         cx.count_work(1);
         self.probes.iter().try_fold(partition, |key, probe| {
-            probe.with_value(cx, scene, None, |value| key.and(value)).ok()?
+            probe.with_value(cx, scene, None, |value| value.extend(key)).ok()?
         })
     }
 
@@ -59,7 +59,7 @@ impl Access {
     pub(in crate::pattern) fn rows<'a>(
         &self,
         buffer: &'a Buffer,
-        key: Key,
+        key: KeyHash,
         span: &Span,
     ) -> &'a [Position] {
         buffer.rows(&self.index, key, span)
@@ -69,7 +69,7 @@ impl Access {
 /// Tests a candidate of one partition, or a part of one.
 pub(in crate::pattern) struct Gaps<'a, S> {
     pub(in crate::pattern) cx: &'a Context<'a>,
-    pub(in crate::pattern) partition: Key,
+    pub(in crate::pattern) partition: KeyHash,
     pub(in crate::pattern) scene: &'a S,
 }
 

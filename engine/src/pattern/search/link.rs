@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Check, Context, Direction, Flow, Gaps, Skeleton, Test, Window};
 use crate::pattern::model::{Goal, Model, Term};
 use crate::pattern::set::Set;
-use crate::pattern::store::{Buffer, Cut, Found, Key, Lookup, Terms};
+use crate::pattern::store::{Buffer, Cut, Found, KeyHash, Lookup, Terms};
 use crate::state::Position;
 
 /// Is given each binding that a search finds, and may use its other variables as it likes.
@@ -125,9 +125,9 @@ impl Link {
     pub(in crate::pattern) fn wanted(
         &self,
         cx: &Context<'_>,
-        partition: Key,
+        partition: KeyHash,
         binding: &[Position],
-    ) -> Option<Key> {
+    ) -> Option<KeyHash> {
         self.key(0, cx, partition, binding)
     }
 
@@ -136,9 +136,9 @@ impl Link {
     pub(in crate::pattern) fn offered(
         &self,
         cx: &Context<'_>,
-        partition: Key,
+        partition: KeyHash,
         binding: &[Position],
-    ) -> Option<Key> {
+    ) -> Option<KeyHash> {
         self.key(1, cx, partition, binding)
     }
 
@@ -147,9 +147,9 @@ impl Link {
         &self,
         side: usize,
         cx: &Context<'_>,
-        partition: Key,
+        partition: KeyHash,
         binding: &[Position],
-    ) -> Option<Key> {
+    ) -> Option<KeyHash> {
         self.equalities.iter().map(|pair| &pair[side]).try_fold(partition, |key, term| {
             term.extend(
                 key,
@@ -170,7 +170,7 @@ impl Link {
     pub(in crate::pattern) fn test(
         &self,
         cx: &Context<'_>,
-        partition: Key,
+        partition: KeyHash,
         binding: &[Position],
         direction: Direction,
     ) -> Verdict {
@@ -191,7 +191,7 @@ impl Link {
     pub(in crate::pattern) fn admits(
         &self,
         cx: &Context<'_>,
-        partition: Key,
+        partition: KeyHash,
         binding: &[Position],
     ) -> bool {
         self.checks.is_empty()

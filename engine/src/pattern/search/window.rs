@@ -4,7 +4,7 @@ use fogcep_model::Time;
 
 use super::Context;
 use crate::pattern::model::Side;
-use crate::pattern::store::{Cut, Head, Key, Span};
+use crate::pattern::store::{Cut, Head, KeyHash, Span};
 use crate::state::Position;
 
 /// What an earlier result leaves to the later ones of its partition.
@@ -61,7 +61,7 @@ impl<'a> Window<'a> {
     }
 
     #[inline]
-    pub(in crate::pattern) fn partition(&self) -> Key {
+    pub(in crate::pattern) fn partition(&self) -> KeyHash {
         self.pin.partition
     }
 

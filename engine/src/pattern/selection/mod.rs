@@ -9,12 +9,12 @@ use fogcep_model::Time;
 use fogcep_model::rules::{Keep, Pattern, Rule};
 
 pub(super) use self::candidate::{Candidate, Draft};
-pub(super) use self::skips::SavedSkip;
+
 use self::skips::Skips;
 use super::matcher::Matcher;
 use super::model::{Compiler, Formula, Inputs, Side};
 use super::search::{Context, Floor, Flow, Stop};
-use super::store::{Head, Key};
+use super::store::{Head, KeyHash};
 use crate::Overload;
 use crate::expr::Compiled;
 use crate::output::{Identity, Output};
@@ -24,7 +24,7 @@ use crate::status::MAX_RESULTS_PER_EVENT;
 /// Takes what a [`Matcher`](super::matcher::Matcher) finds, one completion after another.
 pub(super) trait Sink {
     /// What earlier results leave to the partition.
-    fn floor(&self, partition: Key) -> Option<Floor>;
+    fn floor(&self, partition: KeyHash) -> Option<Floor>;
 
     /// Whether candidates with that first event are skipped.
     fn refuses_start(&self, first: &Head) -> bool;
@@ -40,7 +40,7 @@ pub(super) trait Sink {
 
 /// A rule's choice among its candidates.
 pub(super) struct Selection {
-    skips: Option<Skips>,
+    pub(super) skips: Option<Skips>,
     /// Whether `KEEP LONGEST` may still have to choose among what is offered.
     groups: bool,
     /// Whether one binding may be offered twice, in different readings of the pattern.
@@ -120,16 +120,6 @@ impl Selection {
         self.skips.as_ref().map_or(0, Skips::memory_bytes)
     }
 
-    pub(super) fn save(&self, streams: &[u32]) -> Vec<SavedSkip> {
-        self.skips.as_ref().map_or_else(Vec::new, |skips| skips.save(streams))
-    }
-
-    pub(super) fn restore(&mut self, saved: Vec<SavedSkip>, streams: &[u32]) {
-        if let Some(skips) = &mut self.skips {
-            skips.restore(saved, streams);
-        }
-    }
-
     fn clear(&mut self) {
         self.pile.positions.clear();
         self.pile.ends.clear();
@@ -172,7 +162,7 @@ pub(super) struct Selecting<'a> {
 
 impl Sink for Selecting<'_> {
     #[inline]
-    fn floor(&self, partition: Key) -> Option<Floor> {
+    fn floor(&self, partition: KeyHash) -> Option<Floor> {
         self.selection.skips.as_ref()?.floor(partition)
     }
 

@@ -3,31 +3,22 @@
 use fogcep_model::rules::Skip;
 use fogcep_model::{Duration, Time};
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
 use super::Candidate;
 use crate::pattern::search::{Context, Floor};
-use crate::pattern::store::{Head, Key};
+use crate::pattern::store::{Head, KeyHash};
+use crate::snapshot::{Kind, Loader, Restored, Saver, ensure};
 use fogcep_model::columns::EventId;
 
 /// Each result of a partition passed the skip of the one before, so only the last one's floor counts.
-pub(super) struct Skips {
+pub(in crate::pattern) struct Skips {
     skip: Skip,
     window: Duration,
-    floors: HashMap<Key, Floor>,
+    floors: HashMap<KeyHash, Floor>,
     /// For `TO NEXT`: the partition, stream and id of each result's first event.
-    starts: HashSet<(Key, u32, EventId)>,
+    starts: HashSet<(KeyHash, u32, EventId)>,
     /// Once this has expired, so has all that the last sweep kept.
     swept_at: Time,
-}
-
-/// A floor or a start in a checkpoint. Streams are named by a variable, as their numbers may change.
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(in crate::pattern) enum SavedSkip {
-    AfterInstant(Key, Time),
-    After(Key, usize, EventId),
-    From(Key, usize, EventId),
-    Start(Key, usize, EventId),
 }
 
 impl Skips {
@@ -46,7 +37,7 @@ impl Skips {
     }
 
     #[inline]
-    pub(super) fn floor(&self, partition: Key) -> Option<Floor> {
+    pub(super) fn floor(&self, partition: KeyHash) -> Option<Floor> {
         self.floors.get(&partition).copied()
     }
 
@@ -104,40 +95,56 @@ impl Skips {
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        self.floors.capacity() * size_of::<(Key, Floor)>()
-            + self.starts.capacity() * size_of::<(Key, u32, EventId)>()
+        self.floors.capacity() * size_of::<(KeyHash, Floor)>()
+            + self.starts.capacity() * size_of::<(KeyHash, u32, EventId)>()
     }
 
-    /// `streams` has the stream of each variable.
-    pub(super) fn save(&self, streams: &[u32]) -> Vec<SavedSkip> {
+    /// `streams` has the stream of each variable. A checkpoint names a stream by a variable, because the
+    /// numbers of streams change with the program.
+    pub(in crate::pattern) fn save(&self, streams: &[u32], saver: &mut Saver<'_>) {
+        let cutoff = saver.watermark - self.window;
         let variable = |stream| streams.iter().position(|&own| own == stream).unwrap_or_default();
-        let floors = self.floors.iter().map(|(&key, floor)| match floor {
-            Floor::AfterInstant(time) => SavedSkip::AfterInstant(key, *time),
-            Floor::After(head) => SavedSkip::After(key, variable(head.stream), head.id()),
-            Floor::From(head) => SavedSkip::From(key, variable(head.stream), head.id()),
-        });
-        let starts = self
-            .starts
-            .iter()
-            .map(|&(key, stream, id)| SavedSkip::Start(key, variable(stream), id));
-        let mut saved: Vec<_> = floors.chain(starts).collect();
-        saved.sort_unstable();
-        saved
-    }
-
-    pub(super) fn restore(&mut self, saved: Vec<SavedSkip>, streams: &[u32]) {
-        for skip in saved {
-            let head = |key, variable: usize, id| Head::new(id, streams[variable], key);
-            let (key, floor) = match skip {
-                SavedSkip::AfterInstant(key, time) => (key, Floor::AfterInstant(time)),
-                SavedSkip::After(key, variable, id) => (key, Floor::After(head(key, variable, id))),
-                SavedSkip::From(key, variable, id) => (key, Floor::From(head(key, variable, id))),
-                SavedSkip::Start(key, variable, id) => {
-                    self.starts.insert((key, streams[variable], id));
+        for (&key, floor) in self.floors.iter().filter(|(_, floor)| floor.time() >= cutoff) {
+            let (kind, head) = match floor {
+                Floor::After(head) => (Kind::SkipPast, head),
+                Floor::From(head) => (Kind::SkipTo, head),
+                Floor::AfterInstant(time) => {
+                    saver.partition(Kind::SkipInstant, 0, key, |entry| entry.set_times([*time]));
                     continue;
                 }
             };
-            self.floors.insert(key, floor);
+            saver.partition(kind, variable(head.stream), key, |entry| {
+                entry.set_ids([head.id()].into_iter())
+            });
         }
+        for &(key, stream, id) in self.starts.iter().filter(|(.., id)| id.time >= cutoff) {
+            saver.partition(Kind::SkipStart, variable(stream), key, |entry| {
+                entry.set_ids([id].into_iter())
+            });
+        }
+    }
+
+    pub(in crate::pattern) fn restore(
+        &mut self,
+        streams: &[u32],
+        loader: &mut Loader<'_>,
+    ) -> Restored {
+        let mut set_floor = |key, floor| ensure(self.floors.insert(key, floor).is_none());
+        loader.each(Kind::SkipInstant, 0, &[], |stored| {
+            set_floor(stored.partition()?, Floor::AfterInstant(stored.time()?))
+        })?;
+        for (variable, &stream) in streams.iter().enumerate() {
+            for kind in [Kind::SkipPast, Kind::SkipTo, Kind::SkipStart] {
+                loader.each(kind, variable, &[], |stored| {
+                    let (key, id) = (stored.partition()?, stored.id()?);
+                    match kind {
+                        Kind::SkipPast => set_floor(key, Floor::After(Head::new(id, stream, key))),
+                        Kind::SkipTo => set_floor(key, Floor::From(Head::new(id, stream, key))),
+                        _ => ensure(self.starts.insert((key, stream, id))),
+                    }
+                })?;
+            }
+        }
+        Ok(())
     }
 }

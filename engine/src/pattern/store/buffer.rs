@@ -1,11 +1,13 @@
 //! The recent events of one stream that meet some conditions.
 
+use std::sync::Arc;
+
 use fogcep_model::rules::Column;
-use fogcep_model::{Duration, Time};
+use fogcep_model::{Duration, Field, Time};
 
 use super::index::Indexes;
 use super::partitions::Partitions;
-use super::{Found, Head, Held, Key, Lease, Span, Terms, Wanted};
+use super::{Found, Head, Held, KeyHash, Lease, Span, Terms, Wanted};
 use crate::expr::Faults;
 use crate::filter::Subscription;
 use crate::operator::{Selected, Step};
@@ -20,7 +22,7 @@ pub(in crate::pattern) struct Buffer {
     pub(super) subscription: Subscription,
     /// The numbers of the `PARTITION BY` fields.
     pub(super) keys: Vec<usize>,
-    field_count: usize,
+    pub(in crate::pattern) fields: Arc<[Field]>,
     pub(super) projection: Projection,
     /// How long before a step its readers may still look.
     pub(super) horizon: Duration,
@@ -51,11 +53,15 @@ pub(in crate::pattern) enum Lookup {
 }
 
 impl Buffer {
-    pub(super) fn new(subscription: Subscription, field_count: usize, wanted: &Wanted<'_>) -> Self {
+    pub(super) fn new(
+        subscription: Subscription,
+        fields: Arc<[Field]>,
+        wanted: &Wanted<'_>,
+    ) -> Self {
         Self {
             subscription,
             keys: wanted.keys.into(),
-            field_count,
+            fields,
             projection: Projection::default(),
             horizon: Duration::ZERO,
             log: Ring::new(0),
@@ -77,11 +83,6 @@ impl Buffer {
         let place = self.projection.place(column);
         self.log = Ring::new(self.projection.width());
         place
-    }
-
-    /// How many fields its stream has.
-    pub(in crate::pattern) fn field_count(&self) -> usize {
-        self.field_count
     }
 
     pub(in crate::pattern) fn keep_for(&mut self, horizon: Duration) {
@@ -137,7 +138,7 @@ impl Buffer {
 
     /// False only if the key has no event. It is much cheaper than a search.
     #[inline]
-    pub(in crate::pattern) fn may_have(&self, lookup: &Lookup, key: Key) -> bool {
+    pub(in crate::pattern) fn may_have(&self, lookup: &Lookup, key: KeyHash) -> bool {
         match lookup {
             Lookup::Partition => self.partitions().may_have(key, &self.log),
             Lookup::Index(_) => true,
@@ -149,7 +150,7 @@ impl Buffer {
     pub(in crate::pattern) fn find<'a>(
         &'a self,
         lookup: &Lookup,
-        key: Key,
+        key: KeyHash,
         span: &Span,
         found: &'a mut Found,
     ) -> &'a [Position] {
@@ -161,7 +162,12 @@ impl Buffer {
 
     /// As [`Buffer::find`], for a reader that holds on to them. The buffer then keeps lists.
     #[inline]
-    pub(in crate::pattern) fn rows(&self, lookup: &Lookup, key: Key, span: &Span) -> &[Position] {
+    pub(in crate::pattern) fn rows(
+        &self,
+        lookup: &Lookup,
+        key: KeyHash,
+        span: &Span,
+    ) -> &[Position] {
         let lists = match lookup {
             Lookup::Partition => self.partitions().lists(&self.log),
             Lookup::Index(index) => self.indexes.lists(index),
@@ -217,14 +223,14 @@ impl Buffer {
         let rows = fresh.iter().map(|&row| row as usize);
         let stream = self.stream();
         if self.keys.is_empty() {
-            let heads = rows.map(|row| Head::new(events.id(row), stream, Key::NONE));
+            let heads = rows.map(|row| Head::new(events.id(row), stream, KeyHash::NONE));
             self.log.extend_selected(heads, (events, fresh), &self.projection);
         } else if let [key] = self.keys[..]
             && let Data::Int(ints) = &events.columns[key].data
             && events.columns[key].nulls.is_empty()
         {
             let heads =
-                rows.map(|row| Head::new(events.id(row), stream, Key::number(ints[row] as u64)));
+                rows.map(|row| Head::new(events.id(row), stream, KeyHash(ints[row] as u64, 0)));
             self.log.extend_selected(heads, (events, fresh), &self.projection);
         } else {
             let mut cell = Cell::Null;
@@ -258,15 +264,15 @@ impl Buffer {
     }
 
     #[inline]
-    fn partition(&self, events: &Events, row: usize, cell: &mut Cell) -> Option<Key> {
-        self.keys.iter().try_fold(Key::NONE, |key, &field| {
+    fn partition(&self, events: &Events, row: usize, cell: &mut Cell) -> Option<KeyHash> {
+        self.keys.iter().try_fold(KeyHash::NONE, |key, &field| {
             cell.load(&events.columns[field], row);
-            key.and(cell)
+            cell.extend(key)
         })
     }
 
     #[inline(always)]
-    fn append(&mut self, events: &Events, row: usize, partition: Key) {
+    fn append(&mut self, events: &Events, row: usize, partition: KeyHash) {
         let head = Head::new(events.id(row), self.stream(), partition);
         self.log.push(head, |cells| self.projection.load(events, row, cells));
     }

@@ -1,6 +1,6 @@
 //! The rows of a log, chained by the hash of their partition.
 
-use super::{Head, Key};
+use super::{Head, KeyHash};
 use crate::state::{Position, Ring};
 
 /// So most partitions that have no row find their bucket empty.
@@ -50,7 +50,7 @@ impl Chains {
 
     /// The latest row from `start` on that may be of the partition.
     #[inline]
-    pub(super) fn latest(&self, partition: Key, start: Position) -> Option<Position> {
+    pub(super) fn latest(&self, partition: KeyHash, start: Position) -> Option<Position> {
         self.widen(*self.latest.get(self.bucket(partition))?, start)
     }
 
@@ -72,7 +72,7 @@ impl Chains {
     }
 
     #[inline]
-    fn bucket(&self, partition: Key) -> usize {
+    fn bucket(&self, partition: KeyHash) -> usize {
         ((u128::from(partition.scattered()) * self.latest.len() as u128) >> 64) as usize
     }
 }

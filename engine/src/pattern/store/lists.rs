@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{Head, Key};
+use super::{Head, KeyHash};
 use crate::state::{Position, Ring};
 
 /// A sweep for fewer expired rows than this, and less memory than that, would not pay.
@@ -18,7 +18,7 @@ type List = SmallVec<[Position; 2]>;
 /// An entry is dead once its first position lies before the `start` of its log. The dead stay until
 /// their list is full or the log has turned over, so readers must pass them by.
 pub(in crate::pattern) struct Lists {
-    table: HashMap<Key, List>,
+    table: HashMap<KeyHash, List>,
     width: usize,
     heap_bytes: usize,
     swept_to: Position,
@@ -30,13 +30,13 @@ impl Lists {
     }
 
     #[inline]
-    pub(in crate::pattern) fn get(&self, key: Key) -> &[Position] {
+    pub(in crate::pattern) fn get(&self, key: KeyHash) -> &[Position] {
         self.table.get(&key).map_or(&[], |list| list)
     }
 
     /// The key's list, with room for one more entry.
     #[inline]
-    pub(in crate::pattern) fn with_room(&mut self, key: Key, start: Position) -> &mut List {
+    pub(in crate::pattern) fn with_room(&mut self, key: KeyHash, start: Position) -> &mut List {
         let list = self.table.entry(key).or_default();
         if list.len() + self.width > list.capacity() {
             make_room(list, self.width, start, &mut self.heap_bytes);
@@ -48,7 +48,7 @@ impl Lists {
     #[inline]
     pub(super) fn file(
         &mut self,
-        key: Key,
+        key: KeyHash,
         row: Position,
         log: &Ring<Head>,
         ordered_from: Position,
@@ -65,7 +65,11 @@ impl Lists {
 
     /// Keeps those of the key's entries that `keep` accepts.
     #[inline]
-    pub(in crate::pattern) fn retain(&mut self, key: Key, keep: impl FnMut(&[Position]) -> bool) {
+    pub(in crate::pattern) fn retain(
+        &mut self,
+        key: KeyHash,
+        keep: impl FnMut(&[Position]) -> bool,
+    ) {
         if let Some(list) = self.table.get_mut(&key) {
             retain(list, self.width, keep);
         }
@@ -99,7 +103,7 @@ impl Lists {
 
     #[inline]
     pub(in crate::pattern) fn memory_bytes(&self) -> usize {
-        self.table.capacity() * (size_of::<(Key, List)>() + 1) * 8 / 7 + self.heap_bytes
+        self.table.capacity() * (size_of::<(KeyHash, List)>() + 1) * 8 / 7 + self.heap_bytes
     }
 }
 

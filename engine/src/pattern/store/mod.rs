@@ -7,7 +7,7 @@
 mod buffer;
 mod chains;
 mod index;
-mod key;
+
 mod lists;
 mod order;
 mod partitions;
@@ -23,11 +23,11 @@ use foldhash::HashMap;
 
 pub(super) use self::buffer::{Buffer, Lookup};
 pub(super) use self::index::Terms;
-pub(super) use self::key::Key;
 pub(super) use self::lists::Lists;
 pub(super) use self::order::{Cut, Head, Span};
 pub(super) use self::partitions::Found;
-pub(crate) use self::saved::SavedBuffer;
+pub(super) use fogcep_model::key::KeyHash;
+
 pub(super) use self::tuples::Tuples;
 use super::tree::Joins;
 use crate::Overload;
@@ -90,14 +90,14 @@ impl Store {
         let conditions: Vec<&Expr> = wanted.conditions.iter().collect();
         let subscription = wiring.subscribe(wanted.stream, &conditions);
         let fingerprint = saved::fingerprint(wanted, wiring.program, &wiring.patterns.fingerprints);
-        let field_count = wiring.program.fields(wanted.stream).map_or(0, |fields| fields.len());
+        let fields = wiring.program.fields(wanted.stream).cloned().unwrap_or_default();
         let Self { buffers, windows, fingerprints, numbers, takers, .. } = wiring.patterns;
         let number = *numbers.entry(fingerprint).or_insert_with(|| {
             takers.resize_with(takers.len().max(subscription.stream() + 1), Takers::default);
             if wanted.audience.is_empty() {
                 takers[subscription.stream()].buffers.push(buffers.len());
             }
-            buffers.push(Buffer::new(subscription, field_count, wanted));
+            buffers.push(Buffer::new(subscription, fields, wanted));
             windows.push(wanted.window);
             fingerprints.push(fingerprint);
             buffers.len() - 1

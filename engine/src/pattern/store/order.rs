@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 
 use fogcep_model::Time;
 
-use super::Key;
+use super::KeyHash;
 use crate::state::{Position, Ring};
 use fogcep_model::columns::{EventId, Origin};
 
@@ -19,12 +19,12 @@ pub(in crate::pattern) struct Head {
     ordinal: u32,
     /// Streams are numbered by name.
     pub(in crate::pattern) stream: u32,
-    pub(in crate::pattern) partition: Key,
+    pub(in crate::pattern) partition: KeyHash,
 }
 
 impl Head {
     #[inline]
-    pub(in crate::pattern) fn new(id: EventId, stream: u32, partition: Key) -> Self {
+    pub(in crate::pattern) fn new(id: EventId, stream: u32, partition: KeyHash) -> Self {
         Self { time: id.time, origin: id.origin, ordinal: id.ordinal, stream, partition }
     }
 

@@ -5,7 +5,7 @@ use std::cell::{Cell, OnceCell};
 use smallvec::SmallVec;
 
 use super::chains::Chains;
-use super::{Head, Key, Lists, Span};
+use super::{Head, KeyHash, Lists, Span};
 use crate::state::{Position, Ring};
 
 /// The most rows that one search takes from a chain.
@@ -63,7 +63,7 @@ impl Partitions {
 
     /// False only if the partition has no row.
     #[inline]
-    pub(super) fn may_have(&self, partition: Key, log: &Ring<Head>) -> bool {
+    pub(super) fn may_have(&self, partition: KeyHash, log: &Ring<Head>) -> bool {
         self.lists.get().is_some() || self.chains.latest(partition, log.start()).is_some()
     }
 
@@ -71,7 +71,7 @@ impl Partitions {
     #[inline]
     pub(super) fn find<'a>(
         &'a self,
-        (partition, span): (Key, &Span),
+        (partition, span): (KeyHash, &Span),
         log: &Ring<Head>,
         found: &'a mut Found,
     ) -> &'a [Position] {
@@ -105,7 +105,12 @@ impl Partitions {
 
     /// Collects the rows from their chain. False if it is time for lists.
     #[inline]
-    fn follow(&self, (partition, span): (Key, &Span), log: &Ring<Head>, found: &mut Found) -> bool {
+    fn follow(
+        &self,
+        (partition, span): (KeyHash, &Span),
+        log: &Ring<Head>,
+        found: &mut Found,
+    ) -> bool {
         found.clear();
         let (mut next, mut links) = (self.chains.latest(partition, log.start()), 0);
         while let Some(position) = next {
@@ -172,12 +177,12 @@ mod tests {
             for _ in 0..rows {
                 let time = self.time(self.log.end());
                 let id = EventId { time, origin: Origin::default(), ordinal: 0 };
-                self.log.push(Head::new(id, 0, Key::number(random.u64(..keys))), |_| {});
+                self.log.push(Head::new(id, 0, KeyHash(random.u64(..keys), 0)), |_| {});
             }
             self.partitions.file(&self.log, 0);
             for _ in 0..rows {
                 let from = random.u64(self.log.start()..self.log.end());
-                let (to, key) = (random.u64(from..self.log.end()), Key::number(random.u64(..keys)));
+                let (to, key) = (random.u64(from..self.log.end()), KeyHash(random.u64(..keys), 0));
                 let wanted: Vec<_> =
                     (from..=to).filter(|&at| self.log.header(at).partition == key).collect();
                 let span = Span::during(self.time(from), self.time(to));

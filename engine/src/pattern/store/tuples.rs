@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use fogcep_model::Time;
 
 use super::index::Indexes;
-use super::{Buffer, Held, Key, Terms};
+use super::{Buffer, Held, KeyHash, Terms};
 use crate::expr::Faults;
 use crate::pattern::set::Set;
 use crate::state::Position;
@@ -48,7 +48,7 @@ impl Tuples {
     pub(in crate::pattern) fn ending(
         &self,
         index: &Held,
-        key: Key,
+        key: KeyHash,
         times: [Time; 2],
     ) -> &[Position] {
         let all = self.indexes.lists(index).get(key);

@@ -8,7 +8,8 @@ use super::*;
 #[test]
 fn every_order_gives_the_results_of_reference() {
     IS_IMPATIENT.set(true);
-    for seed in seeds(100) {
+    let (seeds, mut checked) = (seeds(100), 0);
+    for seed in seeds.clone() {
         let sample = Sample::new(if seed % 4 == 0 { Kind::Patterns } else { Kind::Pattern }, seed);
         let (program, mut random) = (sample.program(), fastrand::Rng::with_seed(seed));
         let batches = batches(&program, &sample.events, random.usize(1..20));
@@ -16,6 +17,7 @@ fn every_order_gives_the_results_of_reference() {
         if !expected.overloads().is_empty() {
             continue;
         }
+        checked += 1;
         for mechanism in [Mechanism::Nfa, Mechanism::Tree, Mechanism::Join].repeat(2) {
             let mut order: Vec<char> = ('a'..='j').collect();
             random.shuffle(&mut order);
@@ -24,6 +26,7 @@ fn every_order_gives_the_results_of_reference() {
             assert_eq!(run.results, expected.results, "{mechanism} in order {order}\n{sample}");
         }
     }
+    assert!(2 * checked >= seeds.count(), "the reference gave up on all but {checked} samples");
 }
 
 /// A sample's events over and over, with another stream made rare from time to time.

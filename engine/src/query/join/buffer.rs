@@ -1,15 +1,41 @@
 //! What a join remembers of one side.
 
-use fogcep_model::{Duration, Time};
-use serde::{Deserialize, Serialize};
+use fogcep_model::key::KeyHash;
+use fogcep_model::{Duration, Time, Type};
 
 use crate::output::Identity;
+use crate::snapshot::{Entry, Kind, Loader, Restored, Saver, Stored, ensure, put};
 use crate::state::{Cell, Keys, Position, Ring, Rows, Slot, Timers, entry, vec_bytes};
 use fogcep_model::columns::EventId;
 
+/// What a checkpoint needs to know of a join.
+#[derive(Default)]
+pub(super) struct Schema {
+    /// Its place among the query's joins.
+    pub(super) index: usize,
+    pub(super) key_types: Vec<Type>,
+    pub(super) left_types: Vec<Type>,
+    pub(super) right_types: Vec<Type>,
+    /// Where each of the rule's keys lies in the join's key, if they all do. Otherwise a buffered row
+    /// may meet any of the rule's keys, and belongs to no key group.
+    pub(super) partition: Option<Vec<usize>>,
+}
+
+impl Schema {
+    fn save(&self, kind: Kind, key: &[Cell], saver: &mut Saver<'_>, fill: impl FnOnce(&mut Entry)) {
+        let group = self
+            .partition
+            .as_ref()
+            .map(|places| KeyHash::of(places.iter().map(|&at| &key[at])).group());
+        saver.add(group, kind, self.index, |entry| {
+            put(key, &mut entry.key);
+            fill(entry);
+        });
+    }
+}
+
 /// The state of one join.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Buffers {
+pub(super) enum Buffers {
     Within(Box<(Recent<Identity>, Recent<EventId>)>),
     Latest(Box<Newest>),
     /// A table is its own buffer.
@@ -36,12 +62,62 @@ impl Buffers {
             Self::None => 0,
         }
     }
+
+    pub(super) fn save(&self, schema: &Schema, saver: &mut Saver<'_>) {
+        match self {
+            Self::Within(sides) => {
+                sides.0.save(Kind::JoinLeft, schema, saver, |links, entry| {
+                    entry.set_times(links.iter().map(|link| link.time));
+                    entry.hashes.extend(links.iter().flat_map(|link| [link.label.0, link.label.1]));
+                });
+                sides.1.save(Kind::JoinRight, schema, saver, |links, entry| {
+                    entry.set_ids(links.iter().map(|link| link.label))
+                });
+            }
+            Self::Latest(newest) => {
+                for (slot, key) in newest.keys.iter() {
+                    if newest.expiries.deadline(slot) >= saver.watermark {
+                        schema.save(Kind::JoinRight, key, saver, |entry| {
+                            entry.set_ids(newest.ids[slot as usize].into_iter());
+                            put(newest.rows.get(slot as usize), &mut entry.cells);
+                        });
+                    }
+                }
+            }
+            Self::None => {}
+        }
+    }
+
+    pub(super) fn restore(&mut self, schema: &Schema, loader: &mut Loader<'_>) -> Restored {
+        match self {
+            Self::Within(sides) => {
+                sides.0.restore(Kind::JoinLeft, schema, &schema.left_types, loader, |stored| {
+                    Ok(stored
+                        .hashes()?
+                        .into_iter()
+                        .map(|[high, low]| Identity(high, low))
+                        .collect())
+                })?;
+                sides.1.restore(Kind::JoinRight, schema, &schema.right_types, loader, |stored| {
+                    stored.ids()
+                })
+            }
+            Self::Latest(newest) => {
+                loader.each(Kind::JoinRight, schema.index, &schema.key_types, |stored| {
+                    ensure(newest.get(&stored.key).is_none())?;
+                    let row = stored.cells.row(&schema.right_types)?;
+                    stored
+                        .id()
+                        .map(|id| newest.set(&stored.key, id, |cells| Cell::copy_all(&row, cells)))
+                })
+            }
+            Self::None => Ok(()),
+        }
+    }
 }
 
 /// The rows of the last so much time, in one ring, chained by key. Each has a label.
-#[derive(Serialize, Deserialize)]
-#[serde(bound(serialize = "L: Copy + Serialize", deserialize = "L: Copy + Deserialize<'de>"))]
-pub(crate) struct Recent<L> {
+pub(super) struct Recent<L> {
     within: Duration,
     keys: Keys,
     /// For each key, its oldest and its newest row.
@@ -49,7 +125,7 @@ pub(crate) struct Recent<L> {
     ring: Ring<Link<L>>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 struct Link<L> {
     time: Time,
     label: L,
@@ -105,11 +181,55 @@ impl<L: Copy> Recent<L> {
     pub(super) fn memory_bytes(&self) -> usize {
         self.keys.memory_bytes() + vec_bytes(&self.chains) + self.ring.memory_bytes()
     }
+
+    /// `describe` adds the times and the labels of a key's rows.
+    fn save(
+        &self,
+        kind: Kind,
+        schema: &Schema,
+        saver: &mut Saver<'_>,
+        describe: impl Fn(&[Link<L>], &mut Entry),
+    ) {
+        let oldest_needed = saver.watermark - self.within;
+        self.ring.by_key(
+            |link| (link.time >= oldest_needed).then_some(link.slot),
+            |slot, rows| {
+                schema.save(kind, self.keys.key(slot), saver, |entry| {
+                    describe(
+                        &Vec::from_iter(rows.iter().map(|&row| *self.ring.header(row))),
+                        entry,
+                    );
+                    put(rows.iter().flat_map(|&row| self.ring.cells(row)), &mut entry.cells);
+                });
+            },
+        );
+    }
+
+    fn restore(
+        &mut self,
+        kind: Kind,
+        schema: &Schema,
+        types: &[Type],
+        loader: &mut Loader<'_>,
+        labels: impl Fn(&Stored<'_>) -> Restored<Vec<L>>,
+    ) -> Restored {
+        let mut rows = Vec::new();
+        loader.each(kind, schema.index, &schema.key_types, |stored| {
+            for (time, label) in stored.past_times()?.into_iter().zip(labels(stored)?) {
+                rows.push((time, label, stored.key.clone(), stored.cells.row(types)?));
+            }
+            Ok(())
+        })?;
+        rows.sort_by_key(|&(time, ..)| time);
+        for (time, label, key, row) in rows {
+            self.push(&key, time, label, |cells| Cell::copy_all(&row, cells));
+        }
+        Ok(())
+    }
 }
 
 /// The newest event of each key, for as long as it is fresh.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Newest {
+pub(super) struct Newest {
     within: Option<Duration>,
     keys: Keys,
     ids: Vec<Option<EventId>>,

@@ -18,6 +18,7 @@ use crate::expr::Compiled;
 use crate::input::{Arrival, Layout};
 use crate::operator::Step;
 use crate::output::Identity;
+use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Cell;
 use crate::status::MAX_RESULTS_PER_EVENT;
 use fogcep_model::columns::EventId;
@@ -30,7 +31,7 @@ pub(super) type Joined<'a> = dyn FnMut(Identity, &mut [Cell]) -> Result<(), Over
 /// A query's joins.
 pub(super) struct Joins {
     joins: Vec<Join>,
-    pub(super) buffers: Vec<Buffers>,
+    buffers: Vec<Buffers>,
 }
 
 impl Joins {
@@ -76,6 +77,17 @@ impl Joins {
 
     pub(super) fn memory_bytes(&self) -> usize {
         self.buffers.iter().map(Buffers::memory_bytes).sum()
+    }
+
+    pub(super) fn save(&self, saver: &mut Saver<'_>) {
+        self.joins.iter().zip(&self.buffers).for_each(|(join, own)| own.save(&join.schema, saver));
+    }
+
+    pub(super) fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
+        self.joins
+            .iter()
+            .zip(&mut self.buffers)
+            .try_for_each(|(join, own)| own.restore(&join.schema, loader))
     }
 }
 

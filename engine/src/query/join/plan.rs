@@ -2,7 +2,7 @@
 
 use fogcep_model::rules::{self, Column, Comparison, Expr, ExprKind, Function, JoinKind};
 
-use super::buffer::{Buffers, Newest, Recent};
+use super::buffer::{Buffers, Newest, Recent, Schema};
 use crate::expr::Compiled;
 use crate::input::{Kept, Layout};
 
@@ -20,6 +20,7 @@ pub(super) struct Join {
     pub(super) right: Kept,
     /// If its right side is a table: its number, and for each cell of `right` its field.
     pub(super) table: Option<(usize, Vec<usize>)>,
+    pub(super) schema: Schema,
 }
 
 impl Join {
@@ -63,6 +64,14 @@ impl Join {
             left: Kept::default(),
             right: Kept::default(),
             table: table.map(|table| (table, Vec::new())),
+            schema: Schema {
+                index: source - 1,
+                key_types: pairs.iter().map(|(left, _)| left.ty.clone()).collect(),
+                partition: (0..layout.key_count())
+                    .map(|key| pairs.iter().position(|(left, _)| *left == layout.leaf(key)))
+                    .collect(),
+                ..Schema::default()
+            },
         };
         (join, shared)
     }
@@ -77,6 +86,8 @@ impl Join {
                 fields.push(field);
             }
         }
+        self.schema.left_types = layout.types(self.left.cells.iter().copied());
+        self.schema.right_types = layout.types(self.right.cells.iter().copied());
         let (key, left, right) =
             (self.left_key.len(), self.left.cells.len(), self.right.cells.len());
         match kind {

@@ -6,8 +6,7 @@
 //! group keeps the others waiting for longer than the limit.
 
 use fogcep_model::rules::{self, Aggregate, FillWith};
-use fogcep_model::{Time, Type};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Duration, Time, Type};
 
 use super::periods::{Bounds, Periods};
 use super::{Open, Select, Sink};
@@ -15,9 +14,9 @@ use crate::Overload;
 use crate::aggregate::{Aggregator, interpolate};
 use crate::input::Layout;
 use crate::output::Identity;
+use crate::snapshot::{Kind, Loader, Restored, Saver, ensure, put};
 use crate::state::{Cell, Keys, Rows, Slot, entry, vec_bytes};
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Fill {
     clause: rules::Fill,
     keys: Keys,
@@ -165,6 +164,46 @@ impl Fill {
     pub(super) fn memory_bytes(&self) -> usize {
         let rows_bytes = self.aggregates.memory_bytes() + self.newest.memory_bytes();
         self.keys.memory_bytes() + vec_bytes(&self.groups) + vec_bytes(&self.ends) + rows_bytes
+    }
+
+    pub(super) fn save(&self, saver: &mut Saver<'_>) {
+        for (slot, key) in self.keys.iter().map(|(slot, key)| (slot as usize, key)) {
+            saver.key(Kind::Fill, 0, key, |entry| {
+                entry.set_times([self.ends[slot]]);
+                put(
+                    self.aggregates.get(slot).iter().chain(self.newest.get(slot)),
+                    &mut entry.cells,
+                );
+            });
+        }
+    }
+
+    /// `current` is the window that has not closed yet.
+    pub(super) fn restore(
+        &mut self,
+        select: &Select,
+        current: Bounds,
+        periods: &Periods,
+        loader: &mut Loader<'_>,
+    ) -> Restored {
+        let aggregates = select.aggregators.iter().zip(&select.aggregates);
+        let types =
+            aggregates.map(|(own, (expr, _))| if own.is_timed() { &Type::Float } else { &expr.ty });
+        let closed = periods.around(current.start - Duration::from_micros(1));
+        loader.each(Kind::Fill, 0, &select.key_types, |stored| {
+            let (slot, end) = (self.keys.restore(&stored.key)?, stored.time()?);
+            self.groups.push(slot);
+            *entry(&mut self.ends, slot) = end;
+            self.aggregates.set(slot as usize, &stored.cells.row(types.clone())?);
+            self.newest.set(slot as usize, &stored.cells.row(&select.kept_types)?);
+            ensure(end <= current.start && closed.start < end + self.clause.limit)
+        })?;
+        let gaps = self
+            .ends
+            .iter()
+            .filter(|&&end| end < current.start && self.clause.with == FillWith::Linear);
+        self.oldest_gap = gaps.min().map(|&start| periods.around(start));
+        Ok(())
     }
 }
 

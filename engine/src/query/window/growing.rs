@@ -2,15 +2,15 @@
 //!
 //! A group's aggregates hold all its events since its last batch ended, or since the rule began.
 
-use serde::{Deserialize, Serialize};
+use fogcep_model::Time;
 
 use super::{Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::Leaving;
 use crate::input::Layout;
+use crate::snapshot::{Loader, Restored, Saver, ensure};
 use crate::state::{entry, vec_bytes};
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Growing {
     /// With none, every event gives a result and nothing is forgotten.
     batch_size: Option<u32>,
@@ -49,5 +49,20 @@ impl Window for Growing {
 
     fn memory_bytes(&self) -> usize {
         self.open.memory_bytes() + vec_bytes(&self.counts)
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.open.save(saver, |slot, entry| {
+            entry.set_times([Time::MAX]);
+            entry.batch_events = self.counts.get(slot as usize).copied().unwrap_or(0);
+        });
+    }
+
+    fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
+        self.open.restore(select, loader, |slot, _, saved| {
+            let Some(size) = self.batch_size else { return Ok(()) };
+            *entry(&mut self.counts, slot) = saved.batch_events;
+            ensure(saved.batch_events < size)
+        })
     }
 }

@@ -11,19 +11,18 @@
 use std::collections::VecDeque;
 
 use fogcep_model::{Duration, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{Event, Gridded, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::{Accumulator, Groups, Leaving};
 use crate::input::Layout;
 use crate::slices::next_on_grid;
+use crate::snapshot::{Kind, Loader, Restored, Saver, ensure, put};
 use crate::state::{Slot, entry, vec_bytes};
 
 /// The pane into which a result is merged.
 const RESULT: Slot = 0;
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Hopping {
     size: Duration,
     every: Duration,
@@ -39,7 +38,7 @@ pub(crate) struct Hopping {
     free_panes: Vec<Slot>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Queue {
     /// Oldest first, each with its last window. The newest one, which may still take events, is on
     /// neither stack.
@@ -65,12 +64,17 @@ impl Hopping {
         Self { size, every, next: 0, open, groups, queues, panes, pane_count: 1, free_panes }
     }
 
-    fn start(&self) -> Time {
-        Time::from_micros(self.next.saturating_mul(self.every.micros()))
+    fn start_of(&self, window: i64) -> Time {
+        Time::from_micros(window.saturating_mul(self.every.micros()))
+    }
+
+    /// The last window that starts at or before that time.
+    fn window_at(&self, time: Time) -> i64 {
+        time.micros().div_euclid(self.every.micros())
     }
 
     fn close(&mut self, sink: &mut Sink<'_>) -> Result<(), Overload> {
-        let (start, end) = (self.start(), self.start() + self.size);
+        let (start, end) = (self.start_of(self.next), self.start_of(self.next) + self.size);
         for index in (0..self.groups.len()).rev() {
             let slot = self.groups[index];
             self.merge_panes(slot);
@@ -117,10 +121,9 @@ impl Hopping {
     #[inline(always)]
     fn enter(&mut self, event: &Event<'_>, sink: &mut Sink<'_>) -> Result<Option<Slot>, Overload> {
         self.advance(event.time.next(), sink)?;
-        let window_at = |time: Time| time.micros().div_euclid(self.every.micros());
-        let last = window_at(event.time);
+        let last = self.window_at(event.time);
         if self.groups.is_empty() {
-            self.next = window_at(event.time - self.size) + 1;
+            self.next = self.window_at(event.time - self.size) + 1;
         }
         if last < self.next {
             // Windows shorter than their hop leave gaps.
@@ -162,13 +165,49 @@ impl Window for Hopping {
 
     #[inline]
     fn next_deadline(&self) -> Option<Time> {
-        (!self.groups.is_empty()).then(|| self.start() + self.size)
+        (!self.groups.is_empty()).then(|| self.start_of(self.next) + self.size)
     }
 
     fn memory_bytes(&self) -> usize {
         let entries = 4 * self.queues.len() + 2 * self.pane_count as usize;
         let queues_bytes = vec_bytes(&self.queues) + entries * size_of::<(i64, Slot)>();
         self.open.memory_bytes() + self.panes.memory_bytes() + queues_bytes
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) {
+        for (slot, key) in self.open.keys.iter() {
+            let Queue { panes, older } = &self.queues[slot as usize];
+            saver.key(Kind::Window, 0, key, |entry| {
+                entry.set_times(panes.iter().map(|&(last, _)| self.start_of(last) + self.size));
+                entry.cumulative_panes = *older as u32;
+                panes.iter().for_each(|&(_, pane)| self.panes.save(pane, entry));
+                put(self.open.newest.get(slot as usize), &mut entry.cells);
+            });
+        }
+    }
+
+    fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
+        let newest = loader.watermark - Duration::from_micros(1);
+        self.next = self.window_at(newest - self.size).saturating_add(1);
+        loader.each(Kind::Window, 0, &select.key_types, |stored| {
+            let (slot, ends) = (self.open.reopen(select, stored)?, stored.times()?);
+            let older = stored.entry.cumulative_panes as usize;
+            ensure(older < ends.len())?;
+            let (mut panes, mut earliest) = (VecDeque::new(), self.next);
+            for (row, &end) in ends.iter().enumerate() {
+                let (last, pane) = (self.window_at(end - self.size), self.pane_count);
+                ensure((earliest..=self.window_at(newest)).contains(&last))?;
+                (earliest, self.pane_count) = (last + 1, pane + 1);
+                self.panes.restore(pane, &select.aggregators, stored.entry, row)?;
+                if (older..ends.len() - 1).contains(&row) {
+                    self.open.groups.merge_from(slot, &self.panes, pane);
+                }
+                panes.push_back((last, pane));
+            }
+            *entry(&mut self.queues, slot) = Queue { panes, older };
+            self.groups.push(slot);
+            Ok(())
+        })
     }
 }
 

@@ -13,8 +13,6 @@ mod tumbling;
 use std::ops::Range;
 
 use fogcep_model::Time;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 pub(super) use self::growing::Growing;
 pub(super) use self::hopping::Hopping;
@@ -29,6 +27,7 @@ use crate::Overload;
 use crate::aggregate::{Accumulator, Groups, Leaving};
 use crate::input::Layout;
 use crate::output::Identity;
+use crate::snapshot::{Entry, Kind, Loader, Restored, Saver, Stored, put};
 use crate::state::{Cell, Keys, Rows, Slot};
 
 /// An event that has passed `WHERE`.
@@ -43,7 +42,7 @@ pub(super) struct Event<'a> {
 }
 
 /// Decides which events each result is over, and when it is given. All of it is state.
-pub(super) trait Window: Serialize + DeserializeOwned + Send + 'static {
+pub(super) trait Window: Send + 'static {
     /// Whether it has [`Window::add_all`].
     const TAKES_CHUNKS: bool = false;
 
@@ -69,6 +68,10 @@ pub(super) trait Window: Serialize + DeserializeOwned + Send + 'static {
     }
 
     fn memory_bytes(&self) -> usize;
+
+    fn save(&self, saver: &mut Saver<'_>);
+
+    fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored;
 }
 
 /// A window whose boundaries do not depend on its events, and so can take them in slices.
@@ -90,7 +93,6 @@ pub(super) trait Gridded: Window {
 }
 
 /// No window and no aggregate: each event gives a result.
-#[derive(Serialize, Deserialize)]
 pub(super) struct EachEvent;
 
 impl EachEvent {
@@ -109,10 +111,15 @@ impl Window for EachEvent {
     fn memory_bytes(&self) -> usize {
         0
     }
+
+    fn save(&self, _: &mut Saver<'_>) {}
+
+    fn restore(&mut self, _: &Select, _: &mut Loader<'_>) -> Restored {
+        Ok(())
+    }
 }
 
 /// The groups whose windows are not empty, each with its aggregates.
-#[derive(Serialize, Deserialize)]
 struct Open {
     keys: Keys,
     groups: Groups,
@@ -172,6 +179,39 @@ impl Open {
     fn close(&mut self, slot: Slot) {
         self.groups.clear(slot);
         self.keys.remove(slot);
+    }
+
+    /// Saves each group as one window. `describe` adds when that window ends.
+    fn save(&self, saver: &mut Saver<'_>, describe: impl Fn(Slot, &mut Entry)) {
+        for (slot, key) in self.keys.iter() {
+            saver.key(Kind::Window, 0, key, |entry| {
+                describe(slot, entry);
+                self.groups.save(slot, entry);
+                put(self.newest.get(slot as usize), &mut entry.cells);
+            });
+        }
+    }
+
+    /// Undoes [`Open::save`], and calls `restored` with each group and the end of its window.
+    fn restore(
+        &mut self,
+        select: &Select,
+        loader: &mut Loader<'_>,
+        mut restored: impl FnMut(Slot, Time, &Entry) -> Restored,
+    ) -> Restored {
+        loader.each(Kind::Window, 0, &select.key_types, |stored| {
+            let (slot, end) = (self.reopen(select, stored)?, stored.time()?);
+            self.groups.restore(slot, &select.aggregators, stored.entry, 0)?;
+            restored(slot, end, stored.entry)
+        })
+    }
+
+    /// Opens a saved key's group, with the kept cells of its newest event and empty accumulators.
+    fn reopen(&mut self, select: &Select, stored: &mut Stored<'_>) -> Restored<Slot> {
+        let slot = self.keys.restore(&stored.key)?;
+        self.groups.open(slot);
+        self.newest.set(slot as usize, &stored.cells.row(&select.kept_types)?);
+        Ok(slot)
     }
 
     fn memory_bytes(&self) -> usize {

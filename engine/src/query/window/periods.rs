@@ -4,7 +4,6 @@ use fogcep_model::rules::Period;
 use fogcep_model::{Duration, Name, Time};
 use jiff::Span;
 use jiff::civil::{Date, date};
-use serde::{Deserialize, Serialize};
 
 use crate::calendar::{first_instant, local, zone_named};
 
@@ -12,14 +11,13 @@ const EPOCH: Date = date(1970, 1, 1);
 const MONDAY_BEFORE_EPOCH: Date = date(1969, 12, 29);
 
 /// Cuts time into windows, counted from the epoch.
-#[derive(Serialize, Deserialize)]
 pub(super) struct Periods {
     pub(super) period: Period,
     pub(super) zone: Option<Name>,
 }
 
 /// From `start` up to, and not including, `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Bounds {
     pub(super) start: Time,
     pub(super) end: Time,

@@ -4,15 +4,14 @@
 //! still extends it.
 
 use fogcep_model::{Duration, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::Leaving;
 use crate::input::Layout;
+use crate::snapshot::{Loader, Restored, Saver, ensure};
 use crate::state::Timers;
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Session {
     gap: Duration,
     open: Open,
@@ -55,5 +54,17 @@ impl Window for Session {
 
     fn memory_bytes(&self) -> usize {
         self.open.memory_bytes() + self.ends.memory_bytes()
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.open.save(saver, |slot, entry| entry.set_times([self.ends.deadline(slot)]));
+    }
+
+    fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
+        let watermark = loader.watermark;
+        self.open.restore(select, loader, |slot, end, _| {
+            self.ends.set(slot, end);
+            ensure(end >= watermark)
+        })
     }
 }

@@ -5,15 +5,14 @@
 //! group is forgotten when its last event leaves.
 
 use fogcep_model::{Duration, Time};
-use serde::{Deserialize, Serialize};
 
 use super::{Chunk, Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::{Accumulator, Lane, Leaving};
 use crate::input::Layout;
+use crate::snapshot::{Kind, Loader, Restored, Saver, put};
 use crate::state::{Cell, Position, Ring, Slot, entry, vec_bytes};
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Sliding {
     size: Duration,
     open: Open,
@@ -119,5 +118,36 @@ impl Window for Sliding {
 
     fn memory_bytes(&self) -> usize {
         self.open.memory_bytes() + self.ring.memory_bytes() + vec_bytes(&self.counts)
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) {
+        let start = saver.watermark - self.size;
+        self.ring.by_key(
+            |&(time, slot)| (time > start).then_some(slot),
+            |slot, rows| {
+                saver.key(Kind::Retained, 0, self.open.keys.key(slot), |entry| {
+                    entry.set_times(rows.iter().map(|&row| self.ring.header(row).0));
+                    put(rows.iter().flat_map(|&row| self.ring.cells(row)), &mut entry.cells);
+                });
+            },
+        );
+    }
+
+    fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
+        let mut rows = Vec::new();
+        loader.each(Kind::Retained, 0, &select.key_types, |stored| {
+            let slot = self.open.reopen(select, stored)?;
+            for time in stored.past_times()? {
+                rows.push((time, slot, stored.cells.row(select.input_types())?));
+            }
+            Ok(())
+        })?;
+        rows.sort_by_key(|&(time, ..)| time);
+        for (time, slot, inputs) in rows {
+            *entry(&mut self.counts, slot) += 1;
+            self.open.groups.add(slot, &inputs, 0);
+            self.ring.push((time, slot), |cells| Cell::copy_all(&inputs, cells));
+        }
+        Ok(())
     }
 }

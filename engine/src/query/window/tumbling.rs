@@ -4,8 +4,7 @@
 //! the window closes, every group is forgotten, except by `FILL`.
 
 use fogcep_model::rules::{self, Period};
-use fogcep_model::{Name, Time};
-use serde::{Deserialize, Serialize};
+use fogcep_model::{Duration, Name, Time};
 
 use super::fill::Fill;
 use super::periods::{Bounds, Periods};
@@ -13,10 +12,10 @@ use super::{Chunk, Event, Gridded, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::{Accumulator, Leaving};
 use crate::input::Layout;
+use crate::snapshot::{Loader, Restored, Saver, ensure};
 use crate::state::Slot;
 use crate::status::MAX_RESULTS_PER_EVENT;
 
-#[derive(Serialize, Deserialize)]
 pub(crate) struct Tumbling {
     periods: Periods,
     /// None while no group has events and none may be filled.
@@ -129,6 +128,23 @@ impl Window for Tumbling {
 
     fn memory_bytes(&self) -> usize {
         self.open.memory_bytes() + self.fill.as_ref().map_or(0, Fill::memory_bytes)
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) {
+        self.open.save(saver, |_, entry| entry.set_times(self.current.map(|window| window.end)));
+        self.fill.iter().for_each(|fill| fill.save(saver));
+    }
+
+    fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
+        // A window closes only once the watermark has passed its end.
+        let current = self.periods.around(loader.watermark - Duration::from_micros(1));
+        self.open.restore(select, loader, |_, end, _| ensure(end == current.end))?;
+        if let Some(fill) = &mut self.fill {
+            fill.restore(select, current, &self.periods, loader)?;
+        }
+        let is_idle = self.open.keys.len() == 0 && self.fill.as_ref().is_none_or(Fill::is_idle);
+        self.current = (!is_idle).then_some(current);
+        Ok(())
     }
 }
 
