@@ -1,34 +1,47 @@
 //! Picks a way for each stage of a group.
 //!
-//! The choices depend on each other: one rule's events cost nothing if another needs them anyway,
-//! and edge_filter a stream pays only if all its readers do. So the search starts twice, from the ways
-//! in use and from each stage's best way alone, and changes one stage at a time while that gains.
+//! The choices depend on each other: one rule's events cost nothing if another needs them anyway, and
+//! an edge filter pays only if all readers of its stream use it. So the search starts twice, from the
+//! ways in use and from each stage's best way alone, and changes one stage at a time while that gains.
 
 use std::collections::BTreeMap;
 
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name};
 
-use crate::cost::{Load, Model};
-use crate::group::Choice;
+use crate::cost::{CostModel, Estimate};
+
 use crate::ways::{self, Part, Way};
 
-/// The search stops after so many passes over the stages. Two or three are the rule.
+/// The search stops after this many passes over the stages. Two or three are usually enough.
 const MAX_PASSES: usize = 8;
 
-/// One stage's ways, with their estimates. The first is the one to start from.
-pub(crate) type Options = Vec<(Way, Load)>;
+/// One stage's ways, with their estimates. The search starts from the first.
+pub(crate) type Options = Vec<(Way, Estimate)>;
 
-pub(crate) struct Search<'a> {
-    model: &'a Model<'a>,
-    options: Vec<Options>,
-    /// For each stream, the stages that may draw on it.
+/// What was decided for a group.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choice {
+    /// The way of each stage, and below it the estimate of that way.
+    pub(crate) ways: Vec<Way>,
+    pub(crate) estimates: Vec<Estimate>,
+    /// For each stream and each window rule with local keys, how often the origins renew them.
+    pub(crate) periods: BTreeMap<Name, Duration>,
+}
+
+/// The ways that each stage of a group may take, and what their combinations cost.
+///
+/// A combination is given as *picks*: for each stage, the number of one of its ways.
+pub struct Search<'a> {
+    model: &'a CostModel<'a>,
+    pub(crate) options: Vec<Options>,
+    /// For each stream, the stages that may read its shared flow.
     readers: BTreeMap<Name, Vec<usize>>,
 }
 
-/// The sound ways of a stage that there is reason to believe in.
+/// Lists the ways of a stage whose cost is known, or cannot exceed that of filtering.
 pub(crate) fn options(
-    model: &Model,
+    model: &CostModel,
     program: &Program,
     is_alone: bool,
     in_use: Option<&Way>,
@@ -44,12 +57,12 @@ pub(crate) fn options(
     let in_use = in_use.and_then(|way| all.iter().position(|own| own == way));
     let mut options = Options::new();
     for (number, way) in all.into_iter().enumerate() {
-        let load = estimator.load(&way, in_use.map(|in_use| in_use == number));
+        let estimate = estimator.estimate(&way, in_use.map(|in_use| in_use == number));
         // A match that is the only reader of its streams can only take events away.
         let is_safe = number == 0 || is_alone && only_matches(&way);
         match in_use == Some(number) {
-            true => options.insert(0, (way, load)),
-            false if load.is_known || is_safe => options.push((way, load)),
+            true => options.insert(0, (way, estimate)),
+            false if estimate.is_known || is_safe => options.push((way, estimate)),
             false => {}
         }
     }
@@ -61,82 +74,61 @@ fn only_matches(way: &Way) -> bool {
 }
 
 impl<'a> Search<'a> {
-    pub(crate) fn new(model: &'a Model<'a>, options: Vec<Options>) -> Self {
+    pub(crate) fn new(model: &'a CostModel<'a>, options: Vec<Options>) -> Self {
         let mut readers = BTreeMap::<_, Vec<_>>::new();
         for (stage, options) in options.iter().enumerate() {
-            for draw in options.iter().flat_map(|(_, load)| &load.draws) {
-                let readers = readers.entry(draw.stream.name.clone()).or_default();
+            for read in options.iter().flat_map(|(_, estimate)| &estimate.reads) {
+                let readers = readers.entry(read.stream.name.clone()).or_default();
                 readers.extend((readers.last() != Some(&stage)).then_some(stage));
             }
         }
         Self { model, options, readers }
     }
 
-    /// The cheapest choice that it finds.
-    pub(crate) fn best(self) -> Choice {
+    /// The number of ways of each stage.
+    pub fn way_counts(&self) -> Vec<usize> {
+        self.options.iter().map(Vec::len).collect()
+    }
+
+    /// Whether the stage's way is within the limits of memory and delay, beside the other picks.
+    pub fn is_allowed(&self, stage: usize, picks: &[usize]) -> bool {
+        self.cost_around(stage, picks).is_finite()
+    }
+
+    /// The cheapest picks that the search finds.
+    pub fn cheapest(&self) -> Vec<usize> {
         let starts = [vec![0; self.options.len()], self.each_for_itself()];
-        let ends = starts.map(|start| self.improved(start)).map(|picks| (self.cost(&picks), picks));
-        let [first, second] = ends;
-        self.choice(if second.0 < first.0 { &second.1 } else { &first.1 })
+        let [first, second] = starts.map(|start| self.improved(start));
+        if self.cost(&second) < self.cost(&first) { second } else { first }
     }
 
-    /// Any choice that is allowed.
-    pub(crate) fn random(self, rng: &mut fastrand::Rng) -> Choice {
-        let mut picks = vec![0; self.options.len()];
-        for stage in 0..picks.len() {
-            picks[stage] = rng.usize(..self.options[stage].len());
-            if self.cost_around(stage, &picks).is_infinite() {
-                picks[stage] = 0;
-            }
-        }
-        let mut choice = self.choice(&picks);
-        choice
-            .periods
-            .values_mut()
-            .for_each(|own| *own = Duration::from_millis(250 << rng.u32(..9)));
-        choice
-    }
-
-    /// The cost of those ways, which are among its options; and that of the cheapest of all choices,
-    /// of which there may be a great many.
-    #[cfg(test)]
-    pub(crate) fn against_all(&self, ways: &[Way]) -> (f64, f64) {
-        let (mut own, mut all) = (Vec::new(), vec![Vec::new()]);
-        for (options, way) in self.options.iter().zip(ways) {
-            own.push(
-                options.iter().position(|(option, _)| option == way).expect("it is an option"),
-            );
-            let longer = |picks: Vec<usize>| {
-                (0..options.len()).map(move |pick| [&picks[..], &[pick]].concat())
-            };
-            all = all.into_iter().flat_map(longer).collect();
-        }
-        (self.cost(&own), all.iter().map(|picks| self.cost(picks)).fold(f64::INFINITY, f64::min))
-    }
-
-    fn load(&self, stage: usize, picks: &[usize]) -> &Load {
+    fn estimate(&self, stage: usize, picks: &[usize]) -> &Estimate {
         &self.options[stage][picks[stage]].1
     }
 
     fn serving(&self, stream: &Name, picks: &[usize]) -> (f64, Option<Duration>) {
-        let loads = self.readers[stream].iter().map(|&stage| self.load(stage, picks));
-        let draws = loads.flat_map(|load| &load.draws).filter(|draw| draw.stream.name == *stream);
-        self.model.serving(draws, self.model.group.periods_in_use.get(stream).copied())
+        let estimates = self.readers[stream].iter().map(|&stage| self.estimate(stage, picks));
+        let reads = estimates
+            .flat_map(|estimate| &estimate.reads)
+            .filter(|read| read.stream.name == *stream);
+        self.model.serving(reads, self.model.group.periods_in_use.get(stream).copied())
     }
 
-    /// The stage's own cost, which is infinite if a node lacks the memory for all that it is given.
+    /// The cost of the stage's private flows. It is infinite if they would overfill a node's memory.
     fn own_cost(&self, stage: usize, picks: &[usize]) -> f64 {
         let overflows = |(node, _): &(Name, f64)| {
-            let loads = (0..picks.len()).map(|stage| self.load(stage, picks));
-            let here = loads.filter(|load| load.is_known).flat_map(|load| &load.site_bytes);
+            let estimates = (0..picks.len()).map(|stage| self.estimate(stage, picks));
+            let here = estimates
+                .filter(|estimate| estimate.is_known)
+                .flat_map(|estimate| &estimate.site_bytes);
             let bytes = here.filter(|(site, _)| site == node).map(|(_, bytes)| bytes);
             bytes.sum::<f64>() > self.model.room_bytes(node)
         };
-        let load = self.load(stage, picks);
-        if load.site_bytes.iter().any(overflows) { f64::INFINITY } else { load.own }
+        let estimate = self.estimate(stage, picks);
+        if estimate.site_bytes.iter().any(overflows) { f64::INFINITY } else { estimate.own }
     }
 
-    fn cost(&self, picks: &[usize]) -> f64 {
+    pub(crate) fn cost(&self, picks: &[usize]) -> f64 {
         let own = (0..picks.len()).map(|stage| self.own_cost(stage, picks));
         own.chain(self.readers.keys().map(|stream| self.serving(stream, picks).0)).sum()
     }
@@ -149,25 +141,27 @@ impl<'a> Search<'a> {
             + streams.map(|(own, _)| self.serving(own, picks).0).sum::<f64>()
     }
 
-    /// Each stage's best way if it had its streams to itself, as far as they go together.
+    /// Gives each stage in turn the allowed way that would be cheapest if no stream were shared.
     fn each_for_itself(&self) -> Vec<usize> {
-        // From filtering alone, which is always allowed. The ways in use may no longer be.
+        // Filtering is the start, because it is always allowed and the ways in use may no longer be.
         let is_plain = |part: &Part| matches!(part, Part::Take(ways::Take { reduction: None, .. }));
         let plain =
             |options: &Options| options.iter().position(|(way, _)| way.iter().all(is_plain));
         let mut picks = Vec::from_iter(self.options.iter().map(|own| plain(own).unwrap_or(0)));
         for (stage, options) in self.options.iter().enumerate().filter(|(_, own)| own.len() > 1) {
             let before = picks[stage];
-            let alone = |(_, load): &(Way, Load)| {
-                let serving =
-                    load.draws.iter().map(|draw| self.model.serving([draw].into_iter(), None).0);
-                load.own + serving.sum::<f64>()
+            let alone = |(_, estimate): &(Way, Estimate)| {
+                let serving = estimate
+                    .reads
+                    .iter()
+                    .map(|read| self.model.serving([read].into_iter(), None).0);
+                estimate.own + serving.sum::<f64>()
             };
             let mut ranked = Vec::from_iter(options.iter().map(alone).zip(0..));
             ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
             let allowed = ranked.into_iter().map(|(_, pick)| pick).find(|&pick| {
                 picks[stage] = pick;
-                self.cost_around(stage, &picks).is_finite()
+                self.is_allowed(stage, &picks)
             });
             picks[stage] = allowed.unwrap_or(before);
         }
@@ -181,7 +175,7 @@ impl<'a> Search<'a> {
             {
                 let mut best = (self.cost_around(stage, &picks), picks[stage]);
                 for pick in (0..options.len()).filter(|&pick| pick != before[stage]) {
-                    // It cannot gain more than all that is spent around it.
+                    // A way whose private flows alone cost more than the best total cannot win.
                     if options[pick].1.own < best.0 {
                         picks[stage] = pick;
                         let cost = self.cost_around(stage, &picks);
@@ -197,12 +191,12 @@ impl<'a> Search<'a> {
         picks
     }
 
-    fn choice(&self, picks: &[usize]) -> Choice {
+    pub(crate) fn choice(&self, picks: &[usize]) -> Choice {
         let chosen = self.options.iter().zip(picks).map(|(options, &pick)| options[pick].clone());
-        let (ways, loads): (_, Vec<_>) = chosen.unzip();
+        let (ways, estimates): (_, Vec<_>) = chosen.unzip();
         let period = |stream: &Name| Some((stream.clone(), self.serving(stream, picks).1?));
-        let of_windows = loads.iter().filter_map(|load| load.window_period.clone());
+        let of_windows = estimates.iter().filter_map(|estimate| estimate.window_period.clone());
         let periods = self.readers.keys().filter_map(period).chain(of_windows).collect();
-        Choice { ways, loads, periods }
+        Choice { ways, estimates, periods }
     }
 }

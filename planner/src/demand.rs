@@ -18,13 +18,13 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    /// Those columns of the events that satisfy the condition, if there is one.
+    /// Demands those columns of the events that satisfy the filter, if there is one.
     pub(crate) fn filtered(columns: Vec<usize>, filter: Option<&Expr>) -> Self {
         let conjuncts = filter.into_iter().flat_map(Expr::conjuncts).cloned().collect();
         Self { columns: columns.into_iter().collect(), alternatives: vec![conjuncts] }
     }
 
-    /// Every event, whole.
+    /// Demands every field of every event.
     pub(crate) fn everything(stream: &Stream) -> Self {
         Self { columns: (0..stream.fields.len()).collect(), alternatives: vec![Vec::new()] }
     }
@@ -56,14 +56,14 @@ impl Demand {
         demand
     }
 
-    /// The same columns, of the events that those steps of the pattern need.
+    /// Demands the same columns, but only of the events that those steps of the pattern need.
     pub(crate) fn for_steps(&self, pattern: &Pattern, steps: &[usize]) -> Self {
         let mut demand = Self { columns: self.columns.clone(), alternatives: Vec::new() };
         steps.iter().for_each(|&step| demand.add_step(pattern, step));
         demand
     }
 
-    /// What serves them all.
+    /// The least demand that covers all of those.
     pub(crate) fn union<'a>(demands: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut union = Self::default();
         for demand in demands {
@@ -73,8 +73,8 @@ impl Demand {
         union
     }
 
-    /// Conditions of which an event must satisfy one, unless every event is needed. Of equal ones,
-    /// and of thresholds on one field, only the widest is left.
+    /// Conditions of which a needed event satisfies at least one, or None if every event is needed. Of
+    /// several thresholds on one field, only the widest is kept.
     pub(crate) fn conditions(&self) -> Option<Vec<Expr>> {
         let mut widest = BTreeMap::<u64, Expr>::new();
         for conjuncts in &self.alternatives {
@@ -89,12 +89,12 @@ impl Demand {
         Some(widest.into_values().collect())
     }
 
-    /// The condition on source 0, unless every event is needed.
+    /// The conditions as one filter, or None if every event is needed.
     pub(crate) fn filter(&self) -> Option<Expr> {
         joined(Function::Or, self.conditions()?)
     }
 
-    /// That part of the stream.
+    /// The demanded part of the stream, as the source of a flow.
     pub(crate) fn source(&self, stream: &Stream) -> plan::Source {
         plan::Source {
             stream: stream.name.clone(),
@@ -173,7 +173,7 @@ fn threshold(condition: &Expr) -> Option<Threshold<'_>> {
     }
 }
 
-/// The same for conditions of which one always implies the other.
+/// A hash that is equal for thresholds on one subject, of which one always implies the other.
 pub(crate) fn family(condition: &Expr) -> u64 {
     match threshold(condition) {
         Some(Threshold { subject, is_floor, .. }) => Digest::of(&(true, subject, is_floor)).short(),
@@ -181,12 +181,13 @@ pub(crate) fn family(condition: &Expr) -> u64 {
     }
 }
 
-/// Whether some gap admits no event at all, so that one which fails every condition still matters.
+/// Whether some step is strictly contiguous, so that an event which fails every condition still
+/// matters.
 pub(crate) fn is_strict(pattern: &Pattern) -> bool {
     pattern.variables.iter().any(|v| v.gap == Contiguity::Strict || v.between == Contiguity::Strict)
 }
 
-/// Whether it has ticks that reach each key that has had an event, whatever the conditions.
+/// Whether ticks reach each of the rule's keys that has had an event, whatever the conditions.
 pub(crate) fn has_keyed_ticks(rule: &Rule, program: &Program) -> bool {
     let ticks = |name: &Name| {
         program.stream(name).is_some_and(|s| matches!(s.source, Source::Schedule { .. }))
@@ -199,7 +200,7 @@ pub(crate) fn has_keyed_ticks(rule: &Rule, program: &Program) -> bool {
     has_keys && rule.streams().iter().any(ticks)
 }
 
-/// The fields of one source, of `width` in all, that any expression of the rule reads.
+/// The fields that the rule reads of one source, which has `width` fields in all.
 fn columns_read(rule: &Rule, of: usize, width: usize) -> BTreeSet<usize> {
     let mut columns = BTreeSet::new();
     for expression in rule.expressions() {
@@ -224,7 +225,7 @@ fn as_source_zero(condition: &Expr) -> Expr {
     condition
 }
 
-/// A condition on a `UNION`'s fields, in terms of one branch's own.
+/// Rewrites a condition on a `UNION`'s fields in terms of the fields of one branch.
 fn on_branch(condition: &Expr, branch: &Branch) -> Expr {
     let mut condition = condition.clone();
     condition.rewrite(&mut |part| {

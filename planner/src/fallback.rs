@@ -6,24 +6,24 @@ use std::fmt;
 use fogcep_model::{Duration, Name};
 use fogcep_plan::{CLOUD, Flow};
 
-use crate::choose::{self, Search};
-use crate::cost::{Load, Model};
-use crate::group::Choice;
+use crate::choose::{self, Choice, Search};
+use crate::cost::{CostModel, Estimate};
+
 use crate::topology::Moved;
 use crate::ways::Way;
 use crate::{Node, Plan, Strategy};
 
 /// How the cloud's stages go on once some nodes have moved to their backups.
 ///
-/// Every flow is sound on any tree, so a fallback holds only what is better done otherwise there.
+/// Every flow is correct on any tree, so a fallback holds only the ways that should change.
 #[derive(Clone, Debug)]
 pub struct Fallback {
-    /// The relay whose loss moves them, if that is the cause.
+    /// The relay whose loss makes the nodes move, if that is the cause.
     pub lost: Option<Name>,
-    /// Each one's new parent.
+    /// The new parent of each node that moves.
     pub moves: BTreeMap<Name, Name>,
-    /// The stages that change their way, by their place in the group.
-    pub(crate) changes: Vec<(usize, Way, Load)>,
+    /// The stages that change their way, by their position in the group.
+    pub(crate) changes: Vec<(usize, Way, Estimate)>,
     periods: BTreeMap<Name, Duration>,
 }
 
@@ -39,7 +39,7 @@ impl fmt::Display for Fallback {
 }
 
 impl Plan {
-    /// One for each relay lost, and then one for each node on each of its backups.
+    /// Plans a fallback for the loss of each relay, and for each node's move to each of its backups.
     pub fn fallbacks(&self) -> Vec<Fallback> {
         let nodes = || self.topology.nodes().filter(|node| &*node.name != CLOUD);
         let losses = nodes().map(|relay| (Some(relay.name.clone()), self.scatter(relay)));
@@ -54,25 +54,22 @@ impl Plan {
     }
 
     fn backups<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Name> {
-        node.backups
-            .iter()
-            .filter(|&backup| *backup != node.parent && self.topology.node(backup).is_some())
+        let exists = |backup: &&Name| self.topology.node(backup).is_some();
+        node.backups.iter().filter(|&backup| *backup != node.parent).filter(exists)
     }
 
     /// Where a lost relay's children go: each to its first backup that still reaches the cloud.
     fn scatter(&self, relay: &Node) -> BTreeMap<Name, Name> {
         let mut moves = BTreeMap::new();
-        // One child's move can give another, whose backup it is, a way up.
+        // One child's backup may be another child, which has a way up only after its own move.
         loop {
             let tree = Moved { topology: &self.topology, moves: &moves };
             let way_up = |child| {
                 self.backups(child)
                     .find(|backup| !tree.upward(backup).any(|above| *above == relay.name))
             };
-            let stranded = self
-                .topology
-                .children(&relay.name)
-                .filter(|child| !moves.contains_key(&child.name));
+            let children = self.topology.children(&relay.name);
+            let stranded = children.filter(|child| !moves.contains_key(&child.name));
             let found: Vec<_> = stranded
                 .filter_map(|child| Some((child.name.clone(), way_up(child)?.clone())))
                 .collect();
@@ -83,18 +80,16 @@ impl Plan {
         }
     }
 
-    /// For each node, the streams at or below it that one change could bring under one relay, or
-    /// out from under it. No other stream has a site below the cloud to gain or lose.
+    /// For each node, the *narrow* streams at or below it: those that one change could bring under one
+    /// relay, or out from under it. Only their work can move to a relay or away from one.
     fn narrow_streams(&self) -> BTreeMap<&Name, BTreeSet<&Name>> {
         let (mut narrow, tree) =
             (BTreeMap::<_, BTreeSet<_>>::new(), Moved::planned(&self.topology));
-        let is_free = !matches!(self.strategy, Strategy::Central | Strategy::Filter);
+        let is_free = self.strategy == Strategy::Auto;
         let group = self.global_group().filter(|_| is_free).map(|number| &self.groups[number]);
         for (stream, suppliers) in group.into_iter().flat_map(|group| &group.suppliers) {
-            let tops = suppliers
-                .iter()
-                .map(|own| tree.links(&own.node, CLOUD).last().map(|top| &top.name));
-            if tops.collect::<BTreeSet<_>>().len() <= 2 {
+            let top = |node| tree.links(node, CLOUD).last().map(|top| &top.name);
+            if BTreeSet::from_iter(suppliers.iter().map(|own| top(&own.node))).len() <= 2 {
                 let nodes = suppliers.iter().flat_map(|own| tree.links(&own.node, CLOUD));
                 nodes.for_each(|node| _ = narrow.entry(&node.name).or_default().insert(stream));
             }
@@ -109,59 +104,50 @@ impl Plan {
         moves: BTreeMap<Name, Name>,
         narrow: &BTreeMap<&Name, BTreeSet<&Name>>,
     ) -> Fallback {
-        let streams: BTreeSet<_> =
-            moves.keys().filter_map(|node| narrow.get(node)).flatten().collect();
+        let moving = moves.keys().filter_map(|node| narrow.get(node));
+        let moving: BTreeSet<&Name> = moving.flatten().copied().collect();
         let mut fallback = Fallback { lost, moves, changes: Vec::new(), periods: BTreeMap::new() };
-        let Some(number) = self.global_group().filter(|_| !streams.is_empty()) else {
+        let Some(number) = self.global_group().filter(|_| !moving.is_empty()) else {
             return fallback;
         };
         let (group, usual) = (&self.groups[number], &self.choices[number]);
-        let reads = |seat: usize, streams: &BTreeSet<&Name>| {
-            self.stages[group.stages[seat]]
-                .stage
-                .input
-                .streams()
-                .iter()
-                .any(|own| streams.contains(own))
+        let streams_of = |member: usize| self.member(group, member).input.streams();
+        let readers = |streams: &BTreeSet<&Name>| {
+            let reads =
+                |&member: &usize| streams_of(member).iter().any(|own| streams.contains(own));
+            Vec::from_iter((0..group.stages.len()).filter(reads))
         };
-        let moving: BTreeSet<&Name> = streams.into_iter().copied().collect();
-        let free = Vec::from_iter((0..group.stages.len()).filter(|&seat| reads(seat, &moving)));
-        let touched = free
-            .iter()
-            .flat_map(|&seat| self.stages[group.stages[seat]].stage.input.streams())
-            .collect();
-        let seats = Vec::from_iter((0..group.stages.len()).filter(|&seat| reads(seat, &touched)));
+        let free = readers(&moving);
+        let members = readers(&free.iter().flat_map(|&member| streams_of(member)).collect());
 
-        let model = Model::new(group, Moved { topology: &self.topology, moves: &fallback.moves });
-        let options = |&seat: &usize| match free.contains(&seat) {
+        let model =
+            CostModel::new(group, Moved { topology: &self.topology, moves: &fallback.moves });
+        let options = |&member: &usize| match free.contains(&member) {
             true => {
-                let stage = &self.stages[group.stages[seat]].stage;
-                let own = stage.input.streams().iter().collect();
-                let is_alone = seats.iter().filter(|&&other| reads(other, &own)).count() == 1;
-                choose::options(&model, &stage.program, is_alone, Some(&usual.ways[seat]))
+                let is_alone = readers(&streams_of(member).iter().collect()).len() == 1;
+                let program = &self.member(group, member).program;
+                choose::options(&model, program, is_alone, Some(&usual.ways[member]))
             }
-            // The search has no use for a way that it cannot change.
-            false => vec![(Way::new(), usual.loads[seat].clone())],
+            // The search cannot change this stage, so it needs only the estimate.
+            false => vec![(Way::new(), usual.estimates[member].clone())],
         };
-        let best = Search::new(&model, seats.iter().map(options).collect()).best();
-        let chosen = seats
-            .iter()
-            .zip(best.ways)
-            .zip(best.loads)
-            .map(|((&seat, way), load)| (seat, way, load));
-        let changes = chosen
-            .filter(|(seat, way, _)| free.contains(seat) && *way != usual.ways[*seat])
-            .collect();
-        (fallback.changes, fallback.periods) = (changes, best.periods);
+        let search = Search::new(&model, members.iter().map(options).collect());
+        let best = search.choice(&search.cheapest());
+        for ((member, way), estimate) in members.into_iter().zip(best.ways).zip(best.estimates) {
+            if free.contains(&member) && way != usual.ways[member] {
+                fallback.changes.push((member, way, estimate));
+            }
+        }
+        fallback.periods = best.periods;
         fallback
     }
 
-    /// What the group of the rules without `AT` does under that fallback.
+    /// The number of the group of the rules without `AT`, and its choice under that fallback.
     pub(crate) fn choice_under(&self, fallback: &Fallback) -> Option<(usize, Choice)> {
         let number = self.global_group()?;
         let mut choice = self.choices[number].clone();
-        for (seat, way, load) in fallback.changes.iter().cloned() {
-            (choice.ways[seat], choice.loads[seat]) = (way, load);
+        for (member, way, estimate) in fallback.changes.iter().cloned() {
+            (choice.ways[member], choice.estimates[member]) = (way, estimate);
         }
         for (stream, period) in &fallback.periods {
             choice.periods.entry(stream.clone()).or_insert(*period);
@@ -169,7 +155,7 @@ impl Plan {
         Some((number, choice))
     }
 
-    /// The stages whose input is another under that fallback, by name, each with that input.
+    /// The new input of each stage whose input changes under that fallback, by the stage's name.
     pub fn inputs_after(&self, fallback: &Fallback) -> BTreeMap<Name, Flow> {
         let changed = (!fallback.changes.is_empty()).then(|| self.choice_under(fallback)).flatten();
         let Some((number, choice)) = changed else { return BTreeMap::new() };

@@ -1,25 +1,27 @@
-//! Which origins leave their part of a stream's flows to a node above them.
+//! Decides which origins leave their work on a stream to a node above them, their *host*.
 //!
-//! There are two reasons. An origin may lack the memory. Or stages on different nodes may read it,
-//! and then the lowest of them takes its events once for all.
+//! There are two reasons. An origin may lack the memory. Or stages on different nodes may read its
+//! events, and then the lowest of those nodes fetches them once for all.
 
 use std::collections::BTreeMap;
 
 use fogcep_model::Name;
 use fogcep_plan::Supplier;
 
-use crate::cost::Model;
-use crate::group::{Choice, Group};
+use crate::Chooser;
+use crate::choose::Choice;
+use crate::cost::CostModel;
+use crate::group::Group;
 use crate::topology::Moved;
 use crate::ways::shared_takes;
 
-/// For a stream and an origin, its host.
+/// The host of each pair of a stream and an origin that has one.
 pub(crate) type Hosts = BTreeMap<(Name, Name), Host>;
 
 #[derive(Debug)]
 pub(crate) struct Host {
     pub(crate) node: Name,
-    /// The memory that the origin would need, if that is the reason.
+    /// The memory that the origin would need, if a lack of memory is the reason.
     pub(crate) needs_bytes: Option<f64>,
 }
 
@@ -27,37 +29,33 @@ pub(crate) fn assign(
     groups: &[Group],
     choices: &[Choice],
     tree: Moved,
-    mut rng: Option<&mut fastrand::Rng>,
+    chooser: &mut dyn Chooser,
 ) -> Hosts {
     let mut hosts = shared_between_homes(groups, choices);
     let mut used = BTreeMap::<&Name, f64>::new();
-    for (site, bytes) in choices
-        .iter()
-        .flat_map(|own| &own.loads)
-        .filter(|load| load.is_known)
-        .flat_map(|load| &load.site_bytes)
-    {
+    let estimates =
+        choices.iter().flat_map(|choice| &choice.estimates).filter(|estimate| estimate.is_known);
+    for (site, bytes) in estimates.flat_map(|estimate| &estimate.site_bytes) {
         *used.entry(site).or_default() += bytes;
     }
     for (group, choice) in groups.iter().zip(choices) {
-        let model = Model::new(group, tree);
+        let model = CostModel::new(group, tree);
         let mut needs = BTreeMap::<&Name, f64>::new();
-        for draw in
-            choice.loads.iter().flat_map(|load| &load.draws).filter(|own| own.origin_bytes > 0.0)
-        {
-            *needs.entry(&draw.stream.name).or_default() += draw.origin_bytes;
+        let reads = choice.estimates.iter().flat_map(|estimate| &estimate.reads);
+        for read in reads.filter(|read| read.origin_bytes > 0.0) {
+            *needs.entry(&read.stream.name).or_default() += read.origin_bytes;
         }
         for (stream, all_bytes) in needs {
             let shares = &group.profiles[stream].shares_of_origins;
             for (Supplier { node: origin, .. }, share) in group.suppliers[stream].iter().zip(shares)
             {
                 let bytes = all_bytes * share;
-                let mut has_room = |node: &&Name| match &mut rng {
-                    Some(rng) => rng.u8(..4) > 0,
-                    None => used.get(*node).unwrap_or(&0.0) + bytes <= model.room_bytes(node),
+                let takes_work = |node: &&Name| {
+                    let needed = used.get(*node).unwrap_or(&0.0) + bytes;
+                    chooser.takes_work(needed <= model.room_bytes(node))
                 };
                 let mut upward = tree.links(origin, &group.home).map(|node| &node.name);
-                let node = upward.find(&mut has_room).unwrap_or(&group.home);
+                let node = upward.find(takes_work).unwrap_or(&group.home);
                 *used.entry(node).or_default() += bytes;
                 if node != origin {
                     let host = Host { node: node.clone(), needs_bytes: Some(bytes) };
@@ -69,7 +67,8 @@ pub(crate) fn assign(
     hosts
 }
 
-/// Only streams that are merely filtered are shared so, since a host gets them unthinned.
+/// Only streams that are merely filtered are shared in this way, since no edge filter runs below a
+/// host.
 fn shared_between_homes(groups: &[Group], choices: &[Choice]) -> Hosts {
     let mut readers = BTreeMap::<&Name, (Vec<&Group>, bool)>::new();
     for (group, choice) in groups.iter().zip(choices) {
@@ -82,9 +81,8 @@ fn shared_between_homes(groups: &[Group], choices: &[Choice]) -> Hosts {
         }
     }
     let mut hosts = Hosts::new();
-    for (stream, (groups, _)) in
-        readers.into_iter().filter(|(_, (groups, is_reduced))| groups.len() > 1 && !is_reduced)
-    {
+    readers.retain(|_, (groups, is_reduced)| groups.len() > 1 && !*is_reduced);
+    for (stream, (groups, _)) in readers {
         let mut homes = BTreeMap::<&Name, Vec<&Group>>::new();
         for group in groups {
             let remote = group.suppliers[stream].iter().filter(|own| own.node != group.home);

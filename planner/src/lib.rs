@@ -1,13 +1,14 @@
 //! Internal to fogcep: places rules on a tree of nodes.
 //!
 //! [`Plan::new`] cuts a program into stages and lists the *ways* in which each could get its events:
-//! filtered, matched below, pulled, in slices, or judged by their origins. It estimates the bytes of
-//! each from the nodes' [`Statistics`], picks the cheapest combination, and builds the flows, one for
-//! all who read a stream. [`Plan::fallbacks`] does the same for each likely change of the tree, and
-//! [`Explanation`] prints the outcome.
+//! filtered, matched on a lower node, pulled, as slices of windows, or through an edge filter. It
+//! estimates the bytes of each way from the nodes' [`Statistics`], picks the cheapest combination, and
+//! builds the flows, of which all readers of a stream share one. [`Plan::fallbacks`] does the same for
+//! each likely change of the tree, and [`Explanation`] prints the outcome.
 
 mod choose;
 mod cost;
+mod cut;
 mod demand;
 mod explain;
 mod fallback;
@@ -25,9 +26,18 @@ mod tests;
 mod topology;
 mod ways;
 
+pub use choose::Search;
 pub use explain::{Duty, Explanation, Outline};
 pub use fallback::Fallback;
-pub use plan::{Homes, Placed, Plan};
+pub use plan::Plan;
+pub use stages::{Homes, Placed};
 pub use statistics::Statistics;
-pub use strategy::Strategy;
+pub use strategy::{Chooser, Strategy};
 pub use topology::{Node, Topology, TopologyError};
+
+/// Appends an item unless the list has it already.
+fn add_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}

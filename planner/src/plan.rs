@@ -1,92 +1,59 @@
 //! Decides which stages there are, where each runs, and how it gets its events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fogcep_model::rules::{At, Program};
+use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name};
 use fogcep_plan::{CLOUD, Stage, Suppliers};
 
-use crate::choose::{self, Search};
-use crate::cost::{Model, Profile};
-use crate::group::{Choice, Group};
+use crate::choose::{self, Choice, Search};
+use crate::cost::{CostModel, Profile};
+use crate::group::Group;
 use crate::hosts::{self, Hosts};
-use crate::stages::Layout;
+use crate::stages::{Homes, Placed, Placement};
 use crate::topology::Moved;
 use crate::ways::{self, Way};
-use crate::{Statistics, Strategy, Topology};
-
-/// For a label and a value of it, the node that runs its `AT EACH label` stages. A stage cannot
-/// take its state along, so its home is fixed once chosen.
-pub type Homes = BTreeMap<(Name, Name), Name>;
+use crate::{Chooser, Statistics, Strategy, Topology};
 
 /// A program placed on a tree.
 #[derive(Debug)]
 pub struct Plan {
-    /// Each after those whose results it reads.
+    /// The stages. Each stands after those whose results it reads.
     pub stages: Vec<Placed>,
-    /// The tree that it was made for.
+    /// The tree for which the plan was made.
     pub topology: Topology,
-    /// How much it leaves to the cloud.
+    /// How much work the plan may do below the cloud.
     pub strategy: Strategy,
-    /// The homes that it was given and uses, and those that it chose.
+    /// The home of each label value that has stages.
     pub homes: Homes,
     pub(crate) groups: Vec<Group>,
-    /// For each group.
+    /// What was chosen for each group.
     pub(crate) choices: Vec<Choice>,
     pub(crate) hosts: Hosts,
 }
 
-/// A stage, and what the planner knows about it.
-#[derive(Debug)]
-pub struct Placed {
-    /// What its home runs.
-    pub stage: Stage,
-    /// The declared streams that its results come from, directly or through other rules.
-    pub roots: BTreeSet<Name>,
-    /// The nodes whose events of those streams count.
-    pub origins: Arc<BTreeSet<Name>>,
-    /// The number of its group, and its place in that.
-    pub(crate) seat: (usize, usize),
-}
-
-impl Placed {
-    /// Where its rules run: everywhere the same, or a copy for each node or label value.
-    pub fn at(&self) -> Option<&At> {
-        self.stage.program.rules[0].at.as_ref()
-    }
-
-    /// Whether anything can ever move it.
-    pub fn has_input(&self) -> bool {
-        self.stage.has_input()
-    }
-}
-
 impl Plan {
     /// The plan of no rules.
-    pub fn empty(topology: Topology, strategy: Strategy) -> Self {
+    pub fn empty(topology: Topology, mut strategy: Strategy) -> Self {
         let (program, homes, statistics) = Default::default();
-        Self::new(&program, topology, &homes, strategy, &statistics, None)
+        Self::new(&program, topology, &homes, &mut strategy, &statistics, None)
     }
 
-    /// Places every rule by those statistics. It departs from the plan in use only for a clear gain.
-    /// Without statistics it does only what cannot cost more than filtering.
-    /// Labels that `homes` lacks get the lowest node above all that carry them.
+    /// Places every rule by those statistics, and departs from the plan in use only for a clear gain.
+    /// Without statistics it takes only ways that cannot cost more than filtering. A label value that
+    /// `homes` lacks gets the lowest node above all that carry it.
     pub fn new(
         program: &Program,
         topology: Topology,
         homes: &Homes,
-        strategy: Strategy,
+        chooser: &mut dyn Chooser,
         statistics: &Statistics,
         in_use: Option<&Self>,
     ) -> Self {
-        let Layout { stages, mut groups, homes } = Layout::new(program, &topology, homes);
-        let assumed = Statistics::assumed();
-        let mut rng = match strategy {
-            Strategy::Random(seed) => Some(fastrand::Rng::with_seed(seed)),
-            _ => None,
-        };
-        let statistics = if rng.is_some() { &assumed } else { statistics };
+        let Placement { stages, mut groups, homes } = Placement::new(program, &topology, homes);
+        let (strategy, assumed) = (chooser.strategy(), Statistics::assumed());
+        let statistics = if chooser.uses_samples() { statistics } else { &assumed };
         let in_use = in_use.map(InUse::of).unwrap_or_default();
         for group in &mut groups {
             group.periods_in_use = in_use.periods(group);
@@ -100,35 +67,38 @@ impl Plan {
 
         let tree = Moved::planned(&plan.topology);
         let choose = |group| {
-            let model = Model::new(group, tree);
+            let model = CostModel::new(group, tree);
             let search = plan.search(&model, |placed| in_use.ways.get(&placed.stage.name).copied());
-            match &mut rng {
-                Some(rng) => search.random(rng),
-                None => search.best(),
-            }
+            let mut choice = search.choice(&chooser.ways(&search));
+            choice.periods.values_mut().for_each(|period| *period = chooser.period(*period));
+            choice
         };
         let choices: Vec<_> = plan.groups.iter().map(choose).collect();
-        plan.hosts = hosts::assign(&plan.groups, &choices, tree, rng.as_mut());
+        plan.hosts = hosts::assign(&plan.groups, &choices, tree, chooser);
         plan.choices = choices;
         plan.wire();
         plan
     }
 
-    /// Over all ways of the group's stages that the strategy allows.
+    /// The search over all ways of a group's stages that the strategy allows.
     pub(crate) fn search<'a>(
         &self,
-        model: &'a Model<'a>,
+        model: &'a CostModel<'a>,
         in_use: impl Fn(&Placed) -> Option<&'a Way>,
     ) -> Search<'a> {
-        let readers = self.readers(model.group);
+        let mut readers = BTreeMap::<&Name, usize>::new();
+        for stream in self.programs(model.group).into_iter().flat_map(|own| ways::inputs(own)) {
+            *readers.entry(&stream.name).or_default() += 1;
+        }
         let options = |&number: &usize| {
             let placed = &self.stages[number];
             let program = &placed.stage.program;
-            let only = |way: Way| vec![(way.clone(), model.estimator(program).load(&way, None))];
+            let only =
+                |way: Way| vec![(way.clone(), model.estimator(program).estimate(&way, None))];
             match self.strategy {
                 Strategy::Central => only(ways::unfiltered(program)),
                 Strategy::Filter => only(ways::filtered(program)),
-                Strategy::Auto | Strategy::Random(_) => {
+                Strategy::Auto => {
                     let is_alone = ways::inputs(program).all(|stream| readers[&stream.name] == 1);
                     choose::options(model, program, is_alone, in_use(placed))
                 }
@@ -137,17 +107,13 @@ impl Plan {
         Search::new(model, model.group.stages.iter().map(options).collect())
     }
 
-    /// For each stream, how many of the group's stages read it.
-    fn readers(&self, group: &Group) -> BTreeMap<&Name, usize> {
-        let mut readers = BTreeMap::new();
-        for stream in self.programs(group).into_iter().flat_map(|program| ways::inputs(program)) {
-            *readers.entry(&stream.name).or_default() += 1;
-        }
-        readers
-    }
-
     pub(crate) fn programs(&self, group: &Group) -> Vec<&Arc<Program>> {
         group.stages.iter().map(|&number| &self.stages[number].stage.program).collect()
+    }
+
+    /// The stage at that position in the group.
+    pub(crate) fn member(&self, group: &Group, member: usize) -> &Stage {
+        &self.stages[group.stages[member]].stage
     }
 
     /// The number of the group of the rules without `AT`, if there are any.
@@ -171,7 +137,7 @@ struct InUse<'a> {
 impl<'a> InUse<'a> {
     fn of(plan: &'a Plan) -> Self {
         let way = |placed: &'a Placed| {
-            (&placed.stage.name, &plan.choices[placed.seat.0].ways[placed.seat.1])
+            (&placed.stage.name, &plan.choices[placed.group].ways[placed.member])
         };
         let keys = plan.groups.iter().map(|group| (&group.home, &group.scope));
         Self {

@@ -23,8 +23,8 @@ pub(crate) fn relaxation(pattern: &Pattern, steps: &[usize]) -> Pattern {
     }
 }
 
-/// An event that `NEXT` would have taken need not satisfy another step's conditions; for a plain
-/// step there is no such event.
+/// Whether a step is taken once and as `ANY`. Only then may other steps' conditions read it in a
+/// relaxation, because an event that `NEXT` would have taken instead need not satisfy them.
 pub(crate) fn is_plain(variable: &Variable) -> bool {
     !variable.repeated && variable.gap == Contiguity::Any
 }
@@ -55,7 +55,7 @@ fn relax(pattern: &Pattern, step: usize, steps: &[usize]) -> Variable {
     }
 }
 
-/// Why the stage must see events of that step that take part in no match, if it must.
+/// The reason, if there is one, why the stage must also see that step's events outside any match.
 pub(crate) fn obstacle(pattern: &Pattern, step: usize) -> Option<&'static str> {
     match pattern.variables[step] {
         Variable { negated: true, .. } => Some("is negated"),
@@ -99,7 +99,7 @@ fn holds(shape: &Shape, step: usize) -> bool {
     }
 }
 
-/// For each of a step's conditions that equates one of its fields with one of step `other`, the two.
+/// The pairs of a field of `step` and a field of `other` that the conditions of `step` equate.
 pub(crate) fn equalities(pattern: &Pattern, step: usize, other: usize) -> Vec<(usize, usize)> {
     let field = |side: &Expr, of: usize| match side.kind {
         ExprKind::Field { source, pick: Pick::Current, column: Column::Field(field) } => {

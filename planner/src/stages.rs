@@ -1,4 +1,4 @@
-//! Cuts a program into stages, and finds each copy's home and suppliers.
+//! Finds the copies of each stage, and each copy's home and suppliers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,35 +6,46 @@ use std::sync::Arc;
 use fogcep_model::Name;
 use fogcep_model::rules::{At, Program, Stream};
 use fogcep_plan::{CLOUD, Cover, Flow, Op, Stage, Supplier, Suppliers, Takes, scoped};
-use petgraph::graphmap::DiGraphMap;
 
+use crate::cut::cut;
 use crate::group::Group;
-use crate::{Homes, Node, Placed, Topology, ways};
+use crate::topology::Moved;
+use crate::{Node, Topology, ways};
 
-/// The rules of each stage, sorted by name; each stage after those that it reads.
-///
-/// A rule has a stage to itself, so that it neither waits for another's inputs nor is disturbed
-/// when another changes. Rules that feed each other through a table must share one.
-pub(crate) fn cut(program: &Program) -> Vec<Vec<Name>> {
-    let dependencies: Vec<_> =
-        program.rules.iter().map(|rule| program.dependencies(rule)).collect();
-    let mut reads = DiGraphMap::<&Name, ()>::new();
-    for (rule, dependencies) in program.rules.iter().zip(&dependencies) {
-        reads.add_node(&rule.name);
-        for other in dependencies.iter().filter(|name| program.stream(name).is_none()) {
-            reads.add_edge(&rule.name, other, ());
-        }
-    }
-    let sorted = |mut rules: Vec<&Name>| {
-        rules.sort();
-        rules.into_iter().cloned().collect()
-    };
-    petgraph::algo::kosaraju_scc(&reads).into_iter().map(sorted).collect()
+/// For a label and a value of it, the node that runs its `AT EACH label` stages. A stage cannot
+/// take its state along, so its home is fixed once chosen.
+pub type Homes = BTreeMap<(Name, Name), Name>;
+
+/// A stage, and what the planner knows about it.
+#[derive(Debug)]
+pub struct Placed {
+    /// The definition that the stage's home is sent.
+    pub stage: Stage,
+    /// The declared streams that its results come from, directly or through other rules.
+    pub roots: BTreeSet<Name>,
+    /// The nodes whose events of those streams count.
+    pub origins: Arc<BTreeSet<Name>>,
+    /// The number of its group.
+    pub(crate) group: usize,
+    /// Its position among the stages of that group.
+    pub(crate) member: usize,
 }
 
-/// All of a plan but its flows.
+impl Placed {
+    /// The `AT` clause of its rules, which gives each node or label value a copy of the stage.
+    pub fn at(&self) -> Option<&At> {
+        self.stage.program.rules[0].at.as_ref()
+    }
+
+    /// Whether the stage has a supplier or follows the clock. Otherwise it never advances.
+    pub fn has_input(&self) -> bool {
+        self.stage.has_input()
+    }
+}
+
+/// The parts of a plan that do not depend on costs.
 #[derive(Default)]
-pub(crate) struct Layout {
+pub(crate) struct Placement {
     pub(crate) stages: Vec<Placed>,
     pub(crate) groups: Vec<Group>,
     pub(crate) homes: Homes,
@@ -47,13 +58,13 @@ struct Scope<'a> {
     nodes: Vec<&'a Node>,
     /// The number of its group, once it has a stage.
     group: Option<usize>,
-    /// For some declared streams, those of its nodes that take in any of them.
+    /// A cache: for a set of declared streams, the scope's nodes that take in any of them.
     origins: BTreeMap<BTreeSet<Name>, Arc<BTreeSet<Name>>>,
 }
 
-impl Layout {
+impl Placement {
     pub(crate) fn new(program: &Program, topology: &Topology, fixed: &Homes) -> Self {
-        let mut layout = Self::default();
+        let mut placement = Self::default();
         let mut scopes = BTreeMap::<Option<At>, Vec<Scope>>::new();
         // For each rule, its declared streams and the numbers of its stages that have input.
         let mut done = BTreeMap::<Name, (BTreeSet<Name>, Vec<usize>)>::new();
@@ -76,20 +87,26 @@ impl Layout {
                     continue;
                 }
                 if let (Some(At::EachLabel(label)), Some(value)) = (&at, &scope.name) {
-                    layout.homes.insert((label.clone(), value.clone()), scope.home.clone());
+                    placement.homes.insert((label.clone(), value.clone()), scope.home.clone());
                 }
-                let seat = layout.seat(&part, scope, topology, &done);
-                let stage = layout.stage(&rules[0], &part, seat.0);
-                copies.extend(stage.has_input().then_some(layout.stages.len()));
-                layout.stages.push(Placed { stage, roots: roots.clone(), origins, seat });
+                let (group, member) = placement.join_group(&part, scope, topology, &done);
+                let stage = placement.stage(&rules[0], &part, group);
+                copies.extend(stage.has_input().then_some(placement.stages.len()));
+                placement.stages.push(Placed {
+                    stage,
+                    roots: roots.clone(),
+                    origins,
+                    group,
+                    member,
+                });
             }
             done.extend(rules.into_iter().map(|rule| (rule, (roots.clone(), copies.clone()))));
         }
-        layout
+        placement
     }
 
-    /// Enters the next stage in its scope's group.
-    fn seat(
+    /// Adds the next stage to its scope's group. Returns the group's number and the position in it.
+    fn join_group(
         &mut self,
         part: &Program,
         scope: &mut Scope,
@@ -99,15 +116,7 @@ impl Layout {
         let number = *scope.group.get_or_insert(self.groups.len());
         if number == self.groups.len() {
             let (home, scope) = (scope.home.clone(), scope.name.clone());
-            let (suppliers, profiles, periods_in_use) = Default::default();
-            self.groups.push(Group {
-                home,
-                scope,
-                stages: Vec::new(),
-                suppliers,
-                profiles,
-                periods_in_use,
-            });
+            self.groups.push(Group { home, scope, ..Group::default() });
         }
         let group = &mut self.groups[number];
         for stream in ways::inputs(part) {
@@ -124,22 +133,18 @@ impl Layout {
         (number, group.stages.len() - 1)
     }
 
-    /// With its suppliers, but no flow yet.
+    /// Defines a stage with its suppliers. Its flow is filled in once a way has been chosen.
     fn stage(&self, name: &Name, part: &Program, group: usize) -> Stage {
         let Group { home, scope, suppliers, .. } = &self.groups[group];
         let program =
             Arc::new(scope.as_ref().map_or_else(|| part.clone(), |own| part.in_scope(own)));
-        let supplied =
-            ways::inputs(part).map(|own| (own.name.clone(), suppliers[&own.name].clone()));
+        let supplied = |own: &Arc<Stream>| (own.name.clone(), suppliers[&own.name].clone());
+        let supplied = Vec::from_iter(ways::inputs(part).map(supplied));
         Stage {
             name: scoped(name, scope.as_ref()),
             home: home.clone(),
             scope: scope.clone(),
-            input: if ways::inputs(part).next().is_none() {
-                Flow::new(Op::Clock)
-            } else {
-                Flow::nothing()
-            },
+            input: if supplied.is_empty() { Flow::new(Op::Clock) } else { Flow::nothing() },
             cover: Cover::from_iter(supplied),
             look_back: ways::look_back(&program),
             program,
@@ -166,9 +171,10 @@ impl<'a> Scope<'a> {
                     }
                 }
                 let own = |(value, nodes): (Name, Vec<&'a Node>)| {
-                    let lowest = || topology.lowest_above(nodes.iter().map(|node| &node.name));
-                    let home =
-                        fixed.get(&(label.clone(), value.clone())).cloned().unwrap_or_else(lowest);
+                    let names = nodes.iter().map(|node| &node.name);
+                    let lowest = || Moved::planned(topology).lowest_above(names);
+                    let home = fixed.get(&(label.clone(), value.clone())).or_else(lowest);
+                    let home = home.cloned().unwrap_or(CLOUD.into());
                     scope(Some(value), home, nodes)
                 };
                 carriers.into_iter().map(own).collect()

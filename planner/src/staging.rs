@@ -12,7 +12,7 @@ use crate::topology::Moved;
 use crate::ways::{self, Part, Way};
 use crate::{Fallback, Plan};
 
-/// The most that one node is sent of fallback flows. It fetches any other when it is named.
+/// A node is sent at most this much of fallback flows. It fetches any others when it needs them.
 const STAGED_BYTES: usize = 256 << 10;
 /// A stream with more origins than this does not move under one relay, so its flow stays as it is.
 const MAX_STAGED_ORIGINS: usize = 64;
@@ -24,17 +24,13 @@ impl Plan {
         let Some(group) = self.global_group().map(|number| &self.groups[number]) else {
             return BTreeMap::new();
         };
-        let (tree, mut shelves) = (Moved::planned(&self.topology), Shelves::default());
+        let (tree, mut staged) = (Moved::planned(&self.topology), StagedFlows::default());
         let mut served = BTreeMap::<&Name, BTreeMap<Digest, &Flow>>::new();
-        for flow in group
-            .stages
-            .iter()
-            .flat_map(|&own| self.stages[own].stage.input.parts())
-            .filter(is_served)
-        {
-            flow.streams()
-                .iter()
-                .for_each(|own| _ = served.entry(own).or_default().insert(flow.id(), flow));
+        let flows = group.stages.iter().flat_map(|&own| self.stages[own].stage.input.parts());
+        for flow in flows.filter(is_served) {
+            for stream in flow.streams() {
+                served.entry(stream).or_default().insert(flow.id(), flow);
+            }
         }
         let mut carried = BTreeMap::<&Name, BTreeSet<&Name>>::new();
         for (stream, suppliers) in &group.suppliers {
@@ -50,42 +46,40 @@ impl Plan {
                     let streams = carried.get(node).into_iter().flatten().filter(is_new);
                     let flows =
                         streams.filter_map(|stream| served.get(stream)).flat_map(BTreeMap::values);
-                    flows.for_each(|flow| shelves.add(above, flow));
+                    flows.for_each(|flow| staged.add(above, flow));
                 }
             }
-            for (seat, way, _) in &fallback.changes {
-                self.stage_way(group, (*seat, way), moved, &mut shelves);
+            for (member, way, _) in &fallback.changes {
+                self.stage_way(group, (*member, way), moved, &mut staged);
             }
         }
-        let shelves = shelves.0.into_iter();
-        shelves.map(|(node, (flows, _))| (node, flows.into_values().collect())).collect()
+        let staged = staged.0.into_iter();
+        staged.map(|(node, (flows, _))| (node, flows.into_values().collect())).collect()
     }
 
-    /// Stages the flows that are a stage's alone, on the nodes that would run them.
+    /// Sends a stage's private flows ahead to the nodes that would run them.
     fn stage_way(
         &self,
         group: &Group,
-        (seat, way): (usize, &Way),
+        (member, way): (usize, &Way),
         tree: Moved,
-        shelves: &mut Shelves,
+        staged: &mut StagedFlows,
     ) {
-        let program = &self.stages[group.stages[seat]].stage.program;
+        let program = &self.member(group, member).program;
         for (part, is_at_home) in ways::walk(way) {
             match part {
                 Part::At(node, _) => {
                     let flow = Builder::private(group, program, part);
-                    tree.links(node, CLOUD).for_each(|above| shelves.add(&above.name, &flow));
+                    tree.links(node, CLOUD).for_each(|above| staged.add(&above.name, &flow));
                 }
                 Part::Take(ways::Take { stream, reduction: None, .. }) => {
-                    let (flow, suppliers) =
-                        (Builder::private(group, program, part), &group.suppliers[&stream.name]);
-                    // At the home that is its shared flow, unless others read the stream too.
-                    let is_narrow = !is_at_home || suppliers.len() <= MAX_STAGED_ORIGINS;
-                    let nodes = suppliers
-                        .iter()
-                        .filter(|_| is_narrow)
-                        .flat_map(|own| tree.links(&own.node, CLOUD));
-                    nodes.for_each(|node| shelves.add(&node.name, &flow));
+                    let suppliers = &group.suppliers[&stream.name];
+                    // At the home this equals the shared flow, unless others read the stream too.
+                    if !is_at_home || suppliers.len() <= MAX_STAGED_ORIGINS {
+                        let flow = Builder::private(group, program, part);
+                        let nodes = suppliers.iter().flat_map(|own| tree.links(&own.node, CLOUD));
+                        nodes.for_each(|node| staged.add(&node.name, &flow));
+                    }
                 }
                 _ => {}
             }
@@ -98,11 +92,11 @@ fn is_served(flow: &&Flow) -> bool {
     matches!(flow.op(), Op::Gather(_) | Op::At(..))
 }
 
-/// For each node, flows by id and their size.
+/// For each node, its staged flows by id and their total size.
 #[derive(Default)]
-struct Shelves(BTreeMap<Name, (BTreeMap<Digest, Flow>, usize)>);
+struct StagedFlows(BTreeMap<Name, (BTreeMap<Digest, Flow>, usize)>);
 
-impl Shelves {
+impl StagedFlows {
     fn add(&mut self, node: &Name, flow: &Flow) {
         let (flows, used_bytes) = self.0.entry(node.clone()).or_default();
         if *used_bytes <= STAGED_BYTES && !flows.contains_key(&flow.id()) {

@@ -10,9 +10,9 @@ use fogcep_plan::{Digest, Sample, Survey};
 use crate::demand::Demand;
 use crate::ways::{self, Nowhere, Part, Reduction};
 
-/// An origin counts at most so many conditions on a stream. A rule beyond them is only filtered.
+/// An origin counts at most this many conditions on a stream. A rule beyond them is only filtered.
 const MAX_CONDITIONS: usize = 256;
-/// And keeps track of so many sets of key columns.
+/// An origin counts the keys of at most this many sets of columns on a stream.
 const MAX_KEY_SETS: usize = 8;
 
 /// The latest sample of each stream from each origin.
@@ -31,21 +31,21 @@ pub(crate) struct Question {
     pub(crate) conditions: Vec<u64>,
 }
 
-/// What a condition is known by, from one survey to the next.
+/// A hash that identifies a condition from one survey to the next.
 pub(crate) fn name(condition: &Expr) -> u64 {
     Digest::of(condition).short()
 }
 
 impl Statistics {
-    /// Typical figures in place of samples, to explain rules that run nowhere yet.
+    /// Assumes typical figures in place of samples, to explain rules that run nowhere yet.
     pub fn assumed() -> Self {
         Self { is_assumed: true, ..Self::default() }
     }
 
-    /// Works out what must be known to plan that program, and tells whether that is news.
+    /// Works out the surveys that planning the program needs, and tells whether they have changed.
     pub fn ask_about(&mut self, program: &Program) -> bool {
         let (mut needs, mut plain) = (BTreeMap::<Name, Needs>::new(), Vec::new());
-        for rules in crate::stages::cut(program) {
+        for rules in crate::cut::cut(program) {
             let part = program.part(&rules);
             let others = ways::others(&part, &Nowhere);
             let filtered = ways::filtered(&part);
@@ -74,7 +74,7 @@ impl Statistics {
         ids(self) != before
     }
 
-    /// One for each stream on which some rule leaves the planner a choice.
+    /// There is a survey for each stream on which some rule leaves the planner a choice.
     pub fn surveys(&self) -> impl Iterator<Item = &Survey> {
         self.questions.values().map(|question| &question.survey)
     }
@@ -124,7 +124,9 @@ fn note(part: &Part, needs: &mut BTreeMap<Name, Needs>) {
         Part::Take(take) => {
             let (more, keys) = match &take.reduction {
                 None => (Vec::new(), None),
-                Some(Reduction::NoChange { calm, keys }) => (ways::unrest(calm).into(), Some(keys)),
+                Some(Reduction::NoChange { no_change, keys }) => {
+                    (ways::changing_events(no_change).into(), Some(keys))
+                }
                 Some(Reduction::Match { keys, .. } | Reduction::Silence { keys, .. }) => {
                     (Vec::new(), Some(keys))
                 }
@@ -132,8 +134,8 @@ fn note(part: &Part, needs: &mut BTreeMap<Name, Needs>) {
             };
             add(&take.stream, &[more, vec![take.demand.clone()]].concat(), keys);
         }
-        Part::Pull(asking, _) => {
-            add(&asking.stream, std::slice::from_ref(&asking.demand), Some(&asking.keys))
+        Part::Pull(request, _) => {
+            add(&request.stream, std::slice::from_ref(&request.demand), Some(&request.keys))
         }
         Part::Match(..) | Part::At(..) => {}
     }

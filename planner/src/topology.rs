@@ -10,28 +10,28 @@ use petgraph::visit::{Dfs, Walker};
 /// What the planner knows of a node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// Unique in the fleet.
+    /// Its name, which is unique in the fleet.
     pub name: Name,
-    /// Whom it dials. The cloud's is ignored.
+    /// The node that it dials. The cloud's parent is ignored.
     pub parent: Name,
-    /// Its journal.
+    /// The identity of its journal.
     pub disk: DiskId,
     /// The streams of which it is an origin.
     pub takes: Takes,
-    /// For `AT EACH label`.
+    /// The labels by which `AT EACH label` groups nodes.
     pub labels: BTreeMap<String, String>,
-    /// Whom else it would dial, in that order.
+    /// The nodes that it dials, in this order, when its parent is away.
     pub backups: Vec<Name>,
-    /// One way, on its uplink.
+    /// The one-way delay of its uplink.
     pub latency: Duration,
-    /// Of its uplink.
+    /// The bandwidth of its uplink.
     pub bits_per_second: u64,
-    /// All that it may use.
+    /// All the memory that it may use.
     pub memory_bytes: u64,
 }
 
 impl Node {
-    /// A relay of that name under that parent, with no labels or backups, and plenty of all else.
+    /// A relay under that parent, with no labels or backups, a fast link and plenty of memory.
     pub fn new(name: &str, parent: &str) -> Self {
         let (labels, backups) = (BTreeMap::new(), Vec::new());
         Self {
@@ -48,19 +48,19 @@ impl Node {
     }
 }
 
-/// Why some nodes make no tree.
+/// Why some nodes do not form a tree.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TopologyError {
-    /// None is the cloud.
+    /// No node is the cloud.
     #[error("no node is called `{CLOUD}`")]
     NoRoot,
-    /// Two share a name.
+    /// Two nodes have this name.
     #[error("two nodes are called `{0}`")]
     Duplicate(Name),
-    /// The node and its parent.
+    /// The first node's parent is the second, which does not exist.
     #[error("the parent of `{0}` is `{1}`, and no node is called that")]
     UnknownParent(Name, Name),
-    /// The names around it, the first one twice.
+    /// These nodes form a cycle. The first is repeated at the end.
     #[error("these nodes' parents form a cycle that never reaches `{CLOUD}`: {}", .0.join(" → "))]
     Cycle(Vec<Name>),
 }
@@ -93,7 +93,7 @@ impl Topology {
         let reached: BTreeSet<_> = Dfs::new(&graph, root).iter(&graph).collect();
         let topology = Self { graph, by_name };
         match topology.by_name.iter().find(|(_, index)| !reached.contains(index)) {
-            Some((stray, _)) => Err(TopologyError::Cycle(topology.cycle_above(stray))),
+            Some((unreached, _)) => Err(TopologyError::Cycle(topology.cycle_above(unreached))),
             None => Ok(topology),
         }
     }
@@ -136,11 +136,6 @@ impl Topology {
     /// Whether the first node is the second or lies below it.
     pub fn is_within(&self, name: &str, top: &str) -> bool {
         self.upward(name).any(|node| &*node.name == top)
-    }
-
-    /// The lowest node at or above all of those.
-    pub(crate) fn lowest_above<'a>(&'a self, names: impl IntoIterator<Item = &'a Name>) -> Name {
-        Moved::planned(self).lowest_above(names).cloned().unwrap_or(CLOUD.into())
     }
 }
 

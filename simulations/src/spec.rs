@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use fogcep_engine::Mechanism;
 use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::CLOUD;
-use fogcep_planner::Strategy;
+use fogcep_planner::{Chooser, Strategy};
 
 use crate::Rules;
 
@@ -81,6 +81,8 @@ pub struct Options {
     pub seed: u64,
     /// How rules are placed.
     pub strategy: Strategy,
+    /// Gives each new coordinator what makes its planner's decisions. By default that is `strategy`.
+    pub chooser: fn(&Self) -> Box<dyn Chooser>,
     /// The mechanism that finds the candidates of patterns.
     pub mechanism: Mechanism,
     /// Whether the coordinator stages fallback plans.
@@ -93,7 +95,8 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let (strategy, mechanism) = (Strategy::Auto, Mechanism::Auto);
-        Self { seed: 0, strategy, mechanism, fallbacks: true, recording: None }
+        let chooser = |options: &Self| Box::new(options.strategy) as _;
+        Self { seed: 0, strategy, chooser, mechanism, fallbacks: true, recording: None }
     }
 }
 

@@ -3,7 +3,7 @@
 use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{self as node, Core, Node, Now, ResultBatch};
 use fogcep_plan::CLOUD;
-use fogcep_planner::Strategy;
+use fogcep_planner::{Chooser, Strategy};
 use fogcep_proto::{JournalPage, Report, SinkAnswer, up};
 use fogcep_store::{Disk, Error, Index};
 
@@ -20,12 +20,12 @@ use super::status::nodes::NodeStatus;
 use super::status::rules::RuleStatus;
 
 /// How a [`Coordinator`] is set up.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Settings {
     /// The settings of the root node, which is called `cloud` and has no uplinks.
     pub node: node::Settings,
-    /// How much the planner leaves to the cloud.
-    pub strategy: Strategy,
+    /// Makes the planner's decisions. It is usually a [`Strategy`].
+    pub chooser: Box<dyn Chooser>,
     /// Whether plans for likely failures are made and staged beforehand.
     pub fallbacks: bool,
 }
@@ -35,7 +35,7 @@ impl Default for Settings {
         let mut node = node::Settings::new(CLOUD);
         // The root's journal holds the results, which are dropped only for lack of room.
         node.journal.age = None;
-        Self { node, strategy: Strategy::Auto, fallbacks: true }
+        Self { node, chooser: Box::new(Strategy::Auto), fallbacks: true }
     }
 }
 
@@ -55,7 +55,7 @@ pub struct Coordinator {
 impl Coordinator {
     /// Recovers the coordinator on `disk`, or starts a new one there.
     pub fn open(
-        Settings { node, strategy, fallbacks }: Settings,
+        Settings { node, chooser, fallbacks }: Settings,
         disk: Box<dyn Disk>,
         index: Box<dyn Index>,
         seed: u64,
@@ -66,7 +66,7 @@ impl Coordinator {
         let catalog = Catalog::load(root.journal())?;
         let mut membership = Membership::load(root.journal())?;
         let results = ResultViews::open(index, &root)?;
-        let scheduler = Scheduler::open(strategy, fallbacks, &catalog, &mut membership, &mut root)?;
+        let scheduler = Scheduler::open(chooser, fallbacks, &catalog, &mut membership, &mut root)?;
         let (queries, sink_requests) = Default::default();
         Ok(Self { root, catalog, membership, scheduler, results, queries, sink_requests })
     }

@@ -71,7 +71,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         backup::refuse_unfinished(options.data())?;
         let defaults = Settings::default();
         let index = Box::new(SledIndex::open(&options.data().join(INDEX_FOLDER))?);
-        Ok(Coordinator::open(Settings { node, strategy, ..defaults }, disk, index, seed, now)?)
+        let settings = Settings { node, chooser: Box::new(strategy), ..defaults };
+        Ok(Coordinator::open(settings, disk, index, seed, now)?)
     })
 }
 

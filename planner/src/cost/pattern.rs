@@ -2,20 +2,20 @@
 
 use fogcep_model::Name;
 
-use super::load::{Estimator, Load, Rates};
+use super::estimate::{Estimate, Estimator, Rates};
 use super::{ROUND_BYTES, SPAN_BYTES, event_bytes};
 use crate::demand::Demand;
 use crate::group::accepted_delay;
-use crate::ways::{Asking, Part, pattern_of, walk};
+use crate::ways::{Part, StepPull, pattern_of, walk};
 
-/// Without statistics, so many events are taken to take part in a match.
+/// Without statistics, this share of the events is assumed to take part in a match.
 const PASSING_SHARE: f64 = 0.1;
-/// In memory: a matcher, and an event that it holds.
+/// The memory of an empty matcher, and of each event that it holds.
 pub(super) const MATCHER_BYTES: f64 = 16e3;
 const HELD_EVENT_BYTES: f64 = 150.0;
-/// On a link: a pull and its last answer.
+/// The bytes that a pull and its last answer take on a link.
 const PULL_BYTES: f64 = 28.0;
-/// So many pulls at most are live together.
+/// At most this many pulls are open at once.
 const LIVE_PULLS: f64 = 4.0;
 
 impl Estimator<'_> {
@@ -58,13 +58,14 @@ impl Estimator<'_> {
     /// Adds the cost of the pulls, and tells how many events a second they bring.
     pub(super) fn pull(
         &self,
-        asking: &Asking,
+        request: &StepPull,
         input: &Part,
         site: Option<&Name>,
         unasked: f64,
-        load: &mut Load,
+        estimate: &mut Estimate,
     ) -> f64 {
-        let Asking { cause: (cause, filter, _), stream, demand, keys, before, after, .. } = asking;
+        let StepPull { cause: (cause, filter, _), stream, demand, keys, before, after, .. } =
+            request;
         let mut causes = self.rate(&pattern_of(self.program).variables[*cause].stream, filter);
         for (part, _) in walk([input]) {
             if let Part::Match(steps, _) = part
@@ -73,22 +74,22 @@ impl Estimator<'_> {
                 causes = causes.min(self.taking_part(steps)[number]);
             }
         }
-        let reach = self.model.reach(&stream.name, site.unwrap_or(&self.model.group.home));
+        let links = self.model.links(&stream.name, site.unwrap_or(&self.model.group.home));
         let window = pattern_of(self.program).within.seconds();
         let span = window * f64::from(u8::from(*before) + u8::from(*after));
         let covered = -(-causes / self.keys(&stream.name, keys).count * span).exp_m1();
         let rate = self.rate(&stream.name, demand) * (covered * self.doubt).min(1.0);
 
-        let pulls = reach.rounds(causes, self.pace_seconds());
+        let pulls = links.rounds(causes, self.pace_seconds());
         let live = if *after { (pulls * window).min(LIVE_PULLS) } else { 0.0 };
-        let rounds = reach.rounds(rate, 0.0) * live.max(1.0)
-            + reach.rounds(unasked, self.pace_seconds()) * live;
-        let asking =
-            (pulls * PULL_BYTES + causes * SPAN_BYTES + rounds * ROUND_BYTES) * reach.per_round;
-        load.own +=
-            reach.events(rate, event_bytes(stream, &demand.columns), 0.0) + asking * self.doubt;
-        if 2.0 * reach.round_trip_seconds > accepted_delay(self.program).seconds() {
-            load.own = f64::INFINITY;
+        let rounds = links.rounds(rate, 0.0) * live.max(1.0)
+            + links.rounds(unasked, self.pace_seconds()) * live;
+        let pulling =
+            (pulls * PULL_BYTES + causes * SPAN_BYTES + rounds * ROUND_BYTES) * links.per_round;
+        estimate.own +=
+            links.events(rate, event_bytes(stream, &demand.columns), 0.0) + pulling * self.doubt;
+        if 2.0 * links.round_trip_seconds > accepted_delay(self.program).seconds() {
+            estimate.own = f64::INFINITY;
         }
         rate
     }

@@ -9,7 +9,8 @@ use fogcep_plan::{KeySketch, Supplier};
 use crate::Statistics;
 use crate::statistics::name;
 
-/// What is assumed of an origin that has not been measured.
+/// Without samples, an origin is assumed to have this rate and this many keys, this share of its
+/// events to pass a condition, and its figures to hold for this long.
 const RATE: f64 = 10.0;
 const KEYS: f64 = 1000.0;
 const SHARE: f64 = 0.02;
@@ -17,15 +18,15 @@ const SECONDS: f64 = 86_400.0;
 
 #[derive(Debug)]
 pub(crate) struct Profile {
-    /// Whether its figures can be planned by. If not they are mere placeholders.
+    /// Whether its figures can be planned by. Otherwise they are placeholders.
     pub(crate) is_known: bool,
     pub(super) is_measured: bool,
-    /// Events a second, at all origins together.
+    /// The events a second at all origins together.
     pub(super) rate: f64,
-    /// For each supplier, its part of that.
+    /// Each supplier's share of that rate.
     pub(crate) shares_of_origins: Vec<f64>,
     pub(super) grain_seconds: f64,
-    /// For how long it has been watched, and so how far ahead the figures are trusted.
+    /// How long the stream has been watched, and so how far ahead the figures are trusted.
     pub(super) seconds: f64,
     shares: BTreeMap<u64, f64>,
     keys: BTreeMap<Vec<usize>, Keys>,
@@ -33,11 +34,11 @@ pub(crate) struct Profile {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Keys {
-    /// How many there are.
+    /// The number of different keys.
     pub(super) count: f64,
-    /// The same, with a key counted at each of its origins.
+    /// The number of keys if each is counted at every origin that has it.
     pub(super) held: f64,
-    /// The part of them that has been at more than one origin.
+    /// The share of the keys that has been at more than one origin.
     pub(super) shared: f64,
 }
 
@@ -55,7 +56,7 @@ impl Profile {
             Vec::from_iter(suppliers.iter().map(|own| answer(own).map_or(mean, |own| rate(own.1))));
         let total = rates.iter().sum::<f64>().max(f64::MIN_POSITIVE);
 
-        // For each condition: the rate that passes, the rate that was tested, and how many events.
+        // For each condition: the rate that passes, the rate that was tested, and the events tested.
         let mut tests = BTreeMap::<u64, [f64; 3]>::new();
         let mut sketches = BTreeMap::<_, Vec<_>>::new();
         for (question, sample) in &answers {
@@ -69,41 +70,34 @@ impl Profile {
                 sketches.entry(columns.clone()).or_default().push(sketch);
             }
         }
-        // What was never seen is rare, and not impossible.
+        // A condition that no event has passed is taken to be rare, and not impossible.
         let share = |[passing, tested, events]: [f64; 3]| {
             (passing / tested.max(f64::MIN_POSITIVE) + 1.0 / events).min(1.0)
         };
         let mut spans = Vec::from_iter(answers.iter().map(|(_, sample)| f64::from(sample.seconds)));
         spans.sort_by(f64::total_cmp);
+        let grains = answers.iter().map(|(_, sample)| sample.grain.seconds());
+        let shares = tests.into_iter().map(|(condition, counts)| (condition, share(counts)));
+        let keys = sketches.into_iter().map(|(own, all)| (own, Keys::of(&all, suppliers.len())));
         let is_measured = !answers.is_empty() && 2 * answers.len() >= suppliers.len();
         Self {
             is_known: is_measured || statistics.is_assumed,
             is_measured,
             rate: total,
             shares_of_origins: rates.iter().map(|rate| rate / total).collect(),
-            grain_seconds: answers
-                .iter()
-                .map(|own| own.1.grain.seconds())
-                .reduce(f64::min)
-                .unwrap_or(0.0),
+            grain_seconds: grains.reduce(f64::min).unwrap_or(0.0),
             seconds: spans.get(spans.len() / 2).copied().unwrap_or(SECONDS),
-            shares: tests
-                .into_iter()
-                .map(|(condition, counts)| (condition, share(counts)))
-                .collect(),
-            keys: sketches
-                .into_iter()
-                .map(|(own, all)| (own, Keys::of(&all, suppliers.len())))
-                .collect(),
+            shares: shares.collect(),
+            keys: keys.collect(),
         }
     }
 
-    /// The part of its events that satisfies the condition, if that has been counted.
+    /// The share of the events that satisfies the condition, if that has been counted.
     pub(super) fn share(&self, condition: &Expr) -> Option<f64> {
         if self.is_measured { self.shares.get(&name(condition)).copied() } else { Some(SHARE) }
     }
 
-    /// For a condition that has not been counted.
+    /// The share that is assumed for a condition which has not been counted.
     pub(super) fn usual_share(&self) -> f64 {
         (self.shares.values().sum::<f64>() + SHARE) / (self.shares.len() + 1) as f64
     }
@@ -120,13 +114,12 @@ impl Profile {
 }
 
 impl Keys {
-    /// From the sketches of some of so many origins.
+    /// Extrapolates from the key sketches of some origins to all `origins`.
     fn of(sketches: &[&KeySketch], origins: usize) -> Self {
         let bound = sketches.iter().map(|sketch| sketch.bound()).min().unwrap_or(u32::MAX);
         let mut holders = BTreeMap::<u32, usize>::new();
-        for &hash in
-            sketches.iter().flat_map(|sketch| sketch.hashes()).filter(|&&hash| hash <= bound)
-        {
+        let hashes = sketches.iter().flat_map(|sketch| sketch.hashes());
+        for &hash in hashes.filter(|&&hash| hash <= bound) {
             *holders.entry(hash).or_default() += 1;
         }
         let (sampled, holds) =

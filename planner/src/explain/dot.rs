@@ -1,4 +1,4 @@
-//! A plan for Graphviz.
+//! Draws a plan for Graphviz.
 
 use std::collections::BTreeMap;
 
@@ -21,12 +21,8 @@ pub(super) fn draw(plan: &Plan) -> String {
             let lines = [parts, sends].map(|own| {
                 (!own.is_empty()).then(|| format!("{}: {}", stage.name, own.join(", ")))
             });
-            labels
-                .entry(node)
-                .or_default()
-                .iter_mut()
-                .zip(lines)
-                .for_each(|(all, own)| all.extend(own));
+            let all = labels.entry(node).or_default();
+            all.iter_mut().zip(lines).for_each(|(all, own)| all.extend(own));
         }
     }
     let mut lines =
@@ -37,11 +33,8 @@ pub(super) fn draw(plan: &Plan) -> String {
             (quoted(&node.name), [vec![node.name.to_string()], does].concat().join("\n"));
         lines.push(format!("  {name} [label={}];", quoted(&text)));
         if &*node.name != CLOUD {
-            lines.push(format!(
-                "  {name} -> {} [label={}];",
-                quoted(&node.parent),
-                quoted(&sends.join("\n"))
-            ));
+            let (parent, sends) = (quoted(&node.parent), quoted(&sends.join("\n")));
+            lines.push(format!("  {name} -> {parent} [label={sends}];"));
         }
         let backups = node.backups.iter().filter(|&backup| *backup != node.parent);
         lines.extend(backups.map(|backup| {

@@ -7,6 +7,7 @@ use fogcep_model::rules::{Pattern, Shape};
 use fogcep_plan::{Cause, Cover, Flow, Gather, Local, Op, Stage};
 use serde::Serialize;
 
+use crate::add_new;
 use crate::topology::Moved;
 
 /// One node's share of a rule, in words.
@@ -20,7 +21,7 @@ pub struct Duty {
 
 pub(super) type Duties = BTreeMap<Name, Duty>;
 
-/// Adds those of every node that has a part in the stage, were that its input.
+/// Adds the duties of every node that has a part in the stage if the stage reads `input`.
 pub(super) fn add(stage: &Stage, input: &Flow, tree: Moved, duties: &mut Duties) {
     let mut walk = Walk { cover: &stage.cover, tree, duties };
     if let Some(input) = input.within(&stage.cover) {
@@ -46,7 +47,7 @@ impl Walk<'_> {
         }
     }
 
-    /// For a flow that `reader` reads.
+    /// Adds the duties of a flow that the node `reader` reads.
     fn flow(&mut self, flow: &Flow, reader: &Name, is_pulled: bool) {
         match flow.op() {
             Op::Gather(gather) => self.gather(gather, reader, is_pulled),
@@ -99,7 +100,7 @@ impl Walk<'_> {
             parts.extend(
                 silences.map(|own| format!("keep each key's last event of {}", own.period.0)),
             );
-            how = Some(if how.is_some() { "thinned slices" } else { "thinned" });
+            how = Some(if how.is_some() { "edge-filtered slices" } else { "edge-filtered" });
         }
         let load = how.map_or(stream.to_string(), |how| format!("{stream} ({how})"));
         for supplier in self.cover.of(stream).into_iter().flat_map(|all| all.iter()) {
@@ -111,12 +112,6 @@ impl Walk<'_> {
             parts.iter().for_each(|part| self.does(host, part.clone()));
             self.carries(host, reader, &load);
         }
-    }
-}
-
-fn add_new(list: &mut Vec<String>, item: String) {
-    if !list.contains(&item) {
-        list.push(item);
     }
 }
 

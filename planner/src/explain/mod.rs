@@ -1,4 +1,4 @@
-//! A plan in words, or as a drawing.
+//! Explains a plan in words, or as a drawing.
 
 mod dot;
 mod duties;
@@ -32,7 +32,7 @@ pub struct Outline {
 }
 
 impl Plan {
-    /// That rule as planned, or under that fallback.
+    /// Outlines that rule as planned, or under that fallback.
     pub fn outline(&self, rule: &str, fallback: Option<&Fallback>) -> Option<Outline> {
         let tree = self.tree_under(fallback);
         let inputs = fallback.map(|fallback| self.inputs_after(fallback)).unwrap_or_default();
@@ -41,12 +41,8 @@ impl Plan {
         let mut outline =
             Outline { reasons: reasons::of(copies.peek()?, self), ..Outline::default() };
         for Placed { stage, .. } in copies {
-            duties::add(
-                stage,
-                inputs.get(&stage.name).unwrap_or(&stage.input),
-                tree,
-                &mut outline.nodes,
-            );
+            let input = inputs.get(&stage.name).unwrap_or(&stage.input);
+            duties::add(stage, input, tree, &mut outline.nodes);
         }
         Some(outline)
     }
@@ -60,7 +56,7 @@ pub struct Explanation<'a> {
 }
 
 impl<'a> Explanation<'a> {
-    /// Of that plan and those of its fallbacks.
+    /// Explains that plan and those fallbacks of it.
     pub fn new(plan: &'a Plan, fallbacks: &'a [Fallback]) -> Self {
         Self { plan, fallbacks }
     }
@@ -74,11 +70,8 @@ impl<'a> Explanation<'a> {
         let mut levels = BTreeMap::<&Name, (usize, &Rule)>::new();
         for program in self.plan.stages.iter().map(|placed| &placed.stage.program) {
             for rule in &program.rules {
-                let above = program
-                    .dependencies(rule)
-                    .iter()
-                    .filter_map(|name| Some(levels.get(name)?.0))
-                    .max();
+                let inputs = program.dependencies(rule);
+                let above = inputs.iter().filter_map(|name| Some(levels.get(name)?.0)).max();
                 levels.entry(&rule.name).or_insert((above.unwrap_or(0) + 1, rule));
             }
         }
@@ -93,12 +86,8 @@ impl<'a> Explanation<'a> {
                 Some(At::EachNode) => ", at each node".into(),
                 Some(At::EachLabel(label)) => format!(", at each {label}"),
             };
-            writeln!(
-                f,
-                "  {level}  {:width$}  {kind} on {}{at}",
-                rule.name,
-                rule.streams().join(", ")
-            )?;
+            let streams = rule.streams().join(", ");
+            writeln!(f, "  {level}  {:width$}  {kind} on {streams}{at}", rule.name)?;
         }
         Ok(())
     }
@@ -106,9 +95,9 @@ impl<'a> Explanation<'a> {
     fn stage(&self, placed: &Placed, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stage = &placed.stage;
         writeln!(f, "\nStage {} on {}", stage.name, stage.home)?;
-        let (group, seat) = placed.seat;
+
         let mut lines = Vec::new();
-        for (part, _) in ways::walk(&self.plan.choices[group].ways[seat]) {
+        for (part, _) in ways::walk(&self.plan.choices[placed.group].ways[placed.member]) {
             match part {
                 Part::Take(own) => lines.push(("from", own.demand.source(&own.stream))),
                 Part::Pull(own, _) => lines.push(("pull", own.demand.source(&own.stream))),
@@ -147,34 +136,24 @@ impl<'a> Explanation<'a> {
         let children = self.plan.topology.children(node).map(|child| &child.name);
         let children = Vec::from_iter(children.filter(|child| duties.contains_key(*child)));
         for (number, child) in children.iter().enumerate().take(MAX_CHILDREN) {
-            let (own, rest) = if number + 1 == children.len() {
-                ("└─ ", "   ")
-            } else {
-                ("├─ ", "│  ")
-            };
-            self.add_rows(
-                child,
-                duties,
-                (&format!("{prefix}{own}"), &format!("{prefix}{rest}")),
-                rows,
-            );
+            let is_last = number + 1 == children.len();
+            let indents = if is_last { ["└─ ", "   "] } else { ["├─ ", "│  "] };
+            let [own, rest] = indents.map(|indent| format!("{prefix}{indent}"));
+            self.add_rows(child, duties, (&own, &rest), rows);
         }
         if let Some(more @ 1..) = children.len().checked_sub(MAX_CHILDREN) {
             rows.push([format!("{prefix}└─ {more} more"), String::new(), String::new()]);
         }
     }
 
-    /// For each stream that several stages of the cloud read, those stages.
+    /// Lists each stream that several stages of the cloud read, with those stages.
     fn sharing(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut readers = BTreeMap::<_, (&Name, Vec<&Name>)>::new();
         for placed in self.plan.at_cloud() {
             for part in placed.stage.input.parts() {
                 if let Op::Shared(source, flow) = part.op() {
-                    readers
-                        .entry(flow.id())
-                        .or_insert((&source.stream, Vec::new()))
-                        .1
-                        .push(&placed.stage.name);
+                    let (_, stages) = readers.entry(flow.id()).or_insert((&source.stream, vec![]));
+                    stages.push(&placed.stage.name);
                 }
             }
         }
@@ -191,15 +170,10 @@ impl<'a> Explanation<'a> {
 
     fn fallback(&self, fallback: &Fallback, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let group = self.plan.global_group().map(|number| &self.plan.groups[number]);
-        let name =
-            |(seat, ..): &(usize, _, _)| Some(&self.plan.stages[group?.stages[*seat]].stage.name);
-        match &fallback.changes[..] {
-            [] => writeln!(f, "  {fallback}: the same flows"),
-            changes => writeln!(
-                f,
-                "  {fallback}: another way for {}",
-                listed(changes.iter().filter_map(name))
-            ),
+        let name = |change: &(usize, _, _)| Some(&self.plan.member(group?, change.0).name);
+        match &*listed(fallback.changes.iter().filter_map(name)) {
+            "" => writeln!(f, "  {fallback}: the same flows"),
+            stages => writeln!(f, "  {fallback}: another way for {stages}"),
         }
     }
 }
@@ -207,11 +181,8 @@ impl<'a> Explanation<'a> {
 impl fmt::Display for Explanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.levels(f)?;
-        for copies in self
-            .plan
-            .stages
-            .chunk_by(|a, b| a.stage.program.rules[0].name == b.stage.program.rules[0].name)
-        {
+        let rule = |placed: &Placed| placed.stage.program.rules[0].name.clone();
+        for copies in self.plan.stages.chunk_by(|a, b| rule(a) == rule(b)) {
             copies.iter().take(MAX_LISTED).try_for_each(|placed| self.stage(placed, f))?;
             if copies.len() > MAX_LISTED {
                 writeln!(f, "\n… and {} more copies of that stage", copies.len() - MAX_LISTED)?;
@@ -239,7 +210,7 @@ fn selection(source: &Source) -> String {
     text
 }
 
-/// `a, b and 3 more`.
+/// Joins names as in `a, b and 3 more`.
 fn listed<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
     let names: Vec<&str> = names.into_iter().map(|name| &**name).collect();
     match &names[..] {

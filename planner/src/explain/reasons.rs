@@ -5,7 +5,7 @@ use fogcep_model::rules::{Body, Pattern, Rule, Slicing};
 use fogcep_plan::CLOUD;
 
 use super::listed;
-use crate::cost::Model;
+use crate::cost::CostModel;
 use crate::relax::obstacle;
 use crate::topology::Moved;
 use crate::ways::{self, Part, Take};
@@ -31,11 +31,8 @@ pub(super) fn of(placed: &Placed, plan: &Plan) -> Vec<String> {
 }
 
 fn of_rule(rule: &Rule, placed: &Placed, plan: &Plan) -> Vec<String> {
-    let (program, (group, seat)) = (&placed.stage.program, placed.seat);
-    let (model, way) = (
-        Model::new(&plan.groups[group], Moved::planned(&plan.topology)),
-        &plan.choices[group].ways[seat],
-    );
+    let (program, way) = (&placed.stage.program, &plan.choices[placed.group].ways[placed.member]);
+    let model = CostModel::new(&plan.groups[placed.group], Moved::planned(&plan.topology));
     let is_filtered = *way == ways::filtered(program);
     let mut reasons = match &rule.body {
         Body::Pattern(pattern) => of_pattern(pattern, placed, way, &model),
@@ -48,23 +45,24 @@ fn of_rule(rule: &Rule, placed: &Placed, plan: &Plan) -> Vec<String> {
             why.map(|why| format!("It is not aggregated below: {why}.")).into_iter().collect()
         }
         Body::Alarm(alarm) => {
-            let why =
-                ways::calm(rule, alarm).err().filter(|_| rule.plain_silence(program).is_none());
-            why.map(|why| format!("Its origins cannot judge its events: {why}."))
-                .into_iter()
-                .collect()
+            let why = ways::no_change(rule, alarm)
+                .err()
+                .filter(|_| rule.plain_silence(program).is_none());
+            Vec::from_iter(
+                why.map(|why| format!("Its origins cannot tell which events matter: {why}.")),
+            )
         }
     };
     let mut estimator = model.estimator(program);
     let others = ways::others(program, &estimator);
-    let loads = Vec::from_iter(others.iter().map(|way| estimator.load(way, None)));
-    if loads.iter().any(|load| !load.is_known) {
+    let estimates = Vec::from_iter(others.iter().map(|way| estimator.estimate(way, None)));
+    if estimates.iter().any(|estimate| !estimate.is_known) {
         reasons.push(
             "Its other ways wait for statistics, which origins send once their uplinks are busy."
                 .into(),
         );
-    } else if is_filtered && !loads.is_empty() {
-        reasons.push(match loads.iter().all(|load| load.own.is_infinite()) {
+    } else if is_filtered && !estimates.is_empty() {
+        reasons.push(match estimates.iter().all(|estimate| estimate.own.is_infinite()) {
             true => "A pull would take longer than its DELAY allows.".into(),
             false => "By the statistics, and with what other rules need anyway, no other way clearly sends less.".into(),
         });
@@ -72,9 +70,13 @@ fn of_rule(rule: &Rule, placed: &Placed, plan: &Plan) -> Vec<String> {
     reasons
 }
 
-/// For each stream that reaches the stage merely filtered, why.
-fn of_pattern(pattern: &Pattern, placed: &Placed, way: &[Part], model: &Model) -> Vec<String> {
-    let home = &placed.stage.home;
+/// Says why, for each stream that reaches the stage merely filtered.
+fn of_pattern(pattern: &Pattern, placed: &Placed, way: &[Part], model: &CostModel) -> Vec<String> {
+    let (home, program) = (&placed.stage.home, &placed.stage.program);
+    let could_match_below = || {
+        let ways = ways::others(program, &model.estimator(program));
+        ways.iter().flatten().any(|part| matches!(part, Part::At(..)))
+    };
     let reason = |part: &Part| {
         let Part::Take(Take { stream, reduction: None, .. }) = part else { return None };
         let (stream, variables) = (&stream.name, &pattern.variables);
@@ -83,34 +85,26 @@ fn of_pattern(pattern: &Pattern, placed: &Placed, way: &[Part], model: &Model) -
             Vec::from_iter((0..variables.len()).filter(|&step| variables[step].stream == *stream));
         let held_up =
             steps.iter().find_map(|&step| Some((&variables[step].name, obstacle(pattern, step)?)));
-        let others = variables
-            .iter()
-            .enumerate()
+        let others = variables.iter().enumerate();
+        let others = others
             .filter(|(step, own)| own.stream != *stream && obstacle(pattern, *step).is_none());
         let others: Vec<Vec<Name>> = others.map(|(_, own)| model.above(&own.stream)).collect();
         let sites = model.above(stream);
-        let site = sites
-            .iter()
-            .find(|site| steps.len() > 1 || others.iter().any(|own| own.contains(site)));
+        let has_partner =
+            |site: &&Name| steps.len() > 1 || others.iter().any(|own| own.contains(site));
+        let site = sites.iter().find(has_partner);
         let why = match (held_up, sites.first(), site) {
             (Some((step, obstacle)), ..) => {
                 format!("`{step}` {obstacle}, so its events count although they are in no match")
             }
             (None, None, _) => {
-                format!(
-                    "it comes from {}, and no lower node sees them all",
-                    listed(origins.iter().map(|own| &own.node))
-                )
+                let origins = listed(origins.iter().map(|own| &own.node));
+                format!("it comes from {origins}, and no lower node sees them all")
             }
             (None, Some(lowest), None) => {
                 format!("{lowest} sees all of it, but no other step to match it with")
             }
-            (None, _, Some(site))
-                if ways::others(&placed.stage.program, &model.estimator(&placed.stage.program))
-                    .iter()
-                    .flatten()
-                    .any(|own| matches!(own, Part::At(..))) =>
-            {
+            (None, _, Some(site)) if could_match_below() => {
                 format!("{site} could, but that would not clearly send less")
             }
             (None, _, Some(site)) => format!("the match does not fit the memory of {site}"),
@@ -154,7 +148,7 @@ fn of_hosts(placed: &Placed, plan: &Plan) -> Vec<String> {
     reasons
 }
 
-/// `AT` would serve if a rule has a single origin, or is partitioned by a label or by the node.
+/// Suggests `AT` if a rule has a single origin, or is partitioned by a label or by the node.
 fn suggestion(placed: &Placed, plan: &Plan) -> Option<String> {
     let rule = placed.stage.program.rules.first().filter(|rule| rule.at.is_none())?;
     let keys = || rule.fields[..rule.key_count()].iter().map(|key| &*key.name);

@@ -1,4 +1,4 @@
-//! From the ways of a group's stages to their flows.
+//! Builds the flows of a group's stages from their ways.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,10 +10,12 @@ use fogcep_plan::{
     Source,
 };
 
+use crate::add_new;
+use crate::choose::Choice;
 use crate::demand::Demand;
-use crate::group::{Choice, Group, pace};
+use crate::group::{Group, pace};
 use crate::relax::relaxation;
-use crate::ways::{Asking, Part, Reduction, Take, pattern_of, shared_takes};
+use crate::ways::{Part, Reduction, StepPull, Take, pattern_of, shared_takes};
 
 /// What one stage takes of a stream.
 type Reader<'a> = (&'a Arc<Program>, &'a Take);
@@ -21,16 +23,16 @@ type Reader<'a> = (&'a Arc<Program>, &'a Take);
 pub(crate) struct Builder<'a> {
     group: &'a Group,
     periods: &'a BTreeMap<Name, Duration>,
-    /// For the streams that have hosts, what those read.
+    /// For each stream that has hosts, the flow by which the hosts read it.
     supplies: &'a BTreeMap<Name, Flow>,
     /// For each stream, the flow that serves all who read its events.
-    trunks: BTreeMap<&'a Name, Flow>,
+    shared_flows: BTreeMap<&'a Name, Flow>,
     /// The slices that serve several windows, each with its flow.
     slices: Vec<(Slicing, Flow)>,
 }
 
 impl<'a> Builder<'a> {
-    /// The input of each stage, given their programs.
+    /// Builds the input of each stage, given the stages' programs.
     pub(crate) fn inputs(
         group: &'a Group,
         programs: &[&'a Arc<Program>],
@@ -43,15 +45,15 @@ impl<'a> Builder<'a> {
                 readers.entry(&take.stream.name).or_default().push((program, take));
             }
         }
-        let (trunks, slices) = (BTreeMap::new(), Vec::new());
-        let mut builder = Self { group, periods: &choice.periods, supplies, trunks, slices };
+        let (shared_flows, slices) = (BTreeMap::new(), Vec::new());
+        let mut builder = Self { group, periods: &choice.periods, supplies, shared_flows, slices };
         for (stream, readers) in readers {
             let is_sliced =
                 |(_, take): &Reader| matches!(take.reduction, Some(Reduction::Slices { .. }));
             let (sliced, others): (Vec<_>, Vec<_>) = readers.into_iter().partition(is_sliced);
             builder.share_slices(&sliced);
             if !others.is_empty() {
-                builder.trunks.insert(stream, builder.trunk(&others));
+                builder.shared_flows.insert(stream, builder.shared_flow(&others));
             }
         }
         let input = |(program, way): (&&Arc<Program>, &Vec<Part>)| match &way[..] {
@@ -67,7 +69,7 @@ impl<'a> Builder<'a> {
     pub(crate) fn private(group: &Group, program: &Arc<Program>, part: &Part) -> Flow {
         let (periods, supplies) = (&BTreeMap::new(), &BTreeMap::new());
         let builder =
-            Builder { group, periods, supplies, trunks: BTreeMap::new(), slices: Vec::new() };
+            Builder { group, periods, supplies, shared_flows: BTreeMap::new(), slices: Vec::new() };
         builder.part(program, part, false)
     }
 
@@ -84,7 +86,9 @@ impl<'a> Builder<'a> {
                 partial_match(program, steps),
                 Flow::merged(inputs.iter().map(inner).collect()),
             ),
-            Part::Pull(asking, input) => Op::Pull(pull(pattern_of(program), asking), inner(input)),
+            Part::Pull(request, input) => {
+                Op::Pull(pull(pattern_of(program), request), inner(input))
+            }
             Part::At(node, input) => Op::At(node.clone(), self.part(program, input, false)),
         })
     }
@@ -92,7 +96,7 @@ impl<'a> Builder<'a> {
     fn shared(&self, program: &Arc<Program>, take: &Take) -> Op {
         let flow = match &take.reduction {
             Some(Reduction::Slices { slicing, keys: Some(_) }) => {
-                self.judged_windows(program, take, slicing)
+                self.local_windows(program, take, slicing)
             }
             Some(Reduction::Slices { slicing, keys: None }) => {
                 let serves = |(shared, _): &&(Slicing, Flow)| {
@@ -101,10 +105,8 @@ impl<'a> Builder<'a> {
                 self.slices.iter().find(serves).expect("its slices were shared").1.clone()
             }
             _ => {
-                return Op::Shared(
-                    take.demand.source(&take.stream),
-                    self.trunks[&take.stream.name].clone(),
-                );
+                let shared_flow = self.shared_flows[&take.stream.name].clone();
+                return Op::Shared(take.demand.source(&take.stream), shared_flow);
             }
         };
         let rows = flow.gathers().next().expect("slices are gathered").output();
@@ -115,7 +117,7 @@ impl<'a> Builder<'a> {
         Gather { supply: self.supplies.get(&source.stream).cloned(), ..Gather::of(source) }
     }
 
-    fn trunk(&self, readers: &[Reader]) -> Flow {
+    fn shared_flow(&self, readers: &[Reader]) -> Flow {
         let stream = &readers[0].1.stream;
         let union = |is_in: fn(&Take) -> bool| {
             let demands =
@@ -141,21 +143,17 @@ impl<'a> Builder<'a> {
                         (before.max(part.pattern.within), after.max(part.pattern.within));
                     add_new(&mut edge_filter.locals, Local::Match(part));
                 }
-                Some(Reduction::NoChange { calm, .. }) => {
+                Some(Reduction::NoChange { no_change, .. }) => {
                     let memory = Duration::from_micros(period.micros() / 4);
-                    after = after.max(calm.clear_hold.unwrap_or_default() + memory + memory);
-                    add_new(
-                        &mut edge_filter.locals,
-                        Local::NoChange(NoChange { memory, ..calm.clone() }),
-                    );
+                    after = after.max(no_change.clear_hold.unwrap_or_default() + memory + memory);
+                    let no_change = NoChange { memory, ..no_change.clone() };
+                    add_new(&mut edge_filter.locals, Local::NoChange(no_change));
                 }
                 Some(Reduction::Silence { keys, silence }) => {
                     let period = Grid(Duration::from_micros(silence.micros() / 2));
                     let (keys, filter) = (keys.clone(), take.demand.filter());
-                    add_new(
-                        &mut edge_filter.heartbeats,
-                        Heartbeat { keys, filter, period, is_read: true },
-                    );
+                    let heartbeat = Heartbeat { keys, filter, period, is_read: true };
+                    add_new(&mut edge_filter.heartbeats, heartbeat);
                 }
                 Some(Reduction::Slices { .. }) | None => {}
             }
@@ -163,10 +161,15 @@ impl<'a> Builder<'a> {
         let Some(keys) = readers.iter().find_map(|(_, take)| take.local_keys()) else {
             return Gather { edge_filter: Some(edge_filter), ..gather }.into();
         };
-        let filter = union(|take| take.local_keys().is_some()).and_then(|judged| judged.filter);
-        let judged = Gather::of(Source { filter, ..gather.source.clone() });
+        let filter = union(|take| take.local_keys().is_some()).and_then(|local| local.filter);
+        let local = Gather::of(Source { filter, ..gather.source.clone() });
         gather.edge_filter = Some(edge_filter);
-        contested(gather, judged, keys, Cause::Conflict { period: Grid(period), before, after })
+        with_conflict_pulls(
+            gather,
+            local,
+            keys,
+            Cause::Conflict { period: Grid(period), before, after },
+        )
     }
 
     /// Windows over the same events and keys get one flow of slices.
@@ -187,26 +190,23 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn judged_windows(&self, program: &Arc<Program>, take: &Take, slicing: &Slicing) -> Flow {
+    fn local_windows(&self, program: &Arc<Program>, take: &Take, slicing: &Slicing) -> Flow {
         let (source, length) = (take.demand.source(&take.stream), slicing.length.micros());
         let windows = (self.periods[&program.rules[0].name].micros() / length).max(1);
-        let judged = Gather { slicing: Some(slicing.clone()), ..Gather::of(source.clone()) };
+        let local = Gather { slicing: Some(slicing.clone()), ..Gather::of(source.clone()) };
         let edge_filter =
             EdgeFilter { locals: vec![Local::Having(program.clone())], ..EdgeFilter::default() };
-        let gather = Gather {
-            slicing: Some(slicing.clone()),
-            edge_filter: Some(edge_filter),
-            ..self.gather(source)
-        };
+        let (slices, edge_filter) = (Some(slicing.clone()), Some(edge_filter));
+        let gather = Gather { slicing: slices, edge_filter, ..self.gather(source) };
         // Two rows of one window lie in one period.
         let period = Grid(Duration::from_micros(length * windows));
         let cause = Cause::Conflict { period, before: Duration::ZERO, after: Duration::ZERO };
-        contested(gather, judged, &slicing.keys, cause)
+        with_conflict_pulls(gather, local, &slicing.keys, cause)
     }
 }
 
-/// Whether a stage can read that stream together with others. Its own node's results may be read
-/// provisionally, and a table's writer from its very beginning.
+/// Whether a stage can read that stream together with others. It cannot share the results of its own
+/// node, which it may read provisionally, or a table's writer, which it reads from the beginning.
 fn can_share(group: &Group, program: &Program, take: &Take) -> bool {
     let stream = &take.stream;
     let is_ordinary = stream.intake().is_some()
@@ -215,46 +215,37 @@ fn can_share(group: &Group, program: &Program, take: &Take) -> bool {
     take.reduction.is_some() || is_ordinary && group.is_remote(&stream.name)
 }
 
-/// A thinned flow whose origins show which keys they hold, and give `judged` where two hold one.
-fn contested(mut gather: Gather, judged: Gather, keys: &[usize], cause: Cause) -> Flow {
+/// Adds heartbeats to an edge-filtered flow, by which origins show which keys they hold. The events of
+/// a key that two origins hold are pulled through `local`.
+fn with_conflict_pulls(mut gather: Gather, local: Gather, keys: &[usize], cause: Cause) -> Flow {
     if let (Some(edge_filter), &Cause::Conflict { period, .. }) = (&mut gather.edge_filter, &cause)
     {
         // Slices have been filtered already.
-        let filter = judged.source.filter.clone().filter(|_| judged.slicing.is_none());
-        edge_filter.heartbeats.push(Heartbeat {
-            keys: keys.into(),
-            filter,
-            period,
-            is_read: false,
-        });
+        let filter = local.source.filter.clone().filter(|_| local.slicing.is_none());
+        let heartbeat = Heartbeat { keys: keys.into(), filter, period, is_read: false };
+        edge_filter.heartbeats.push(heartbeat);
     }
-    let flow = Gather { asked_by: keys.into(), ..judged }.into();
+    let flow = Gather { asked_by: keys.into(), ..local }.into();
     Flow::new(Op::Pull(Pull { cause, keys: keys.into(), flow }, gather.into()))
-}
-
-fn add_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
-    if !list.contains(&item) {
-        list.push(item);
-    }
 }
 
 fn partial_match(program: &Program, steps: &[usize]) -> PartialMatch {
     let pattern = relaxation(pattern_of(program), steps);
     let named =
         program.streams.iter().filter(|own| pattern.variables.iter().any(|v| v.stream == own.name));
-    // How they are decoded is no concern of a flow.
+    // A flow does not depend on how its streams are decoded, so that is left out of its definition.
     let bare =
         |stream: &Arc<Stream>| Stream { source: rules::Source::Results, ..(**stream).clone() };
     PartialMatch { streams: named.map(|stream| Arc::new(bare(stream))).collect(), pattern }
 }
 
-fn pull(pattern: &Pattern, asking: &Asking) -> Pull {
-    let Asking { cause: (step, conditions, keys), before, after, beside, .. } = asking.clone();
+fn pull(pattern: &Pattern, request: &StepPull) -> Pull {
+    let StepPull { cause: (step, conditions, keys), before, after, beside, .. } = request.clone();
     let (stream, window) = (pattern.variables[step].stream.clone(), pattern.within);
-    let source = asking.demand.source(&asking.stream);
+    let source = request.demand.source(&request.stream);
     Pull {
         cause: Cause::Step { stream, filter: conditions.filter(), window, before, after, beside },
         keys,
-        flow: Gather { asked_by: asking.keys.clone(), ..Gather::of(source) }.into(),
+        flow: Gather { asked_by: request.keys.clone(), ..Gather::of(source) }.into(),
     }
 }

@@ -1,4 +1,4 @@
-//! From the ways that were chosen to the flows that nodes run.
+//! Turns the ways that were chosen into the flows that nodes run.
 
 mod builder;
 
@@ -9,8 +9,8 @@ use fogcep_plan::{Cover, Flow, Gather, Supplier, Suppliers};
 
 pub(crate) use self::builder::Builder;
 use crate::Plan;
+use crate::choose::Choice;
 use crate::demand::Demand;
-use crate::group::Choice;
 use crate::ways::{self, shared_takes};
 
 impl Plan {
@@ -37,37 +37,32 @@ impl Plan {
         }
     }
 
-    /// The inputs of that group's stages, were this its choice.
+    /// The inputs that the group's stages would have under that choice.
     pub(crate) fn inputs_under(&self, number: usize, choice: &Choice) -> Vec<Flow> {
-        let choices = self
-            .choices
-            .iter()
-            .enumerate()
-            .map(|(own, usual)| if own == number { choice } else { usual });
+        let choices = self.choices.iter().enumerate();
+        let choices = choices.map(|(own, usual)| if own == number { choice } else { usual });
         let group = &self.groups[number];
         Builder::inputs(group, &self.programs(group), choice, &self.supplies(choices))
     }
 
-    /// For each stream that has hosts, the one flow by which they get what all its readers need.
+    /// For each stream that has hosts, the one flow that brings them what all its readers need.
     fn supplies<'a>(&'a self, choices: impl Iterator<Item = &'a Choice>) -> BTreeMap<Name, Flow> {
         let hosted: BTreeSet<_> = self.hosts.keys().map(|(stream, _)| stream).collect();
         let mut takes = BTreeMap::<_, Vec<_>>::new();
         for (group, choice) in self.groups.iter().zip(choices).filter(|_| !hosted.is_empty()) {
-            let own = choice.ways.iter().flat_map(shared_takes);
-            for take in own.filter(|own| {
-                hosted.contains(&own.stream.name) && group.is_remote(&own.stream.name)
-            }) {
-                takes.entry(take.stream.name.clone()).or_default().push(take);
+            for take in choice.ways.iter().flat_map(shared_takes) {
+                let stream = &take.stream.name;
+                if hosted.contains(stream) && group.is_remote(stream) {
+                    takes.entry(stream.clone()).or_default().push(take);
+                }
             }
         }
         let supply = |takes: Vec<&ways::Take>| {
             let mut source =
                 Demand::union(takes.iter().map(|take| &take.demand)).source(&takes[0].stream);
             // A host filters again, for each reader.
-            takes
-                .iter()
-                .filter_map(|take| take.demand.filter())
-                .for_each(|own| source.keep_columns_of(&own));
+            let filters = takes.iter().filter_map(|take| take.demand.filter());
+            filters.for_each(|filter| source.keep_columns_of(&filter));
             Gather::of(source).into()
         };
         takes.into_iter().map(|(stream, takes)| (stream, supply(takes))).collect()

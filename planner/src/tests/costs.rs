@@ -71,14 +71,8 @@ pub(super) fn counted(program: &Program, nodes: &[Node], traffic: Traffic) -> St
 fn informed(nodes: Vec<Node>, rules: &str, traffic: Traffic, in_use: Option<&Plan>) -> Plan {
     let program = compile(&format!("{STREAMS} {rules}")).unwrap();
     let statistics = counted(&program, &nodes, traffic);
-    Plan::new(
-        &program,
-        Topology::new(nodes).unwrap(),
-        &Homes::new(),
-        Strategy::Auto,
-        &statistics,
-        in_use,
-    )
+    let topology = Topology::new(nodes).unwrap();
+    Plan::new(&program, topology, &Homes::new(), &mut Strategy::Auto, &statistics, in_use)
 }
 
 /// What the gateway `n1` sends for the rule `r`.
@@ -129,8 +123,11 @@ fn origins_judge_their_keys_only_if_they_have_them_to_themselves() {
     let alarm = "RULE r ALARM ON A PARTITION BY k RAISE WHEN v > 999;";
     let having = "RULE r SELECT k, max(v) AS most FROM A WINDOW TUMBLING 1 MINUTE GROUP BY k HAVING most > 999;";
     let roaming = Traffic { keys_roam: true, ..USUAL };
-    assert_eq!([sent(alarm, USUAL), sent(alarm, roaming)], ["A (thinned)", "A"]);
-    assert_eq!([sent(having, USUAL), sent(having, roaming)], ["A (thinned slices)", "A (slices)"]);
+    assert_eq!([sent(alarm, USUAL), sent(alarm, roaming)], ["A (edge-filtered)", "A"]);
+    assert_eq!(
+        [sent(having, USUAL), sent(having, roaming)],
+        ["A (edge-filtered slices)", "A (slices)"]
+    );
 }
 
 #[test]
@@ -153,7 +150,7 @@ fn a_part_that_does_not_fit_a_small_node_moves_up() {
     let Outline { nodes: duties, reasons } = plan.outline("r", None).unwrap();
     assert_eq!(
         [&duties["n1"].sends, &duties["n2"].sends, &duties["n"].sends].map(|own| &own[0]),
-        ["A", "A (thinned)", "A (thinned)"]
+        ["A", "A (edge-filtered)", "A (edge-filtered)"]
     );
     assert!(
         reasons[0].ends_with("does not fit the memory of n1, and so has moved up."),
@@ -177,7 +174,7 @@ fn a_slow_link_counts_for_more() {
         let mut fleet = nodes(&["n1 cloud A,B", "relay cloud", "far relay B"]);
         fleet[1].bits_per_second = bits_per_second;
         let plan = informed(fleet, rules, USUAL, None);
-        (plan.choices[0].loads[0].own, sends(&plan))
+        (plan.choices[0].estimates[0].own, sends(&plan))
     };
     let (fast, slow) = (estimate(100_000_000), estimate(16_000));
     assert_eq!([&fast.1, &slow.1], ["A, B (when asked)"; 2]);

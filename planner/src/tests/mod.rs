@@ -34,16 +34,10 @@ const FLEET: &[&str] = &[
     "c south C cloud dock",
 ];
 
-fn plan_on(nodes: Vec<Node>, rules: &str, strategy: Strategy) -> Plan {
+fn plan_on(nodes: Vec<Node>, rules: &str, mut strategy: Strategy) -> Plan {
     let program = compile(&format!("{STREAMS} {rules}")).unwrap();
-    Plan::new(
-        &program,
-        Topology::new(nodes).unwrap(),
-        &Homes::new(),
-        strategy,
-        &Statistics::default(),
-        None,
-    )
+    let topology = Topology::new(nodes).unwrap();
+    Plan::new(&program, topology, &Homes::new(), &mut strategy, &Statistics::default(), None)
 }
 
 fn explain(rules: &str) -> String {
@@ -119,7 +113,7 @@ fn moved(mut nodes: Vec<Node>, fallback: &Fallback) -> Vec<Node> {
 }
 
 #[test]
-fn what_can_veto_or_block_a_match_is_never_thinned_out() {
+fn what_can_veto_or_block_a_match_is_never_filtered_out() {
     let negated = explain(
         "RULE r PATTERN SEQ(A a, NOT C x, B b) WHERE x.v = a.v WITHIN 5 SECONDS RETURN 1 AS one;",
     );

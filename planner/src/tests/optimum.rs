@@ -7,7 +7,7 @@ use fogcep_model::Duration;
 
 use super::costs::{Traffic, counted};
 use super::*;
-use crate::cost::Model;
+use crate::cost::CostModel;
 use crate::topology::Moved;
 use crate::ways::Way;
 
@@ -53,9 +53,17 @@ fn random_rule(number: usize, rng: &mut Rng) -> String {
 
 /// How much more those ways cost on that tree than the cheapest combination.
 fn excess(plan: &Plan, tree: Moved, ways: &[Way]) -> f64 {
-    let model = Model::new(&plan.groups[0], tree);
-    let (own, least) = plan.search(&model, |_| None).against_all(ways);
-    own / least - 1.0
+    let model = CostModel::new(&plan.groups[0], tree);
+    let search = plan.search(&model, |_| None);
+    let (mut own, mut all) = (Vec::new(), vec![Vec::new()]);
+    for (options, way) in search.options.iter().zip(ways) {
+        own.push(options.iter().position(|(option, _)| option == way).unwrap());
+        let longer =
+            |picks: Vec<usize>| (0..options.len()).map(move |pick| [&picks[..], &[pick]].concat());
+        all = all.into_iter().flat_map(longer).collect();
+    }
+    search.cost(&own) / all.iter().map(|picks| search.cost(picks)).fold(f64::INFINITY, f64::min)
+        - 1.0
 }
 
 /// The share that is optimal, the mean excess and the greatest.
@@ -93,7 +101,8 @@ fn plans_and_fallbacks_come_near_the_optimum() {
             Traffic { per_second, keys, keys_roam: rng.u8(..4) == 0, share },
         );
         let topology = Topology::new(nodes).unwrap();
-        let plan = Plan::new(&program, topology, &Homes::new(), Strategy::Auto, &statistics, None);
+        let plan =
+            Plan::new(&program, topology, &Homes::new(), &mut Strategy::Auto, &statistics, None);
 
         let tree = Moved::planned(&plan.topology);
         plans.push(excess(&plan, tree, &plan.choices[0].ways));

@@ -10,7 +10,7 @@ use fogcep_model::rules::{Body, Pattern, Program, Rule, Slicing, Source, Stream}
 use fogcep_model::{Duration, Name, Type};
 use fogcep_plan::NoChange;
 
-pub(crate) use self::single::{calm, unrest};
+pub(crate) use self::single::{changing_events, no_change};
 use crate::demand::{Demand, has_keyed_ticks, is_strict};
 
 /// The flows that a stage merges, before they are shared with other stages.
@@ -18,13 +18,13 @@ pub(crate) type Way = Vec<Part>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Part {
-    /// Events that come unasked.
+    /// Events that the origins push.
     Take(Take),
     /// Only the events that take part in a match of those steps.
     Match(Vec<usize>, Vec<Part>),
-    /// A part, and the events that are asked for around those of its rare step.
-    Pull(Asking, Box<Part>),
-    /// A part that runs on that node, and so is the stage's alone.
+    /// A part, and the events that are pulled around those of its rare step.
+    Pull(StepPull, Box<Part>),
+    /// A part that runs on that node, and so is not shared with other stages.
     At(Name, Box<Part>),
 }
 
@@ -38,18 +38,18 @@ pub(crate) struct Take {
 /// What the origins do beyond filtering.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reduction {
-    /// Match those steps, for the keys in those columns that they are alone with.
+    /// Origins match those steps for their local keys, which lie in those columns.
     Match { steps: Vec<usize>, keys: Vec<usize> },
-    /// Drop what cannot change the alarm, likewise. `keys` are those of its columns that can be pulled by.
-    NoChange { calm: NoChange, keys: Vec<usize> },
-    /// Send each key's last event of each half of the silence.
+    /// Origins drop the events of their local keys that cannot change the alarm.
+    NoChange { no_change: NoChange, keys: Vec<usize> },
+    /// Origins send each key's last event of each half of the silence.
     Silence { keys: Vec<usize>, silence: Duration },
-    /// Aggregate by slices; and with `keys`, apply `HAVING` to those that they are alone with.
+    /// Origins aggregate by slices. With `keys`, they also apply `HAVING` for their local keys.
     Slices { slicing: Slicing, keys: Option<Vec<usize>> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Asking {
+pub(crate) struct StepPull {
     /// The rare step, its conditions, and its key's columns.
     pub(crate) cause: (usize, Demand, Vec<usize>),
     pub(crate) stream: Arc<Stream>,
@@ -65,7 +65,7 @@ impl Take {
         Self { stream: stream.clone(), demand, reduction: None }
     }
 
-    /// The columns of the keys that the origins judge alone, if they do.
+    /// The columns of the local keys, if the reduction relies on each key having one origin.
     pub(crate) fn local_keys(&self) -> Option<&[usize]> {
         match self.reduction.as_ref()? {
             Reduction::Match { keys, .. } | Reduction::NoChange { keys, .. } => Some(keys),
@@ -93,6 +93,11 @@ pub(crate) fn walk<'a>(
 }
 
 impl Part {
+    /// Takes the events and fields of the stream that the program reads.
+    fn filtered(program: &Program, stream: &Arc<Stream>) -> Self {
+        Self::Take(Take::plain(stream, Demand::of(program, stream)))
+    }
+
     /// Whether it is a take whose origins do more than filter.
     pub(crate) fn is_reduced(&self) -> bool {
         matches!(self, Self::Take(Take { reduction: Some(_), .. }))
@@ -131,18 +136,15 @@ pub(crate) fn inputs(program: &Program) -> impl Iterator<Item = &Arc<Stream>> {
     program.streams.iter().filter(|stream| !matches!(stream.source, Source::Schedule { .. }))
 }
 
-/// Every event, whole.
+/// The way that ships every field of every event.
 pub(crate) fn unfiltered(program: &Program) -> Way {
-    inputs(program)
-        .map(|stream| Part::Take(Take::plain(stream, Demand::everything(stream))))
-        .collect()
+    let whole = |stream| Part::Take(Take::plain(stream, Demand::everything(stream)));
+    inputs(program).map(whole).collect()
 }
 
-/// Each stream filtered and projected, which is sound for any stage.
+/// The way that filters and projects each stream, which is correct for any stage.
 pub(crate) fn filtered(program: &Program) -> Way {
-    inputs(program)
-        .map(|stream| Part::Take(Take::plain(stream, Demand::of(program, stream))))
-        .collect()
+    inputs(program).map(|stream| Part::filtered(program, stream)).collect()
 }
 
 /// The stage's rule, or why it must see every event that passes its filters.
@@ -164,7 +166,7 @@ pub(crate) fn divisible(program: &Program) -> Result<&Rule, &'static str> {
     }
 }
 
-/// For a stage whose way matches or pulls.
+/// The pattern of a stage whose way matches or pulls.
 pub(crate) fn pattern_of(program: &Program) -> &Pattern {
     match &program.rules[0].body {
         Body::Pattern(pattern) => pattern,
@@ -181,7 +183,7 @@ pub(crate) fn others(program: &Program, sites: &impl Sites) -> Vec<Way> {
     }
 }
 
-/// How late any of a stage's ways can make an event.
+/// How far behind the watermark any of a stage's ways can deliver an event.
 pub(crate) fn look_back(program: &Program) -> Duration {
     match divisible(program).map(|rule| (rule, &rule.body)) {
         Ok((_, Body::Pattern(pattern))) if pattern.variables.len() > 1 => pattern.within,
@@ -190,7 +192,7 @@ pub(crate) fn look_back(program: &Program) -> Duration {
     }
 }
 
-/// Whether events can be asked for by that column. A part of a key serves too, if less sharply.
+/// Whether events can be pulled by that column. Pulling by only a part of a key brings more events.
 fn is_key(stream: &Stream, column: usize) -> bool {
     matches!(stream.fields[column].ty, Type::Int | Type::Text | Type::Bool | Type::Time)
 }
@@ -203,7 +205,7 @@ fn is_live(program: &Program, stream: &Stream) -> bool {
 /// The streams that a part gives.
 pub(crate) fn streams(part: &Part) -> BTreeSet<Name> {
     let stream = |(part, _): (&Part, _)| match part {
-        Part::Take(Take { stream, .. }) | Part::Pull(Asking { stream, .. }, _) => {
+        Part::Take(Take { stream, .. }) | Part::Pull(StepPull { stream, .. }, _) => {
             Some(stream.name.clone())
         }
         Part::Match(..) | Part::At(..) => None,

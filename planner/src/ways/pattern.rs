@@ -1,4 +1,4 @@
-//! The ways of a pattern: which steps come unasked, where they are matched, and which are pulled.
+//! The ways of a pattern: which steps are pushed, where they are matched, and which are pulled.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use fogcep_model::Name;
 use fogcep_model::rules::{Pattern, Program, Stream};
 
-use super::{Asking, Part, Reduction, Sites, Take, Way, inputs, is_key, is_live, streams, walk};
+use super::{Part, Reduction, Sites, StepPull, Take, Way, inputs, is_key, is_live, streams, walk};
 use crate::demand::Demand;
 use crate::relax::{equalities, is_plain, obstacle, precedes, relaxation};
 
-/// So many steps at most are tried as the rare one.
+/// At most this many steps are tried as the rare one, whose events cause pulls.
 const MAX_CAUSES: usize = 8;
 
 struct Lister<'a, S> {
@@ -62,27 +62,24 @@ impl<S: Sites> Lister<'_, S> {
         Take::plain(stream, self.demand(stream, steps))
     }
 
-    /// Those parts, and beside them each other stream, filtered.
+    /// Completes those parts to a way, by filtering each stream that they lack.
     fn completed(&self, mut parts: Vec<Part>) -> Way {
         let given: BTreeSet<_> = parts.iter().flat_map(streams).collect();
         let rest = inputs(self.program).filter(|stream| !given.contains(&stream.name));
-        parts.extend(rest.map(|own| Part::Take(Take::plain(own, Demand::of(self.program, own)))));
+        parts.extend(rest.map(|own| Part::filtered(self.program, own)));
         parts
     }
 
     /// Matches at each node that is the first to see more of the streams whose steps are all bound.
     fn matched_below(&self) -> Vec<Anchor> {
-        let whole = self
-            .live_streams()
-            .filter(|own| self.steps(own).iter().all(|&step| self.is_bound(step)));
+        let is_whole = |own: &&Arc<Stream>| self.steps(own).iter().all(|&step| self.is_bound(step));
         let start = |stream: &Arc<Stream>| {
             let steps = self.steps(stream);
-            (
-                self.sites.above(&stream.name),
-                Anchor { part: Part::Take(self.take(stream, &steps)), steps },
-            )
+            let part = Part::Take(self.take(stream, &steps));
+            (self.sites.above(&stream.name), Anchor { part, steps })
         };
-        let mut anchors: Vec<(Vec<Name>, Anchor)> = whole.map(start).collect();
+        let mut anchors: Vec<(Vec<Name>, Anchor)> =
+            self.live_streams().filter(is_whole).map(start).collect();
         // Each anchor climbs, the deepest first, and takes along those that it meets.
         while let Some(path) =
             anchors.iter().map(|(path, _)| path).max_by_key(|path| path.len()).cloned()
@@ -98,10 +95,8 @@ impl<S: Sites> Lister<'_, S> {
             let part =
                 Part::Match(steps.clone(), here.iter().map(|(_, own)| own.part.clone()).collect());
             if is_new && self.sites.fits(node, &part) {
-                here = vec![(
-                    path.clone(),
-                    Anchor { steps, part: Part::At(node.clone(), part.into()) },
-                )];
+                let part = Part::At(node.clone(), part.into());
+                here = vec![(path.clone(), Anchor { steps, part })];
             }
             here.iter_mut().for_each(|(path, _)| _ = path.remove(0));
             anchors = rest.into_iter().chain(here).collect();
@@ -114,9 +109,7 @@ impl<S: Sites> Lister<'_, S> {
     fn matched_at_origins(&self) -> Vec<Anchor> {
         let anchor = |stream: &Arc<Stream>| {
             let steps = self.steps(stream);
-            let take = self
-                .local_take(stream, &steps)
-                .filter(|_| steps.iter().all(|&own| self.is_bound(own)))?;
+            let take = self.local_take(stream, &steps)?;
             Some(Anchor { steps, part: Part::Take(take) })
         };
         self.live_streams().filter_map(anchor).collect()
@@ -141,7 +134,7 @@ impl<S: Sites> Lister<'_, S> {
         Some(Take { reduction: Some(reduction), ..self.take(stream, steps) })
     }
 
-    /// Each bound step alone, and those of a stream together.
+    /// An anchor for each bound step alone, and one for all bound steps of each stream.
     fn anchors_on_one_stream(&self) -> Vec<Anchor> {
         let mut anchors = Vec::new();
         for stream in self.live_streams() {
@@ -152,11 +145,9 @@ impl<S: Sites> Lister<'_, S> {
                 part: Part::Take(self.take(stream, &[step])),
             };
             anchors.extend(steps.iter().take(MAX_CAUSES).map(alone));
-            // Origins send more than their matches, and none of that should cause a pull.
-            let takes = self
-                .local_take(stream, &steps)
-                .into_iter()
-                .flat_map(|local| [self.take(stream, &steps), local]);
+            // Origins also send heartbeats. Matching again keeps those from causing pulls.
+            let local = self.local_take(stream, &steps).into_iter();
+            let takes = local.flat_map(|local| [self.take(stream, &steps), local]);
             let matched = |take| Part::Match(steps.clone(), vec![Part::Take(take)]);
             anchors.extend(takes.map(|take| Anchor { steps: steps.clone(), part: matched(take) }));
         }
@@ -167,9 +158,8 @@ impl<S: Sites> Lister<'_, S> {
     fn add_pulls(&self, anchor: &Anchor, ways: &mut Vec<Way>) {
         let own = streams(&anchor.part);
         let others = |stream: &Stream| {
-            Vec::from_iter(
-                self.steps(stream).into_iter().filter(|step| !anchor.steps.contains(step)),
-            )
+            let steps = self.steps(stream).into_iter();
+            Vec::from_iter(steps.filter(|step| !anchor.steps.contains(step)))
         };
         let (near, far): (Vec<_>, Vec<_>) = self
             .live_streams()
@@ -187,7 +177,7 @@ impl<S: Sites> Lister<'_, S> {
                 choices.iter().map(|far| [&near[..], far].concat()).filter(|all| !all.is_empty())
             {
                 let pull = |part, stream: &&Arc<Stream>| {
-                    Part::Pull(self.asking(cause, stream, &others(stream)), Box::new(part))
+                    Part::Pull(self.request(cause, stream, &others(stream)), Box::new(part))
                 };
                 let part = pulled.iter().fold(anchor.part.clone(), pull);
                 ways.extend(self.lowered(&part).map(|lowered| self.completed(vec![lowered])));
@@ -196,7 +186,7 @@ impl<S: Sites> Lister<'_, S> {
         }
     }
 
-    /// The part on the lowest node that sees all its streams and has room for it.
+    /// Moves the part to the lowest node that sees all its streams and has room for it.
     fn lowered(&self, part: &Part) -> Option<Part> {
         let is_reduced = walk([part]).any(|(own, _)| own.is_reduced());
         let paths = Vec::from_iter(streams(part).iter().map(|stream| self.sites.above(stream)));
@@ -207,27 +197,24 @@ impl<S: Sites> Lister<'_, S> {
         Some(Part::At(node.clone(), part.clone().into()))
     }
 
-    fn asking(&self, cause: usize, stream: &Arc<Stream>, steps: &[usize]) -> Asking {
+    fn request(&self, cause: usize, stream: &Arc<Stream>, steps: &[usize]) -> StepPull {
         let (shape, variables) = (&self.pattern.shape, &self.pattern.variables);
-        let mut pairs = Vec::from_iter(
-            variables[steps[0]].keys.iter().copied().zip(variables[cause].keys.clone()),
-        );
+        let keys_of = |step: usize| variables[step].keys.iter().copied();
+        let mut pairs = Vec::from_iter(keys_of(steps[0]).zip(keys_of(cause)));
         if let &[step] = steps
             && variables[step].until.is_none()
             && !variables[cause].repeated
         {
             pairs.extend(equalities(self.pattern, step, cause));
-            let owned_by_cause = equalities(self.pattern, cause, step).into_iter();
-            pairs.extend(
-                owned_by_cause
-                    .filter(|_| is_plain(&variables[step]))
-                    .map(|(other, own)| (own, other)),
-            );
+            if is_plain(&variables[step]) {
+                let owned_by_cause = equalities(self.pattern, cause, step).into_iter();
+                pairs.extend(owned_by_cause.map(|(other, own)| (own, other)));
+            }
         }
         let (keys, cause_keys) = pairs.into_iter().filter(|&(own, _)| is_key(stream, own)).unzip();
         let cause_stream =
             self.program.stream(&variables[cause].stream).expect("a step has a stream");
-        Asking {
+        StepPull {
             cause: (cause, self.demand(cause_stream, &[cause]), cause_keys),
             stream: stream.clone(),
             demand: self.demand(stream, steps),

@@ -9,7 +9,7 @@ use fogcep_plan::NoChange;
 use super::{Part, Reduction, Take, Way, inputs, is_key, is_live};
 use crate::demand::{Demand, joined};
 
-/// A shorter silence has no halves worth waiting for.
+/// A shorter silence is not worth cutting in halves.
 const LEAST_SILENCE: Duration = Duration::from_millis(2);
 
 pub(super) fn ways(program: &Program, rule: &Rule) -> Vec<Way> {
@@ -28,8 +28,11 @@ pub(super) fn ways(program: &Program, rule: &Rule) -> Vec<Way> {
                 reductions.push(Reduction::Silence { keys, silence });
             }
             (Some(keys), None) if are_keys(&keys) => {
-                reductions
-                    .extend(calm(rule, alarm).ok().map(|calm| Reduction::NoChange { calm, keys }));
+                reductions.extend(
+                    no_change(rule, alarm)
+                        .ok()
+                        .map(|no_change| Reduction::NoChange { no_change, keys }),
+                );
             }
             _ => {}
         },
@@ -37,23 +40,20 @@ pub(super) fn ways(program: &Program, rule: &Rule) -> Vec<Way> {
             if let Some(slicing) = Slicing::of(rule, program).ok().filter(|own| are_keys(&own.keys))
             {
                 demand = Demand::filtered(slicing.columns(), slicing.filter.as_ref());
-                let judged = slicing.is_window_of(rule).then(|| Some(slicing.keys.clone()));
+                let local = slicing.is_window_of(rule).then(|| Some(slicing.keys.clone()));
                 let slices = |keys| Reduction::Slices { slicing: slicing.clone(), keys };
-                reductions.extend(std::iter::once(None).chain(judged).map(slices));
+                reductions.extend(std::iter::once(None).chain(local).map(slices));
             }
         }
     }
     let take =
         |reduction| Take { reduction: Some(reduction), ..Take::plain(stream, demand.clone()) };
-    // The writers of its tables are streams too, and come as they are.
+    // The writers of the rule's tables are inputs too, and are only filtered.
     let others = inputs(program).filter(|other| other.name != stream.name);
-    let others =
-        Vec::from_iter(others.map(|own| Part::Take(Take::plain(own, Demand::of(program, own)))));
+    let others = Vec::from_iter(others.map(|other| Part::filtered(program, other)));
     reductions.retain(|own| others.is_empty() || !matches!(own, Reduction::Slices { .. }));
-    reductions
-        .into_iter()
-        .map(|own| [vec![Part::Take(take(own))], others.clone()].concat())
-        .collect()
+    let way = |reduction| [vec![Part::Take(take(reduction))], others.clone()].concat();
+    reductions.into_iter().map(way).collect()
 }
 
 fn key_columns(alarm: &Alarm) -> Option<Vec<usize>> {
@@ -64,15 +64,13 @@ fn key_columns(alarm: &Alarm) -> Option<Vec<usize>> {
     alarm.keys.iter().map(column).collect()
 }
 
-/// What lets an origin tell that an event changes nothing, or why it cannot.
-pub(crate) fn calm(rule: &Rule, alarm: &Alarm) -> Result<NoChange, &'static str> {
+/// The no-change filter for an alarm, or the reason why it can have none.
+pub(crate) fn no_change(rule: &Rule, alarm: &Alarm) -> Result<NoChange, &'static str> {
     let is_own = |condition: &&Expr| condition.reads_only(|_| true);
     let own = |condition: Option<&Expr>| {
         let silent = "it mixes SILENT with other clauses, so every event may restart a timer";
-        Some(condition.ok_or(silent)?)
-            .filter(is_own)
-            .cloned()
-            .ok_or("its conditions read more than the event")
+        let condition = Some(condition.ok_or(silent)?).filter(is_own);
+        condition.cloned().ok_or("its conditions read more than the event")
     };
     if rule.remembers_values() || alarm.expect.is_some() {
         return Err("it remembers values or keys of events that change nothing");
@@ -103,9 +101,9 @@ pub(crate) fn calm(rule: &Rule, alarm: &Alarm) -> Result<NoChange, &'static str>
 }
 
 /// The events that could raise an alarm, and those that do not clear it.
-pub(crate) fn unrest(calm: &NoChange) -> [Demand; 2] {
-    [calm.raise.clone(), negated(&calm.clear)].map(|condition| {
-        let all = calm.filter.iter().cloned().chain([condition]).collect();
+pub(crate) fn changing_events(no_change: &NoChange) -> [Demand; 2] {
+    [no_change.raise.clone(), negated(&no_change.clear)].map(|condition| {
+        let all = no_change.filter.iter().cloned().chain([condition]).collect();
         Demand::filtered(Vec::new(), joined(Function::And, all).as_ref())
     })
 }

@@ -93,8 +93,8 @@ impl Host {
         if self.spec.is_cloud() {
             let usual = coordinator::Settings::default();
             let node = self.settings(usual.node, options);
-            let (strategy, fallbacks) = (options.strategy, options.fallbacks);
-            let settings = coordinator::Settings { node, strategy, fallbacks };
+            let (chooser, fallbacks) = ((options.chooser)(options), options.fallbacks);
+            let settings = coordinator::Settings { node, chooser, fallbacks };
             let index = Box::new(MemoryIndex::default());
             let coordinator = Coordinator::open(settings, disk, index, seed, self.clocks(now))?;
             Ok(Process::Coordinator(coordinator.into()))

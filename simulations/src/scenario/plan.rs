@@ -39,7 +39,7 @@ pub fn plan(
     program: &Program,
     nodes: &[NodeSpec],
     statistics: &Statistics,
-    strategy: Strategy,
+    mut strategy: Strategy,
 ) -> Result<Plan, TopologyError> {
     let node = |spec: &NodeSpec| Node {
         takes: Takes::Only(spec.streams.iter().cloned().collect()),
@@ -52,7 +52,7 @@ pub fn plan(
     };
     let cloud = (!nodes.iter().any(NodeSpec::is_cloud)).then(|| Node::new(CLOUD, ""));
     let topology = Topology::new(nodes.iter().map(node).chain(cloud))?;
-    Ok(Plan::new(program, topology, &Homes::new(), strategy, statistics, None))
+    Ok(Plan::new(program, topology, &Homes::new(), &mut strategy, statistics, None))
 }
 
 /// For rules without a scenario: two relays that are each other's backup, with two gateways each.

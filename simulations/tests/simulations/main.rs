@@ -2,6 +2,7 @@
 
 mod failures;
 mod overload;
+mod random_plans;
 mod scenarios;
 mod scripts;
 mod search;

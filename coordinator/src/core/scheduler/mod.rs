@@ -18,7 +18,7 @@ mod surveys;
 use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{Mirrors, Node};
 use fogcep_plan::CLOUD;
-use fogcep_planner::{Explanation, Plan, Strategy};
+use fogcep_planner::{Chooser, Explanation, Plan};
 use fogcep_proto::{Member, Samples};
 use fogcep_store::Error;
 
@@ -52,7 +52,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// Records the root as a member, and puts the first plan of this process in force.
     pub(super) fn open(
-        strategy: Strategy,
+        chooser: Box<dyn Chooser>,
         prepares_fallbacks: bool,
         catalog: &Catalog,
         membership: &mut Membership,
@@ -69,8 +69,8 @@ impl Scheduler {
             membership.lose_cloud_events(as_of, root.journal());
         }
         let mut scheduler = Self {
-            planning: Planning::new(strategy),
-            routing: Routing::new(Plan::empty(membership.topology(), strategy)),
+            routing: Routing::new(Plan::empty(membership.topology(), chooser.strategy())),
+            planning: Planning::new(chooser),
             epoch: OwnEpoch::load(restore.restored_micros(), root)?,
             outbox: Outbox::default(),
             mirrors: Mirrors::default(),
@@ -193,10 +193,11 @@ impl Scheduler {
         root: &mut Node,
     ) -> Result<(), Error> {
         self.planning.update_surveys(catalog, membership, root);
-        self.enact(self.best_plan(catalog, membership), since, catalog, membership, root)
+        let plan = self.best_plan(catalog, membership);
+        self.enact(plan, since, catalog, membership, root)
     }
 
-    fn best_plan(&self, catalog: &Catalog, membership: &Membership) -> Plan {
+    fn best_plan(&mut self, catalog: &Catalog, membership: &Membership) -> Plan {
         let topology = membership.topology();
         let homes = self.stages.label_homes(&topology);
         self.planning.plan(catalog.program(), topology, &homes, self.routing.plan())
@@ -258,7 +259,6 @@ impl Scheduler {
         membership: &Membership,
         root: &mut Node,
     ) -> Result<(), Error> {
-        self.planning.reseed();
         let plan = self.routing.plan();
         root.links_mut().expect(&plan.routes(self.routing.fallback()));
         let writer = OrderWriter { catalog, membership, stages: &self.stages };

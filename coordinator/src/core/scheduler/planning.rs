@@ -7,7 +7,7 @@
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Time};
 use fogcep_node_core::Node;
-use fogcep_planner::{Homes, Plan, Strategy, Topology};
+use fogcep_planner::{Chooser, Homes, Plan, Topology};
 use fogcep_proto::Samples;
 
 use super::surveys::Surveys;
@@ -25,7 +25,7 @@ pub(super) enum Due {
 }
 
 pub(super) struct Planning {
-    strategy: Strategy,
+    chooser: Box<dyn Chooser>,
     surveys: Surveys,
     /// The steady times of the next renewal and the next review.
     renewal: Option<Time>,
@@ -33,25 +33,18 @@ pub(super) struct Planning {
 }
 
 impl Planning {
-    pub(super) fn new(strategy: Strategy) -> Self {
-        Self { strategy, surveys: Surveys::default(), renewal: None, review: None }
+    pub(super) fn new(chooser: Box<dyn Chooser>) -> Self {
+        Self { chooser, surveys: Surveys::default(), renewal: None, review: None }
     }
 
     pub(super) fn plan(
-        &self,
+        &mut self,
         program: &Program,
         tree: Topology,
         homes: &Homes,
         old: &Plan,
     ) -> Plan {
-        Plan::new(program, tree, homes, self.strategy, self.surveys.statistics(), Some(old))
-    }
-
-    /// Makes the random strategy choose another plan the next time.
-    pub(super) fn reseed(&mut self) {
-        if let Strategy::Random(seed) = &mut self.strategy {
-            *seed = seed.wrapping_add(1);
-        }
+        Plan::new(program, tree, homes, &mut *self.chooser, self.surveys.statistics(), Some(old))
     }
 
     pub(super) fn update_surveys(
@@ -60,7 +53,7 @@ impl Planning {
         membership: &Membership,
         root: &mut Node,
     ) {
-        if self.strategy == Strategy::Auto {
+        if self.chooser.uses_samples() {
             self.surveys.update(catalog, membership, root);
         }
     }

@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use fogcep_planner::Strategy;
 use fogcep_proto::{CREDIT_BYTES, Down, down};
 use fogcep_simulations::Transit;
 
 use super::*;
+use crate::random_plans::random_plans;
 use crate::search::techniques::{defined, features};
 
 /// Plays a history under one random plan after another, until one has used all those techniques.
@@ -20,7 +20,7 @@ fn play_until(
     history: impl Fn(&mut History),
 ) {
     let uses_them = |seed| {
-        let options = Options { strategy: Strategy::Random(seed), ..Options::default() };
+        let options = Options { seed, chooser: random_plans, ..Options::default() };
         let mut fleet = History(Fleet::new(nodes.clone(), options, time(-30)));
         let flows = Rc::new(RefCell::new(Vec::new()));
         let seen = flows.clone();

@@ -13,6 +13,7 @@ use fogcep_testkit::STREAMS;
 
 use super::rules::Workload;
 use super::{devices, faults, rules};
+use crate::random_plans::random_plans;
 
 pub(super) struct World {
     pub(super) scenario: Scenario,
@@ -43,7 +44,7 @@ impl World {
     pub(super) fn around(rule: &str, seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let mut world = Self::with(Workload::of(rule, seed, rng), false, rng);
-        world.options.strategy = Strategy::Random(seed);
+        world.options.chooser = random_plans;
         world
     }
 
@@ -64,14 +65,16 @@ impl World {
             }
         }
         let steps = faults::generate(&mut nodes, &workload, may_lose, rng);
+        let (strategy, chooser) = match (rng.u8(..10), Options::default().chooser) {
+            (0, by_cost) => (Strategy::Filter, by_cost),
+            (1, by_cost) => (Strategy::Central, by_cost),
+            (2 | 3, by_cost) => (Strategy::Auto, by_cost),
+            _ => (Strategy::Auto, random_plans as _),
+        };
         let options = Options {
             seed,
-            strategy: match rng.u8(..10) {
-                0 => Strategy::Filter,
-                1 => Strategy::Central,
-                2 | 3 => Strategy::Auto,
-                _ => Strategy::Random(seed),
-            },
+            strategy,
+            chooser,
             mechanism: pick(
                 rng,
                 &[Mechanism::Auto, Mechanism::Nfa, Mechanism::Tree, Mechanism::Join],

@@ -1,4 +1,4 @@
-//! What one way of one stage costs by itself, and what it draws from the shared flows.
+//! Estimates what one way of one stage costs by itself, and what it reads from the shared flows.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -8,44 +8,44 @@ use fogcep_model::{Duration, Name};
 
 use super::pattern::MATCHER_BYTES;
 use super::profile::Keys;
-use super::shared::Draw;
-use super::{MESSAGE_BYTES, Model, event_bytes};
+use super::shared::SharedRead;
+use super::{CostModel, MESSAGE_BYTES, event_bytes};
 use crate::demand::{Demand, family};
 use crate::group::pace;
 use crate::ways::{Part, Sites, Take, Way, look_back, walk};
 
-/// Estimates of savings are doubted by this factor, unless the way is in use already. So a plan
+/// The traffic of a way is multiplied by this factor, unless the way is in use already. So a plan
 /// changes only for a clear gain, and does not change back.
 const DOUBT: f64 = 1.3;
-/// About what a change of flows costs on each link: definitions, subscriptions and fallbacks.
+/// A change of flows costs about this much on each link, for definitions, subscriptions and fallbacks.
 const CHANGE_BYTES: f64 = 500.0;
 
 /// The estimates for one way.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Load {
-    /// The cost of the flows that are the stage's alone. It is infinite if the way is ruled out.
+pub(crate) struct Estimate {
+    /// The cost of the stage's private flows. It is infinite if the way is ruled out.
     pub(crate) own: f64,
-    pub(crate) draws: Vec<Draw>,
+    pub(crate) reads: Vec<SharedRead>,
     /// The memory that it needs on the nodes where parts of it run.
     pub(crate) site_bytes: Vec<(Name, f64)>,
-    /// If origins judge its windows: the rule, and how often they renew their keys.
+    /// If origins apply its `HAVING`: the rule, and how often they renew their local keys.
     pub(crate) window_period: Option<(Name, Duration)>,
-    /// Whether all that it rests on has been counted.
+    /// Whether origins have counted everything that the estimate rests on.
     pub(crate) is_known: bool,
 }
 
-/// For each stream, events a second.
+/// The events a second of each stream.
 pub(super) type Rates = BTreeMap<Name, f64>;
 
 /// Estimates the ways of one stage.
 pub(crate) struct Estimator<'a> {
-    pub(super) model: &'a Model<'a>,
+    pub(super) model: &'a CostModel<'a>,
     pub(super) program: &'a Program,
     pub(super) doubt: f64,
     is_known: Cell<bool>,
 }
 
-impl<'a> Model<'a> {
+impl<'a> CostModel<'a> {
     pub(crate) fn estimator(&'a self, program: &'a Program) -> Estimator<'a> {
         Estimator { model: self, program, doubt: 1.0, is_known: Cell::new(true) }
     }
@@ -53,38 +53,38 @@ impl<'a> Model<'a> {
 
 impl Estimator<'_> {
     /// `is_in_use` is none for a stage that does not run yet.
-    pub(crate) fn load(&mut self, way: &Way, is_in_use: Option<bool>) -> Load {
+    pub(crate) fn estimate(&mut self, way: &Way, is_in_use: Option<bool>) -> Estimate {
         (self.doubt, self.is_known) =
             (if is_in_use == Some(true) { 1.0 } else { DOUBT }, true.into());
-        let (mut load, home) = (Load::default(), &self.model.group.home);
+        let (mut estimate, home) = (Estimate::default(), &self.model.group.home);
         let mut rates = Rates::new();
         for part in way {
-            add(&mut rates, self.part(part, None, &mut load));
+            add(&mut rates, self.part(part, None, &mut estimate));
         }
-        // To put an event in order, the stage needs the progress of all its other inputs.
+        // To put an event in order, the stage needs the watermarks of all its other inputs.
         let all: f64 = rates.values().sum();
-        for draw in &mut load.draws {
-            draw.foreign_rate = (all - draw.rate).max(0.0);
+        for read in &mut estimate.reads {
+            read.foreign_rate = (all - read.rate).max(0.0);
         }
-        load.own += self.progress_of_private(way, all);
+        estimate.own += self.watermarks_of_private(way, all);
         if is_in_use == Some(false) {
             let change = |stream: &Name| {
-                let (profile, reach) = (self.model.profile(stream), self.model.reach(stream, home));
+                let (profile, links) = (self.model.profile(stream), self.model.links(stream, home));
                 let replay = rates[stream] * look_back(self.program).seconds();
-                (CHANGE_BYTES * reach.per_round + replay * MESSAGE_BYTES * reach.per_event)
+                (CHANGE_BYTES * links.per_round + replay * MESSAGE_BYTES * links.per_event)
                     / profile.seconds
             };
-            load.own += rates.keys().map(change).sum::<f64>();
+            estimate.own += rates.keys().map(change).sum::<f64>();
         }
-        load.is_known = self.is_known.get();
-        load
+        estimate.is_known = self.is_known.get();
+        estimate
     }
 
     pub(super) fn pace_seconds(&self) -> f64 {
         pace(self.program).map_or(0.0, |pace| pace.0.seconds())
     }
 
-    /// The share of each of the demand's conditions, by family.
+    /// The share of events that passes each of the demand's conditions, with the condition's family.
     pub(super) fn shares(&self, stream: &Name, demand: &Demand) -> Vec<(u64, f64)> {
         let profile = self.model.profile(stream);
         let share = |condition: &Expr| {
@@ -108,55 +108,56 @@ impl Estimator<'_> {
         known.unwrap_or(Keys { count: 1.0, held: 1.0, shared: 1.0 })
     }
 
-    /// What the part gives. `site` is where it runs, unless that is the home.
-    fn part(&self, part: &Part, site: Option<&Name>, load: &mut Load) -> Rates {
+    /// Adds the part's cost and returns its output rates. `site` is where it runs, if not at the home.
+    fn part(&self, part: &Part, site: Option<&Name>, estimate: &mut Estimate) -> Rates {
         match (part, site) {
-            (Part::Take(take), None) => self.draw(take, load),
+            (Part::Take(take), None) => self.read(take, estimate),
             (Part::Take(Take { stream, demand, .. }), Some(site)) => {
                 let rate = self.rate(&stream.name, demand);
-                let reach = self.model.reach(&stream.name, site);
-                load.own +=
-                    reach.events(rate, event_bytes(stream, &demand.columns), self.pace_seconds());
+                let links = self.model.links(&stream.name, site);
+                estimate.own +=
+                    links.events(rate, event_bytes(stream, &demand.columns), self.pace_seconds());
                 Rates::from([(stream.name.clone(), rate)])
             }
             (Part::Match(steps, inputs), _) => {
                 let mut rates = Rates::new();
-                inputs.iter().for_each(|input| add(&mut rates, self.part(input, site, load)));
+                inputs.iter().for_each(|input| add(&mut rates, self.part(input, site, estimate)));
                 let all = rates.values().sum();
                 if let Some(site) = site {
-                    let reaches = rates.keys().map(|stream| self.model.reach(stream, site));
-                    load.own +=
-                        reaches.map(|reach| reach.progress(all, self.pace_seconds())).sum::<f64>();
-                    load.site_bytes.push((site.clone(), self.matcher_bytes(all)));
+                    for stream in rates.keys() {
+                        let links = self.model.links(stream, site);
+                        estimate.own += links.watermarks(all, self.pace_seconds());
+                    }
+                    estimate.site_bytes.push((site.clone(), self.matcher_bytes(all)));
                 }
                 self.matched(steps)
             }
-            (Part::Pull(asking, input), _) => {
-                let mut rates = self.part(input, site, load);
-                let pulled = self.pull(asking, input, site, rates.values().sum(), load);
-                add(&mut rates, Rates::from([(asking.stream.name.clone(), pulled)]));
+            (Part::Pull(request, input), _) => {
+                let mut rates = self.part(input, site, estimate);
+                let pulled = self.pull(request, input, site, rates.values().sum(), estimate);
+                add(&mut rates, Rates::from([(request.stream.name.clone(), pulled)]));
                 rates
             }
             (Part::At(node, input), _) => {
-                let rates = self.part(input, Some(node), load);
+                let rates = self.part(input, Some(node), estimate);
                 let top = site.unwrap_or(&self.model.group.home);
-                let reach = self.model.links([(node, 1.0)].into_iter(), top);
+                let links = self.model.links_of([(node, 1.0)].into_iter(), top);
                 for (stream, &rate) in &rates {
                     let stream = self.program.stream(stream).expect("a step has a stream");
                     let bytes = event_bytes(stream, &Demand::of(self.program, stream).columns);
-                    load.own += reach.events(rate, bytes, self.pace_seconds());
+                    estimate.own += links.events(rate, bytes, self.pace_seconds());
                 }
                 rates
             }
         }
     }
 
-    /// The rounds on the links that only this stage uses, for that many events a second in all.
-    fn progress_of_private(&self, way: &Way, rate: f64) -> f64 {
+    /// The cost of watermarks on the stage's private flows, if it gets `rate` events a second in all.
+    fn watermarks_of_private(&self, way: &Way, rate: f64) -> f64 {
         let rounds = |(part, is_at_home): (&Part, bool)| match part {
             Part::Take(take) if !is_at_home => {
-                let reach = self.model.reach(&take.stream.name, &self.model.group.home);
-                reach.progress(rate, self.pace_seconds())
+                let links = self.model.links(&take.stream.name, &self.model.group.home);
+                links.watermarks(rate, self.pace_seconds())
             }
             _ => 0.0,
         };
@@ -170,15 +171,12 @@ impl Sites for Estimator<'_> {
     }
 
     fn fits(&self, node: &Name, part: &Part) -> bool {
-        let mut load = Load::default();
-        self.part(part, Some(node), &mut load);
-        let here = load.site_bytes.iter().filter(|(site, _)| site == node);
-        // Placeholders say nothing about how much it would hold.
-        let needs = if self.is_known.replace(true) {
-            here.map(|(_, bytes)| bytes).sum()
-        } else {
-            MATCHER_BYTES
-        };
+        let mut estimate = Estimate::default();
+        self.part(part, Some(node), &mut estimate);
+        let here = estimate.site_bytes.iter().filter(|(site, _)| site == node);
+        // Without statistics, only the matcher's fixed size is known.
+        let is_known = self.is_known.replace(true);
+        let needs = if is_known { here.map(|(_, bytes)| bytes).sum() } else { MATCHER_BYTES };
         needs <= self.model.room_bytes(node)
     }
 }
