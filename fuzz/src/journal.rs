@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 use fogcep_model::columns::{EventId, Events, Origin};
 use fogcep_model::{Field, Time, Type, Value};
 use fogcep_plan::DiskId;
+use fogcep_proto::Plain;
 use fogcep_store::{Disk, Journal, Limits, MemoryDisk};
 
 const ID: DiskId = DiskId(7);
@@ -29,7 +30,7 @@ static FILES: LazyLock<Vec<(String, Vec<u8>)>> = LazyLock::new(|| {
     let fields = [("n", Type::Int), ("x", Type::Float), ("s", Type::Text)].map(field);
     let (fields, mut disk): (Arc<[_]>, _) = (fields.into(), MemoryDisk::default());
     let mut journal = open(disk.clone()).unwrap();
-    journal.set_note("note", &"text");
+    journal.put_note("note", &Plain(String::from("text")));
     for second in 0..=SECONDS {
         let (mut events, time) =
             (Events::new("s".into(), fields.clone()), Time::from_seconds(second));
@@ -75,7 +76,7 @@ pub(crate) fn run(input: &[u8]) -> bool {
         disk.append(&name, &bytes).unwrap();
     }
     let Ok(mut journal) = open(disk) else { return false };
-    _ = journal.note::<String>("note");
+    _ = journal.read_note::<Plain<String>>("note");
     let (mut from, mut count) = (Time::MIN, 0);
     while let Ok(Some(read)) = journal.read("s", from) {
         assert!(read.until > from, "a reader moves on");

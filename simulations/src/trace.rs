@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fogcep_coordinator::core::Coordinator;
 use fogcep_formats::Parcel;
+use fogcep_model::columns::Cursor;
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{Error, ResultBatch};
@@ -87,7 +88,7 @@ impl Trace {
     /// Takes the results that the coordinator has stored since the last call.
     pub(crate) fn read_results(&mut self, cloud: &mut Coordinator, now: Time) -> Result<(), Error> {
         loop {
-            let seen = self.batches.last().map_or(0, |(_, batch)| batch.last_cursor());
+            let seen = self.batches.last().map_or(Cursor::START, |(_, batch)| batch.last_cursor());
             let fresh = cloud.results(seen, None, RESULTS_AT_ONCE)?;
             if fresh.is_empty() {
                 return Ok(());

@@ -7,8 +7,9 @@ use anyhow::{Context, ensure};
 use fogcep_coordinator::shell::api::ResultPage;
 use fogcep_formats::CsvLayout;
 use fogcep_model::Name;
+use fogcep_model::columns::Cursor;
 use fogcep_node_core::ResultBatch;
-use fogcep_plan::versioned;
+use fogcep_proto::Stored;
 
 use crate::client::{Client, Target, Unreachable, with_query};
 use crate::failure::note;
@@ -41,18 +42,18 @@ impl Results {
         let (client, format) = (self.target.client()?, self.format.unwrap_or_default());
         let columns = if format == Format::Csv { Some(self.columns(&client)?) } else { None };
         let mut printer = Printer::with_layout(format, CsvLayout::stored(columns.iter().flatten()));
-        let mut after = self.after;
+        let mut after = Cursor(self.after);
         let mut page = self.page(&client, after, false)?;
-        let end = if self.follow { u64::MAX } else { page.last_cursor };
+        let end = if self.follow { Cursor(u64::MAX) } else { page.last_cursor };
         loop {
-            for emission in &page.emissions {
-                self.check(emission, after, columns.as_deref())?;
-                let mut rows = emission.rows().filter(|row| row.cursor > Some(after));
+            for batch in &page.batches {
+                self.check(batch, after, columns.as_deref())?;
+                let mut rows = batch.rows().filter(|row| row.cursor > Some(after));
                 rows.try_for_each(|row| printer.print(&row))?;
                 drop(rows);
-                after = emission.last_cursor();
+                after = batch.last_cursor();
             }
-            let has_all = page.emissions.is_empty() || after >= page.last_cursor.min(end);
+            let has_all = page.batches.is_empty() || after >= page.last_cursor.min(end);
             // The next page may be long in coming, even if other rules have later results.
             if has_all || self.follow {
                 printer.flush()?;
@@ -65,7 +66,7 @@ impl Results {
         }
     }
 
-    fn page(&self, client: &Client, after: u64, waits: bool) -> anyhow::Result<ResultPage> {
+    fn page(&self, client: &Client, after: Cursor, waits: bool) -> anyhow::Result<ResultPage> {
         let after = after.to_string();
         let query = [
             ("packed", Some("true")),
@@ -73,11 +74,11 @@ impl Results {
             ("rule", self.rule.as_deref()),
             ("wait", waits.then_some("30")),
         ];
-        versioned::decode(&client.get_bytes(&with_query("/v1/results", &query))?)
+        ResultPage::from_bytes(&client.get_bytes(&with_query("/v1/results", &query))?)
             .with_context(|| client.stranger())
     }
 
-    fn next_page(&self, client: &Client, after: u64) -> anyhow::Result<ResultPage> {
+    fn next_page(&self, client: &Client, after: Cursor) -> anyhow::Result<ResultPage> {
         let mut has_told = false;
         loop {
             match self.page(client, after, true) {
@@ -99,13 +100,13 @@ impl Results {
 
     /// A CSV header must name the columns of earlier versions too, which only their results tell.
     fn columns(&self, client: &Client) -> anyhow::Result<Vec<Name>> {
-        let mut page = self.page(client, self.after, false)?;
+        let mut page = self.page(client, Cursor(self.after), false)?;
         let (mut columns, end) = (std::mem::take(&mut page.columns), page.last_cursor);
         loop {
-            for field in page.emissions.iter().flat_map(|emission| emission.events.fields.iter()) {
+            for field in page.batches.iter().flat_map(|batch| batch.events.fields.iter()) {
                 columns.extend((!columns.contains(&field.name)).then(|| field.name.clone()));
             }
-            match page.emissions.last().map(ResultBatch::last_cursor) {
+            match page.batches.last().map(ResultBatch::last_cursor) {
                 Some(last) if last < end => page = self.page(client, last, false)?,
                 _ => return Ok(columns),
             }
@@ -117,10 +118,10 @@ impl Results {
     fn check(
         &self,
         next: &ResultBatch,
-        after: u64,
+        after: Cursor,
         columns: Option<&[Name]>,
     ) -> anyhow::Result<()> {
-        let dropped = next.cursor.saturating_sub(after + 1);
+        let dropped = next.cursor - after.next();
         if dropped > 0 && self.rule.is_none() {
             note(format_args!("the journal no longer holds {}", counted(dropped, "result")));
         }

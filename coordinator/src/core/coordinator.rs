@@ -1,5 +1,6 @@
 //! Wires the coordinator's parts together, and orders their work.
 
+use fogcep_model::columns::Cursor;
 use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{self as node, Core, Node, Now, ResultBatch};
 use fogcep_plan::CLOUD;
@@ -85,7 +86,7 @@ impl Coordinator {
     /// none only at the end of the log. The first batch may begin at or before the cursor.
     pub fn results(
         &mut self,
-        after: u64,
+        after: Cursor,
         rule: Option<&str>,
         max_results: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
@@ -93,7 +94,7 @@ impl Coordinator {
     }
 
     /// The cursor, in that node's result log, of the last result that was copied from it.
-    pub fn copied_from(&self, node: &str) -> u64 {
+    pub fn copied_from(&self, node: &str) -> Cursor {
         self.scheduler.mirrors.copied(node)
     }
 

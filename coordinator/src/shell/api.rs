@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use fogcep_model::Name;
+use fogcep_model::columns::Cursor;
 use fogcep_node_core::ResultBatch;
+use fogcep_proto::{message, results};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -91,17 +93,18 @@ pub struct HistoryEntry {
     pub difference: Difference,
 }
 
-/// The answer to `GET /v1/results?packed=true`, as versioned bytes. It keeps the columns' types, so
-/// that the command line can print results as `run` does.
-#[derive(Debug, Serialize, Deserialize)]
+/// The answer to `GET /v1/results?packed=true`.
+#[derive(Debug)]
 pub struct ResultPage {
-    /// The first may begin at or before the cursor that was asked for.
-    pub emissions: Vec<ResultBatch>,
-    /// That of the newest stored result, of any rule.
-    pub last_cursor: u64,
+    /// The first batch may begin at or before the cursor that was asked for.
+    pub batches: Vec<ResultBatch>,
+    /// The cursor of the newest stored result, of any rule.
+    pub last_cursor: Cursor,
     /// The columns of the current rules, or of the one that was asked for.
     pub columns: Vec<Name>,
 }
+
+message!(ResultPage as results::ResultPage { batches, last_cursor, columns });
 
 /// The answer to `GET /v1/streams/NAME/events`.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, bail, ensure};
+use fogcep_model::columns::Cursor;
 use fogcep_model::{Duration, Time};
-use fogcep_node_core::last_cursor;
 use fogcep_plan::DiskId;
 use fogcep_store::{Folder, Journal, Limits};
 use tar::{Archive, Builder, Header};
@@ -94,7 +94,7 @@ fn append(
 
 /// Fills the empty folder `data` from a backup, and tells the cursor of its last result. At the next
 /// start the cloud's rules will stand still for `wait`. A failure leaves the folder empty.
-pub fn restore(input: impl Read, data: &Path, wait: Duration) -> anyhow::Result<u64> {
+pub fn restore(input: impl Read, data: &Path, wait: Duration) -> anyhow::Result<Cursor> {
     ensure!(!data.exists() || contents(data)?.is_empty(), "it is not empty");
     let folder = Folder::open(data)?;
     let restored = unpack(input, data).and_then(|()| adopt(folder, data, wait));
@@ -138,7 +138,7 @@ fn unpack(input: impl Read, data: &Path) -> anyhow::Result<()> {
 }
 
 /// Makes the unpacked files a folder that a coordinator can start on.
-fn adopt(folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<u64> {
+fn adopt(folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<Cursor> {
     Folder::version(data).context("the backup")?;
     ensure!(data.join(LOG).exists(), "the backup has no journal");
     let keep_all = Limits { size_bytes: u64::MAX, age: None, ..Limits::default() };
@@ -150,7 +150,7 @@ fn adopt(folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<u64> {
     settle(data, &data.metadata()?)?;
     fs::remove_file(data.join(LABEL))?;
     File::open(data)?.sync_all()?;
-    Ok(last_cursor(&journal))
+    Ok(journal.last_cursor())
 }
 
 /// Syncs all that is in a folder. Files that root has restored are given to the folder's owner.

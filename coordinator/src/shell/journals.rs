@@ -21,13 +21,13 @@ const MAX_ROUNDS: usize = 128;
 
 /// For each node, the instant to read on from and how many of its events to skip.
 #[derive(Default)]
-pub(super) struct Cursor(BTreeMap<Name, (i64, u64)>);
+pub(super) struct JournalCursor(BTreeMap<Name, (i64, u64)>);
 
 #[derive(Default)]
 pub(super) struct Reading {
     /// Each node's events are in the order of their times.
     pub(super) events: Vec<(Name, Events)>,
-    pub(super) cursor: Cursor,
+    pub(super) cursor: JournalCursor,
     /// Whether some node holds more already.
     pub(super) more: bool,
     /// Whose events are missing, and why.
@@ -39,7 +39,7 @@ pub(super) async fn read(
     core: &Handle<Coordinator>,
     nodes: Vec<Name>,
     query: JournalQuery,
-    cursor: Cursor,
+    cursor: JournalCursor,
 ) -> Result<Reading, Stopped> {
     let mut reading = Reading { cursor, ..Reading::default() };
     let mut wanted: Vec<_> = nodes.into_iter().map(|node| (node, query.limit)).collect();
@@ -111,13 +111,13 @@ async fn ask(
 }
 
 /// No node's name holds `~`, and a URL need not escape it.
-impl fmt::Display for Cursor {
+impl fmt::Display for JournalCursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|(node, (from, skip))| write!(f, "{node}~{from}~{skip}~"))
     }
 }
 
-impl FromStr for Cursor {
+impl FromStr for JournalCursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::Path;
 use fogcep_formats::Status;
 use fogcep_model::Time;
-use fogcep_model::columns::{EventId, Events};
+use fogcep_model::columns::{Cursor, EventId, Events};
 use fogcep_model::rules::{Source, Stream};
 use fogcep_node::Access::Read;
 use fogcep_node::Failure;
@@ -33,9 +33,9 @@ pub(super) fn add_routes(api: &mut Api) {
     responses((status = OK, body = Vec<MatchStep>)))]
 async fn events(core: Core, Path(cursor): Path<String>) -> Answer<Vec<MatchStep>> {
     let unknown = || not_found(format!("no result `{cursor}` is stored"));
-    let cursor: u64 = cursor.parse().map_err(|_| unknown())?;
+    let cursor = cursor.parse().map(Cursor).map_err(|_| unknown())?;
     let search = core.try_call(move |cloud| {
-        let batches = cloud.results(cursor.saturating_sub(1), None, 1)?;
+        let batches = cloud.results(cursor.previous(), None, 1)?;
         let result = batches.iter().flat_map(|it| it.rows()).find(|row| row.cursor == Some(cursor));
         Ok(result.map(|result| MatchSearch::new(result, cloud.catalog.program())))
     });
@@ -103,16 +103,20 @@ async fn stored(
 ) -> Result<Events, Failure> {
     let mut all = Events::new(stream.name.clone(), stream.fields.clone());
     let newest = core.call(|cloud| cloud.root.last_cursor()).await?;
-    let searched = search::backwards(core, Some(stream.name.to_string()), 0, newest, |result| {
-        let (events, time) = (result.events, result.events.times[result.row]);
-        if result.status == Status::Final
-            && window.contains(&time)
-            && events.fields == stream.fields
-        {
-            all.push(EventId { ordinal: 0, ..events.id(result.row) }, &events.values(result.row));
-        }
-        all.len() < MAX_EVENTS
-    });
+    let searched =
+        search::backwards(core, Some(stream.name.to_string()), Cursor::START, newest, |result| {
+            let (events, time) = (result.events, result.events.times[result.row]);
+            if result.status == Status::Final
+                && window.contains(&time)
+                && events.fields == stream.fields
+            {
+                all.push(
+                    EventId { ordinal: 0, ..events.id(result.row) },
+                    &events.values(result.row),
+                );
+            }
+            all.len() < MAX_EVENTS
+        });
     searched.await?;
     let mut all = all.select((0..all.len()).rev());
     all.sort();

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use axum::extract::Query;
 use axum::http::header;
 use axum::response::IntoResponse;
+use fogcep_model::columns::Cursor;
 use fogcep_node::Access::Read;
 use fogcep_node::Failure;
 use fogcep_node_core::ResultBatch;
-use fogcep_plan::versioned;
+use fogcep_proto::Stored;
 use fogcep_store::Error;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -28,7 +29,8 @@ const MAX_WAIT_SECONDS: u64 = 60;
 #[into_params(parameter_in = Query)]
 struct Wanted {
     /// Only results with a greater cursor.
-    after: u64,
+    #[param(value_type = u64)]
+    after: Cursor,
     /// Only this rule's.
     rule: Option<String>,
     /// At most this many: 1,000 by default, 10,000 at most.
@@ -60,18 +62,15 @@ async fn results(core: Core, wanted: Params<Wanted>) -> Result<impl IntoResponse
         let page = page
             .ok_or_else(|| Refused::unknown("rule", wanted.rule.as_deref().unwrap_or_default()))?;
         let (left, seen) = (deadline.saturating_duration_since(Instant::now()), page.last_cursor);
-        if !page.emissions.is_empty() || left.is_zero() {
+        if !page.batches.is_empty() || left.is_zero() {
             break page;
         }
         core.wait(left, move |cloud| cloud.root.last_cursor() > seen).await;
     };
     if wanted.packed {
-        return Ok((
-            [(header::CONTENT_TYPE, "application/octet-stream")],
-            versioned::encode(&page),
-        ));
+        return Ok(([(header::CONTENT_TYPE, "application/octet-stream")], page.to_bytes()));
     }
-    let (rows, mut lines) = (page.emissions.iter().flat_map(ResultBatch::rows), Vec::new());
+    let (rows, mut lines) = (page.batches.iter().flat_map(ResultBatch::rows), Vec::new());
     for row in rows.filter(|row| row.cursor > Some(wanted.after)).take(limit) {
         row.write_json(&mut lines);
         lines.push(b'\n');
@@ -87,11 +86,11 @@ fn page(
 ) -> Result<Option<ResultPage>, Error> {
     let rule = wanted.rule.as_deref();
     if rule.is_some_and(|rule| cloud.catalog.program().rule(rule).is_none())
-        && cloud.results(0, rule, 1)?.is_empty()
+        && cloud.results(Cursor::START, rule, 1)?.is_empty()
     {
         return Ok(None);
     }
-    let emissions = cloud.results.page(&mut cloud.root, wanted.after, rule, limit)?;
+    let batches = cloud.results.page(&mut cloud.root, wanted.after, rule, limit)?;
     let rules = cloud
         .catalog
         .program()
@@ -101,7 +100,7 @@ fn page(
     let fields = rules.flat_map(|rule| rule.fields.iter());
     Ok(Some(ResultPage {
         columns: fields.map(|field| field.name.clone()).collect(),
-        emissions,
+        batches,
         last_cursor: cloud.root.last_cursor(),
     }))
 }

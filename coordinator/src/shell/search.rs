@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use axum::Json;
 use fogcep_formats::ResultRow;
+use fogcep_model::columns::Cursor;
 use fogcep_model::{Time, Zone};
 use fogcep_node::Access::Read;
 use fogcep_node::Failure;
@@ -46,9 +47,11 @@ struct Search {
     /// Only those before this time.
     until: Option<String>,
     /// Only those with a greater cursor.
-    after: u64,
+    #[param(value_type = u64)]
+    after: Cursor,
     /// Only those with a lesser cursor.
-    before: Option<u64>,
+    #[param(value_type = Option<u64>)]
+    before: Option<Cursor>,
     /// At most this many.
     limit: Option<usize>,
     /// Seconds to wait for any result after `after`.
@@ -60,9 +63,11 @@ struct Found {
     #[schema(value_type = Vec<Object>)]
     results: Vec<Box<RawValue>>,
     /// The `before` with which to search on; null if every result was looked at.
-    next: Option<u64>,
+    #[schema(value_type = Option<u64>)]
+    next: Option<Cursor>,
     /// The cursor of the newest stored result. Pass it as `after` to follow new results.
-    last_cursor: u64,
+    #[schema(value_type = u64)]
+    last_cursor: Cursor,
 }
 
 fn limit(given: Option<usize>) -> Result<usize, Failure> {
@@ -86,7 +91,7 @@ async fn search(core: Core, asked: Params<Search>) -> Answer<Found> {
     core.wait(Duration::from_secs(wait), move |cloud| cloud.root.last_cursor() > after).await;
     let (last_cursor, program) =
         core.call(|cloud| (cloud.root.last_cursor(), cloud.catalog.program().clone())).await?;
-    let newest = before.map_or(last_cursor, |before| before.saturating_sub(1).min(last_cursor));
+    let newest = before.map_or(last_cursor, |before| before.previous().min(last_cursor));
     let (key, mut results) = (key.map(|key| key.to_lowercase()), Vec::new());
     let next = backwards(&core, rule, after, newest, |result| {
         if times.contains(&result.events.times[result.row])
@@ -104,13 +109,13 @@ async fn search(core: Core, asked: Params<Search>) -> Answer<Found> {
 pub(super) async fn backwards(
     core: &Core,
     rule: Option<String>,
-    after: u64,
-    mut newest: u64,
+    after: Cursor,
+    mut newest: Cursor,
     mut visit: impl FnMut(ResultRow) -> bool,
-) -> Result<Option<u64>, Failure> {
+) -> Result<Option<Cursor>, Failure> {
     let (began, mut span) = (Instant::now(), *SPAN.start());
     while newest > after && began.elapsed() < BUDGET {
-        let (rule, first) = (rule.clone(), newest.saturating_sub(span).max(after) + 1);
+        let (rule, first) = (rule.clone(), Cursor(newest.0.saturating_sub(span)).max(after).next());
         let read = core.try_call(move |cloud| {
             cloud.results.span(&mut cloud.root, first..=newest, rule.as_deref(), *SPAN.end())
         });
@@ -125,12 +130,12 @@ pub(super) async fn backwards(
         for row in rows.rev() {
             count += 1;
             if !visit(row) {
-                return Ok(row.cursor.filter(|&cursor| cursor - 1 > after));
+                return Ok(row.cursor.filter(|&cursor| cursor.previous() > after));
             }
         }
         // The steps grow where the rule has few results, or the journal has dropped them.
         span = span.saturating_mul(if 2 * count <= *SPAN.end() { 2 } else { 1 });
-        newest = first - 1;
+        newest = first.previous();
     }
     Ok((newest > after).then_some(newest + 1))
 }

@@ -1,5 +1,6 @@
 //! A node's parts, and the order in which they work.
 
+use fogcep_model::columns::Cursor;
 use fogcep_model::{Name, Time};
 use fogcep_plan::{CLOUD, DiskId, Orders};
 use fogcep_proto::node::Boots;
@@ -11,9 +12,9 @@ use crate::clock::{Clock, Now, earliest};
 use crate::event_cost::EventCost;
 use crate::flow::{FlowContext, SharedFlows, Subscribers};
 use crate::intake::{Intake, IntakeHandle};
-use crate::ledger::{self, ResultBatch, ResultLog, StageId};
 use crate::links::{Links, Parent};
 use crate::orders::Fence;
+use crate::result_log::{self, ResultBatch, ResultLog, StageId};
 use crate::settings::Settings;
 use crate::sink::Sinks;
 use crate::stage::Stages;
@@ -164,12 +165,16 @@ impl Node {
 
     /// A sink has settled the first parcels of its delivery. Each was delivered, or never can be.
     pub fn handle_settled(&mut self, sink: &str, outcomes: Vec<Result<(), String>>) {
-        self.sinks.handle_settled(sink, outcomes, self.clock.time(), &mut self.streams.journal);
+        if let Some(sink) = self.sinks.find(sink) {
+            sink.handle_settled(outcomes, self.clock.time(), &mut self.streams.journal);
+        }
     }
 
     /// An attempt of a sink has failed, and the sink will try again.
     pub fn handle_outage(&mut self, sink: &str, reason: String) {
-        self.sinks.handle_outage(sink, reason);
+        if let Some(sink) = self.sinks.find(sink) {
+            sink.handle_outage(reason);
+        }
     }
 
     /// The next thing for the driver to do.
@@ -282,21 +287,25 @@ impl Node {
         &mut self.streams.journal
     }
 
-    /// The cursor of the last result in the result log, or 0 if there is none.
-    pub fn last_cursor(&self) -> u64 {
-        ledger::last_cursor(&self.streams.journal)
+    /// The cursor of the last result in the result log.
+    pub fn last_cursor(&self) -> Cursor {
+        self.streams.journal.last_cursor()
     }
 
     /// The next batches that hold a result after that cursor, with about `max_results` results
     /// unless there are no more. The first batch may begin at or before the cursor.
-    pub fn results(&mut self, after: u64, max_results: usize) -> Result<Vec<ResultBatch>, Error> {
-        ledger::read(&mut self.streams.journal, after, max_results)
+    pub fn results(
+        &mut self,
+        after: Cursor,
+        max_results: usize,
+    ) -> Result<Vec<ResultBatch>, Error> {
+        result_log::read(&mut self.streams.journal, after, max_results)
     }
 
     /// About how much memory the node's events, buffers and rules take.
     pub fn memory_bytes(&self) -> usize {
         self.stages.iter().map(|stage| stage.memory_bytes()).sum::<usize>()
-            + self.streams.journal.memory_bytes()
+            + self.streams.journal.usage().memory_bytes
             + self.links.children.inboxes.memory_bytes()
             + self.links.parent.serving.memory_bytes()
             + self.shared.memory_bytes()
@@ -419,7 +428,7 @@ impl Core for Node {
             node: self.settings.name.to_string(),
             clock: clock.time().map(Time::micros),
             memory_bytes: self.memory_bytes() as u64,
-            journal_bytes: streams.journal.size_bytes(),
+            journal_bytes: streams.journal.usage().disk_bytes,
             sent_bytes: links.parent.sent_bytes,
             status_bytes: links.parent.status_bytes,
             event_bytes: self.event_cost.event_bytes,

@@ -10,7 +10,7 @@ mod template;
 use std::fmt;
 
 use fogcep_model::Name;
-use fogcep_model::columns::{Events, ResultId, Results};
+use fogcep_model::columns::{Cursor, Events, ResultId, Results};
 use serde::{Deserialize, Serialize};
 
 pub use body::Syntax;
@@ -61,7 +61,7 @@ pub struct ResultRow<'a> {
     /// How sure it is.
     pub status: Status,
     /// Its place among the stored results.
-    pub cursor: Option<u64>,
+    pub cursor: Option<Cursor>,
     /// The nodes whose input was absent.
     pub missing: &'a [Name],
     /// The sensors that stood in.

@@ -3,7 +3,6 @@
 use fogcep_model::columns::{Events, ResultId};
 use fogcep_model::rules::{Send, TemplatePart};
 use fogcep_model::{Name, Value};
-use serde::{Deserialize, Serialize};
 
 use super::json::as_text;
 use super::template::{Filled, Piece, Template};
@@ -11,19 +10,24 @@ use super::{ResultRow, Status, Syntax};
 
 /// One result with its rule's templates. The sink fills those in, because only it knows where the
 /// values land. So a result that was set aside can be sent again under mended settings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Parcel {
     /// The result's id, by which a receiver can know a repeat.
     pub id: ResultId,
     /// One row.
-    events: Events,
-    status: Status,
-    missing: Vec<Name>,
-    estimated: Vec<Name>,
-    topic: Option<Vec<TemplatePart>>,
-    body: Option<Vec<TemplatePart>>,
+    pub events: Events,
+    /// Whether the result is final, provisional or retracted.
+    pub status: Status,
+    /// The nodes whose input was absent.
+    pub missing: Vec<Name>,
+    /// The sensors that stood in.
+    pub estimated: Vec<Name>,
+    /// The clause's `TOPIC`.
+    pub topic: Option<Vec<TemplatePart>>,
+    /// The clause's `BODY`.
+    pub body: Option<Vec<TemplatePart>>,
     /// How many earlier clauses of its rule send to the same sink.
-    earlier: usize,
+    pub earlier: usize,
 }
 
 impl Parcel {

@@ -1,6 +1,6 @@
 use fogcep_formats::{CsvLayout, ResultRow, Status};
 use fogcep_model::Time;
-use fogcep_model::columns::{EventId, Events, Origin, ResultId, Results};
+use fogcep_model::columns::{Cursor, EventId, Events, Origin, ResultId, Results};
 use fogcep_model::rules::Rule;
 use serde_json::json;
 
@@ -21,7 +21,7 @@ fn json_has_the_documented_shape() {
     let missing = ["gw".into()];
     let row = ResultRow {
         status: Status::Provisional,
-        cursor: Some(7),
+        cursor: Some(Cursor(7)),
         missing: &missing,
         ..ResultRow::new(&results, 0)
     };

@@ -43,5 +43,5 @@ fn it_pushes_back_before_its_ring_drops_anything() {
     assert!(refused > 0 && accepted * EVENT_BYTES as u64 > 2 * RING_BYTES, "{accepted}, {refused}");
     assert_eq!(cloud.node().stages().gaps(), []);
     // The last event waits for a later one to move the clock.
-    assert_eq!(cloud.node().last_cursor(), accepted - 1);
+    assert_eq!(cloud.node().last_cursor().0, accepted - 1);
 }

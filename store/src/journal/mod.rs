@@ -9,7 +9,6 @@ mod limits;
 mod log;
 mod results;
 mod segments;
-mod serde_notes;
 mod state;
 mod tail;
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fogcep_formats::{ResultRow, Status};
+use fogcep_model::columns::Cursor;
 use fogcep_model::columns::ResultId;
 use fogcep_model::rules::ExprKind::AlarmChange;
 use fogcep_model::rules::{Program, Rule};
@@ -36,7 +37,7 @@ pub(crate) struct Alarms {
 
 #[derive(Default)]
 pub(in crate::core) struct OpenAlarms {
-    cursor: u64,
+    cursor: Cursor,
     alarms: BTreeMap<AlarmId, AlarmState>,
     /// Results from before this time had been dropped before they could be read.
     unseen_before: Option<Time>,

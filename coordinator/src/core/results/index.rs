@@ -2,6 +2,7 @@
 
 use std::io;
 
+use fogcep_model::columns::Cursor;
 use fogcep_node_core::{Node, ResultBatch};
 use fogcep_store::{Error, Index};
 
@@ -14,17 +15,17 @@ const INDEXED_KEY: &[u8] = b"\0mark";
 /// Each result batch has one key: the name of its rule, a zero, and its last cursor.
 pub(super) struct RuleIndex {
     index: Box<dyn Index>,
-    indexed: u64,
+    indexed: Cursor,
     /// What `indexed` was at the last sweep.
-    swept: u64,
+    swept: Cursor,
 }
 
-fn key(rule: &str, cursor: u64) -> Vec<u8> {
-    [rule.as_bytes(), &[0], &cursor.to_be_bytes()].concat()
+fn key(rule: &str, cursor: Cursor) -> Vec<u8> {
+    [rule.as_bytes(), &[0], &cursor.0.to_be_bytes()].concat()
 }
 
-fn cursor_after(prefix: &[u8], bytes: &[u8]) -> Option<u64> {
-    Some(u64::from_be_bytes(bytes.strip_prefix(prefix)?.try_into().ok()?))
+fn cursor_after(prefix: &[u8], bytes: &[u8]) -> Option<Cursor> {
+    Some(Cursor(u64::from_be_bytes(bytes.strip_prefix(prefix)?.try_into().ok()?)))
 }
 
 fn failed(cause: io::Error) -> Error {
@@ -40,12 +41,12 @@ impl RuleIndex {
         if indexed.is_none() {
             index.clear().map_err(failed)?;
         }
-        Ok(Self { index, indexed: indexed.unwrap_or(0), swept: 0 })
+        Ok(Self { index, indexed: indexed.unwrap_or_default(), swept: Cursor::START })
     }
 
     /// Whether a step's worth of results waits to be indexed.
     pub(super) fn is_behind(&self, root: &Node) -> bool {
-        self.indexed + STEP as u64 <= root.last_cursor()
+        self.indexed + STEP <= root.last_cursor()
     }
 
     pub(super) fn index_step(&mut self, root: &mut Node) -> Result<(), Error> {
@@ -54,12 +55,15 @@ impl RuleIndex {
         let entry = |batch: &ResultBatch| {
             (key(&batch.events.stream, batch.last_cursor()), Some(Vec::new()))
         };
-        let stored = [root.links().own().disk.to_be_bytes(), self.indexed.to_be_bytes()].concat();
+        let stored = [root.links().own().disk.to_be_bytes(), self.indexed.0.to_be_bytes()].concat();
         let changes = batches.iter().map(entry).chain([(INDEXED_KEY.into(), Some(stored))]);
         self.index.write(changes.collect()).map_err(failed)?;
-        if self.indexed >= self.swept + STEP as u64 {
+        if self.indexed >= self.swept + STEP {
             self.swept = self.indexed;
-            let first = root.results(0, 1)?.first().map_or(u64::MAX, |first| first.cursor);
+            let first = root
+                .results(Cursor::START, 1)?
+                .first()
+                .map_or(Cursor(u64::MAX), |first| first.cursor);
             self.sweep(first).map_err(failed)?;
         }
         Ok(())
@@ -67,13 +71,13 @@ impl RuleIndex {
 
     /// Removes keys before the cursor `first`, whose results the journal has dropped. One sweep
     /// removes more keys than one step adds, so the index stays bounded.
-    fn sweep(&mut self, first: u64) -> io::Result<()> {
+    fn sweep(&mut self, first: Cursor) -> io::Result<()> {
         let (mut from, mut dropped) = (vec![1], Vec::new());
         while dropped.len() < 4 * STEP
             && let Some((key, _)) = self.index.seek(&from)?
             && let Some((rule, cursor)) = key.split_last_chunk()
         {
-            if u64::from_be_bytes(*cursor) < first {
+            if u64::from_be_bytes(*cursor) < first.0 {
                 from = [&key[..], &[0]].concat();
                 dropped.push((key, None));
             } else {
@@ -87,7 +91,7 @@ impl RuleIndex {
         &mut self,
         root: &mut Node,
         rule: &str,
-        mut after: u64,
+        mut after: Cursor,
         max_results: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
         while self.indexed < root.last_cursor() {
@@ -95,11 +99,10 @@ impl RuleIndex {
         }
         let (prefix, mut found) = ([rule.as_bytes(), &[0]].concat(), Vec::<ResultBatch>::new());
         while found.iter().map(|batch| batch.ids.len()).sum::<usize>() < max_results
-            && let Some((next, _)) =
-                self.index.seek(&key(rule, after.saturating_add(1))).map_err(failed)?
+            && let Some((next, _)) = self.index.seek(&key(rule, after.next())).map_err(failed)?
             && let Some(last) = cursor_after(&prefix, &next)
         {
-            let batches = root.results(last - 1, max_results)?;
+            let batches = root.results(last.previous(), max_results)?;
             if batches.first().is_none_or(|first| first.last_cursor() != last) {
                 // The journal has dropped this batch.
                 self.index.write(vec![(next, None)]).map_err(failed)?;
@@ -115,11 +118,12 @@ impl RuleIndex {
 #[test]
 fn a_sweep_removes_the_dropped_results_of_every_rule_and_nothing_else() {
     let mut index = Box::new(fogcep_store::MemoryIndex::default());
+    let key = |rule, cursor| key(rule, Cursor(cursor));
     let keys =
         [INDEXED_KEY.into(), key("a", 1), key("a", 4), key("ab", 2), key("b", 3), key("b", 5)];
     index.write(keys.iter().map(|key| (key.clone(), Some(Vec::new()))).collect()).unwrap();
-    let mut results = RuleIndex { index, indexed: 5, swept: 0 };
-    results.sweep(4).unwrap();
+    let mut results = RuleIndex { index, indexed: Cursor(5), swept: Cursor::START };
+    results.sweep(Cursor(4)).unwrap();
     let is_kept = |key: Vec<u8>| results.index.seek(&key).unwrap().unwrap().0 == key;
     assert_eq!(keys.map(is_kept), [true, false, true, false, false, true]);
 }

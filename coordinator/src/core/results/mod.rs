@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use fogcep_formats::ResultRow;
 use fogcep_model::Value;
+use fogcep_model::columns::Cursor;
 use fogcep_model::rules::Program;
 use fogcep_node_core::{Node, ResultBatch};
 use fogcep_store::{Error, Index};
@@ -40,7 +41,7 @@ impl ResultViews {
     pub(super) fn read(
         &mut self,
         root: &mut Node,
-        after: u64,
+        after: Cursor,
         rule: Option<&str>,
         limit: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
@@ -54,7 +55,7 @@ impl ResultViews {
     pub(crate) fn page(
         &mut self,
         root: &mut Node,
-        mut after: u64,
+        mut after: Cursor,
         rule: Option<&str>,
         limit: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
@@ -64,7 +65,7 @@ impl ResultViews {
             && !more.is_empty()
         {
             for batch in more {
-                count += batch.last_cursor() - after.max(batch.cursor - 1);
+                count += batch.last_cursor() - after.max(batch.cursor.previous());
                 after = batch.last_cursor();
                 page.push(batch);
             }
@@ -76,11 +77,11 @@ impl ResultViews {
     pub(crate) fn span(
         &mut self,
         root: &mut Node,
-        cursors: RangeInclusive<u64>,
+        cursors: RangeInclusive<Cursor>,
         rule: Option<&str>,
         limit: u64,
     ) -> Result<Option<Vec<ResultBatch>>, Error> {
-        let (mut batches, mut after, mut count) = (Vec::new(), cursors.start() - 1, 0);
+        let (mut batches, mut after, mut count) = (Vec::new(), cursors.start().previous(), 0);
         while after < *cursors.end()
             && let more = self.read(root, after, rule, SPAN_STEP)?
             && !more.is_empty()
@@ -89,7 +90,7 @@ impl ResultViews {
                 let first = batch.cursor.max(after + 1);
                 after = batch.last_cursor();
                 if cursors.contains(&first) {
-                    count += after.min(*cursors.end()) + 1 - first;
+                    count += after.min(*cursors.end()).next() - first;
                     batches.push(batch);
                 }
             }

@@ -108,7 +108,10 @@ impl Inbox {
     pub(super) fn take(&mut self) -> Result<Option<FlowBatch>, BadData> {
         let Some(channel) = &mut self.channel else { return Ok(None) };
         let mut taken: Option<FlowBatch> = None;
-        while taken.as_ref().is_none_or(|taken| taken.batch.len() < BUFFER_ROWS) {
+        while taken
+            .as_ref()
+            .is_none_or(|taken| taken.batch.len() + taken.results.len() < BUFFER_ROWS)
+        {
             let Some(data) = channel.queue.pop_front() else { break };
             channel.taken_bytes += data.encoded_len() as u64;
             match (channel.decoder.decode(data)?, &mut taken) {
@@ -117,7 +120,7 @@ impl Inbox {
                 (None, Some(_)) => {}
             }
         }
-        if let Some(FlowBatch { batch, gaps }) = &mut taken {
+        if let Some(FlowBatch { batch, gaps, .. }) = &mut taken {
             // A flow of slices resumes at the start of a slice, which lies before the position.
             batch.until = batch.until.max(self.position);
             self.position = batch.until;
@@ -165,12 +168,12 @@ fn a_gap_in_the_name_of_a_node_elsewhere_is_its_senders() {
     use fogcep_model::columns::Batch;
     use fogcep_plan::{DiskId, Gap};
 
-    let (flow, cover) = crate::ledger::flow("gate".into(), DiskId(1));
+    let (flow, cover) = crate::flow::results::flow("gate".into(), DiskId(1));
     let (layout, [from, until]) = (layout(&flow, &cover), [1, 2].map(Time::from_seconds));
     let mut inbox = Inbox::new(&"relay".into(), &flow, &cover, &Terms::at(from));
     inbox.connect(0, &layout);
     let gap = |node: &str| Gap { node: node.into(), stream: "s".into(), from, until, lacks: None };
-    let batch = FlowBatch { batch: Batch::empty(until), gaps: vec![gap("gate"), gap("other")] };
+    let batch = FlowBatch { gaps: vec![gap("gate"), gap("other")], ..Batch::empty(until).into() };
     for data in crate::codec::Encoder::new(0, &layout, from).encode_exact(&batch) {
         inbox.receive(data).unwrap();
     }

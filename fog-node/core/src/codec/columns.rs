@@ -1,13 +1,15 @@
 //! Encodes any batch as packed columns, which is how a busy link sends events.
 //!
 //! The watermark comes first, then the length of the gaps and their `Gaps` message, and then each
-//! stream's number and its packed events.
+//! stream's number and its packed events. Results come last, as `ResultBatches` after the
+//! number that follows the last stream's.
 
 use std::io::Read;
 
 use fogcep_model::columns::{Batch, Events};
 use fogcep_model::{Malformed, Time};
-use fogcep_proto::Stored;
+use fogcep_proto::results::ResultBatches;
+use fogcep_proto::{Message, Stored};
 use prost::encoding::{decode_varint, encode_varint};
 
 use super::{BadData, Layout, MAX_BATCH_BYTES, read_time, write_time};
@@ -29,6 +31,10 @@ pub(super) fn write(next: &FlowBatch, (position, until): (Time, Time), layout: &
         encode_varint(layout.number(events) as u64, &mut bytes);
         events.pack(&layout.origins, &mut bytes);
     }
+    if !next.results.is_empty() {
+        encode_varint(layout.streams.len() as u64, &mut bytes);
+        bytes.extend(ResultBatches { batches: next.results.clone() }.encode_to_vec());
+    }
     bytes
 }
 
@@ -45,8 +51,12 @@ pub(super) fn read(
     let gaps = Stored::from_bytes(bytes.split_off(..length).ok_or(Malformed)?)?;
     let mut room = MAX_VALUES;
     while !bytes.is_empty() {
-        let Events { stream, fields, .. } =
-            layout.streams.get(size(&mut bytes)?).ok_or(Malformed)?;
+        let number = size(&mut bytes)?;
+        if number == layout.streams.len() {
+            let results = ResultBatches::decode(bytes).map_err(|_| Malformed)?.batches;
+            return Ok(FlowBatch { batch, gaps, results });
+        }
+        let Events { stream, fields, .. } = layout.streams.get(number).ok_or(Malformed)?;
         if batch.streams.last().is_some_and(|last| last.stream >= *stream) {
             return Err(BadData::OutOfOrder);
         }
@@ -56,7 +66,7 @@ pub(super) fn read(
         let empty = Events::new(stream.clone(), fields.clone());
         batch.streams.push(empty.unpack(&layout.origins, &mut bytes)?);
     }
-    Ok(FlowBatch { batch, gaps })
+    Ok(FlowBatch { gaps, ..batch.into() })
 }
 
 /// Returns `None` if compression saves nothing.

@@ -3,6 +3,7 @@
 use fogcep_model::columns::Batch;
 use fogcep_model::{Duration, Time};
 use fogcep_plan::{Gap, Grid};
+use fogcep_proto::results::ResultBatch;
 
 /// A reader takes no more from an input while it has buffered this many of its events.
 pub(crate) const BUFFER_ROWS: usize = 4096;
@@ -22,11 +23,13 @@ pub struct FlowBatch {
     pub batch: Batch,
     /// The spans of input that are known to be lost.
     pub gaps: Vec<Gap>,
+    /// The flow of a result log gives these in place of events.
+    pub results: Vec<ResultBatch>,
 }
 
 impl From<Batch> for FlowBatch {
     fn from(batch: Batch) -> Self {
-        Self { batch, gaps: Vec::new() }
+        Self { batch, gaps: Vec::new(), results: Vec::new() }
     }
 }
 
@@ -38,6 +41,7 @@ impl FlowBatch {
         self.batch.until = next.batch.until;
         next.batch.streams.into_iter().for_each(|events| self.batch.add(events));
         next.gaps.into_iter().for_each(|gap| gap.add_to(&mut self.gaps));
+        self.results.extend(next.results);
         if overlaps {
             // A flow that starts again gives some of its late events a second time.
             self.drop_repeats();

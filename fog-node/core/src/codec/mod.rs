@@ -136,13 +136,13 @@ impl Encoder {
 
     /// Encodes the flow's next batch.
     ///
-    /// Unless the batch has gaps, its watermark may be rounded down by less than a second, which
+    /// Unless the batch has gaps or results, its watermark may be rounded down by less than a second, which
     /// takes fewer bits. The rounded watermark still passes the events and any answered request.
     pub fn encode(&mut self, next: &FlowBatch) -> Vec<Data> {
         let (Shared { position, wanted, .. }, until) = (&self.0, next.batch.until);
         let answered = Some(*wanted).filter(|&wanted| wanted <= until);
         let least = next.batch.last_time().map(Time::next).max(answered).unwrap_or(*position);
-        let least = if next.gaps.is_empty() { least } else { until };
+        let least = if next.gaps.is_empty() && next.results.is_empty() { least } else { until };
         self.encode_until(next, time::round_down(until, least, *position))
     }
 
@@ -154,7 +154,7 @@ impl Encoder {
     fn encode_until(&mut self, next: &FlowBatch, until: Time) -> Vec<Data> {
         let Shared { subscription, ref layout, ref mut position, ref mut rows, .. } = self.0;
         let span = (std::mem::replace(position, until), until);
-        if next.gaps.is_empty() && Rows::take(&next.batch, layout) {
+        if next.gaps.is_empty() && next.results.is_empty() && Rows::take(&next.batch, layout) {
             let mut body = Vec::new();
             let mut out = BitWriter::new(&mut body);
             out.flag(false);
@@ -163,7 +163,9 @@ impl Encoder {
         }
         let plain = columns::write(next, span, layout);
         let (bytes, compressed) = columns::compress(&plain).map_or((plain, 0), |z| (z, COMPRESSED));
-        let header = COLUMNS | compressed | if next.batch.is_empty() { 0 } else { EVENTS };
+        let header = COLUMNS
+            | compressed
+            | if next.batch.is_empty() && next.results.is_empty() { 0 } else { EVENTS };
         let part = |part: &[u8]| Data { subscription, body: [&[header | MORE], part].concat() };
         let mut messages: Vec<Data> = bytes.chunks(PART_BYTES).map(part).collect();
         messages.last_mut().expect("there is a position at least").body[0] = header;

@@ -103,7 +103,7 @@ fn random_batch(streams: &[Events], position: Time, rng: &mut Rng) -> FlowBatch 
         until: batch.until,
         lacks: None,
     };
-    FlowBatch { batch, gaps: Vec::from_iter((rng.u8(..20) == 0).then_some(gap)) }
+    FlowBatch { gaps: Vec::from_iter((rng.u8(..20) == 0).then_some(gap)), ..batch.into() }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::context::FlowContext;
 use super::edge_filter::EdgeFilterRunner;
 use super::pipe::{Step, through};
 use super::reader::{Opening, Reader};
+use super::results::{self, ResultReader};
 use super::routed::Routed;
 use super::select::Select;
 use super::source::JournalReader;
@@ -41,11 +42,14 @@ pub(super) fn open_part(
     let Gather { source, slicing, edge_filter, .. } = gather;
     let horizon = edge_filter.as_ref().map(|edge_filter| edge_filter.horizon()).unwrap_or_default();
     let earlier = opening.looking_back(horizon);
-    let mut reader = match &gather.supply {
+    let mut reader: Box<dyn Reader> = match &gather.supply {
         Some(supply) if supplier.node != cx.settings.name => {
             let cover =
                 Cover::single(&source.stream, vec![Supplier { host: None, ..supplier.clone() }]);
             Box::new(cx.subscribers.join(supply, &cover, source, &earlier.terms))
+        }
+        _ if *source.stream == *results::SOURCE => {
+            Box::new(ResultReader { disk: supplier.disk, position: opening.terms.from })
         }
         _ => {
             let select = Select::new(source).asked(opening.terms.ask.clone(), &gather.asked_by);

@@ -127,6 +127,7 @@ impl<K: Ord> Merge<K> {
         for Input { held, .. } in &mut self.inputs {
             held.batch.take_before(cut).streams.into_iter().for_each(|due| next.batch.add(due));
             next.gaps.append(&mut held.gaps);
+            next.results.append(&mut held.results);
         }
         self.inputs.retain(|input| input.reader.is_some() || !input.held.batch.is_empty());
         next.batch.sort();

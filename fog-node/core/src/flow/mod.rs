@@ -13,6 +13,7 @@ mod open;
 mod pipe;
 mod pull;
 mod reader;
+pub(crate) mod results;
 mod routed;
 mod running;
 mod select;

@@ -34,7 +34,7 @@ struct Pipe<S> {
 
 impl<S: Step> Reader for Pipe<S> {
     fn poll(&mut self, cx: &mut FlowContext) -> Result<Option<FlowBatch>, Error> {
-        let apply = |FlowBatch { batch, gaps }| FlowBatch { batch: self.step.apply(batch), gaps };
+        let apply = |next: FlowBatch| FlowBatch { batch: self.step.apply(next.batch), ..next };
         Ok(self.input.poll(cx)?.map(apply))
     }
 

@@ -68,6 +68,7 @@ impl RunningFlow {
         let until = self.held.batch.until;
         let answers = self.wanted.take_if(|wanted| *wanted <= until).is_some();
         let is_due = answers
+            || !self.held.results.is_empty()
             || self.events_due().is_some_and(|due| due <= until)
             || self.held.batch.len() >= BUFFER_ROWS;
         Ok(is_due.then(|| self.take()))

@@ -82,7 +82,7 @@ impl Reader for JournalReader {
         if let Some(events) = events {
             batch.add(Events { stream: self.stream.clone(), ..events.conform(&self.fields) });
         }
-        Ok(Some(FlowBatch { batch, gaps }))
+        Ok(Some(FlowBatch { gaps, ..batch.into() }))
     }
 
     fn want(&mut self, position: Option<Time>, cx: &mut FlowContext) {

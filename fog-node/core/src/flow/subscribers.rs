@@ -116,7 +116,7 @@ impl Subscriber {
             .filter(is_read)
             .filter_map(|gap| gap.clipped(since, Time::MAX))
             .collect();
-        self.held.absorb(FlowBatch { batch, gaps });
+        self.held.absorb(FlowBatch { gaps, ..batch.into() });
     }
 
     pub(super) fn take(&mut self) -> Option<FlowBatch> {

@@ -85,7 +85,7 @@ impl Watermarks {
 
     /// Whether the events that wait for their watermark have used up their share of memory.
     pub(super) fn is_full(&self, journal: &Journal) -> bool {
-        journal.waiting_bytes() > self.room_bytes
+        journal.usage().waiting_bytes > self.room_bytes
     }
 
     /// The time of day, unless it is in doubt or the node goes by the times of its events.

@@ -1,32 +1,35 @@
-//! Copies the ledgers of the nodes that run `AT` stages into the coordinator's.
+//! Copies the result logs of the nodes that run `AT` stages into the coordinator's.
 
-mod mandate;
+mod granted;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_formats::Status;
+use fogcep_model::columns::Cursor;
 use fogcep_model::{Name, Time};
 use fogcep_plan::DiskId;
-use fogcep_store::{Error, Journal};
+use fogcep_proto::node::MirrorPosition;
+use fogcep_proto::{Plain, Wire};
+use fogcep_store::Error;
 
-use self::mandate::Mandate;
-use crate::codec::Terms;
-use crate::flow::{FlowContext, RunningFlow};
-use crate::ledger::{self, ResultBatch, ResultLog, StageId};
+use self::granted::GrantedRules;
+use crate::codec::{FlowBatch, Terms};
+use crate::flow::{FlowContext, RunningFlow, results};
 use crate::node::{Node, Parts};
+use crate::result_log::{ResultBatch, StageId};
 
 /// What the coordinator knows of the stages that other nodes run.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Elsewhere {
     /// The nodes that run, or once ran, a stage.
     pub homes: BTreeMap<Name, DiskId>,
-    /// Each of those stages by name, with its incarnation and its start. One that has given way to
-    /// stages of other names has incarnation 0, and their start.
+    /// Each stage's incarnation and start, by its name. A stage that was replaced by stages of
+    /// other names has incarnation 0, and the start of its successors.
     pub stages: BTreeMap<Name, (u64, Time)>,
-    /// The home of each that still runs.
+    /// The home of each stage that still runs.
     pub home_of: BTreeMap<Name, Name>,
-    /// By home, each rule that it is ordered to run, after the name of its stage.
+    /// The rules that each home is ordered to run, as pairs of a stage's name and a rule's.
     pub tasks: BTreeMap<Name, BTreeSet<(Name, Name)>>,
 }
 
@@ -34,9 +37,22 @@ impl Elsewhere {
     fn runs(&self, (name, incarnation): &StageId) -> bool {
         self.stages.get(name).is_some_and(|(current, _)| current == incarnation)
     }
+
+    /// The part of a home's batch that belongs in the coordinator's log.
+    fn to_copy(&self, mut batch: ResultBatch) -> ResultBatch {
+        // The home delivers its results itself.
+        batch.sends.clear();
+        if self.runs(&batch.stage) {
+            return batch;
+        }
+        // A stage that was replaced while it was cut off counts only until its successor's start.
+        let end = self.stages.get(&batch.stage.0).map_or(Time::MAX, |&(_, start)| start);
+        let is_final = batch.verdict.status == Status::Final;
+        batch.select((0..batch.ids.len()).filter(|&row| is_final && batch.events.times[row] < end))
+    }
 }
 
-/// Each ledger is read on its own, so one site never waits for another.
+/// A mirror for each home. Each is read on its own, so one site never waits for another.
 #[derive(Default)]
 pub struct Mirrors {
     elsewhere: Elsewhere,
@@ -46,44 +62,49 @@ pub struct Mirrors {
 
 struct Mirror {
     disk: DiskId,
-    /// Committed together with what was copied, so nothing is copied twice.
-    position: Time,
+    note: String,
+    /// This cursor is committed together with the copies, so no result is copied twice.
+    copied: Cursor,
     flow: RunningFlow,
     lost_results: u64,
-    mandate: Mandate,
-    /// Those beyond its mandate, since the coordinator started.
+    granted: GrantedRules,
+    /// How many results of other rules than the granted ones came since the coordinator started.
     refused_results: usize,
-}
-
-fn note(node: &str, disk: DiskId) -> String {
-    format!("mirror/{node}/{disk}")
-}
-
-fn mandate_note(node: &str, disk: DiskId) -> String {
-    format!("mirror/{node}/{disk}/rules")
 }
 
 impl Mirror {
     fn open(node: &Name, disk: DiskId, cx: &mut FlowContext) -> Result<Self, Error> {
-        let (position, lost_results) =
-            cx.streams.journal.note(&note(node, disk))?.pop().unwrap_or((ledger::position(1), 0));
-        let mandate = cx.streams.journal.note(&mandate_note(node, disk))?.pop().unwrap_or_default();
-        let (mut flow, (source, cover)) =
-            (RunningFlow::idle(position), ledger::flow(node.clone(), disk));
+        let (journal, note) = (&mut cx.streams.journal, format!("mirror/{node}/{disk}"));
+        let Plain(MirrorPosition { copied, lost_results }) =
+            journal.read_note(&note)?.pop().unwrap_or_default();
+        let granted = journal.read_note(&format!("{note}/rules"))?.pop().unwrap_or_default();
+        let (copied, (source, cover)) = (Cursor(copied), results::flow(node.clone(), disk));
+        let position = results::position(copied);
+        let mut flow = RunningFlow::idle(position);
         flow.read((&source, &cover), position, &Terms::at(position).into(), cx);
-        Ok(Self { disk, position, flow, lost_results, mandate, refused_results: 0 })
+        Ok(Self { disk, note, copied, flow, lost_results, granted, refused_results: 0 })
     }
 
-    fn admits(&mut self, node: &str, emission: &ResultBatch) -> bool {
-        let (stage, rule) = (&emission.stage.0, &emission.events.stream);
-        let is_covered = self.mandate.covers(stage, rule);
-        if !is_covered {
-            if self.refused_results == 0 {
+    /// Moves past the flow's next batch. It gives the results of granted rules, and tells whether
+    /// any results were lost.
+    fn take(&mut self, node: &str, next: FlowBatch) -> (Vec<ResultBatch>, bool) {
+        let until = results::cursor(next.batch.until);
+        let (mut lost, mut batches) = (until - self.copied, Vec::new());
+        for batch in next.results.into_iter().map(ResultBatch::from_wire) {
+            let unreadable = |error: &_| tracing::error!(node, %error, "cannot read results");
+            let Ok(batch) = batch.inspect_err(unreadable) else { continue };
+            lost = lost.saturating_sub(batch.ids.len() as u64);
+            let rule = &batch.events.stream;
+            if self.granted.covers(&batch.stage.0, rule) {
+                batches.push(batch);
+                continue;
+            } else if self.refused_results == 0 {
                 tracing::warn!(node, ?rule, "refusing results that a node was not ordered to give");
             }
-            self.refused_results += emission.ids.len();
+            self.refused_results += batch.ids.len();
         }
-        is_covered
+        (self.copied, self.lost_results) = (until, self.lost_results.saturating_add(lost));
+        (batches, lost > 0)
     }
 
     fn problems(&self, node: &str) -> impl Iterator<Item = String> {
@@ -99,20 +120,17 @@ impl Mirror {
 
 impl Mirrors {
     /// Copies the results of exactly these stages from now on.
-    pub fn follow(&mut self, elsewhere: Elsewhere, node: &mut Node) -> Result<(), Error> {
-        let cx = &mut node.parts().cx;
-        let is_gone =
-            |node: &Name, mirror: &mut Mirror| elsewhere.homes.get(node) != Some(&mirror.disk);
-        Vec::from_iter(self.mirrors.extract_if(.., is_gone))
-            .into_iter()
-            .for_each(|(_, gone)| gone.flow.close(cx));
+    pub fn follow(&mut self, elsewhere: Elsewhere, root: &mut Node) -> Result<(), Error> {
+        let cx = &mut root.parts().cx;
+        let is_gone = |node: &Name, own: &mut Mirror| elsewhere.homes.get(node) != Some(&own.disk);
+        self.mirrors.extract_if(.., is_gone).for_each(|(_, gone)| gone.flow.close(cx));
         for (node, &disk) in &elsewhere.homes {
             let mirror = match self.mirrors.entry(node.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => place.insert(Mirror::open(node, disk, cx)?),
+                Entry::Vacant(new) => new.insert(Mirror::open(node, disk, cx)?),
             };
-            if mirror.mandate.renew(elsewhere.tasks.get(node).unwrap_or(&BTreeSet::new())) {
-                cx.streams.journal.set_note(&mandate_note(node, disk), &mirror.mandate);
+            if mirror.granted.renew(elsewhere.tasks.get(node).unwrap_or(&BTreeSet::new())) {
+                cx.streams.journal.put_note(&format!("{}/rules", mirror.note), &mirror.granted);
             }
         }
         self.elsewhere = elsewhere;
@@ -134,64 +152,30 @@ impl Mirrors {
         let Parts { ref mut cx, results, .. } = root.parts();
         self.is_busy = false;
         for (node, mirror) in &mut self.mirrors {
-            let Some(slice) = mirror.flow.poll(cx)? else { continue };
+            let Some(next) = mirror.flow.poll(cx)? else { continue };
+            let ((batches, has_lost), journal) = (mirror.take(node, next), &mut cx.streams.journal);
+            for batch in batches {
+                results.emit(journal, &self.elsewhere.to_copy(batch));
+            }
+            if has_lost {
+                // The lost results may have settled provisional ones, which would stay open for ever.
+                let home_of = &self.elsewhere.home_of;
+                results.retract_orphans(journal, |(stage, _), _| home_of.get(stage) == Some(node));
+            }
+            let (copied, lost_results) = (mirror.copied.0, mirror.lost_results);
+            journal.put_note(&mirror.note, &Plain(MirrorPosition { copied, lost_results }));
             self.is_busy = true;
-            let lost = slice.gaps.iter().map(|gap| (gap.until - gap.from).micros() as u64);
-            mirror.lost_results = lost.fold(mirror.lost_results, u64::saturating_add);
-            for events in &slice.batch.streams {
-                for row in 0..events.len() {
-                    match ledger::decode(events, row) {
-                        Ok(emission) if mirror.admits(node, &emission) => {
-                            copy(emission, &self.elsewhere, results, &mut cx.streams.journal)
-                        }
-                        Ok(_) => {}
-                        Err(error) => {
-                            tracing::error!(%node, %error, "cannot read a node's results");
-                            mirror.lost_results = mirror.lost_results.saturating_add(1);
-                        }
-                    }
-                }
-            }
-            if !slice.gaps.is_empty() {
-                // What would have settled them may be among the lost.
-                let is_its =
-                    |stage: &StageId, _: &Name| self.elsewhere.home_of.get(&stage.0) == Some(node);
-                results.retract_orphans(&mut cx.streams.journal, is_its);
-            }
-            mirror.position = slice.batch.until;
-            cx.streams
-                .journal
-                .set_note(&note(node, mirror.disk), &(mirror.position, mirror.lost_results));
         }
         Ok(())
     }
 
     /// The cursor of the last result copied from that node.
-    pub fn copied(&self, node: &str) -> u64 {
-        self.mirrors.get(node).map_or(0, |mirror| mirror.position.micros() as u64 - 1)
+    pub fn copied(&self, node: &str) -> Cursor {
+        self.mirrors.get(node).map_or(Cursor::START, |mirror| mirror.copied)
     }
 
     /// Describes the results that were lost or refused.
     pub fn problems(&self) -> impl Iterator<Item = String> {
         self.mirrors.iter().flat_map(|(node, mirror)| mirror.problems(node))
     }
-}
-
-fn copy(
-    mut emission: ResultBatch,
-    elsewhere: &Elsewhere,
-    results: &mut ResultLog,
-    journal: &mut Journal,
-) {
-    // They were delivered where they arose.
-    emission.sends.clear();
-    if !elsewhere.runs(&emission.stage) {
-        // A stage that was replaced while it was cut off speaks only for the time before that.
-        let end = elsewhere.stages.get(&emission.stage.0).map_or(Time::MAX, |&(_, start)| start);
-        let is_final = emission.verdict.status == Status::Final;
-        emission = emission.select(
-            (0..emission.ids.len()).filter(|&row| is_final && emission.events.times[row] < end),
-        );
-    }
-    results.emit(journal, &emission);
 }

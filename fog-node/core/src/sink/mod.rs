@@ -1,176 +1,69 @@
 //! Hands a node's results to its sinks.
 
+mod dead_letters;
+mod missing;
 mod queue;
-mod requests;
-mod shelf;
+mod state;
 
 use std::collections::VecDeque;
 
-use fogcep_formats::Parcel;
-use fogcep_model::{Duration, Name, Time};
-use fogcep_proto::SinkReport;
+use fogcep_model::Time;
+use fogcep_model::rules::Program;
+use fogcep_proto::{SinkAnswer, SinkReport, SinkRequest};
 use fogcep_store::{Error, Journal};
 
-use self::queue::{Place, Queue};
-pub(super) use self::requests::Sinks;
-pub use self::requests::{OWN_BROKER, how_to_add_sink};
-use self::shelf::Shelf;
+pub use self::missing::{OWN_BROKER, how_to_add_sink};
+use self::state::Sink;
 use crate::action::Action;
 use crate::settings::Settings;
 
-/// About how many results one delivery holds. After a crash, that many may be delivered again.
-const DELIVERY_RESULTS: usize = 256;
-/// A sink this many results behind is a problem worth telling.
-const NOTABLE_BACKLOG: u64 = 1000;
-/// A cursor that only passes the results of others is worth a sync of its own no more often.
-const SAVE_INTERVAL: Duration = Duration::from_seconds(10);
-/// A reason may quote a server or a device, so it is cut to this.
-const MAX_REASON_BYTES: usize = 500;
-
-/// All that a node knows of one sink. It has one delivery under way at a time, and shares nothing
-/// with other sinks, so none holds up another.
-pub(super) struct Sink {
-    pub(super) name: Name,
-    queue: Queue,
-    next_save: Time,
-    shelf: Shelf,
-    underway: VecDeque<(Source, Parcel)>,
-    pub(super) action: Option<Action>,
-    delivered: u64,
-    failures: u64,
-    error: Option<String>,
+/// A node's sinks, and the operators' requests about them that it has yet to answer.
+pub(crate) struct Sinks {
+    sinks: Vec<Sink>,
+    requests: VecDeque<SinkRequest>,
 }
 
-/// Where a parcel was taken from.
-enum Source {
-    /// With the place after it.
-    Queue(Place),
-    /// With its serial number.
-    Shelf(u64),
-}
-
-impl Sink {
-    pub(super) fn load(
-        name: &Name,
-        settings: &Settings,
-        journal: &mut Journal,
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            name: name.clone(),
-            queue: Queue::load(name, journal)?,
-            next_save: Time::MIN,
-            shelf: Shelf::load(name, settings.journal, journal)?,
-            underway: VecDeque::new(),
-            action: None,
-            delivered: 0,
-            failures: 0,
-            error: None,
-        })
+impl Sinks {
+    pub(crate) fn load(settings: &Settings, journal: &mut Journal) -> Result<Self, Error> {
+        let sinks = settings.sinks.iter().map(|name| Sink::load(name, settings.journal, journal));
+        Ok(Self { sinks: sinks.collect::<Result<_, _>>()?, requests: VecDeque::new() })
     }
 
-    /// A refused parcel is set aside in the commit that moves the cursor past it.
-    pub(super) fn handle_settled(
+    pub(crate) fn find(&mut self, name: &str) -> Option<&mut Sink> {
+        self.sinks.iter_mut().find(|sink| *sink.name == *name)
+    }
+
+    pub(crate) fn handle_request(&mut self, request: SinkRequest) {
+        self.requests.push_back(request);
+    }
+
+    pub(crate) fn poll_action(&mut self) -> Option<Action> {
+        self.sinks.iter_mut().find_map(|sink| sink.action.take())
+    }
+
+    /// Returns whether there is more to do at once. Replies leave the node after the turn, and so
+    /// only once what they report is on disk.
+    pub(crate) fn work(
         &mut self,
-        outcomes: Vec<Result<(), String>>,
-        time: Option<Time>,
+        now: Time,
         journal: &mut Journal,
-    ) {
-        self.error = None;
-        let settled = self.underway.drain(..outcomes.len());
-        for ((source, parcel), outcome) in settled.zip(outcomes) {
-            match source {
-                Source::Queue(next) => self.queue.settle(next),
-                Source::Shelf(serial) => self.shelf.remove(serial, journal),
-            }
-            match outcome {
-                Ok(()) => self.delivered += 1,
-                Err(reason) => {
-                    self.shelf.add(parcel, cut(reason), time, journal);
-                }
-            }
+        mut reply: impl FnMut(SinkAnswer),
+    ) -> Result<bool, Error> {
+        while let Some(request) = self.requests.pop_front() {
+            let answer = self.find(&request.sink).map(|sink| sink.answer(&request, journal));
+            let (node, ticket) = (request.node, request.ticket);
+            reply(SinkAnswer { node, ticket, ..answer.transpose()?.unwrap_or_default() });
         }
-        self.queue.save(journal);
-        self.shelf.save(journal);
+        self.sinks.iter_mut().try_fold(false, |busy, sink| Ok(busy | sink.work(now, journal)?))
     }
 
-    pub(super) fn handle_outage(&mut self, reason: String) {
-        self.failures += 1;
-        self.error = Some(cut(reason));
+    /// Reports on each sink, and on those that the programs send to although the node lacks them.
+    pub(crate) fn report<'a>(
+        &self,
+        settings: &Settings,
+        programs: impl Iterator<Item = &'a Program>,
+    ) -> Vec<SinkReport> {
+        let own = self.sinks.iter().map(Sink::report);
+        own.chain(missing::reports(&settings.sinks, programs)).collect()
     }
-
-    /// Returns whether there is more to do at once.
-    pub(super) fn work(&mut self, now: Time, journal: &mut Journal) -> Result<bool, Error> {
-        self.queue.count(journal)?;
-        if journal.has_staged() || now >= self.next_save {
-            self.queue.save(journal);
-            self.next_save = now + SAVE_INTERVAL;
-        }
-        if self.underway.is_empty() {
-            self.begin_delivery(journal)?;
-        }
-        let has_more_to_find = self.underway.is_empty() && self.queue.len() > 0;
-        Ok(has_more_to_find || !self.queue.is_counted(journal))
-    }
-
-    fn begin_delivery(&mut self, journal: &mut Journal) -> Result<(), Error> {
-        // What is sent again is older, and goes first.
-        let again = self.shelf.next_again(journal)?;
-        self.underway.extend(again.into_iter().map(|(at, parcel)| (Source::Shelf(at), parcel)));
-        if self.underway.is_empty() {
-            let next = self.queue.next(journal)?;
-            self.underway.extend(next.into_iter().map(|(at, parcel)| (Source::Queue(at), parcel)));
-        }
-        if !self.underway.is_empty() {
-            let parcels = self.underway.iter().map(|(_, parcel)| parcel.clone()).collect();
-            self.action = Some(Action::Deliver { sink: self.name.clone(), parcels });
-        }
-        Ok(())
-    }
-
-    pub(super) fn report(&self) -> SinkReport {
-        let backlog = self.queue.len() + self.shelf.again();
-        let (set_aside, unseen, pushed_out) =
-            (self.shelf.len(), self.queue.unseen(), self.shelf.pushed_out());
-        let name = &self.name;
-        let problems = [
-            match &self.error {
-                Some(error) => Some(format!("fails, with {} waiting: {error}", results(backlog))),
-                None => {
-                    (backlog >= NOTABLE_BACKLOG).then(|| format!("is {backlog} results behind"))
-                }
-            },
-            (set_aside > 0).then(|| {
-                format!("has set aside {}; see `fogcep sinks failed {name}`", results(set_aside))
-            }),
-            (pushed_out > 0)
-                .then(|| format!("had no room for {} that it had set aside", results(pushed_out))),
-            (unseen > 0).then(|| {
-                format!("missed up to {} that the journal no longer held", results(unseen))
-            }),
-        ];
-        let sentence = |problem| format!("its sink `{name}` {problem}");
-        SinkReport {
-            name: name.to_string(),
-            backlog,
-            delivered: self.delivered,
-            set_aside,
-            dropped: unseen + pushed_out,
-            failures: self.failures,
-            error: self.error.clone(),
-            missing: false,
-            problems: problems.into_iter().flatten().map(sentence).collect(),
-        }
-    }
-}
-
-fn results(count: u64) -> String {
-    format!("{count} result{}", if count == 1 { "" } else { "s" })
-}
-
-fn cut(mut reason: String) -> String {
-    if reason.len() > MAX_REASON_BYTES {
-        reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
-        reason.push('…');
-    }
-    reason
 }

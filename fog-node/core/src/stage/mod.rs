@@ -22,7 +22,7 @@ use fogcep_store::Error;
 use self::presence::PresenceCache;
 use self::runner::StageRunner;
 use crate::flow::FlowContext;
-use crate::ledger::{ResultLog, StageId};
+use crate::result_log::{ResultLog, StageId};
 
 /// The stages that run on a node.
 #[derive(Default)]

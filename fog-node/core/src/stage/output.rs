@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fogcep_engine::Engine;
-use fogcep_model::columns::{Origin, Results};
+use fogcep_model::columns::{Cursor, Origin, Results};
 use fogcep_model::rules::{Program, Rule};
 use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{Assignment, Gap, scoped};
@@ -11,7 +11,7 @@ use fogcep_store::Journal;
 
 use crate::clock::earliest;
 use crate::codec::next_idle_step;
-use crate::ledger::{ResultBatch, ResultLog, StageId, Verdict};
+use crate::result_log::{ResultBatch, ResultLog, StageId, Verdict};
 use crate::streams::{Demand, Streams, gap};
 
 pub(super) struct Output {
@@ -50,7 +50,14 @@ impl Output {
         Some((
             rule,
             stream,
-            ResultBatch { cursor: 0, stage, events, ids, verdict: Verdict::PLAIN, sends },
+            ResultBatch {
+                cursor: Cursor::START,
+                stage,
+                events,
+                ids,
+                verdict: Verdict::PLAIN,
+                sends,
+            },
         ))
     }
 

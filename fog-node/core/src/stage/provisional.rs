@@ -14,7 +14,7 @@ use super::input::{admit, local_inputs, opening};
 use super::output::Output;
 use super::state::{InputState, State};
 use crate::flow::{FlowContext, Opening, RunningFlow};
-use crate::ledger::{ResultLog, Verdict};
+use crate::result_log::{ResultLog, Verdict};
 use crate::streams::{Preview, Streams};
 
 /// The real stage has caught up once it reaches where the copy stood this long ago.

@@ -15,7 +15,7 @@ use super::state::{self, EngineSetup, State};
 use crate::clock::earliest;
 use crate::codec::{FlowBatch, IDLE_STEP};
 use crate::flow::{FlowContext, RunningFlow};
-use crate::ledger::{ResultLog, StageId};
+use crate::result_log::{ResultLog, StageId};
 use crate::streams::{StageOutputs, Streams};
 
 /// An origin's clock may trail this node's by this much, and its watermark still count as current.
@@ -238,7 +238,7 @@ impl StageRunner {
     }
 
     fn feed(&mut self, next: FlowBatch, log: &mut ResultLog, streams: &mut Streams) {
-        let FlowBatch { mut batch, gaps } = next;
+        let FlowBatch { mut batch, gaps, .. } = next;
         let (stage, input) = (&self.output.assignment.stage, &self.state.input);
         let from = input.position;
         // A gap in a table's writers matters however old it is, because the table keeps their

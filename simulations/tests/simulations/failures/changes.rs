@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fogcep_coordinator::core::{Refused, TableFile};
 use fogcep_formats::Status;
+use fogcep_model::columns::Cursor;
 
 use super::*;
 
@@ -228,7 +229,11 @@ fn one_rules_results_are_found_by_cursor_also_after_the_index_is_lost() {
         let cloud = fleet.at(4).coordinator().unwrap();
         let mut cursors = |after| {
             Vec::from_iter(
-                cloud.results(after, Some("ab"), 10).unwrap().iter().map(|found| found.cursor),
+                cloud
+                    .results(Cursor(after), Some("ab"), 10)
+                    .unwrap()
+                    .iter()
+                    .map(|found| found.cursor.0),
             )
         };
         assert_eq!([cursors(0), cursors(1), cursors(5002)], [vec![1, 5002], vec![5002], vec![]]);

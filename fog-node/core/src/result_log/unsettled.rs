@@ -8,16 +8,17 @@ use fogcep_model::columns::ResultId;
 use fogcep_model::{Name, Time};
 use fogcep_store::{Error, Journal};
 
-use super::{ResultBatch, StageId};
+use super::batch::{ResultBatch, StageId};
 
 const NOTE: &str = "unsettled";
-/// While a node has this many, its provisional copies stand still.
+/// While a node has this many unsettled results, its provisional copies stand still.
 const MAX_UNSETTLED: usize = 100_000;
 
-/// Each result by time and id, as a row of the emission that brought it.
+/// One rule's results by time and id, each as a row of the batch that brought it.
 type Open = BTreeMap<(Time, ResultId), (Arc<ResultBatch>, usize)>;
 
-/// Its note is the emissions that opened and settled them, committed with the ledger's own.
+/// The note holds the batches that opened and settled results. It is committed together with the
+/// result log, and outlasts the ring.
 #[derive(Default)]
 pub(crate) struct Unsettled {
     rules: BTreeMap<(StageId, Name), Open>,
@@ -28,35 +29,35 @@ pub(crate) struct Unsettled {
 impl Unsettled {
     pub(super) fn load(journal: &mut Journal) -> Result<Self, Error> {
         let mut unsettled = Self::default();
-        journal.note(NOTE)?.into_iter().for_each(|emission| unsettled.apply(emission));
+        journal.read_note(NOTE)?.into_iter().for_each(|batch| unsettled.apply(batch));
         Ok(unsettled)
     }
 
-    pub(super) fn record(&mut self, journal: &mut Journal, emission: ResultBatch) {
-        if emission.verdict.status == Status::Final && !emission.verdict.settles {
+    pub(super) fn record(&mut self, journal: &mut Journal, batch: ResultBatch) {
+        if batch.verdict.status == Status::Final && !batch.verdict.settles {
             return;
         }
-        journal.extend_note(NOTE, &emission);
-        self.apply(emission);
+        journal.append_note(NOTE, &batch);
+        self.apply(batch);
         if self.noted_results > 4 * self.len {
             journal.forget_note(NOTE);
-            self.of_rules(|_, _| true).iter().for_each(|open| _ = journal.extend_note(NOTE, open));
+            self.of_rules(|_, _| true).iter().for_each(|open| _ = journal.append_note(NOTE, open));
             self.noted_results = self.len;
         }
     }
 
-    fn apply(&mut self, emission: ResultBatch) {
-        let (rule, emission) = (rule_of(&emission), Arc::new(emission));
+    fn apply(&mut self, batch: ResultBatch) {
+        let (rule, batch) = (rule_of(&batch), Arc::new(batch));
         let open = self.rules.entry(rule.clone()).or_default();
         self.len -= open.len();
-        for row in 0..emission.ids.len() {
-            match emission.verdict.status {
-                Status::Provisional => open.insert(key(&emission, row), (emission.clone(), row)),
-                Status::Final | Status::Retracted => open.remove(&key(&emission, row)),
+        for row in 0..batch.ids.len() {
+            match batch.verdict.status {
+                Status::Provisional => open.insert(key(&batch, row), (batch.clone(), row)),
+                Status::Final | Status::Retracted => open.remove(&key(&batch, row)),
             };
         }
         self.len += open.len();
-        self.noted_results += emission.ids.len();
+        self.noted_results += batch.ids.len();
         if open.is_empty() {
             self.rules.remove(&rule);
         }
@@ -70,16 +71,14 @@ impl Unsettled {
         self.len >= MAX_UNSETTLED
     }
 
-    /// How many a rule has, and the time of its earliest.
+    /// How many unsettled results a rule has, and the time of the earliest.
     pub(crate) fn of(&self, stage: &StageId, rule: &Name) -> (usize, Option<Time>) {
         let open = self.rules.get(&(stage.clone(), rule.clone()));
         open.map_or((0, None), |open| (open.len(), open.keys().next().map(|&(time, _)| time)))
     }
 
-    pub(super) fn contains(&self, emission: &ResultBatch, row: usize) -> bool {
-        self.rules
-            .get(&rule_of(emission))
-            .is_some_and(|open| open.contains_key(&key(emission, row)))
+    pub(super) fn contains(&self, batch: &ResultBatch, row: usize) -> bool {
+        self.rules.get(&rule_of(batch)).is_some_and(|open| open.contains_key(&key(batch, row)))
     }
 
     pub(super) fn before(&self, stage: &StageId, rule: &Name, until: Time) -> Vec<ResultBatch> {
@@ -93,12 +92,12 @@ impl Unsettled {
     }
 }
 
-fn rule_of(emission: &ResultBatch) -> (StageId, Name) {
-    (emission.stage.clone(), emission.events.stream.clone())
+fn rule_of(batch: &ResultBatch) -> (StageId, Name) {
+    (batch.stage.clone(), batch.events.stream.clone())
 }
 
-fn key(emission: &ResultBatch, row: usize) -> (Time, ResultId) {
-    (emission.events.times[row], emission.ids[row])
+fn key(batch: &ResultBatch, row: usize) -> (Time, ResultId) {
+    (batch.events.times[row], batch.ids[row])
 }
 
 fn regroup<'a>(results: impl Iterator<Item = &'a (Arc<ResultBatch>, usize)>) -> Vec<ResultBatch> {

@@ -1,0 +1,134 @@
+//! The record of the result log: some results of one rule, with their status.
+
+use fogcep_formats::{ResultRow, Status};
+use fogcep_model::columns::{Cursor, Events, ResultId};
+use fogcep_model::rules::Send;
+use fogcep_model::{Malformed, Name};
+use fogcep_proto::{Wire, convert, results as pb};
+
+/// A stage's name and incarnation.
+pub type StageId = (Name, u64);
+
+/// Consecutive results of one rule that share a verdict.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResultBatch {
+    /// The cursor of the first result.
+    pub cursor: Cursor,
+    /// The stage that gave the results.
+    pub stage: StageId,
+    /// One row for each result, in the stream of the rule's name.
+    pub events: Events,
+    /// The results' ids.
+    pub ids: Vec<ResultId>,
+    /// The results' status.
+    pub verdict: Verdict,
+    /// Where the node that holds this log must deliver the results.
+    pub sends: Vec<Send>,
+}
+
+/// A result's status, and the reasons to doubt it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    /// Whether the result is final, provisional or retracted.
+    pub status: Status,
+    /// Whether its id was emitted before, as provisional.
+    pub settles: bool,
+    /// The nodes whose input was absent.
+    pub missing: Vec<Name>,
+    /// The sensors that stood in.
+    pub estimated: Vec<Name>,
+}
+
+convert!(ResultBatch as pb::ResultBatch:
+    |Self { cursor, stage, events, ids, verdict, sends }| pb::ResultBatch {
+        cursor: cursor.0,
+        stage: stage.0.to_wire(),
+        incarnation: stage.1,
+        events: events.to_wire(),
+        ids: ids.to_wire(),
+        status: status_to_wire(verdict.status),
+        settles: verdict.settles,
+        missing: verdict.missing.to_wire(),
+        estimated: verdict.estimated.to_wire(),
+        sends: sends.to_wire(),
+    },
+    |wire| {
+        let (events, ids) = (Events::from_wire(wire.events)?, Vec::from_wire(wire.ids)?);
+        if ids.is_empty() || ids.len() != events.len() {
+            return Err(Malformed);
+        }
+        let verdict = Verdict {
+            status: status_from_wire(wire.status)?,
+            settles: wire.settles,
+            missing: Wire::from_wire(wire.missing)?,
+            estimated: Wire::from_wire(wire.estimated)?,
+        };
+        let (cursor, stage) = (Cursor(wire.cursor), (wire.stage.into(), wire.incarnation));
+        Self { cursor, stage, events, ids, verdict, sends: Wire::from_wire(wire.sends)? }
+    },
+);
+
+pub(crate) fn status_to_wire(status: Status) -> i32 {
+    i32::from(match status {
+        Status::Final => pb::Status::Final,
+        Status::Provisional => pb::Status::Provisional,
+        Status::Retracted => pb::Status::Retracted,
+    })
+}
+
+pub(crate) fn status_from_wire(number: i32) -> Result<Status, Malformed> {
+    let all = [Status::Final, Status::Provisional, Status::Retracted];
+    all.into_iter().find(|&status| status_to_wire(status) == number).ok_or(Malformed)
+}
+
+impl ResultBatch {
+    /// Each result, ready to be written.
+    pub fn rows(&self) -> impl Iterator<Item = ResultRow<'_>> {
+        self.ids.iter().enumerate().map(|(row, &id)| ResultRow {
+            events: &self.events,
+            row,
+            id,
+            status: self.verdict.status,
+            cursor: Some(self.cursor + row),
+            missing: &self.verdict.missing,
+            estimated: &self.verdict.estimated,
+        })
+    }
+
+    /// The cursor of the last result.
+    pub fn last_cursor(&self) -> Cursor {
+        (self.cursor + self.ids.len()).previous()
+    }
+
+    /// A batch of only those rows.
+    pub(crate) fn select(&self, rows: impl Iterator<Item = usize> + Clone) -> Self {
+        Self {
+            cursor: self.cursor,
+            stage: self.stage.clone(),
+            events: self.events.select(rows.clone()),
+            ids: rows.map(|row| self.ids[row]).collect(),
+            verdict: self.verdict.clone(),
+            sends: self.sends.clone(),
+        }
+    }
+
+    /// Splits the batch wherever the verdict changes, and drops the results that get none.
+    pub(crate) fn judged(&self, mut judge: impl FnMut(usize) -> Option<Verdict>) -> Vec<Self> {
+        let mut runs: Vec<(Verdict, Vec<usize>)> = Vec::new();
+        for (row, verdict) in (0..self.ids.len()).filter_map(|row| Some((row, judge(row)?))) {
+            match runs.last_mut() {
+                Some((same, rows)) if *same == verdict => rows.push(row),
+                _ => runs.push((verdict, vec![row])),
+            }
+        }
+        runs.into_iter()
+            .map(|(verdict, rows)| Self { verdict, ..self.select(rows.into_iter()) })
+            .collect()
+    }
+}
+
+impl Verdict {
+    /// The verdict of a result that is final at once and lacks no input.
+    pub(crate) const PLAIN: Self =
+        Self { status: Status::Final, settles: false, missing: Vec::new(), estimated: Vec::new() };
+}
