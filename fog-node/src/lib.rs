@@ -185,7 +185,8 @@ fn serve<C: Core + 'static>(
     process::stop_when_asked(&handle, options.exit_with_stdin)?;
 
     let in_folder = || format!("the data folder {}", options.data.display());
-    let disk = Box::new(Folder::open(&options.data).with_context(in_folder)?);
+    let mut disk = Box::new(Folder::open(&options.data).with_context(in_folder)?);
+    fogcep_migration::folder::upgrade(&mut disk).with_context(in_folder)?;
     let bind = |place| TcpListener::bind(&place).context(format!("cannot listen on {place}"));
     let listener = options.listen_address(default_port).map(bind).transpose()?;
     let bound = listener.as_ref().map(TcpListener::local_addr).transpose()?;

@@ -4,4 +4,6 @@
 //! the messages of `fogcep_proto`, so a change to a working type never has to touch it.
 
 pub mod checkpoint;
-pub mod v1;
+#[cfg(feature = "folders")]
+pub mod folder;
+mod v1;

@@ -194,6 +194,7 @@ readers! {
     for u32: |bytes| narrow(take_varint(bytes)?)?;
     for u64: |bytes| narrow(take_varint(bytes)?)?;
     for usize: |bytes| narrow(take_varint(bytes)?)?;
+    for u128: |bytes| take_varint(bytes)?;
     for i32: |bytes| narrow(i128::take(bytes)?)?;
     for i64: |bytes| narrow(i128::take(bytes)?)?;
     for i128: |bytes| take_varint(bytes).map(|word| (word >> 1) as i128 ^ -((word & 1) as i128))?;

@@ -1,25 +1,52 @@
-//! What comes from a later release is refused, in words that say what to do.
+//! What another release wrote or says is upgraded, or else refused in words that say what to do.
 
-use std::fs;
+use std::fs::{self, File};
 
-use fogcep_model::Time;
-use fogcep_node_core::{Node, Settings};
-use fogcep_proto::{Hello, PROTOCOL, down};
-use fogcep_store::{Folder, MemoryDisk};
+use fogcep_proto::Hello;
+use fogcep_store::Folder;
 
 use crate::harness::{Fleet, text};
+use crate::security::impostors::{identity, refusal};
 
 #[test]
-fn a_child_that_speaks_a_later_protocol_is_told_so() {
-    let (disk, now) = (Box::new(MemoryDisk::default()), Time::from_seconds(0).into());
-    let mut relay = Node::open(Settings::new("relay"), disk, 1, now).unwrap();
-    let link = relay.handle_accepted();
-    let hello = Hello { protocol: PROTOCOL + 1, name: "gate".into(), ..Hello::default() };
-    relay.handle_up(link, hello.into());
-    let answer = relay.poll_down(link).unwrap().body;
-    let Some(down::Body::Refusal(refusal)) = answer else { panic!("{answer:?}") };
-    let words = format!("protocol {PROTOCOL}, not {}: upgrade", PROTOCOL + 1);
-    assert!(refusal.reason.contains(&words), "{}", refusal.reason);
+fn a_child_of_another_protocol_is_told_which_node_to_upgrade() {
+    let mut fleet = Fleet::secure(&[]);
+    let gate = identity(&mut fleet, "gate");
+    for (protocol, words) in [
+        (1, "upgrade fogcep on this node, which keeps journalling its events until then"),
+        (3, "upgrade fogcep on cloud"),
+    ] {
+        let hello = Hello { protocol, name: "gate".into(), ..Hello::default() };
+        let said = refusal(&fleet, "cloud", Some(&gate), vec![hello.into()]);
+        assert_eq!(said, format!("cloud speaks protocol 2, not {protocol}: {words}"));
+    }
+}
+
+/// Version 1 can then restore the backup, which is the way back from an upgrade.
+#[test]
+fn a_folder_of_version_1_is_backed_up_as_it_is_and_upgraded_by_the_restore() {
+    let fleet = Fleet::new(&[]);
+    let unpack = |archive: File, folder| {
+        let archive = zstd::Decoder::new(archive).unwrap();
+        tar::Archive::new(archive).unpack(fleet.path(folder)).unwrap();
+    };
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.tar.zst");
+    unpack(File::open(fixture).unwrap(), "old");
+    let files = |folder: &str| {
+        let read = |file| fs::read(fleet.path(folder).join(file)).unwrap();
+        ["version", "log", "0000000000.segment", "trust/registry"].map(read)
+    };
+    let old = files("old/cloud");
+
+    fleet.run(&["backup", "backup", "--data", "old/cloud"]);
+    unpack(File::open(fleet.path("backup")).unwrap(), "copy");
+    assert!(files("old/cloud") == old && files("copy") == old);
+    assert_eq!(fs::read(fleet.path("copy/fogcep-backup")).unwrap(), b"1\n");
+
+    let said = text(&fleet.attempt(&["restore", "backup", "--data", "new"]).stderr);
+    let stored = fs::read_to_string(fleet.path("old/stored.jsonl")).unwrap().lines().count();
+    assert!(said.contains(&format!("with the results up to cursor {stored};")), "{said}");
+    assert_eq!(files("new")[0], b"fogcep data 2\n");
 }
 
 #[test]

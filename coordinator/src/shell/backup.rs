@@ -138,9 +138,10 @@ fn unpack(input: impl Read, data: &Path) -> anyhow::Result<()> {
 }
 
 /// Makes the unpacked files a folder that a coordinator can start on.
-fn adopt(folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<Cursor> {
+fn adopt(mut folder: Folder, data: &Path, wait: Duration) -> anyhow::Result<Cursor> {
     Folder::version(data).context("the backup")?;
     ensure!(data.join(LOG).exists(), "the backup has no journal");
+    fogcep_migration::folder::upgrade(&mut folder)?;
     let keep_all = Limits { size_bytes: u64::MAX, age: None, ..Limits::default() };
     let mut journal = Journal::open(Box::new(folder), keep_all, DiskId(0))?;
     let now = Time::from_micros(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros() as i64);

@@ -18,13 +18,13 @@ pub(crate) type Input<'a> = &'a [u8];
 pub(crate) type Decoded<T> = Result<T, Malformed>;
 
 /// A type that can be read from version 1's bytes.
-pub trait Decode: Sized {
+pub(crate) trait Decode: Sized {
     /// Reads a value from the front of `bytes`, and steps past it.
     fn decode(bytes: &mut Input) -> Decoded<Self>;
 }
 
 /// Reads the value that is the whole of `bytes`.
-pub fn decode<T: Decode>(mut bytes: Input) -> Decoded<T> {
+pub(crate) fn decode<T: Decode>(mut bytes: Input) -> Decoded<T> {
     T::decode(&mut bytes).ok().filter(|_| bytes.is_empty()).ok_or(Malformed)
 }
 
@@ -108,9 +108,9 @@ macro_rules! choices {
     ($($ty:ty, $kind:ty { $($arm:ident $(: $reader:expr)?),* $(,)? })*) => {$(
         $crate::v1::decoders! {
             for $ty: |bytes| {
-                type Kind = $kind;
-                type Arm = fn(&mut &[u8]) -> Result<Kind, fogcep_model::Malformed>;
-                let arms: &[Arm] = &[$(|bytes| Ok(Kind::$arm($crate::v1::read!(bytes $(, $reader)?)))),*];
+                type OneOf = $kind;
+                type Arm = fn(&mut &[u8]) -> Result<OneOf, fogcep_model::Malformed>;
+                let arms: &[Arm] = &[$(|bytes| Ok(OneOf::$arm($crate::v1::read!(bytes $(, $reader)?)))),*];
                 let arm = arms.get(<usize as fogcep_model::Take>::take(bytes)?);
                 Self { kind: Some(arm.ok_or(fogcep_model::Malformed)?(bytes)?) }
             };

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Disk;
 
@@ -17,7 +18,7 @@ pub struct Folder {
     path: PathBuf,
     /// The file last written, which is nearly always the log.
     writing: Option<(String, File)>,
-    _lock: File,
+    _lock: Arc<File>,
 }
 
 impl Folder {
@@ -38,7 +39,7 @@ impl Folder {
             TryLockError::Error(error) => error,
         })?;
         let is_new = Self::version(&path)?.is_none();
-        let mut folder = Self { path, writing: None, _lock: lock };
+        let mut folder = Self { path, writing: None, _lock: lock.into() };
         if is_new {
             let draft = format!("{VERSION_FILE}.new");
             folder.truncate(&draft, 0)?;
@@ -64,6 +65,12 @@ impl Folder {
             ))),
             None => Err(io::Error::other(format!("its file `{VERSION_FILE}` is not fogcep's"))),
         }
+    }
+
+    /// The folder of that name in this one, if there is one. It shares this folder's lock.
+    pub fn inner(&self, name: &str) -> Option<Self> {
+        let path = self.path.join(name);
+        path.is_dir().then(|| Self { path, writing: None, _lock: self._lock.clone() })
     }
 
     fn writer(&mut self, name: &str) -> io::Result<&mut File> {

@@ -10,7 +10,12 @@ use crate::harness::Fleet;
 
 /// Sends those messages to a node, and gives the reason for which it ends the link.
 #[tokio::main(flavor = "current_thread")]
-async fn refusal(fleet: &Fleet, parent: &str, own: Option<&Identity>, messages: Vec<Up>) -> String {
+pub(crate) async fn refusal(
+    fleet: &Fleet,
+    parent: &str,
+    own: Option<&Identity>,
+    messages: Vec<Up>,
+) -> String {
     let pin = fleet.admin_token().parse::<Token>().unwrap().pin();
     let socket = tokio::net::TcpStream::connect(fleet.address(parent)).await.unwrap();
     let connector = tokio_rustls::TlsConnector::from(tls::for_link(pin, own));
@@ -32,7 +37,7 @@ async fn refusal(fleet: &Fleet, parent: &str, own: Option<&Identity>, messages: 
     outcome.expect("the link stands").unwrap_or_else(|error| format!("{error:?}"))
 }
 
-fn identity(fleet: &mut Fleet, name: &'static str) -> Identity {
+pub(crate) fn identity(fleet: &mut Fleet, name: &'static str) -> Identity {
     fleet.add(name, &["cloud"], &[]);
     fleet.kill(name);
     Identity::open(&fleet.path(name), name).unwrap().unwrap()

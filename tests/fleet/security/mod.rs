@@ -3,7 +3,7 @@
 mod api;
 mod certificates;
 mod enrolment;
-mod impostors;
+pub(crate) mod impostors;
 mod limits;
 mod proxy;
 

@@ -8,8 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fogcep_model::{Name, Time};
 use fogcep_proto::{
-    Down, Expiry, Fetch, Hello, LinkReport, Member, Members, Message, PROTOCOL, Path, Refusal,
-    TellTime,
+    Down, Expiry, Fetch, Hello, LinkReport, Member, Members, Message, Path, Refusal, TellTime,
 };
 
 pub(crate) use self::inbox::layout;
@@ -109,12 +108,7 @@ impl Children {
 
     pub(crate) fn handle_hello(&mut self, id: LinkId, hello: Hello) -> Result<(), String> {
         let (parent, name) = (&self.tree.own_name, &hello.name);
-        if hello.protocol != PROTOCOL {
-            return Err(format!(
-                "{parent} speaks protocol {PROTOCOL}, not {}: upgrade the older one",
-                hello.protocol
-            ));
-        }
+        fogcep_proto::check_protocol(parent, hello.protocol)?;
         check_name(name)?;
         if self.tree.member(name).is_some_and(|member| member.disk != hello.disk) {
             return Err(format!(
