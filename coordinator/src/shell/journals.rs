@@ -8,12 +8,11 @@ use std::time::Duration;
 use fogcep_model::Name;
 use fogcep_model::columns::Events;
 use fogcep_node::{Handle, Stopped};
-use fogcep_proto::Wire;
-use fogcep_proto::{JournalPage, JournalQuery};
+use fogcep_proto::{JournalPage, JournalQuery, Wire};
 
 use crate::core::Coordinator;
 
-/// A node that takes longer is left out.
+/// A node that takes longer to answer is left out.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// No node is asked again once the events take this much memory, or after this many rounds.
 const MAX_READING_BYTES: usize = 16 << 20;

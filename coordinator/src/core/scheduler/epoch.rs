@@ -35,16 +35,17 @@ impl OwnEpoch {
     }
 
     pub(super) fn problem(&self, root: &Node) -> Option<String> {
-        let reported = root.links().members().filter_map(reported);
-        let count = reported.filter(|other| self.epoch.is_superseded_by(other)).count();
+        let mut lost = root.links().members().filter(|member| {
+            reported(member).is_some_and(|other| self.epoch.is_superseded_by(&other))
+        });
+        // One node is named, so that an operator can tell a single confused or stolen node.
+        let (first, count) = (&lost.next()?.name, 1 + lost.count());
         let nodes =
             if count == 1 { "1 node follows".into() } else { format!("{count} nodes follow") };
-        (count > 0).then(|| {
-            format!(
-                "{nodes} a newer coordinator, so this one's orders are refused; stop this one, or \
-                 back it up and use `fogcep restore` to make it the newest"
-            )
-        })
+        Some(format!(
+            "{nodes} a newer coordinator, so this one's orders are refused, as by `{first}`; stop \
+             this one, or back it up and use `fogcep restore` to make it the newest"
+        ))
     }
 }
 
