@@ -77,23 +77,24 @@ impl Coordinator {
         &self.catalog
     }
 
-    /// Knows the plan, and how the fleet's changes were met.
+    /// The scheduler, which knows the plan and the switches between plans.
     pub fn scheduler(&self) -> &Scheduler {
         &self.scheduler
     }
 
-    /// About `max_results` stored results after the cursor `after`, of one rule or of all. There are
-    /// none only at the end of the log. The first batch may begin at or before the cursor.
+    /// The next `limit` stored results after the cursor `after`, of one rule or of all. Whole batches
+    /// are given, so there may be more at either end. There are fewer only at the end of the log.
     pub fn results(
         &mut self,
         after: Cursor,
         rule: Option<&str>,
-        max_results: usize,
+        limit: usize,
     ) -> Result<Vec<ResultBatch>, Error> {
-        self.results.read(&mut self.root, after, rule, max_results)
+        let cursors = after.next()..=self.root.last_cursor();
+        Ok(self.results.read(&mut self.root, cursors, rule, limit as u64)?.0)
     }
 
-    /// The cursor, in that node's result log, of the last result that was copied from it.
+    /// The cursor, in the result log of `node`, of the last result that was copied from there.
     pub fn copied_from(&self, node: &str) -> Cursor {
         self.scheduler.mirrors.copied(node)
     }
@@ -120,12 +121,8 @@ impl Coordinator {
 
     /// The status of every rule, each after the rules that it reads.
     pub fn rules(&self) -> Vec<RuleStatus> {
-        RuleStatus::all(
-            &self.catalog,
-            &self.fleet(),
-            &self.scheduler,
-            self.root.clock().time_or_steady(),
-        )
+        let now = self.root.clock().time_or_steady();
+        RuleStatus::all(&self.catalog, &self.fleet(), &self.scheduler, now)
     }
 
     pub(crate) fn fleet(&self) -> Fleet<'_> {
@@ -228,7 +225,7 @@ impl Core for Coordinator {
                 _ => {}
             }
         }
-        scheduler.handle_samples(samples, membership, root);
+        scheduler.planning.handle_samples(samples, membership, root);
         results.work(root)
     }
 
@@ -243,9 +240,7 @@ impl Core for Coordinator {
             || self.results.is_behind(&self.root)
             || self.scheduler.mirrors.is_busy();
         let at_once = is_busy.then(|| self.root.clock().steady());
-        [self.root.next_deadline(), self.scheduler.next_deadline(), at_once]
-            .into_iter()
-            .flatten()
-            .min()
+        let deadlines = [self.root.next_deadline(), self.scheduler.next_deadline(), at_once];
+        deadlines.into_iter().flatten().min()
     }
 }

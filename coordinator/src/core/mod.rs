@@ -4,7 +4,7 @@
 //! - The `membership` holds every node of the fleet, reachable or not.
 //! - The `scheduler` plans the catalog's rules on those nodes, and sends each node its orders.
 //! - The `results` are views of the root's result log: by rule, by alarm and by match.
-//! - The `status` describes all of these to an operator.
+//! - The `status` describes all of these to an operator, and `requests` ask the nodes for more.
 //!
 //! The first three keep their state in notes of the root's own journal, so a change is committed
 //! together with its effect on the cloud's stages. Plans and orders are derived, and never stored.

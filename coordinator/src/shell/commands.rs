@@ -100,7 +100,7 @@ async fn resume(core: Core, Path(rule): Path<String>) -> Answer<Rollout> {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Retirement {
-    /// Refuse it even if the coordinator does not know its name.
+    /// Refuse the node even if the coordinator does not know its name.
     force: bool,
 }
 

@@ -34,7 +34,7 @@ pub(super) fn add_routes(api: &mut Api) {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct WantedEvents {
-    /// Only this node's.
+    /// Only this node's events.
     node: Option<String>,
     /// Begin no longer ago than this, such as 10m.
     since: Option<String>,
@@ -60,15 +60,13 @@ async fn events(
     let last = last.or(since.is_none().then_some(DEFAULT_LAST));
     let limit = limit.unwrap_or(DEFAULT_LIMIT);
     if !(1..=MAX_LIMIT).contains(&limit) || last > Some(MAX_LIMIT) {
-        return Err(bad_request(format!(
-            "`limit` is 1 to {MAX_LIMIT}, and `last` at most {MAX_LIMIT}"
-        )));
+        let why = format!("`limit` is 1 to {MAX_LIMIT}, and `last` at most {MAX_LIMIT}");
+        return Err(bad_request(why));
     }
     let nodes = origins(&core, Some(stream.clone()), node).await?;
     if nodes.len() > MAX_NODES {
-        return Err(bad_request(format!(
-            "more than {MAX_NODES} nodes take in `{stream}`; name one"
-        )));
+        let why = format!("more than {MAX_NODES} nodes take in `{stream}`; name one");
+        return Err(bad_request(why));
     }
     let mut problems =
         Vec::from_iter(nodes.is_empty().then(|| format!("no node takes in `{stream}`")));
@@ -76,13 +74,8 @@ async fn events(
     // Any one node may hold all of the newest events.
     let newest = last.filter(|_| after.is_none());
     let limit = newest.unwrap_or(limit.div_ceil(nodes.len().max(1) as u32));
-    let query = JournalQuery {
-        stream,
-        since: since.map(|since| since.micros()),
-        last,
-        limit,
-        ..JournalQuery::default()
-    };
+    let since = since.map(|since| since.micros());
+    let query = JournalQuery { stream, since, last, limit, ..JournalQuery::default() };
     let reading = journals::read(&core, nodes, query, cursor).await?;
     let mut rows: Vec<_> = (reading.events.iter())
         .flat_map(|(node, events)| (0..events.len()).map(move |row| (node, events, row)))
@@ -90,15 +83,8 @@ async fn events(
     rows.sort_by_key(|&(_, events, row)| events.times[row]);
     let older = newest.map_or(0, |newest| rows.len().saturating_sub(newest as usize));
     problems.extend(reading.problems);
-    Ok(Json(EventPage {
-        events: rows[older..]
-            .iter()
-            .map(|&(node, events, row)| as_json(node, events, row))
-            .collect(),
-        cursor: reading.cursor.to_string(),
-        more: reading.more,
-        problems,
-    }))
+    let events = rows[older..].iter().map(|&(node, all, row)| as_json(node, all, row)).collect();
+    Ok(Json(EventPage { events, cursor: reading.cursor.to_string(), more: reading.more, problems }))
 }
 
 /// The event as a row of a recording, with the name of its node added.
@@ -114,9 +100,9 @@ fn as_json(node: &str, events: &Events, row: usize) -> Box<RawValue> {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct WantedRejects {
-    /// Only this node's.
+    /// Only this node's events.
     node: Option<String>,
-    /// Only this stream's.
+    /// Only this stream's events.
     stream: Option<String>,
 }
 

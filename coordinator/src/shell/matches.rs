@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use axum::Json;
 use axum::extract::Path;
-use fogcep_formats::Status;
+use fogcep_formats::{ResultRow, Status};
 use fogcep_model::Time;
 use fogcep_model::columns::{Cursor, EventId, Events};
 use fogcep_model::rules::{Source, Stream};
@@ -103,20 +103,15 @@ async fn stored(
 ) -> Result<Events, Failure> {
     let mut all = Events::new(stream.name.clone(), stream.fields.clone());
     let newest = core.call(|cloud| cloud.root.last_cursor()).await?;
-    let searched =
-        search::backwards(core, Some(stream.name.to_string()), Cursor::START, newest, |result| {
-            let (events, time) = (result.events, result.events.times[result.row]);
-            if result.status == Status::Final
-                && window.contains(&time)
-                && events.fields == stream.fields
-            {
-                all.push(
-                    EventId { ordinal: 0, ..events.id(result.row) },
-                    &events.values(result.row),
-                );
-            }
-            all.len() < MAX_EVENTS
-        });
+    let rule = Some(stream.name.to_string());
+    let searched = search::backwards(core, rule, Cursor::START, newest, |result| {
+        let ResultRow { events, row, status, .. } = result;
+        let is_input = status == Status::Final && events.fields == stream.fields;
+        if is_input && window.contains(&events.times[row]) {
+            all.push(EventId { ordinal: 0, ..events.id(row) }, &events.values(row));
+        }
+        all.len() < MAX_EVENTS
+    });
     searched.await?;
     let mut all = all.select((0..all.len()).rev());
     all.sort();

@@ -31,7 +31,7 @@ struct Wanted {
     /// Only results with a greater cursor.
     #[param(value_type = u64)]
     after: Cursor,
-    /// Only this rule's.
+    /// Only this rule's results.
     rule: Option<String>,
     /// At most this many: 1,000 by default, 10,000 at most.
     limit: Option<usize>,
@@ -90,17 +90,9 @@ fn page(
     {
         return Ok(None);
     }
-    let batches = cloud.results.page(&mut cloud.root, wanted.after, rule, limit)?;
-    let rules = cloud
-        .catalog
-        .program()
-        .rules
-        .iter()
-        .filter(|own| rule.is_none_or(|rule| *own.name == *rule));
-    let fields = rules.flat_map(|rule| rule.fields.iter());
-    Ok(Some(ResultPage {
-        columns: fields.map(|field| field.name.clone()).collect(),
-        batches,
-        last_cursor: cloud.root.last_cursor(),
-    }))
+    let batches = cloud.results(wanted.after, rule, limit)?;
+    let rules = cloud.catalog.program().rules.iter();
+    let rules = rules.filter(|own| rule.is_none_or(|rule| *own.name == *rule));
+    let columns = rules.flat_map(|rule| rule.fields.iter().map(|it| it.name.clone())).collect();
+    Ok(Some(ResultPage { batches, last_cursor: cloud.root.last_cursor(), columns }))
 }

@@ -38,21 +38,21 @@ pub(super) fn add_routes(api: &mut Api) {
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Search {
-    /// Only this rule's.
+    /// Only this rule's results.
     rule: Option<String>,
-    /// Only those with this key, or a TEXT key that holds this.
+    /// Only results with this key, or with a TEXT key that contains it.
     key: Option<String>,
-    /// Only those of this time or later.
+    /// Only results of this time or later.
     from: Option<String>,
-    /// Only those before this time.
+    /// Only results before this time.
     until: Option<String>,
-    /// Only those with a greater cursor.
+    /// Only results with a greater cursor.
     #[param(value_type = u64)]
     after: Cursor,
-    /// Only those with a lesser cursor.
+    /// Only results with a lesser cursor.
     #[param(value_type = Option<u64>)]
     before: Option<Cursor>,
-    /// At most this many.
+    /// At most this many: 100 by default, 1,000 at most.
     limit: Option<usize>,
     /// Seconds to wait for any result after `after`.
     wait: u64,
@@ -117,9 +117,10 @@ pub(super) async fn backwards(
     while newest > after && began.elapsed() < BUDGET {
         let (rule, first) = (rule.clone(), Cursor(newest.0.saturating_sub(span)).max(after).next());
         let read = core.try_call(move |cloud| {
-            cloud.results.span(&mut cloud.root, first..=newest, rule.as_deref(), *SPAN.end())
+            cloud.results.read(&mut cloud.root, first..=newest, rule.as_deref(), SPAN.end() + 1)
         });
-        let Some(batches) = read.await? else {
+        let (batches, false) = read.await? else {
+            // The span held more results than one turn may read.
             span = *SPAN.end();
             continue;
         };
@@ -144,7 +145,7 @@ pub(super) async fn backwards(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct AlarmQuery {
-    /// At most this many.
+    /// At most this many: 100 by default, 1,000 at most.
     limit: Option<usize>,
 }
 

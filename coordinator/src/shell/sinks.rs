@@ -28,7 +28,7 @@ struct Which {
     node: Option<String>,
     /// Only the result of this id.
     id: Option<String>,
-    /// The most to list of each node; 100 by default.
+    /// For a listing, the most results of each node; 100 by default.
     limit: Option<u32>,
 }
 

@@ -60,10 +60,8 @@ impl RuleIndex {
         self.index.write(changes.collect()).map_err(failed)?;
         if self.indexed >= self.swept + STEP {
             self.swept = self.indexed;
-            let first = root
-                .results(Cursor::START, 1)?
-                .first()
-                .map_or(Cursor(u64::MAX), |first| first.cursor);
+            let oldest = root.results(Cursor::START, 1)?;
+            let first = oldest.first().map_or(Cursor(u64::MAX), |batch| batch.cursor);
             self.sweep(first).map_err(failed)?;
         }
         Ok(())

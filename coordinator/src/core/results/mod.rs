@@ -16,9 +16,6 @@ use fogcep_store::{Error, Index};
 use self::alarms::OpenAlarms;
 use self::index::RuleIndex;
 
-/// How many results [`ResultViews::span`] reads at a time.
-const SPAN_STEP: usize = 256;
-
 pub(crate) struct ResultViews {
     by_rule: RuleIndex,
     pub(super) alarms: OpenAlarms,
@@ -37,68 +34,32 @@ impl ResultViews {
         if self.is_behind(root) { self.by_rule.index_step(root) } else { Ok(()) }
     }
 
-    /// Some of the next results after the cursor `after`, and about `limit` at most.
-    pub(super) fn read(
-        &mut self,
-        root: &mut Node,
-        after: Cursor,
-        rule: Option<&str>,
-        limit: usize,
-    ) -> Result<Vec<ResultBatch>, Error> {
-        match rule {
-            Some(rule) => self.by_rule.of_rule(root, rule, after, limit),
-            None => root.results(after, limit),
-        }
-    }
-
-    /// The next `limit` results or a few more, so that a shorter page is the last.
-    pub(crate) fn page(
-        &mut self,
-        root: &mut Node,
-        mut after: Cursor,
-        rule: Option<&str>,
-        limit: usize,
-    ) -> Result<Vec<ResultBatch>, Error> {
-        let (mut page, mut count) = (Vec::new(), 0);
-        while count < limit as u64
-            && let more = self.read(root, after, rule, limit)?
-            && !more.is_empty()
-        {
-            for batch in more {
-                count += batch.last_cursor() - after.max(batch.cursor.previous());
-                after = batch.last_cursor();
-                page.push(batch);
-            }
-        }
-        Ok(page)
-    }
-
-    /// The batches that hold these cursors, unless that is more than `limit` results.
-    pub(crate) fn span(
+    /// The batches that hold these cursors, of one rule or of all. The reading stops once it has
+    /// `limit` results, and tells whether it did.
+    pub(crate) fn read(
         &mut self,
         root: &mut Node,
         cursors: RangeInclusive<Cursor>,
         rule: Option<&str>,
         limit: u64,
-    ) -> Result<Option<Vec<ResultBatch>>, Error> {
-        let (mut batches, mut after, mut count) = (Vec::new(), cursors.start().previous(), 0);
-        while after < *cursors.end()
-            && let more = self.read(root, after, rule, SPAN_STEP)?
-            && !more.is_empty()
-        {
-            for batch in more {
-                let first = batch.cursor.max(after + 1);
-                after = batch.last_cursor();
-                if cursors.contains(&first) {
-                    count += after.min(*cursors.end()).next() - first;
-                    batches.push(batch);
-                }
+    ) -> Result<(Vec<ResultBatch>, bool), Error> {
+        let (mut after, last) =
+            (cursors.start().previous(), root.last_cursor().min(*cursors.end()));
+        let (mut batches, mut count) = (Vec::new(), 0);
+        while after < last && count < limit {
+            let step = (last - after).min(limit - count) as usize;
+            let more = match rule {
+                Some(rule) => self.by_rule.of_rule(root, rule, after, step)?,
+                None => root.results(after, step)?,
+            };
+            let Some(end) = more.last().map(ResultBatch::last_cursor) else { break };
+            for batch in more.into_iter().filter(|batch| batch.cursor <= last) {
+                count += batch.last_cursor().min(last) - after.max(batch.cursor.previous());
+                batches.push(batch);
             }
-            if count > limit {
-                return Ok(None);
-            }
+            after = end;
         }
-        Ok(Some(batches))
+        Ok((batches, count >= limit))
     }
 }
 

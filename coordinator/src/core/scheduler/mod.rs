@@ -3,6 +3,7 @@
 //! The `planning` picks a plan, and `stages` gives each of its stages an incarnation and a start.
 //! `routing` knows whether the plan or one of its fallbacks is in force. From these the `orders` of
 //! every node are derived, and the `outbox` sends them until the node confirms that it follows them.
+//! Orders carry the coordinator's `epoch`, by which nodes refuse a coordinator that was replaced.
 
 mod admission;
 mod epoch;
@@ -19,7 +20,7 @@ use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{Mirrors, Node};
 use fogcep_plan::CLOUD;
 use fogcep_planner::{Chooser, Explanation, Plan};
-use fogcep_proto::{Member, Samples};
+use fogcep_proto::Member;
 use fogcep_store::Error;
 
 use self::admission::admissions;
@@ -38,7 +39,7 @@ use super::membership::{MemberChange, Membership};
 
 /// Keeps a plan in force for the catalog's rules on the membership's nodes.
 pub struct Scheduler {
-    planning: Planning,
+    pub(super) planning: Planning,
     pub(super) routing: Routing,
     pub(super) stages: StageTable,
     epoch: OwnEpoch,
@@ -151,15 +152,6 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(super) fn handle_samples(
-        &mut self,
-        samples: Vec<Samples>,
-        membership: &Membership,
-        root: &mut Node,
-    ) {
-        self.planning.handle_samples(samples, membership, root);
-    }
-
     /// Reacts to nodes that have joined, moved, left or confirmed their orders.
     pub(super) fn follow_members(
         &mut self,
@@ -176,8 +168,8 @@ impl Scheduler {
         if self.routing.follow(root) {
             self.command_cloud(catalog, membership, root)?;
         }
-        if !admissions(self.routing.plan(), &self.stages, &self.outbox, membership, root).is_empty()
-        {
+        let plan = self.routing.plan();
+        if !admissions(plan, &self.stages, &self.outbox, membership, root).is_empty() {
             return self.issue_orders(catalog, membership, root);
         }
         self.outbox.send(&self.epoch.renew(root), root);

@@ -24,7 +24,7 @@ pub(super) enum Due {
     Review,
 }
 
-pub(super) struct Planning {
+pub(in crate::core) struct Planning {
     chooser: Box<dyn Chooser>,
     surveys: Surveys,
     /// The steady times of the next renewal and the next review.
@@ -58,7 +58,7 @@ impl Planning {
         }
     }
 
-    pub(super) fn handle_samples(
+    pub(in crate::core) fn handle_samples(
         &mut self,
         samples: Vec<Samples>,
         membership: &Membership,
