@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -27,6 +27,12 @@ pub(crate) use self::secure::client_trusting;
 
 pub(crate) const FOGCEP: &str = env!("CARGO_BIN_EXE_fogcep");
 pub(crate) const FOG_NODE: &str = env!("CARGO_BIN_EXE_fog-node");
+
+/// That program of this build, or of the build whose folder `FOGCEP_TEST_BUILD` names.
+fn program(own: &str) -> String {
+    let name = Path::new(own).file_name().unwrap().display();
+    std::env::var("FOGCEP_TEST_BUILD").map_or(own.into(), |folder| format!("{folder}/{name}"))
+}
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -120,7 +126,7 @@ impl Fleet {
     fn found(network: Option<Network>, is_secure: bool, arguments: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut fleet = Self { folder, nodes: BTreeMap::new(), network, is_secure };
-        fleet.launch("cloud", [&[FOGCEP, "coordinator"], arguments].concat());
+        fleet.launch("cloud", [&[&program(FOGCEP), "coordinator"], arguments].concat());
         fleet
     }
 
@@ -128,7 +134,7 @@ impl Fleet {
     pub(crate) fn add(&mut self, name: &'static str, uplinks: &[&str], arguments: &[&str]) {
         let urls: Vec<_> = uplinks.iter().map(|uplink| self.url(uplink)).collect();
         // `FOGCEP_TEST_NODE` names another build, such as one under an emulator.
-        let program = std::env::var("FOGCEP_TEST_NODE").unwrap_or(FOG_NODE.into());
+        let program = std::env::var("FOGCEP_TEST_NODE").unwrap_or(program(FOG_NODE));
         let mut all = vec![&*program, "--name", name, "--parent", &urls[0]];
         all.extend(urls[1..].iter().flat_map(|url| ["--backup", url]));
         let token =
@@ -214,7 +220,7 @@ impl Fleet {
 
     /// `fogcep`, in the fleet's folder and pointed at its coordinator.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(FOGCEP);
+        let mut command = Command::new(program(FOGCEP));
         command.args(arguments).current_dir(&self.folder);
         command.env("FOGCEP_COORDINATOR", self.url("cloud")).env("NO_COLOR", "1");
         command.envs(self.is_secure.then(|| ("FOGCEP_TOKEN_FILE", self.path("cloud/admin.token"))));
