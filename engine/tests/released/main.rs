@@ -5,11 +5,14 @@
 
 mod case;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::LazyLock;
 
 use fogcep_engine::{Engine, Runtime, Time};
+use fogcep_proto::Message;
+use fogcep_proto::checkpoint::{Checkpoint, HEADER_BYTES, Kind, seal};
 
 use self::case::{Case, Observed};
 
@@ -74,4 +77,42 @@ fn the_library_gives_the_ids_of_version_1() {
         let first = runtime.results().into_iter().find(|result| &*result.rule == rule).unwrap();
         assert_eq!(first.id.to_string(), expected, "`{rule}` in {name}");
     }
+}
+
+/// The checksum catches damage by accident, so each damaged body here gets a checksum that fits.
+#[test]
+fn damaged_state_is_refused_or_read_but_never_panics() {
+    let (mut random, mut refused, mut tried) = (fastrand::Rng::with_seed(0), 0, 0);
+    for case in CASES.iter().filter(|case| case.name.ends_with("-1")) {
+        let (program, whole) = (case.program(), case.checkpoint());
+        for _ in 0..fogcep_testkit::seeds(30).count() {
+            let (mut damaged, at) = (whole.clone(), random.usize(HEADER_BYTES..whole.len()));
+            match random.u8(..4) {
+                0 => damaged.truncate(at),
+                1 => drop(damaged.splice(at..at, [0xff; 8])),
+                _ => damaged[at] = random.u8(..) >> random.u8(..8),
+            }
+            seal(&mut damaged);
+            damaged[0] = whole[0];
+            refused += usize::from(Engine::restore(&program, case.options(), &damaged).is_err());
+            tried += 1;
+        }
+    }
+    assert!(refused > tried / 2, "only {refused} of {tried} damaged checkpoints were refused");
+}
+
+/// A new kind of state fails this test until the fixture of its release has been written.
+#[test]
+fn the_fixtures_hold_every_kind_of_state() {
+    let mut missing = BTreeSet::from_iter((1..).map_while(|kind| Kind::try_from(kind).ok()));
+    for case in CASES.iter().filter(|case| !case.name.starts_with("random")) {
+        let engine = Engine::restore(&case.program(), case.options(), &case.checkpoint()).unwrap();
+        let Checkpoint { rules, tables, buffers, .. } =
+            Checkpoint::decode(&engine.checkpoint()[HEADER_BYTES..]).unwrap();
+        let sections = (rules.iter().flat_map(|rule| &rule.sections))
+            .chain(tables.iter().flat_map(|table| &table.sections))
+            .chain(buffers.iter().flat_map(|buffer| &buffer.sections));
+        sections.for_each(|section| _ = missing.remove(&section.kind()));
+    }
+    assert_eq!(missing, BTreeSet::new());
 }
