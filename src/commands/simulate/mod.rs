@@ -120,7 +120,7 @@ impl Simulate {
             strategy,
             mechanism: self.mechanism,
             fallbacks: !self.no_fallbacks,
-            recording: None,
+            ..Options::default()
         });
         if self.html.is_some() {
             fleet.record(scenario.extent());
