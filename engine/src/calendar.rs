@@ -1,11 +1,11 @@
-//! Between instants and local times.
+//! Conversions between instants and local times.
 
 use fogcep_model::{Name, Time, Zone};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-/// The zone of a checked name; UTC if there is none.
+/// The zone that a checked rule names, or UTC if it names none.
 pub(crate) fn zone_named(name: Option<&Name>) -> TimeZone {
     name.and_then(|name| Zone::named(name).ok()).map_or(TimeZone::UTC, |zone| zone.rules())
 }

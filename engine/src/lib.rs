@@ -26,7 +26,6 @@
 mod aggregate;
 mod alarm;
 mod calendar;
-mod circuit;
 mod engine;
 mod expr;
 mod filter;
@@ -35,13 +34,19 @@ mod operator;
 mod options;
 mod output;
 mod pattern;
+mod pipeline;
 mod query;
 mod reference;
 mod runtime;
+mod setup;
+#[doc(hidden)]
+pub mod shard;
 mod slices;
 mod snapshot;
 mod state;
 mod status;
+mod step;
+mod streams;
 mod table;
 
 pub use engine::RestoreError;
@@ -58,7 +63,7 @@ pub use status::{Overload, RuleStatus};
 // For fogcep's own crates.
 #[doc(hidden)]
 pub use {
-    engine::Engine,
+    engine::{Engine, Input, Stride},
     filter::Filter,
     pattern::Prefilter,
     slices::{Having, Slicer},

@@ -16,7 +16,8 @@ pub struct Options {
     /// When the rules begin; by default at the first event. Earlier events only write tables.
     pub start: Option<Time>,
     /// Whether each rule that has a [`Slicing`](fogcep_model::rules::Slicing) also takes slice
-    /// rows. It then runs alike under every mechanism. A restored engine does as the saved one did.
+    /// rows. Such a rule runs alike under every mechanism. A restored engine keeps the saved
+    /// setting.
     #[doc(hidden)]
     pub takes_slices: bool,
     /// For benchmarks: the names of pattern variables, in the order in which they are to be joined.

@@ -13,15 +13,16 @@ pub(crate) const MAX_RESULTS_PER_EVENT: usize = 1_000_000;
 pub struct RuleStatus {
     /// The rule's name.
     pub rule: Name,
-    /// The events that reached it, once for each step or branch whose own conditions they met.
+    /// The events that reached the rule, once for each step or branch whose own conditions they
+    /// met.
     pub events: u64,
-    /// The results that it gave.
+    /// The results that the rule gave.
     pub results: u64,
     /// How often an expression gave null for a division by zero, an overflow or the like.
     pub faults: u64,
-    /// About how much memory its state takes.
+    /// About how much memory the rule's state takes.
     pub memory_bytes: usize,
-    /// Why it was stopped, if it was.
+    /// Why the rule was stopped, if it was.
     pub overloaded: Option<Overload>,
 }
 
@@ -31,7 +32,7 @@ pub struct RuleStatus {
 pub struct Overload {
     /// The rule gave its results before this time, and gives no others.
     pub at: Time,
-    /// The limit that it outgrew, in words.
+    /// The limit that the rule outgrew, in words.
     pub cause: Box<str>,
 }
 
@@ -41,7 +42,7 @@ impl Overload {
         Self { at, cause: cause.into() }
     }
 
-    /// For a rule whose `what` takes more than its share of memory.
+    /// Says that the rule's `what` takes more than its share of memory.
     #[cold]
     pub(crate) fn memory(at: Time, what: &str, limit_bytes: usize) -> Self {
         let limit = match limit_bytes {
@@ -51,7 +52,7 @@ impl Overload {
         Self::new(at, format!("its {what} outgrew the memory limit of {limit}"))
     }
 
-    /// For a rule that exceeds [`MAX_RESULTS_PER_EVENT`].
+    /// Says that the rule exceeds [`MAX_RESULTS_PER_EVENT`].
     #[cold]
     pub(crate) fn results(at: Time) -> Self {
         Self::new(at, "more than one million results for one event")

@@ -1,4 +1,4 @@
-//! Tables, as of any time in a step.
+//! Tables that can be read as of any time in a step.
 //!
 //! A row written at t is seen by events later than t. A step's writes are applied before its
 //! readers run, and each leaves the row that it replaced in a log, so a reader sees every row as
@@ -6,14 +6,14 @@
 
 use std::collections::VecDeque;
 
+use fogcep_model::columns::Events;
 use fogcep_model::rules::{self, Write, Writer};
 use fogcep_model::{Duration, Time, Type};
 
 use crate::snapshot::{Kind, Loader, Restored, Saver, ensure, put};
 use crate::state::{Cell, Keys, Position, Ring, Rows, Slot, vec_bytes};
-use fogcep_model::columns::Events;
 
-/// In the order of the program's tables.
+/// The tables stand in the program's order.
 pub(crate) type Tables = [Table];
 
 /// Rows by key, and their recent past.
@@ -32,23 +32,21 @@ pub(crate) struct Table {
 #[derive(Clone, Default)]
 struct Entry {
     present: bool,
-    /// Its changes in the log, oldest first.
+    /// The key's changes in the log, oldest first.
     changes: VecDeque<Position>,
 }
 
-/// One write.
 #[derive(Clone, Copy)]
 pub(crate) struct Change {
     pub(crate) time: Time,
     slot: Slot,
-    /// Whether its key had a row before.
+    /// Whether the key had a row before the write.
     pub(crate) was_present: bool,
-    /// Whether it has one after.
+    /// Whether the key has a row after the write.
     pub(crate) is_present: bool,
 }
 
 impl Table {
-    /// With no rows.
     pub(crate) fn empty(definition: &rules::Table) -> Self {
         let width = definition.fields.len();
         Self {
@@ -61,7 +59,7 @@ impl Table {
         }
     }
 
-    /// With the rows of its file.
+    /// Starts with the rows of the table's file.
     pub(crate) fn new(definition: &rules::Table) -> Self {
         let mut table = Self::empty(definition);
         for row in &definition.rows {
@@ -101,8 +99,8 @@ impl Table {
         }
     }
 
-    /// Applies one result of a writer. Writes must come in order of time. One with a null in its
-    /// key does nothing, as no lookup could find its row.
+    /// Applies one result of a writer. Writes must come in order of time. A write with a null in
+    /// its key does nothing, because no lookup could find its row.
     pub(crate) fn write(&mut self, key: &[usize], writer: &Writer, results: &Events, row: usize) {
         for (cell, &field) in self.key.iter_mut().zip(key) {
             match writer.columns[field] {
@@ -137,7 +135,7 @@ impl Table {
         });
     }
 
-    /// Ends a step, and forgets what no event later than `history` before `until` can see.
+    /// Ends a step, and forgets the rows that were replaced more than `history` before `until`.
     pub(crate) fn end_step(&mut self, until: Time, history: Duration) {
         self.step_start = self.log.end();
         while let Some(&Change { slot, .. }) = self.log.front().filter(|c| c.time < until - history)

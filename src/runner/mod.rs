@@ -1,13 +1,12 @@
-//! Rules over a recording, on one thread or on several.
+//! Runs rules over a recording, on one thread or on several.
 
-mod share;
 mod steps;
 mod summary;
 mod threads;
 
 use std::io;
 
-use fogcep_engine::{Engine, RuleStatus};
+use fogcep_engine::{Engine, RuleStatus, Stride, shard};
 use fogcep_model::columns::Results;
 use fogcep_model::rules::Program;
 use fogcep_model::{Name, Time};
@@ -16,16 +15,16 @@ use fogcep_recordings::{Input, Recording};
 use steps::Steps;
 pub(crate) use summary::Summary;
 
-/// With this many rules, what each costs for a batch outweighs what a small batch saves in cache.
+/// From this many rules on, their fixed cost for each batch outweighs the cache that small batches
+/// save.
 const MANY_RULES: usize = 16;
 /// A batch then holds about so many events for each rule, within those bounds.
 const BATCH_EVENTS_PER_RULE: usize = 128;
 const LARGE_BATCH_EVENTS: [usize; 2] = [16_384, 131_072];
 
-/// What to run, and how.
 pub(crate) struct Runner<'a> {
     pub(crate) program: &'a Program,
-    /// Only these rules run, and those that they depend on. None means all.
+    /// Only these rules run, and those that they depend on. If this is empty, all rules run.
     pub(crate) only: &'a [Name],
     pub(crate) inputs: &'a [Input],
     pub(crate) until: Option<Time>,
@@ -34,7 +33,6 @@ pub(crate) struct Runner<'a> {
     pub(crate) reading: fogcep_recordings::Options,
 }
 
-/// Where results go.
 pub(crate) trait Sink {
     /// Takes one rule's results of a step. Rules come in the program's order.
     fn take(&mut self, results: &Results);
@@ -46,8 +44,8 @@ pub(crate) trait Sink {
 }
 
 impl Runner<'_> {
-    /// Most recordings are sorted, so the first attempt takes them to be. Its sink, for which
-    /// `new_sink` is given `true`, is dropped if they are not, and must have shown nothing.
+    /// Most recordings are sorted, so the first attempt assumes that. It gives `new_sink` true, and
+    /// that sink must show nothing yet, because it is dropped if the recording is not sorted.
     pub(crate) fn run<S: Sink>(
         &self,
         new_sink: impl Fn(bool) -> S,
@@ -90,7 +88,7 @@ impl Runner<'_> {
         if self.only.is_empty() {
             return self.program.clone();
         }
-        self.program.part(&share::with_dependencies(self.program, self.only))
+        self.program.part(&shard::with_dependencies(self.program, self.only))
     }
 }
 
@@ -103,9 +101,10 @@ fn feed(
 ) -> anyhow::Result<Vec<RuleStatus>> {
     let mut engine = Engine::new(program, options.clone());
     for step in steps {
-        step?.apply(&mut engine);
-        engine.drain_with(|results| sink.take(results));
-        sink.end_step()?;
+        engine.drive(&step?, Stride::WHOLE, |engine| {
+            engine.drain_with(|results| sink.take(results));
+            sink.end_step()
+        })?;
     }
     Ok(engine.status())
 }

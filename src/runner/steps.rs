@@ -1,33 +1,12 @@
-//! What an engine is told, from a recording's first event to its end.
+//! Turns a recording into an engine's inputs, from the first event to the end.
 
-use fogcep_engine::Engine;
+use std::borrow::Cow;
+
 use fogcep_model::Time;
-use fogcep_model::columns::Batch;
+
 use fogcep_recordings::{Error, Recording, Report};
 
-pub(super) enum Step {
-    Feed(Batch),
-    /// The recording's last event had this time: close the windows, and complete the absences.
-    End(Time),
-    /// Run every clock up to and including this time, and leave the rest open.
-    Stop(Time),
-}
-
-impl Step {
-    pub(super) fn apply(&self, engine: &mut Engine) {
-        match *self {
-            Self::Feed(ref batch) => engine.feed(batch),
-            Self::End(last) => {
-                engine.end_recording_at(last);
-                engine.feed(&Batch::empty(Time::MAX));
-            }
-            Self::Stop(until) => {
-                engine.feed(&Batch::empty(until.next()));
-                engine.stop();
-            }
-        }
-    }
-}
+pub(super) type Step = fogcep_engine::Input<'static>;
 
 pub(super) type Next = Result<Step, Error>;
 
@@ -54,7 +33,7 @@ impl Steps {
                 batch = batch.take_before(end);
             }
             if !batch.is_empty() {
-                return Ok(Some(Step::Feed(batch)));
+                return Ok(Some(Step::Batch(Cow::Owned(batch))));
             }
         }
         Ok(self.until.map(Step::Stop).or(self.recording.report().last_time.map(Step::End)))
@@ -66,7 +45,7 @@ impl Iterator for Steps {
 
     fn next(&mut self) -> Option<Next> {
         let next = if self.has_ended { None } else { self.try_next().transpose() };
-        self.has_ended = !matches!(next, Some(Ok(Step::Feed(_))));
+        self.has_ended = !matches!(next, Some(Ok(Step::Batch(_))));
         next
     }
 }

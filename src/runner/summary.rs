@@ -8,12 +8,12 @@ use crate::words::counted;
 
 pub(crate) struct Summary {
     pub(crate) report: Report,
-    /// In the program's order.
+    /// The rules stand in the program's order.
     pub(crate) rules: Vec<RuleStatus>,
 }
 
 impl Summary {
-    /// Lines about all that gave no event or no value.
+    /// Describes the input that gave no event, and the expressions that gave no value.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let Self { report, rules } = self;
         let mut lines = Vec::new();

@@ -1,16 +1,18 @@
 //! One thread reads, and the others run engines. Results come in the order of a single engine.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
-use fogcep_engine::{Engine, Options, RuleStatus};
+use fogcep_engine::shard::{self, Shard};
+use fogcep_engine::{Engine, Options, RuleStatus, Stride};
 use fogcep_model::columns::Results;
 use fogcep_model::rules::Program;
 
 use super::Sink;
-use super::share::{self, Share};
+
 use super::steps::{Step, Steps};
 
 /// How far a thread may run ahead of the next.
@@ -23,9 +25,9 @@ pub(super) fn feed(
     steps: &mut Steps,
     sink: &mut impl Sink,
 ) -> anyhow::Result<Vec<RuleStatus>> {
-    let shares = if threads > 2 { share::divide(program, threads - 1) } else { Vec::new() };
-    if shares.len() > 1 {
-        return feed_shares(program, &shares, options, steps, sink);
+    let shards = if threads > 2 { shard::divide(program, threads - 1) } else { Vec::new() };
+    if shards.len() > 1 {
+        return feed_shards(program, &shards, options, steps, sink);
     }
     thread::scope(|scope| {
         let (sender, receiver) = sync_channel(QUEUED_STEPS);
@@ -34,26 +36,26 @@ pub(super) fn feed(
     })
 }
 
-fn feed_shares(
+fn feed_shards(
     program: &Program,
-    shares: &[Share],
+    shards: &[Shard],
     options: &Options,
     steps: &mut Steps,
     sink: &mut impl Sink,
 ) -> anyhow::Result<Vec<RuleStatus>> {
-    // All engines begin at the recording's first event, which may be of one share only.
+    // All engines begin at the recording's first event, which may be of one shard only.
     let first = steps.next().transpose()?;
-    let start = if let Some(Step::Feed(batch)) = &first { batch.first_time() } else { None };
+    let start = if let Some(Step::Batch(batch)) = &first { batch.first_time() } else { None };
     let options = &Options { start, ..options.clone() };
     let numbers: HashMap<_, _> =
         program.rules.iter().map(|rule| &rule.name).zip(0_usize..).collect();
 
     thread::scope(|scope| {
         let (mut inboxes, mut outboxes, mut workers) = (Vec::new(), Vec::new(), Vec::new());
-        for share in shares {
+        for shard in shards {
             let (inbox, steps) = sync_channel(QUEUED_STEPS);
             let (results, outbox) = sync_channel(QUEUED_STEPS);
-            workers.push(scope.spawn(move || work(share, options, steps, results)));
+            workers.push(scope.spawn(move || work(shard, options, steps, results)));
             inboxes.push(inbox);
             outboxes.push(outbox);
         }
@@ -72,7 +74,7 @@ fn feed_shares(
                 by_rule.entry(numbers[&results.events.stream]).or_default().push(results);
             }
             for parts in by_rule.into_values() {
-                sink.take(&merge(parts));
+                sink.take(&shard::merge(parts));
             }
             sink.end_step()?;
         }
@@ -86,41 +88,21 @@ fn feed_shares(
 }
 
 fn work(
-    share: &Share,
+    shard: &Shard,
     options: &Options,
     steps: Receiver<Arc<Step>>,
     results: SyncSender<Vec<Results>>,
 ) -> Vec<RuleStatus> {
-    let mut engine = Engine::new(&share.program, options.clone());
+    let mut engine = Engine::new(&shard.program, options.clone());
     for step in steps {
-        let own = if let Step::Feed(batch) = &*step { share.select(batch) } else { None };
-        own.map(Step::Feed).as_ref().unwrap_or(&step).apply(&mut engine);
-        if results.send(engine.drain_batches().collect()).is_err() {
+        let own = if let Step::Batch(batch) = &*step { shard.select(batch) } else { None };
+        let own = own.map(|batch| Step::Batch(Cow::Owned(batch)));
+        let send = |engine: &mut Engine| results.send(engine.drain_batches().collect());
+        if engine.drive(own.as_ref().unwrap_or(&step), Stride::WHOLE, send).is_err() {
             break;
         }
     }
     engine.status()
-}
-
-/// By time and then by key. Equal first keys are of one part, which has them in order.
-fn merge(mut parts: Vec<Results>) -> Results {
-    let mut all = parts.remove(0);
-    if parts.is_empty() {
-        return all;
-    }
-    for part in &parts {
-        all.events.append(&part.events);
-        all.ids.extend(&part.ids);
-    }
-    let times = &all.events.times;
-    let mut order: Vec<usize> = (0..times.len()).collect();
-    order.sort_by_key(|&row| times[row]);
-    for instant in order.chunk_by_mut(|&a, &b| times[a] == times[b]) {
-        instant.sort_by_cached_key(|&row| all.events.value(row, 0));
-    }
-    let mut events = all.events.select(order.iter().copied());
-    events.number();
-    Results { events, ids: order.iter().map(|&row| all.ids[row]).collect() }
 }
 
 fn add_status(mut sum: RuleStatus, part: RuleStatus) -> RuleStatus {

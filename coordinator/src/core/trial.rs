@@ -1,6 +1,8 @@
 //! Runs rules on an engine of their own, apart from the fleet and within limits of time and memory.
 
-use fogcep_engine::{Engine, Options};
+use std::borrow::Cow;
+
+use fogcep_engine::{Engine, Input, Options, Stride};
 use fogcep_model::columns::{Batch, Results};
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Time};
@@ -8,8 +10,7 @@ use fogcep_model::{Duration, Time};
 const RULE_MEMORY_BYTES: usize = 32 << 20;
 const ALL_MEMORY_BYTES: usize = 256 << 20;
 /// The deadline is checked after this many events of a stream, and after this much event time.
-const STEP_EVENTS: usize = 256;
-const STEP_TIME: Duration = Duration::from_seconds(3600);
+const STRIDE: Stride = Stride { events: 256, timers: Some(Duration::from_seconds(3600)) };
 
 /// A trial took longer than its caller allows.
 pub(crate) struct TimeUp;
@@ -20,7 +21,7 @@ pub(crate) type Deadline<'a> = &'a dyn Fn() -> Result<(), TimeUp>;
 /// An engine whose results go to `take`.
 pub(crate) struct Trial<'a, F> {
     engine: Engine,
-    position: Time,
+
     deadline: Deadline<'a>,
     take: F,
 }
@@ -30,26 +31,23 @@ impl<'a, F: FnMut(&Results)> Trial<'a, F> {
         let rule_memory_bytes =
             RULE_MEMORY_BYTES.min(ALL_MEMORY_BYTES / program.rules.len().max(1));
         let options = Options { rule_memory_bytes, ..Options::default() };
-        Self { engine: Engine::new(program, options), position: Time::MIN, deadline, take }
+        Self { engine: Engine::new(program, options), deadline, take }
     }
 
-    pub(crate) fn feed(&mut self, mut batch: Batch) -> Result<(), TimeUp> {
-        while self.position < batch.until {
-            (self.deadline)()?;
-            let events = batch.streams.iter().filter_map(|events| events.times.get(STEP_EVENTS));
-            let timers = self.engine.next_deadline().map(|due| due.max(self.position) + STEP_TIME);
-            let ends = events.copied().chain(timers).map(Time::next);
-            self.position = ends.fold(batch.until, Time::min);
-            self.engine.feed(&batch.take_before(self.position));
-            self.engine.drain_with(&mut self.take);
-        }
-        Ok(())
+    pub(crate) fn feed(&mut self, batch: Batch) -> Result<(), TimeUp> {
+        self.drive(&Input::Batch(Cow::Owned(batch)))
+    }
+
+    fn drive(&mut self, input: &Input<'_>) -> Result<(), TimeUp> {
+        self.engine.drive(input, STRIDE, |engine| {
+            engine.drain_with(&mut self.take);
+            (self.deadline)()
+        })
     }
 
     /// Ends the input, whose last event had the time `last`. Names the rules that were stopped.
     pub(crate) fn end(mut self, last: Time) -> Result<Vec<String>, TimeUp> {
-        self.engine.end_recording_at(last);
-        self.feed(Batch::empty(Time::MAX))?;
+        self.drive(&Input::End(last))?;
         let stopped = self.engine.status().into_iter().filter_map(|status| {
             Some(format!("`{}` was stopped: {}", status.rule, status.overloaded?))
         });

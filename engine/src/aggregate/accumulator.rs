@@ -8,28 +8,28 @@ use super::exact::ExactSum;
 use super::moments::{Area, Moments};
 use crate::state::Cell;
 
-/// Takes values in and lets them out again, in constant time unless it has to keep them sorted.
+/// Adds and removes values in constant time, unless the aggregate has to keep them sorted.
 ///
-/// An *input* is a slice that starts with the cells of [`Aggregator::prepare`](super::Aggregator).
-/// Its *serial* grows with each input, and matters only where any of them may leave.
+/// An *input* is what [`Aggregator::prepare`](super::Aggregator) makes of one event. Inputs have
+/// ascending *serials*, which matter only in a window that any of them may leave.
 #[derive(Clone, Debug)]
 #[repr(u8)] // A tag that is packed into a field takes longer to read.
 pub(crate) enum Accumulator {
     Count(i64),
-    /// With the count.
+    /// The sum and the count.
     Ints(i128, i64),
-    /// The count comes first, where it fits beside the tag.
+    /// The count and the sum. In this order the count fits beside the tag.
     Floats(i64, ExactSum),
     Moments(Box<Moments>),
     Area(Box<Area>),
-    /// The least or the greatest value, where none leaves.
+    /// The least or the greatest value of a window that no value leaves.
     Extreme(Side, Cell),
-    /// The earliest value, where none leaves.
+    /// The earliest value of a window that no value leaves.
     First(Cell),
     /// The newest value, and how many there are.
     Last(Cell, i64),
-    /// The values that no later one beats, oldest and so best first.
-    Contenders(Side, Queue),
+    /// A monotonic queue: the values that no later value beats, with the best in front.
+    Monotonic(Side, Queue),
     /// All values, oldest first.
     Queue(Queue),
     Bag(Box<Bag>),
@@ -53,7 +53,6 @@ impl Side {
     }
 }
 
-/// Values, and the memory that they hold.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Queue {
     pub(super) values: VecDeque<Cell>,
@@ -74,7 +73,6 @@ impl Queue {
 }
 
 impl Accumulator {
-    /// Takes in the newest input.
     #[inline(always)]
     pub(super) fn add(&mut self, input: &[Cell], serial: u64) {
         match (&mut *self, &input[0]) {
@@ -112,7 +110,7 @@ impl Accumulator {
                 last.clone_from(value);
                 *count += 1;
             }
-            Self::Contenders(side, queue) => {
+            Self::Monotonic(side, queue) => {
                 while queue.values.back().is_some_and(|older| side.prefers(value, older)) {
                     queue.pop(VecDeque::pop_back);
                 }
@@ -126,7 +124,7 @@ impl Accumulator {
         }
     }
 
-    /// Lets out an input: the oldest, unless it was made for [`Leaving::Any`](super::Leaving).
+    /// Removes the oldest input, or any input if the accumulator was made for `Leaving::Any`.
     #[inline(always)]
     pub(super) fn remove(&mut self, input: &[Cell], serial: u64) {
         match (&mut *self, &input[0]) {
@@ -149,8 +147,8 @@ impl Accumulator {
         match self {
             Self::Moments(moments) => moments.change(value.float().unwrap_or(0.0), -1),
             Self::Area(area) => area.change(input, -1),
-            Self::Contenders(_, queue) if queue.values.front() != Some(value) => {}
-            Self::Contenders(_, queue) | Self::Queue(queue) => queue.pop(VecDeque::pop_front),
+            Self::Monotonic(_, queue) if queue.values.front() != Some(value) => {}
+            Self::Monotonic(_, queue) | Self::Queue(queue) => queue.pop(VecDeque::pop_front),
             Self::Bag(bag) => bag.remove(value),
             Self::Serials(values, heap_bytes) => {
                 let freed = values.remove(&serial).map_or(0, |value| value.heap_bytes());
@@ -160,8 +158,8 @@ impl Accumulator {
         }
     }
 
-    /// Takes in all the inputs of one like it, which are later than its own. Both were made for
-    /// [`Leaving::Never`](super::Leaving). The outcome is as if it had taken them one by one.
+    /// Adds all the inputs of an accumulator of the same kind, as if they had come one by one after
+    /// this one's. Both must have been made for `Leaving::Never`.
     pub(super) fn merge(&mut self, later: &Self) {
         match (&mut *self, later) {
             (Self::Count(count), Self::Count(more)) => *count += more,
@@ -185,7 +183,6 @@ impl Accumulator {
         }
     }
 
-    /// Lets out every input.
     #[inline]
     pub(super) fn clear(&mut self) {
         match self {
@@ -198,7 +195,7 @@ impl Accumulator {
             Self::Moments(moments) => moments.clear(),
             Self::Area(area) => area.clear(),
             Self::Extreme(_, value) | Self::First(value) => *value = Cell::Null,
-            Self::Contenders(_, queue) | Self::Queue(queue) => {
+            Self::Monotonic(_, queue) | Self::Queue(queue) => {
                 queue.values.clear();
                 queue.values.shrink_to(16);
                 queue.heap_bytes = 0;
@@ -208,7 +205,7 @@ impl Accumulator {
         }
     }
 
-    /// Whether it holds every value, and so grows with its window.
+    /// Whether the accumulator holds every value, and so grows with its window.
     pub(super) fn keeps_values(&self) -> bool {
         matches!(self, Self::Queue(_) | Self::Bag(_) | Self::Serials(..))
     }
@@ -219,14 +216,13 @@ impl Accumulator {
         matches!(self, Count(_) | Ints(..) | Floats(..) | Moments(_) | Area(_))
     }
 
-    /// About how much memory it holds beyond its own.
     #[inline]
     pub(super) fn heap_bytes(&self) -> usize {
         match self {
             Self::Count(_) | Self::Ints(..) | Self::Floats(..) => 0,
             Self::Moments(_) | Self::Area(_) => 2 * size_of::<Moments>(),
             Self::Extreme(_, cell) | Self::First(cell) | Self::Last(cell, _) => cell.heap_bytes(),
-            Self::Contenders(_, queue) | Self::Queue(queue) => {
+            Self::Monotonic(_, queue) | Self::Queue(queue) => {
                 queue.values.capacity() * size_of::<Cell>() + queue.heap_bytes
             }
             Self::Bag(bag) => bag.memory_bytes(),

@@ -1,14 +1,14 @@
-//! Values in order, with repeats.
+//! A sorted multiset, for percentiles and distinct counts.
 
 use std::collections::BTreeMap;
 
 use crate::state::Cell;
 
-/// A B-tree's entry with its share of the nodes, which are partly empty.
+/// The size of a B-tree's entry, with its share of the partly empty nodes.
 pub(super) const ENTRY_BYTES: usize = 48;
 
-/// A sorted multiset. Adding and removing cost O(log n), and so does finding a rank near the one
-/// that was last asked for, which is what a moving percentile does.
+/// Adding and removing cost O(log n). So does finding a rank near the last one that was asked for,
+/// which is what a moving percentile does.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Bag {
     pub(super) counts: BTreeMap<Cell, u64>,

@@ -8,7 +8,7 @@ use fogcep_model::{Canonical, Take};
 use smallvec::{SmallVec, smallvec};
 
 const DIGIT_BITS: i32 = 32;
-/// Beyond the exponent of any sum of products of two floats.
+/// No sum of products of two floats has a greater exponent.
 const MAX_EXPONENT: u32 = 2_400;
 
 /// `mantissa × 2^exponent + spill`. Terms of like size, as a sensor's are, never spill.
@@ -19,7 +19,7 @@ pub(crate) struct ExactSum {
     spill: Option<Box<Digits>>,
 }
 
-/// A finite float as an odd or zero integer, and a power of two.
+/// Splits a finite float into an odd or zero integer and a power of two.
 #[inline]
 fn split(float: f64) -> (i64, i32) {
     let bits = float.to_bits();
@@ -45,7 +45,7 @@ impl ExactSum {
     #[inline]
     pub(crate) fn add(&mut self, float: f64) {
         let (mantissa, exponent) = split(float);
-        // 53 bits, shifted by at most 64, fit.
+        // A mantissa of 53 bits that is shifted by at most 64 still fits.
         if let shift @ 0..=64 = exponent - self.exponent
             && let Some(sum) = self.mantissa.checked_add(i128::from(mantissa) << shift)
         {
@@ -88,10 +88,10 @@ impl ExactSum {
         }
     }
 
-    /// As a float near it, and the exact rest as bytes, which are none if there is no rest.
+    /// Splits the sum into a float near it and the exact rest, as bytes. No rest gives no bytes.
     ///
-    /// A sum of readings with few decimals is very nearly such a number itself, which packs well,
-    /// and leaves a rest of a few bits.
+    /// A sum of readings with few decimals is close to a number with few decimals. That number
+    /// packs well, and leaves a rest of a few bits.
     pub(crate) fn to_parts(&self) -> (f64, Vec<u8>) {
         let nearest = self.round();
         let decimal = (nearest * 1e6).round() / 1e6;
@@ -154,7 +154,7 @@ impl ExactSum {
         })
     }
 
-    /// Makes it zero, and keeps its memory.
+    /// Resets the sum to zero, and keeps its memory.
     pub(super) fn clear(&mut self) {
         self.mantissa = 0;
         self.spill.iter_mut().for_each(|spill| spill.digits.clear());
@@ -168,7 +168,7 @@ impl ExactSum {
         scale(float, exponent)
     }
 
-    /// Rounded to a float times a power of two, which cannot overflow.
+    /// Rounds the sum to a float times a power of two, a form that cannot overflow.
     #[inline]
     pub(super) fn round_scaled(&self) -> (f64, i32) {
         match &self.spill {
@@ -210,7 +210,7 @@ impl From<i128> for ExactSum {
     }
 }
 
-/// The nearest float. One that fits a word is converted by the processor.
+/// Converts to the nearest float, with one instruction if the number fits a word.
 #[inline]
 pub(super) fn to_float(int: i128) -> f64 {
     #[inline(never)]
@@ -225,7 +225,7 @@ pub(super) fn to_float(int: i128) -> f64 {
 struct Digits {
     /// The power of the base that the first digit stands for.
     lowest: i32,
-    /// Each from -2^31 up to 2^31, so the last one gives the sign.
+    /// Each digit lies from -2^31 up to 2^31, so the last digit gives the sign.
     digits: SmallVec<[i32; 16]>,
 }
 

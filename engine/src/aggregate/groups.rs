@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
+use fogcep_model::columns::{Column, Data};
+
 use super::{Accumulator, Aggregator};
 use crate::snapshot::{Entry, Restored, ensure};
 use crate::state::{Cell, Slot, make_room, vec_bytes};
-use fogcep_model::columns::{Column, Data};
 
-/// For each slot, one accumulator for each of a query's aggregates.
+/// Holds one accumulator for each slot and each of a query's aggregates.
 ///
 /// A row of *inputs* holds the input of each aggregate in turn.
 #[derive(Clone, Debug)]
 pub(crate) struct Groups {
-    /// Those of an empty group.
+    /// The accumulators of an empty group.
     empty: Vec<Accumulator>,
     /// Where each aggregate's input starts in a row of inputs.
     offsets: Vec<usize>,
@@ -40,7 +41,6 @@ impl Groups {
         }
     }
 
-    /// The number of cells in a row of inputs.
     pub(crate) fn input_width(&self) -> usize {
         self.input_width
     }
@@ -80,8 +80,8 @@ impl Groups {
 
     /// One aggregate's accumulators, for work on a whole column.
     #[inline]
-    pub(crate) fn lane(&mut self, aggregate: usize) -> Lane<'_> {
-        Lane {
+    pub(crate) fn column(&mut self, aggregate: usize) -> AggregateColumn<'_> {
+        AggregateColumn {
             stride: self.empty.len(),
             heap_bytes: (!self.empty[aggregate].has_fixed_size()).then_some(&mut self.heap_bytes),
             accumulators: &mut self.accumulators[aggregate..],
@@ -93,8 +93,8 @@ impl Groups {
         self.empty.iter().any(Accumulator::keeps_values)
     }
 
-    /// Merges the group `later` into `group`: those aggregates that hold every value, or else the
-    /// others.
+    /// Merges the group `later` into `group`. `keeping_values` chooses between the aggregates that
+    /// hold every value and all the others.
     pub(crate) fn merge(&mut self, group: Slot, later: Slot, keeping_values: bool) {
         let ranges = [self.range(group), self.range(later)];
         let [own, later] = self.accumulators.get_disjoint_mut(ranges).expect("two open groups");
@@ -108,12 +108,12 @@ impl Groups {
         merge(&mut self.accumulators[range], later, false, &mut self.heap_bytes);
     }
 
-    /// Merges into a group one later accumulator for each aggregate.
+    /// Merges one later accumulator for each aggregate into a group.
     pub(crate) fn absorb(&mut self, group: Slot, mut later: impl Iterator<Item = Accumulator>) {
         self.change(group, |own, _| later.next().iter().for_each(|later| own.merge(later)));
     }
 
-    /// To read, which may move a cursor.
+    /// A group's accumulators. They are mutable because reading a percentile moves a cursor.
     #[inline]
     pub(crate) fn get(&mut self, group: Slot) -> &mut [Accumulator] {
         let range = self.range(group);
@@ -173,14 +173,14 @@ impl Groups {
 }
 
 /// The accumulators of one aggregate, whose input is one cell.
-pub(crate) struct Lane<'a> {
+pub(crate) struct AggregateColumn<'a> {
     accumulators: &'a mut [Accumulator],
     stride: usize,
-    /// None if they never change it.
+    /// This is None if the accumulators have a fixed size.
     heap_bytes: Option<&'a mut usize>,
 }
 
-impl Lane<'_> {
+impl AggregateColumn<'_> {
     #[inline(always)]
     pub(crate) fn get(&mut self, group: Slot) -> &mut Accumulator {
         &mut self.accumulators[group as usize * self.stride]

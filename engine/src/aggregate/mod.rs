@@ -1,8 +1,8 @@
 //! Aggregate functions.
 //!
-//! An [`Aggregator`] is one aggregate of a rule. It turns each event's value into an *input*,
-//! which is where the three that look back beyond their window do so; an [`Accumulator`] then needs
-//! nothing but the inputs in its window. No result depends on the order of additions and removals.
+//! An [`Aggregator`] turns each event's value into an *input*. That is where `increase`, `duration`
+//! and `integral` look back beyond their window, so an [`Accumulator`] needs nothing but the inputs
+//! in its window. No result depends on the order of additions and removals.
 
 mod accumulator;
 mod bag;
@@ -19,7 +19,7 @@ pub(crate) use self::accumulator::{Accumulator, Side};
 use self::bag::Bag;
 pub(crate) use self::exact::ExactSum;
 use self::exact::{scale, to_float};
-pub(crate) use self::groups::{Groups, Lane};
+pub(crate) use self::groups::{AggregateColumn, Groups};
 use self::moments::Area;
 pub(crate) use self::moments::Moments;
 use crate::expr::Faults;
@@ -37,13 +37,13 @@ pub(crate) enum Leaving {
 #[derive(Clone, Debug)]
 pub(crate) struct Aggregator {
     function: Aggregate,
-    /// That of its argument.
+    /// The type of the argument.
     ty: Type,
     leaving: Leaving,
 }
 
 impl Aggregator {
-    /// For values of that type. `count(*)` counts any value that is not null.
+    /// `argument` is None for `count(*)`, which is given a constant that is not null.
     pub(crate) fn new(function: &Aggregate, argument: Option<&Type>, leaving: Leaving) -> Self {
         Self { function: function.clone(), ty: argument.cloned().unwrap_or(Type::Int), leaving }
     }
@@ -65,17 +65,17 @@ impl Aggregator {
         &self.function
     }
 
-    /// Whether it needs the partition's reading before, and so [`Aggregator::prepare`].
+    /// Whether the aggregate needs the partition's previous reading, and so
+    /// [`Aggregator::prepare`].
     pub(crate) fn looks_back(&self) -> bool {
         self.function == Aggregate::Increase || self.is_timed()
     }
 
-    /// Whether its value depends on where the window starts and ends.
+    /// Whether the aggregate's value depends on where the window starts and ends.
     pub(crate) fn is_timed(&self) -> bool {
         matches!(self.function, Aggregate::Duration | Aggregate::Integral)
     }
 
-    /// The number of cells in an input.
     pub(crate) fn input_width(&self) -> usize {
         self.input_types().len()
     }
@@ -110,7 +110,7 @@ impl Aggregator {
         }
     }
 
-    /// With no inputs yet.
+    /// Makes an empty accumulator.
     pub(crate) fn accumulator(&self) -> Accumulator {
         use {Accumulator as State, Aggregate as A};
         let side = if self.function == A::Min { Side::Least } else { Side::Greatest };
@@ -123,7 +123,7 @@ impl Aggregator {
             (A::Stddev, _) => State::Moments(Box::default()),
             (A::Duration | A::Integral, _) => State::Area(Box::default()),
             (A::Min | A::Max, Leaving::Never) => State::Extreme(side, Cell::Null),
-            (A::Min | A::Max, Leaving::Oldest) => State::Contenders(side, Default::default()),
+            (A::Min | A::Max, Leaving::Oldest) => State::Monotonic(side, Default::default()),
             (A::Min | A::Max | A::CountDistinct | A::Percentile(_), _) => {
                 State::Bag(Box::default())
             }
@@ -134,7 +134,7 @@ impl Aggregator {
         }
     }
 
-    /// The value over a window with those bounds.
+    /// Computes the aggregate over a window with those bounds.
     #[inline(always)]
     pub(crate) fn finish(
         &self,
@@ -166,7 +166,7 @@ impl Aggregator {
         let copy = |cell: Option<&Cell>| Ok(cell.cloned().unwrap_or_default());
         match (&self.function, state) {
             (A::Avg, &mut State::Ints(sum, count)) => {
-                // To the nearest microsecond, and away from zero on a tie.
+                // This rounds to the nearest microsecond, and away from zero on a tie.
                 let count = i128::from(count);
                 Ok(Cell::Int(((2 * sum + sum.signum() * count) / (2 * count)) as i64))
             }
@@ -181,7 +181,7 @@ impl Aggregator {
                 copy(Some(cell))
             }
             (A::List, State::Queue(queue)) => Ok(self.list(queue.values.iter())),
-            (_, State::Queue(queue) | State::Contenders(_, queue)) => copy(queue.values.front()),
+            (_, State::Queue(queue) | State::Monotonic(_, queue)) => copy(queue.values.front()),
             (A::List, State::Serials(values, _)) => Ok(self.list(values.values())),
             (A::First, State::Serials(values, _)) => copy(values.values().next()),
             (_, State::Serials(values, _)) => copy(values.values().next_back()),
@@ -210,8 +210,8 @@ impl Aggregator {
     }
 }
 
-/// What a counter's new value adds. A fall of less than a tenth is noise, and is discarded; a
-/// greater one is a restart from zero.
+/// Returns what a counter's new value adds. A fall of less than a tenth is discarded as noise, and
+/// a greater fall is a restart from zero.
 fn rise(accepted: &mut Cell, value: &Cell) -> Result<Cell, Fault> {
     let rise = match (&*accepted, value) {
         (&Cell::Int(old), &Cell::Int(new)) if new < old => {

@@ -5,8 +5,8 @@ use fogcep_model::Time;
 use super::exact::{ExactSum, scale};
 use crate::state::Cell;
 
-/// For `stddev`. The variance is found exactly before it is rounded, so large values that differ
-/// little lose nothing to cancellation.
+/// The state of `stddev`. The variance is found exactly before it is rounded, so large values that
+/// differ little lose nothing to cancellation.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Moments {
     pub(crate) count: i64,
@@ -48,7 +48,7 @@ impl Moments {
     }
 }
 
-/// For `integral` and `duration`: the area under readings that each stand until the next.
+/// The state of `integral` and `duration`: the area under readings that each stand until the next.
 ///
 /// If reading i changes the value by dᵢ at tᵢ, and x is the last one, then the area from s to e is
 /// `x (e - s) + s Σdᵢ - Σdᵢtᵢ` over the readings in the window. These are plain sums, so they slide
@@ -89,12 +89,12 @@ impl Area {
         self.weighted.clear();
     }
 
-    /// That of a window without readings.
+    /// The area of a window that has no readings of its own.
     pub(super) fn flat(standing: Option<f64>) -> Self {
         Self { standing, ..Self::default() }
     }
 
-    /// In value times `unit_micros`.
+    /// The area between two times. Its unit of time is `unit_micros` long.
     pub(super) fn between(&self, start: Time, end: Time, unit_micros: f64) -> Option<f64> {
         let mut area = ExactSum::default();
         area.add_multiple(self.standing?, end.micros());

@@ -1,23 +1,23 @@
 //! How one partition's alarm is raised and cleared.
 //!
-//! Only the trigger that could change the alarm is looked at. A condition starts afresh with each
-//! change, and its hold runs from the event at which it became true until one at which it is false.
-//! A silence is a hold that every event restarts. Of one instant, events come first, then holds,
-//! then reminders.
+//! Only the trigger that could change the alarm is tested. A *hold* is the wait that `FOR` asks
+//! for. It runs from the event at which the condition became true until an event at which it is
+//! false, and starts afresh whenever the alarm changes. A silence is a hold that every event
+//! restarts. Within one instant, events come first, then holds, and then reminders.
 
 use fogcep_model::Time;
 
 use super::plan::{Change, Plan, Trigger};
-use super::watches::Watches;
+use super::states::AlarmStates;
 use crate::Overload;
 use crate::input::Arrival;
-use crate::operator::Step;
 use crate::output::Output;
 use crate::state::{Cell, Slot, entry};
+use crate::step::Step;
 
 pub(super) struct Machine<'a> {
     pub(super) plan: &'a Plan,
-    pub(super) watches: &'a mut Watches,
+    pub(super) states: &'a mut AlarmStates,
     pub(super) key_count: usize,
     pub(super) step: &'a Step<'a>,
     pub(super) output: &'a mut Output,
@@ -32,8 +32,8 @@ impl Machine<'_> {
         let env = self.step.env(time, &rows);
         let truth =
             |trigger: &Trigger| trigger.condition.as_ref()?.int(&env).map(|truth| truth == 1);
-        let held = self.watches.keys.find(key);
-        let is_raised = held.is_some_and(|slot| self.watches.raised[slot as usize]);
+        let held = self.states.keys.find(key);
+        let is_raised = held.is_some_and(|slot| self.states.raised[slot as usize]);
         let (trigger, is_true) = match clear {
             _ if !is_raised => (Some(raise), truth(raise)),
             Some(clear) => (Some(clear), truth(clear)),
@@ -42,18 +42,18 @@ impl Machine<'_> {
         };
         let slot = match held {
             Some(slot) => slot,
-            None if is_true == Some(true) || raise.is_silence() => self.watches.open(key),
+            None if is_true == Some(true) || raise.is_silence() => self.states.open(key),
             None => return Ok(()),
         };
-        self.watches.latest.write(slot as usize, |latest| kept.copy(event, latest));
+        self.states.latest.write(slot as usize, |latest| kept.copy(event, latest));
         if let Some(silence) = self.plan.lasting_silence() {
-            *entry(&mut self.watches.silences, slot) = Some((time, silence.hold_end(&env)));
+            *entry(&mut self.states.silences, slot) = Some((time, silence.hold_end(&env)));
         }
         if self.plan.plain_silence.is_some() {
-            *entry(&mut self.watches.heard, slot) = Some(arrival.events.id(arrival.row));
+            *entry(&mut self.states.heard, slot) = Some(arrival.events.id(arrival.row));
         }
 
-        let is_holding = self.watches.holds.deadline(slot) < Time::MAX;
+        let is_holding = self.states.holds.deadline(slot) < Time::MAX;
         match (trigger.filter(|trigger| trigger.hold.is_some()), is_true) {
             (Some(trigger), _) if trigger.is_silence() => {
                 self.hold(slot, time, trigger.hold_end(&env))
@@ -65,7 +65,7 @@ impl Machine<'_> {
             (_, Some(false)) => self.hold(slot, time, Time::MAX),
             (None, Some(true)) if is_raised => {
                 self.give(Change::Cleared, slot, time, Some(arrival))?;
-                self.watches.lower(slot);
+                self.states.lower(slot);
                 self.hold(
                     slot,
                     time,
@@ -73,7 +73,7 @@ impl Machine<'_> {
                 );
             }
             (None, Some(true)) => {
-                self.watches.since[slot as usize] = time;
+                self.states.since[slot as usize] = time;
                 self.raise(slot, time, Some(arrival))?;
             }
         }
@@ -86,32 +86,33 @@ impl Machine<'_> {
         arrival: &Arrival<'_>,
         event: &[Cell],
     ) -> Result<(), Overload> {
-        if let Some(slot) = self.watches.keys.find(&event[..self.key_count]) {
-            let latest = self.watches.heard.get(slot as usize).copied().flatten();
+        if let Some(slot) = self.states.keys.find(&event[..self.key_count]) {
+            let latest = self.states.heard.get(slot as usize).copied().flatten();
             if latest >= Some(arrival.events.id(arrival.row)) {
                 return Ok(());
             }
-            // It was raised in a gap or by an earlier version, and no event may ever come in time.
-            if self.watches.raised[slot as usize] {
-                self.watches.latest.write(slot as usize, |own| self.plan.kept.copy(event, own));
+            // The alarm was raised during a gap or by an earlier version of the rule. The key's
+            // events may always come late, so a late one must be able to clear it.
+            if self.states.raised[slot as usize] {
+                self.states.latest.write(slot as usize, |own| self.plan.kept.copy(event, own));
                 self.give(Change::Cleared, slot, self.step.from, None)?;
-                self.watches.lower(slot);
+                self.states.lower(slot);
             }
         }
         self.take(arrival, event)
     }
 
-    /// Starts the partition's hold afresh. With no end it stops the hold, and forgets a partition
-    /// that is not raised, unless a row of the `EXPECT` table may yet need its latest event.
+    /// Restarts the partition's hold, or stops it if `end` is never. A partition that is then
+    /// neither raised nor holding is forgotten, unless an `EXPECT` row may need its latest event.
     #[inline]
     fn hold(&mut self, slot: Slot, start: Time, end: Time) {
-        if !self.watches.raised[slot as usize] {
+        if !self.states.raised[slot as usize] {
             if end == Time::MAX && !self.plan.expects {
-                return self.watches.close(slot);
+                return self.states.close(slot);
             }
-            self.watches.since[slot as usize] = start;
+            self.states.since[slot as usize] = start;
         }
-        self.watches.holds.set(slot, end);
+        self.states.holds.set(slot, end);
     }
 
     fn raise(
@@ -120,9 +121,9 @@ impl Machine<'_> {
         time: Time,
         cause: Option<&Arrival<'_>>,
     ) -> Result<(), Overload> {
-        self.watches.raised[slot as usize] = true;
+        self.states.raised[slot as usize] = true;
         if let Some(every) = self.plan.remind {
-            self.watches.reminders.set(slot, time + every);
+            self.states.reminders.set(slot, time + every);
         }
         if !self.plan.raise.is_silence() {
             self.await_silence(slot, time);
@@ -130,9 +131,9 @@ impl Machine<'_> {
         self.give(Change::Raised, slot, time, cause)
     }
 
-    /// Holds for the silence that began at the latest event, which may be long enough already.
+    /// Starts the hold for the silence since the latest event, which may be long enough already.
     fn await_silence(&mut self, slot: Slot, now: Time) {
-        if let Some(&Some((heard, end))) = self.watches.silences.get(slot as usize) {
+        if let Some(&Some((heard, end))) = self.states.silences.get(slot as usize) {
             self.hold(slot, heard, end.max(now));
         }
     }
@@ -140,46 +141,46 @@ impl Machine<'_> {
     /// Runs the timers before `until`.
     #[inline]
     pub(super) fn advance(&mut self, until: Time) -> Result<(), Overload> {
-        match self.watches.next_deadline() {
+        match self.states.next_deadline() {
             Some(deadline) if deadline < until => self.run_timers(until),
             _ => Ok(()),
         }
     }
 
     fn run_timers(&mut self, until: Time) -> Result<(), Overload> {
-        while let Some(first) = self.watches.next_deadline().filter(|&first| first < until) {
-            if let Some((time, slot)) = self.watches.holds.pop_before(first.next()) {
-                if self.watches.raised[slot as usize] {
+        while let Some(first) = self.states.next_deadline().filter(|&first| first < until) {
+            if let Some((time, slot)) = self.states.holds.pop_before(first.next()) {
+                if self.states.raised[slot as usize] {
                     self.give(Change::Cleared, slot, time, None)?;
-                    self.watches.lower(slot);
+                    self.states.lower(slot);
                     if self.plan.raise.is_silence() {
                         self.await_silence(slot, time);
                     } else {
-                        self.watches.close(slot);
+                        self.states.close(slot);
                     }
                 } else {
                     self.raise(slot, time, None)?;
                 }
-            } else if let Some((time, slot)) = self.watches.reminders.pop_before(first.next()) {
-                self.watches.reminders.set(slot, self.plan.remind.map_or(Time::MAX, |d| time + d));
+            } else if let Some((time, slot)) = self.states.reminders.pop_before(first.next()) {
+                self.states.reminders.set(slot, self.plan.remind.map_or(Time::MAX, |d| time + d));
                 self.give(Change::Reminder, slot, time, None)?;
             }
         }
         Ok(())
     }
 
-    /// Counts a key of the `EXPECT` table as heard. `event` is a row with nothing but that key,
-    /// whose row is seen from `seen_from` on.
+    /// Counts a key of the `EXPECT` table as heard at `time`. `event` holds nothing but the key.
+    /// The key's row in the table is visible from `seen_from` on.
     pub(super) fn expect(&mut self, time: Time, event: &[Cell], seen_from: Time) {
         let key = &event[..self.key_count];
-        let slot = self.watches.keys.find(key).unwrap_or_else(|| {
-            let slot = self.watches.open(key);
-            self.watches.latest.write(slot as usize, |latest| self.plan.kept.copy(event, latest));
+        let slot = self.states.keys.find(key).unwrap_or_else(|| {
+            let slot = self.states.open(key);
+            self.states.latest.write(slot as usize, |latest| self.plan.kept.copy(event, latest));
             slot
         });
-        if !self.watches.raised[slot as usize] {
+        if !self.states.raised[slot as usize] {
             let mut latest = event.to_vec();
-            self.plan.kept.put_back(self.watches.latest.get(slot as usize), &mut latest);
+            self.plan.kept.put_back(self.states.latest.get(slot as usize), &mut latest);
             let end = self.plan.raise.hold_end(&self.step.env(seen_from, &[&latest]));
             self.hold(slot, time, (end - (seen_from - time)).max(seen_from));
         }
@@ -187,16 +188,16 @@ impl Machine<'_> {
 
     /// Sets the timers of the raised alarms that an earlier version of the rule has left.
     pub(super) fn adopt(&mut self, time: Time, event: &mut [Cell]) {
-        for slot in 0..self.watches.raised.len() as Slot {
-            let reminder = match (self.plan.remind, self.watches.reminders.deadline(slot)) {
+        for slot in 0..self.states.raised.len() as Slot {
+            let reminder = match (self.plan.remind, self.states.reminders.deadline(slot)) {
                 (Some(every), planned) => planned.clamp(time, time + every),
                 (None, _) => Time::MAX,
             };
-            self.watches.reminders.set(slot, reminder);
+            self.states.reminders.set(slot, reminder);
             if let Some(silence) = self.plan.clear.as_ref().filter(|clear| clear.is_silence()) {
-                self.plan.kept.put_back(self.watches.latest.get(slot as usize), event);
-                event[..self.key_count].clone_from_slice(self.watches.keys.key(slot));
-                self.watches.holds.set(slot, silence.hold_end(&self.step.env(time, &[event])));
+                self.plan.kept.put_back(self.states.latest.get(slot as usize), event);
+                event[..self.key_count].clone_from_slice(self.states.keys.key(slot));
+                self.states.holds.set(slot, silence.hold_end(&self.step.env(time, &[event])));
             }
         }
     }
@@ -209,7 +210,7 @@ impl Machine<'_> {
         cause: Option<&Arrival<'_>>,
     ) -> Result<(), Overload> {
         let identity = cause.map_or(change.identity(), |own| own.identify(change.identity()));
-        let Watches { keys, latest, since, .. } = &*self.watches;
+        let AlarmStates { keys, latest, since, .. } = &*self.states;
         let partition = (keys.key(slot), latest.get(slot as usize), since[slot as usize]);
         self.plan.give((change, time, identity), partition, self.step, self.output)
     }

@@ -1,25 +1,28 @@
 //! `ALARM` rules.
 //!
-//! This file puts a step's events, timers and changes of the `EXPECT` table in order of time;
-//! [`machine`] says what each does to its partition.
+//! This file puts a step's events, timers and changes of the `EXPECT` table in order of time.
+//! [`machine`] says what each of them does to its partition.
 
 mod machine;
 mod plan;
-mod watches;
+mod states;
 
 use fogcep_model::Time;
 use fogcep_model::rules::{self, Rule};
 
 use self::machine::Machine;
 use self::plan::Plan;
-use self::watches::Watches;
+use self::states::AlarmStates;
 use crate::Overload;
 use crate::expr::Compiled;
 use crate::input::{self, History, Layout, Reader};
-use crate::operator::{Operator, Step, Wiring};
+use crate::operator::Operator;
 use crate::output::Output;
+use crate::pattern::Patterns;
+use crate::setup::Setup;
 use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver};
 use crate::state::Cell;
+use crate::step::Step;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -39,43 +42,43 @@ struct Alarm {
     expect: Option<usize>,
     key_count: usize,
     event: Vec<Cell>,
-    /// A row with nothing but a key.
+    /// Room for the row of a key that has had no event.
     unheard: Vec<Cell>,
-    watches: Watches,
+    states: AlarmStates,
     phase: Phase,
 }
 
-/// The operator for an alarm.
-pub(crate) fn build(
-    rule: &Rule,
-    alarm: &rules::Alarm,
-    wiring: &mut Wiring<'_>,
-) -> Box<dyn Operator> {
-    let mut layout = Layout::new(wiring.program, &alarm.keys);
+pub(crate) fn build(rule: &Rule, alarm: &rules::Alarm, setup: &mut Setup<'_>) -> Box<dyn Operator> {
+    let mut layout = Layout::new(setup.program, &alarm.keys);
     let plan = Plan::new(rule, alarm, &mut layout);
-    let broadcasts = input::broadcasts(&alarm.input, &alarm.keys, wiring);
+    let broadcasts = input::broadcasts(&alarm.input, &alarm.keys, setup);
     let (shared, own) = input::split_filter(alarm.filter.as_ref(), &rule.expressions(), broadcasts);
     let filter = own.into_iter().map(|conjunct| layout.compile(conjunct)).collect();
 
-    let mut tables = wiring.program.tables.iter();
+    let mut tables = setup.program.tables.iter();
     Box::new(Alarm {
         expect: tables.position(|table| Some(&table.name) == alarm.expect.as_ref()),
-        reader: Reader::new(&alarm.input, &shared, broadcasts, &layout, wiring),
+        reader: Reader::new(&alarm.input, &shared, broadcasts, &layout, setup),
         history: History::new(&mut layout),
         filter,
         key_count: alarm.keys.len(),
         event: vec![Cell::Null; layout.width()],
         unheard: vec![Cell::Null; layout.width()],
-        watches: Watches::new(layout.key_types(), plan.kept_fields(&alarm.input, &layout)),
+        states: AlarmStates::new(layout.key_types(), plan.kept_fields(&alarm.input, &layout)),
         plan,
         phase: Phase::New,
     })
 }
 
 impl Operator for Alarm {
-    fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
-        let Self { reader, history, filter, plan, event, unheard, watches, .. } = self;
-        let mut machine = Machine { plan, watches, key_count: self.key_count, step, output };
+    fn feed(
+        &mut self,
+        step: &Step<'_>,
+        _: &mut Patterns,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        let Self { reader, history, filter, plan, event, unheard, states, .. } = self;
+        let mut machine = Machine { plan, states, key_count: self.key_count, step, output };
         let table = self.expect.map(|table| &step.tables[table]);
         if self.phase == Phase::New {
             machine.adopt(step.from, event);
@@ -111,7 +114,7 @@ impl Operator for Alarm {
                     machine.expect(change.time, unheard, change.time.next());
                     reader.seen.iter_mut().for_each(|seen| _ = seen.insert(key));
                 } else {
-                    machine.watches.forget(key);
+                    machine.states.forget(key);
                     history.partitions.forget(key);
                     reader.seen.iter_mut().for_each(|seen| _ = seen.remove_key(key));
                 }
@@ -129,16 +132,16 @@ impl Operator for Alarm {
     }
 
     fn next_deadline(&self) -> Option<Time> {
-        self.watches.next_deadline().filter(|_| self.phase != Phase::Ended)
+        self.states.next_deadline().filter(|_| self.phase != Phase::Ended)
     }
 
     fn memory_bytes(&self) -> usize {
         let history_bytes = self.history.partitions.memory_bytes();
-        self.watches.memory_bytes() + self.reader.memory_bytes() + history_bytes
+        self.states.memory_bytes() + self.reader.memory_bytes() + history_bytes
     }
 
     fn save(&self, saver: &mut Saver<'_>) {
-        self.watches.save(self.phase != Phase::New, saver);
+        self.states.save(self.phase != Phase::New, saver);
         self.reader.save(saver);
         self.history.partitions.save(Kind::Previous, saver);
     }
@@ -147,12 +150,12 @@ impl Operator for Alarm {
         // The next step tells whether the recording is over.
         self.phase =
             if loader.alarm.ok_or(Malformed)?.has_started { Phase::Running } else { Phase::New };
-        self.watches.restore(loader)?;
-        self.reader.restore(&self.watches.key_types, loader)?;
+        self.states.restore(loader)?;
+        self.reader.restore(&self.states.key_types, loader)?;
         self.history.partitions.restore(Kind::Previous, loader)
     }
 
     fn inherit(&mut self, loader: &mut Loader<'_>) -> Restored {
-        self.watches.inherit(loader)
+        self.states.inherit(loader)
     }
 }

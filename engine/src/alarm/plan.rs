@@ -4,18 +4,17 @@ use fogcep_model::rules::{self, Column, Expr, ExprKind, Rule};
 use fogcep_model::{Duration, Field, Time, Type, Value};
 
 use crate::Overload;
-use crate::expr::{Compiled, Env, Place};
+use crate::expr::{CellIndex, Compiled, Env};
 use crate::input::{Kept, Layout};
-use crate::operator::Step;
 use crate::output::{Identity, Output};
 use crate::state::Cell;
+use crate::step::Step;
 
-/// The rows that a result is computed from.
+/// The numbers of the rows that a result is computed from.
 const LATEST: usize = 0;
 const KEY: usize = 1;
 const REPORT: usize = 2;
 
-/// What a result says has happened.
 #[derive(Clone, Copy)]
 pub(super) enum Change {
     Raised,
@@ -29,7 +28,7 @@ impl Change {
     }
 }
 
-/// What raises or clears.
+/// A `RAISE WHEN` or a `CLEAR WHEN`.
 pub(super) struct Trigger {
     /// None stands for `SILENT`.
     pub(super) condition: Option<Compiled>,
@@ -46,7 +45,7 @@ impl Trigger {
         self.condition.is_none()
     }
 
-    /// When a hold that begins at the event is over: never, if its length is null.
+    /// When a hold that begins at the event is over. A hold whose length is null never is.
     #[inline]
     pub(super) fn hold_end(&self, env: &Env<'_>) -> Time {
         let micros = self.hold.as_ref().map_or(Some(0), |hold| hold.int(env));
@@ -56,16 +55,16 @@ impl Trigger {
 
 pub(super) struct Plan {
     pub(super) raise: Trigger,
-    /// With none, the opposite of `raise` clears at once.
+    /// If this is None, the alarm clears as soon as `raise` is false.
     pub(super) clear: Option<Trigger>,
     pub(super) remind: Option<Duration>,
     pub(super) expects: bool,
     /// See [`Rule::plain_silence`].
     pub(super) plain_silence: Option<Duration>,
-    /// The cells of a partition's latest event that are needed after it.
+    /// The cells of a partition's latest event that later results read.
     pub(super) kept: Kept,
     values: Vec<Compiled>,
-    /// By [`Change`].
+    /// The text of each [`Change`].
     words: [Cell; 3],
 }
 
@@ -73,15 +72,16 @@ impl Plan {
     pub(super) fn new(rule: &Rule, alarm: &rules::Alarm, layout: &mut Layout<'_>) -> Self {
         let (program, mut kept) = (layout.program, Kept::default());
         let mut resolve = |part: &Expr| match part.kind {
-            ExprKind::Key(cell) => Some(Place { row: KEY, cell }),
-            ExprKind::AlarmChange => Some(Place { row: REPORT, cell: 0 }),
-            ExprKind::AlarmSince => Some(Place { row: REPORT, cell: 1 }),
-            _ => Some(Place { row: LATEST, cell: kept.place(layout.cell(part)?) }),
+            ExprKind::Key(cell) => Some(CellIndex { row: KEY, cell }),
+            ExprKind::AlarmChange => Some(CellIndex { row: REPORT, cell: 0 }),
+            ExprKind::AlarmSince => Some(CellIndex { row: REPORT, cell: 1 }),
+            _ => Some(CellIndex { row: LATEST, cell: kept.place(layout.cell(part)?) }),
         };
         let values = rule.values.iter().map(|value| Compiled::new(value, program, &mut resolve));
         let values = values.collect();
         if let (Some(_), Some(hold)) = (&alarm.expect, &alarm.raise.hold) {
-            // An added row restarts the watch, for as long as the latest event has asked.
+            // An added row restarts the wait, whose length comes from the latest event. Compiling
+            // the length here keeps the cells that it reads.
             Compiled::new(hold, program, &mut resolve);
         }
         Self {
@@ -96,14 +96,14 @@ impl Plan {
         }
     }
 
-    /// The `SILENT` trigger, if it may come to be awaited while no event is at hand.
+    /// The `SILENT` trigger, if its wait may have to start at a timer, when no event is at hand.
     #[inline]
     pub(super) fn lasting_silence(&self) -> Option<&Trigger> {
         let clear = self.clear.as_ref()?;
         [&self.raise, clear].into_iter().find(|trigger| trigger.is_silence())
     }
 
-    /// What each kept cell holds. It has no name unless it is a field of the input.
+    /// Describes each kept cell. A cell has no name unless it holds a field of the input.
     pub(super) fn kept_fields(&self, input: &rules::Input, layout: &Layout<'_>) -> Vec<Field> {
         let field = |leaf: &Expr| match leaf.kind {
             ExprKind::Field { column: Column::Field(field), .. } => input.fields[field].clone(),

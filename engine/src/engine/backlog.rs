@@ -1,25 +1,23 @@
-//! The input of a circuit that does not take each batch as it comes.
+//! The input of a pipeline that does not take each batch as it comes.
 
 use fogcep_model::Time;
+use fogcep_model::columns::Events;
 use fogcep_model::rules::{Program, Source};
 
-use fogcep_model::columns::Events;
-
-/// Events that wait for a circuit, by stream.
+/// Events that wait for a pipeline, by stream.
 pub(super) struct Backlog {
-    /// Sorted by name.
+    /// The streams are sorted by name.
     waiting: Vec<Events>,
     /// For each stream, how many of its first events have been taken.
     taken: Vec<usize>,
-    slice: Vec<Events>,
+    due: Vec<Events>,
 }
 
 impl Backlog {
-    /// For the streams that are fed to the program.
     pub(super) fn new(program: &Program) -> Self {
         let fed = program.streams.iter().filter(|s| !matches!(s.source, Source::Schedule { .. }));
         let waiting: Vec<_> = fed.map(|s| Events::new(s.name.clone(), s.fields.clone())).collect();
-        Self { taken: vec![0; waiting.len()], slice: waiting.clone(), waiting }
+        Self { taken: vec![0; waiting.len()], due: waiting.clone(), waiting }
     }
 
     /// Keeps a copy of the events, if their stream is wanted.
@@ -30,7 +28,7 @@ impl Backlog {
         let (waiting, taken) = (&mut self.waiting[stream], &mut self.taken[stream]);
         let follows = waiting.times.last().zip(events.times.first()).is_none_or(|(a, b)| a < b);
         if !follows {
-            // Backfill, which may repeat what waits already.
+            // These events are backfill, which may repeat events that wait already.
             *waiting = waiting.select(std::mem::take(taken)..waiting.len());
             waiting.append(events);
             waiting.sort();
@@ -41,7 +39,6 @@ impl Backlog {
         }
     }
 
-    /// The time of the earliest event.
     pub(super) fn first_time(&self) -> Option<Time> {
         let firsts = self.waiting.iter().zip(&self.taken);
         firsts.filter_map(|(events, &taken)| events.times.get(taken).copied()).min()
@@ -49,12 +46,12 @@ impl Backlog {
 
     /// Removes and returns the events before `until`.
     pub(super) fn take_before(&mut self, until: Time) -> &[Events] {
-        let streams = self.waiting.iter_mut().zip(&mut self.taken).zip(&mut self.slice);
-        for ((waiting, taken), slice) in streams {
-            let due = waiting.times[*taken..].iter().take_while(|&&time| time < until).count();
-            slice.truncate(0);
-            slice.extend(waiting, *taken..*taken + due);
-            *taken += due;
+        let streams = self.waiting.iter_mut().zip(&mut self.taken).zip(&mut self.due);
+        for ((waiting, taken), due) in streams {
+            let count = waiting.times[*taken..].iter().take_while(|&&time| time < until).count();
+            due.truncate(0);
+            due.extend(waiting, *taken..*taken + count);
+            *taken += count;
             if *taken == waiting.len() {
                 waiting.truncate(0);
                 *taken = 0;
@@ -62,10 +59,10 @@ impl Backlog {
                 *waiting = waiting.select(std::mem::take(taken)..waiting.len());
             }
         }
-        &self.slice
+        &self.due
     }
 
-    /// A copy of what waits.
+    /// Copies the events that wait.
     pub(super) fn waiting(&self) -> impl Iterator<Item = Events> {
         let streams = self.waiting.iter().zip(&self.taken);
         streams

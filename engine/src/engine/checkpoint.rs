@@ -47,31 +47,36 @@ impl Engine {
         };
         let none = Checkpoint::default;
         write(Checkpoint {
-            until: self.until.micros(),
+            until: self.watermark.micros(),
             clocks_until: self.clocks_until.micros(),
             has_begun: self.has_begun,
             is_reference: self.is_reference,
             takes_slices: self.takes_slices,
-            watermarks: self.lanes.iter().map(|lane| lane.circuit.position().micros()).collect(),
+            watermarks: self
+                .feeders
+                .iter()
+                .map(|feeder| feeder.pipeline.watermark().micros())
+                .collect(),
             ..none()
         });
-        for (pipeline, lane) in (0..).zip(&self.lanes).filter(|_| self.has_begun) {
-            for rule in lane.circuit.save_rules(&chosen) {
+        for (pipeline, feeder) in (0..).zip(&self.feeders).filter(|_| self.has_begun) {
+            for rule in feeder.pipeline.save_rules(&chosen) {
                 write(Checkpoint { rules: vec![checkpoint::Rule { pipeline, ..rule }], ..none() });
             }
-            for table in lane.circuit.save_tables() {
+            for table in feeder.pipeline.save_tables() {
                 write(Checkpoint {
                     tables: vec![checkpoint::Table { pipeline, ..table }],
                     ..none()
                 });
             }
-            for buffer in lane.circuit.patterns.borrow().save(lane.circuit.position(), &chosen) {
+            for buffer in feeder.pipeline.patterns.store.save(feeder.pipeline.watermark(), &chosen)
+            {
                 write(Checkpoint {
                     buffers: vec![checkpoint::Buffer { pipeline, ..buffer }],
                     ..none()
                 });
             }
-            for events in lane.backlog.iter().flat_map(|backlog| backlog.waiting()) {
+            for events in feeder.backlog.iter().flat_map(|backlog| backlog.waiting()) {
                 let events = events.to_wire();
                 write(Checkpoint {
                     backlogs: vec![checkpoint::Backlog { pipeline, events }],
@@ -126,14 +131,14 @@ impl Engine {
         if engine.is_reference != saved.is_reference {
             return Err(RestoreError::Reference);
         }
-        (engine.until, engine.clocks_until) = (until, Time::from_micros(saved.clocks_until));
+        (engine.watermark, engine.clocks_until) = (until, Time::from_micros(saved.clocks_until));
         if saved.has_begun {
             engine.has_begun = true;
             let loaded =
                 keep_groups(&mut saved, chosen).and_then(|()| engine.load(program, &saved, begins));
             loaded.or(Err(RestoreError::Damaged))?;
         } else if engine.has_begun {
-            engine.lanes.iter_mut().for_each(|lane| lane.circuit.start_at(until));
+            engine.feeders.iter_mut().for_each(|feeder| feeder.pipeline.start_at(until));
         }
         Ok(engine)
     }
@@ -146,9 +151,9 @@ impl Engine {
         let watermark_of = |pipeline: u32| Time::from_micros(saved.watermarks[pipeline as usize]);
         let rules: HashMap<&str, _> = saved.rules.iter().map(|rule| (&*rule.name, rule)).collect();
 
-        for lane in &mut self.lanes {
+        for feeder in &mut self.feeders {
             // A pipeline that had stayed behind goes on from there, with its own tables and buffers.
-            let own = lane.circuit.rule_names().filter(|_| lane.backlog.is_some());
+            let own = feeder.pipeline.rule_names().filter(|_| feeder.backlog.is_some());
             let own = own.filter_map(|(_, name)| {
                 let version = program.rules[self.rules[name].number].version;
                 rules
@@ -157,27 +162,27 @@ impl Engine {
                     .map(|rule| rule.pipeline)
             });
             let own = own.min_by_key(|&pipeline| watermark_of(pipeline));
-            let watermark = own.map_or(self.until, watermark_of);
+            let watermark = own.map_or(self.watermark, watermark_of);
 
             let mut tables = Vec::from_iter(&saved.tables);
             tables.sort_by_key(|table| Some(table.pipeline) != own);
             let find =
                 |name: &str| rules.get(name).map(|&rule| (rule, watermark_of(rule.pipeline)));
-            lane.circuit.restore(find, &tables, begins)?;
-            lane.circuit.start_at(watermark);
+            feeder.pipeline.restore(find, &tables, begins)?;
+            feeder.pipeline.start_at(watermark);
 
             let mut buffers = Vec::from_iter(&saved.buffers);
             buffers.retain(|buffer| watermark_of(buffer.pipeline) == watermark);
             buffers.sort_by_key(|buffer| Some(buffer.pipeline) != own);
             for buffer in buffers {
-                lane.circuit.patterns.get_mut().restore(buffer, watermark)?;
+                feeder.pipeline.patterns.store.restore(buffer, watermark)?;
             }
 
-            let Some(backlog) = &mut lane.backlog else { continue };
+            let Some(backlog) = &mut feeder.backlog else { continue };
             for waiting in saved.backlogs.iter().filter(|waiting| Some(waiting.pipeline) == own) {
                 let events = Events::from_wire(waiting.events.clone())?;
                 ensure(
-                    events.times.is_sorted() && events.count_before(self.until) == events.len(),
+                    events.times.is_sorted() && events.count_before(self.watermark) == events.len(),
                 )?;
                 if let Some(fields) =
                     self.fields.get(&events.stream).or(program.fields(&events.stream))

@@ -1,25 +1,27 @@
-//! The engine: batches in, results out.
+//! The engine, which turns batches of events into batches of results.
 
 mod backlog;
 mod checkpoint;
+mod drive;
 mod outbox;
 mod split;
 
 use std::sync::Arc;
 
+use fogcep_model::columns::{Batch, Events, Results};
 use fogcep_model::rules::{Program, Rule, Slicing, Source, Stream};
 use fogcep_model::{Duration, Field, Name, Time};
 use foldhash::HashMap;
 
 use self::backlog::Backlog;
 pub use self::checkpoint::RestoreError;
+pub use self::drive::{Input, Stride};
 use self::outbox::Outbox;
 use self::split::Part;
-use crate::circuit::{Bounds, Circuit};
+use crate::pipeline::{Bounds, Pipeline};
 use crate::{Mechanism, Options, Overload, RuleStatus};
-use fogcep_model::columns::{Batch, Events, Results};
 
-/// A schedule ticks at most once a minute, so this is well within the ticks that a batch may span.
+/// A schedule ticks at most once a minute, so a batch this long stays within the limit on ticks.
 const LONGEST_TICKING_BATCH: Duration = Duration::from_seconds(180 * 86_400);
 
 /// Runs a program's rules over batches of events.
@@ -29,38 +31,38 @@ const LONGEST_TICKING_BATCH: Duration = Duration::from_seconds(180 * 86_400);
 /// [`next_deadline`](Self::next_deadline). The engine reads no clock, and its results do not
 /// depend on how the input is cut into batches.
 pub struct Engine {
-    /// Each depends only on those before it.
-    lanes: Vec<Lane>,
+    /// Each pipeline depends only on those before it.
+    feeders: Vec<Feeder>,
     /// The fields of each declared stream, and of each rule's slice rows.
     fields: HashMap<Name, Arc<[Field]>>,
     rules: HashMap<Name, Address>,
     outbox: Outbox,
-    until: Time,
+    watermark: Time,
     clocks_until: Time,
-    /// False while the rules wait for the first event to begin at.
+    /// This is false while the rules wait for their first event.
     has_begun: bool,
     is_reference: bool,
     takes_slices: bool,
     memory_limit_bytes: usize,
 }
 
-/// A circuit, and how it is fed.
-struct Lane {
-    circuit: Circuit,
-    /// None if it takes each batch as it comes.
+/// A pipeline, and how it is fed.
+struct Feeder {
+    pipeline: Pipeline,
+    /// This is None if the pipeline takes each batch as it comes.
     backlog: Option<Backlog>,
     is_cycle: bool,
-    /// The rules of other lanes whose results it reads.
+    /// The rules of other pipelines whose results this one reads.
     upstream: Vec<Address>,
-    /// For each of the circuit's streams that is one of its rules, that rule's number.
+    /// For each of the pipeline's streams that is one of its rules, that rule's number.
     rule_numbers: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
 struct Address {
-    /// In the program.
+    /// The rule's place in the program.
     number: usize,
-    lane: usize,
+    feeder: usize,
     node: usize,
 }
 
@@ -70,7 +72,7 @@ impl Engine {
         let numbers: HashMap<&Name, usize> =
             program.rules.iter().map(|rule| &rule.name).zip(0..).collect();
         let mut rules: HashMap<Name, Address> = HashMap::default();
-        let mut lanes = Vec::new();
+        let mut feeders = Vec::new();
         let named = |stream: &Arc<Stream>| (stream.name.clone(), stream.fields.clone());
         let mut fields: HashMap<_, _> = program.streams.iter().map(named).collect();
         for Part { mut program, is_cycle } in split::split(program) {
@@ -79,29 +81,29 @@ impl Engine {
             fields.extend(rows.iter().map(named));
             program.streams.extend(rows);
             program.streams.sort_by(|a, b| a.name.cmp(&b.name));
-            let mut circuit = Circuit::new(&program, &options);
+            let mut pipeline = Pipeline::new(&program, &options);
             if is_cycle {
                 let cause = "FILL LINEAR in a cycle would wait for its own results";
-                circuit.stop_rules(&Overload::new(Time::MIN, cause), split::may_decide_late);
+                pipeline.stop_rules(&Overload::new(Time::MIN, cause), split::may_decide_late);
             }
             let inputs = program.streams.iter();
             let upstream: Vec<_> = inputs.filter_map(|s| rules.get(&s.name).copied()).collect();
             let mut rule_numbers = vec![0; program.streams.len() + program.rules.len()];
-            for (node, name) in circuit.rule_names() {
+            for (node, name) in pipeline.rule_names() {
                 let number = numbers[name];
-                rules.insert(name.clone(), Address { number, lane: lanes.len(), node });
-                rule_numbers[circuit.streams().number(name).expect("a rule is a stream")] = number;
+                rules.insert(name.clone(), Address { number, feeder: feeders.len(), node });
+                rule_numbers[pipeline.streams().number(name).expect("a rule is a stream")] = number;
             }
             let backlog = (is_cycle || !upstream.is_empty()).then(|| Backlog::new(&program));
-            circuit.start_at(Time::MIN);
-            lanes.push(Lane { circuit, backlog, is_cycle, upstream, rule_numbers });
+            pipeline.start_at(Time::MIN);
+            feeders.push(Feeder { pipeline, backlog, is_cycle, upstream, rule_numbers });
         }
         Self {
-            lanes,
+            feeders,
             fields,
             rules,
             outbox: Outbox::new(program),
-            until: Time::MIN,
+            watermark: Time::MIN,
             clocks_until: Time::MAX,
             has_begun: options.start.is_some(),
             is_reference: options.mechanism == Mechanism::Reference,
@@ -116,19 +118,21 @@ impl Engine {
     /// Events before the last batch's `until` are *backfill*, which only patterns and alarms of
     /// [plain silence](Rule::plain_silence) take.
     ///
-    /// With [`Options::takes_slices`], a rule's slice rows come as the events of
-    /// [`Slicing::stream_of`] it. Each must come once, and before any of its windows has closed.
+    /// With [`Options::takes_slices`], a rule's slice rows come as the events of the stream that
+    /// [`Slicing::stream_of`] names. Each row must come once, before any of its windows has closed.
     ///
     /// # Panics
     /// If the batch has an event that is not before its `until`, or two entries for one stream.
     pub fn feed(&mut self, batch: &Batch) {
         assert!(batch.last_time().is_none_or(|last| last < batch.until), "an event is too new");
-        // A sparse recording is one batch, and its ticks are no jump in time.
+        // A sparse recording may be one batch that spans years. It is cut up, so that its ticks are
+        // not mistaken for a jump in time.
         let too_long = |batch: &Batch| {
             let end = batch.first_time()? + LONGEST_TICKING_BATCH;
             (batch.last_time()? >= end).then_some(end)
         };
-        if too_long(batch).is_none() || !self.lanes.iter().any(|lane| lane.circuit.has_schedules())
+        if too_long(batch).is_none()
+            || !self.feeders.iter().any(|feeder| feeder.pipeline.has_schedules())
         {
             return self.feed_whole(batch);
         }
@@ -144,9 +148,11 @@ impl Engine {
             && let Some(first) = batch.first_time()
         {
             self.has_begun = true;
-            self.lanes.iter_mut().for_each(|lane| lane.circuit.start_at(first.max(self.until)));
+            self.feeders
+                .iter_mut()
+                .for_each(|feeder| feeder.pipeline.start_at(first.max(self.watermark)));
         }
-        self.until = self.until.max(batch.until);
+        self.watermark = self.watermark.max(batch.until);
         if !self.has_begun {
             return;
         }
@@ -160,8 +166,8 @@ impl Engine {
         }
     }
 
-    /// Says that no batch will follow, although windows may be open. They give nothing; but the
-    /// results that waited for their `FILL LINEAR` windows to be decided are released.
+    /// Ends the input although windows may be open. Those windows give nothing, but results that
+    /// waited for `FILL LINEAR` are released.
     pub fn stop(&mut self) {
         if self.has_begun {
             self.advance(&[], true);
@@ -170,46 +176,47 @@ impl Engine {
 
     fn advance(&mut self, input: &[Events], is_last: bool) {
         let clocks_until = self.clocks_until;
-        for number in 0..self.lanes.len() {
-            let upstream = self.lanes[number].upstream.iter().filter(|_| !is_last);
-            let until = upstream.map(|&rule| self.complete_until(rule)).fold(self.until, Time::min);
-            let [lane, later @ ..] = &mut self.lanes[number..] else { unreachable!() };
-            let Lane { circuit, backlog, is_cycle, rule_numbers, .. } = lane;
+        for number in 0..self.feeders.len() {
+            let upstream = self.feeders[number].upstream.iter().filter(|_| !is_last);
+            let until =
+                upstream.map(|&rule| self.complete_until(rule)).fold(self.watermark, Time::min);
+            let [feeder, later @ ..] = &mut self.feeders[number..] else { unreachable!() };
+            let Feeder { pipeline, backlog, is_cycle, rule_numbers, .. } = feeder;
             let deliver = &mut |stream: usize, results: &mut Results| {
-                let backlogs = later.iter_mut().filter_map(|lane| lane.backlog.as_mut());
+                let backlogs = later.iter_mut().filter_map(|feeder| feeder.backlog.as_mut());
                 backlogs.for_each(|backlog| backlog.add(&results.events));
                 self.outbox.add(rule_numbers[stream], results);
             };
-            let until = until.max(circuit.position());
-            circuit.begin_batch();
+            let until = until.max(pipeline.watermark());
+            pipeline.begin_batch();
             match backlog {
-                None => circuit.step(input, Bounds { until, clocks_until }, deliver),
+                None => pipeline.step(input, Bounds { until, clocks_until }, deliver),
                 Some(backlog) => {
                     let declared = input.iter().filter(|e| self.fields.contains_key(&e.stream));
                     declared.for_each(|events| backlog.add(events));
                     let mut reached = None;
                     while reached != Some(until) {
-                        let busy = circuit.next_deadline(clocks_until).into_iter();
+                        let busy = pipeline.next_deadline(clocks_until).into_iter();
                         let busy = busy.chain(backlog.first_time()).min().filter(|_| *is_cycle);
                         // `Time::next` would stay at `Time::MIN`, where a rule without a start begins.
                         let next = busy.map_or(until, |busy| {
                             Time::from_micros(busy.micros().saturating_add(1))
                         });
-                        let next = next.clamp(circuit.position(), until);
+                        let next = next.clamp(pipeline.watermark(), until);
                         let bounds = Bounds { until: next, clocks_until };
-                        circuit.step(backlog.take_before(next), bounds, deliver);
+                        pipeline.step(backlog.take_before(next), bounds, deliver);
                         reached = Some(next);
                     }
                     if backlog.memory_bytes() > self.memory_limit_bytes {
                         backlog.take_before(Time::MAX);
                         let what = "input, which waits for FILL LINEAR,";
                         let overload = Overload::memory(until, what, self.memory_limit_bytes);
-                        circuit.stop_rules(&overload, |_| true);
+                        pipeline.stop_rules(&overload, |_| true);
                     }
                 }
             }
             if is_last {
-                circuit.release_held(deliver);
+                pipeline.release_held(deliver);
             }
         }
     }
@@ -230,25 +237,26 @@ impl Engine {
         self.outbox.drain(|results| read(results));
     }
 
-    /// The position before which a rule's results are complete. That is the last batch's `until`,
-    /// unless the rule has `FILL LINEAR` or depends on one that has.
+    /// The watermark of a rule's results. That is the last batch's `until`, unless the rule has
+    /// `FILL LINEAR` or depends on a rule that has.
     pub fn results_until(&self, rule: &str) -> Time {
         match self.rules.get(rule) {
             Some(&rule) if self.has_begun => self.complete_until(rule),
-            _ => self.until,
+            _ => self.watermark,
         }
     }
 
     fn complete_until(&self, rule: Address) -> Time {
-        self.lanes[rule.lane].circuit.results_until(rule.node)
+        self.feeders[rule.feeder].pipeline.results_until(rule.node)
     }
 
     /// A batch without events gives no result unless its `until` lies beyond this.
     pub fn next_deadline(&self) -> Option<Time> {
-        let circuits = self.lanes.iter().filter(|_| self.has_begun).map(|lane| &lane.circuit);
-        // A circuit that has stayed behind goes on when a deadline upstream is met.
-        let deadlines = circuits.filter_map(|circuit| circuit.next_deadline(self.clocks_until));
-        deadlines.filter(|&deadline| deadline >= self.until).min()
+        let pipelines =
+            self.feeders.iter().filter(|_| self.has_begun).map(|feeder| &feeder.pipeline);
+        // A pipeline that has stayed behind goes on when a deadline upstream is met.
+        let deadlines = pipelines.filter_map(|pipeline| pipeline.next_deadline(self.clocks_until));
+        deadlines.filter(|&deadline| deadline >= self.watermark).min()
     }
 
     /// Says that a recording's last event has that time. Alarms, schedules and `FILL` stop after
@@ -259,28 +267,31 @@ impl Engine {
     }
 
     /// The last batch's `until`.
-    pub(crate) fn position(&self) -> Time {
-        self.until
+    pub(crate) fn watermark(&self) -> Time {
+        self.watermark
     }
 
     #[cfg(test)]
-    pub(crate) fn patterns(&self) -> std::cell::Ref<'_, crate::pattern::Store> {
-        self.lanes[0].circuit.patterns.borrow()
+    pub(crate) fn patterns(&self) -> &crate::pattern::Patterns {
+        &self.feeders[0].pipeline.patterns
     }
 
-    /// Grows whenever a rule is stopped.
+    /// Counts how often a rule has been stopped.
     pub(crate) fn stops(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.circuit.stops).sum()
+        self.feeders.iter().map(|feeder| feeder.pipeline.stops).sum()
     }
 
     /// Whether that rule has been stopped.
     pub fn is_overloaded(&self, rule: &str) -> bool {
-        self.rules.get(rule).is_some_and(|own| self.lanes[own.lane].circuit.is_stopped(own.node))
+        self.rules
+            .get(rule)
+            .is_some_and(|own| self.feeders[own.feeder].pipeline.is_stopped(own.node))
     }
 
     /// How each rule is doing, in the program's order.
     pub fn status(&self) -> Vec<RuleStatus> {
-        let mut all: Vec<_> = self.lanes.iter().flat_map(|lane| lane.circuit.status()).collect();
+        let mut all: Vec<_> =
+            self.feeders.iter().flat_map(|feeder| feeder.pipeline.status()).collect();
         all.sort_by_cached_key(|status| self.rules[&status.rule].number);
         all
     }

@@ -1,13 +1,12 @@
 //! Results that wait to be drained.
 
+use fogcep_model::columns::Results;
 use fogcep_model::rules::Program;
 
-use fogcep_model::columns::Results;
-
 pub(super) struct Outbox {
-    /// By the rule's number in the program.
+    /// Each rule's results, by its place in the program.
     results: Vec<Results>,
-    /// The rules that have any.
+    /// The rules that have results.
     filled: Vec<usize>,
 }
 
@@ -17,7 +16,7 @@ impl Outbox {
         Self { results, filled: Vec::new() }
     }
 
-    /// Takes a rule's next results, if it can by swapping them for none.
+    /// Takes a rule's next results. If none wait, they are swapped in and not copied.
     pub(super) fn add(&mut self, rule: usize, results: &mut Results) {
         let own = &mut self.results[rule];
         if own.ids.is_empty() {

@@ -1,8 +1,8 @@
-//! Which rules can advance together.
+//! Splits a program into pipelines, which are sets of rules that advance together.
 //!
-//! Most programs are one circuit, which takes a whole batch in a step. Two things call for more.
-//! The rules of a cycle through a table must go an instant at a time. And the readers of a rule
-//! with `FILL LINEAR` must stay behind with it, as its results are known only after their time.
+//! Most programs are one pipeline, which takes a whole batch in a step. There are two exceptions.
+//! The rules of a cycle through a table must go one instant at a time. The readers of a rule with
+//! `FILL LINEAR` must stay behind with that rule, whose results are known only after their time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,14 +12,14 @@ use foldhash::HashMap;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-/// The rules of one circuit.
+/// The rules of one pipeline.
 pub(super) struct Part {
     /// Each rule stands after those that it depends on, as far as a cycle allows.
     pub(super) program: Program,
     pub(super) is_cycle: bool,
 }
 
-/// Rules with equal paces can share a circuit.
+/// Rules with equal paces can share a pipeline.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Pace {
     /// The rules upstream whose results may be known late.
@@ -71,7 +71,7 @@ pub(super) fn split(program: &Program) -> Vec<Part> {
     parts.into_iter().map(part).collect()
 }
 
-/// The cycles and the rules that are in none, each after all that it depends on.
+/// Lists the strongly connected components, each after all that it depends on.
 fn components(dependencies: &[Vec<usize>]) -> impl Iterator<Item = Vec<usize>> {
     let mut graph = DiGraph::<(), ()>::new();
     let nodes: Vec<NodeIndex> = dependencies.iter().map(|_| graph.add_node(())).collect();

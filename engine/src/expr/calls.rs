@@ -1,5 +1,5 @@
-//! Operators and functions as closures: typed ones for what is common, and the language's own
-//! evaluation over values for the rest.
+//! Compiles operators and functions to closures. The common ones are typed, and the rest use the
+//! model's evaluation over values.
 
 use fogcep_model::eval::{Fault, kernel, like};
 use fogcep_model::rules::{Comparison, Expr, ExprKind, Function};
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{Compiled, Env};
 use crate::state::Cell;
 
-/// The call of `function` on `parts`, which are compiled to `args`.
+/// Compiles a call of `function`. `args` are the compiled `parts`.
 pub(super) fn compile(
     function: Function,
     parts: &[Expr],
@@ -62,7 +62,7 @@ fn exactly<const N: usize>(args: Vec<Compiled>) -> [Compiled; N] {
     args.try_into().ok().expect("a checked call fits its signature")
 }
 
-/// `AND`, which one 0 decides, or `OR`, which one 1 decides.
+/// Compiles `AND`, for which a 0 is decisive, or `OR`, for which a 1 is.
 fn connect(args: Vec<Compiled>, decisive: i64) -> Compiled {
     Compiled::Int(Box::new(move |env| {
         let mut outcome = Some(1 - decisive);
@@ -77,7 +77,7 @@ fn connect(args: Vec<Compiled>, decisive: i64) -> Compiled {
     }))
 }
 
-/// One closure for each comparison, so that none has to ask which it is.
+/// Each comparison gets its own closure, so that no event has to branch on the operator.
 fn compare<T: PartialOrd>(
     comparison: Comparison,
     args: Vec<Compiled>,

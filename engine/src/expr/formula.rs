@@ -1,13 +1,13 @@
-//! An expression for many events at once.
+//! Evaluates an expression for many events at once.
 
+use fogcep_model::columns::{Column, Data, Events, as_range};
 use fogcep_model::rules::{self, Expr, ExprKind, Program};
 
-use super::{Compiled, Env, Faults, Place};
-use crate::operator::Step;
+use super::{CellIndex, Compiled, Env, Faults};
 use crate::state::{Cell, Projection};
-use fogcep_model::columns::{Column, Data, Events, as_range};
 
-/// Computes a column from those of some events. A field or a whole number takes one plain loop.
+/// Computes a column from the columns of some events. A field or a constant INT takes one plain
+/// loop.
 pub(crate) enum Formula {
     Field(usize),
     Int(i64),
@@ -15,17 +15,17 @@ pub(crate) enum Formula {
 }
 
 impl Formula {
-    /// For an expression that reads one event, and perhaps tables.
+    /// The expression may read one event, and tables.
     pub(crate) fn new(expr: &Expr, program: &Program) -> Self {
         let mut projection = Projection::default();
         let compiled = Compiled::new(expr, program, &mut |part| match part.kind {
             ExprKind::Field { column, .. } => {
-                Some(Place { row: 0, cell: projection.place(column) })
+                Some(CellIndex { row: 0, cell: projection.place(column) })
             }
             _ => None,
         });
         match (&compiled, projection.columns()) {
-            (Compiled::Place(_), &[rules::Column::Field(field)]) => Self::Field(field),
+            (Compiled::Leaf(_), &[rules::Column::Field(field)]) => Self::Field(field),
             (&Compiled::Constant(Cell::Int(int)), _) => Self::Int(int),
             (_, columns) => {
                 let cells = vec![Cell::Null; columns.len()];
@@ -34,7 +34,7 @@ impl Formula {
         }
     }
 
-    /// Overwrites a cell with its value for one event. It must read no table.
+    /// Overwrites a cell with the value for one event. The formula must read no table.
     #[inline(always)]
     pub(crate) fn load(&mut self, events: &Events, row: usize, faults: &Faults, to: &mut Cell) {
         match self {
@@ -48,14 +48,8 @@ impl Formula {
         }
     }
 
-    /// Appends its value for each of those rows, which ascend.
-    pub(crate) fn append(
-        &mut self,
-        events: &Events,
-        rows: &[u32],
-        step: &Step<'_>,
-        to: &mut Column,
-    ) {
+    /// Appends the value for each of those rows, which must ascend. `env` lends its tables and faults.
+    pub(crate) fn append(&mut self, events: &Events, rows: &[u32], env: Env<'_>, to: &mut Column) {
         if let (Self::Field(field), Some(range)) = (&*self, as_range(rows)) {
             return to.extend_range(&events.columns[*field], range);
         }
@@ -67,9 +61,8 @@ impl Formula {
             (Self::Computed(value, projection, cells), _) => {
                 for row in rows {
                     projection.load(events, row, cells);
-                    value.with_cell(&step.env(events.times[row], &[cells]), |cell| {
-                        cell.append_to(to)
-                    });
+                    let env = Env { rows: &[cells], time: events.times[row], ..env };
+                    value.with_cell(&env, |cell| cell.append_to(to));
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Expressions compiled to closures over buffered rows.
 //!
-//! The owner of an expression decides where each of its leaves lies: in which of the rows that it
-//! will pass, and in which cell. Numbers then flow unboxed, through the language's own kernels.
+//! The owner of an expression decides in which row and cell each of its leaves lies, and passes
+//! those rows to each evaluation. Numbers flow unboxed through the model's own kernels.
 
 mod calls;
 mod formula;
@@ -18,7 +18,7 @@ use crate::table::Tables;
 /// What an expression is evaluated in.
 #[derive(Clone, Copy)]
 pub(crate) struct Env<'a> {
-    /// What [`Place`]s point into. A row may be short or empty: the cells that it lacks are null.
+    /// The rows that a [`CellIndex`] points into. The cells that a short row lacks are null.
     pub(crate) rows: &'a [&'a [Cell]],
     /// Tables are read as an event of this time sees them.
     pub(crate) time: Time,
@@ -28,12 +28,12 @@ pub(crate) struct Env<'a> {
 
 /// Where the value of a leaf lies in [`Env::rows`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct CellIndex {
     pub(crate) row: usize,
     pub(crate) cell: usize,
 }
 
-impl Place {
+impl CellIndex {
     #[inline(always)]
     fn read<'a>(self, env: &Env<'a>) -> &'a Cell {
         static NULL: Cell = Cell::Null;
@@ -41,7 +41,7 @@ impl Place {
     }
 }
 
-/// Counts the operations that gave null for want of a value.
+/// Counts the operations that gave null because they failed, such as a division by zero.
 #[derive(Debug, Default)]
 pub(crate) struct Faults(std::cell::Cell<u64>);
 
@@ -54,7 +54,7 @@ impl Faults {
         self.0.set(self.0.get() + count);
     }
 
-    /// The value; or none, and one more fault.
+    /// Returns the value, or counts a fault and returns None.
     #[inline]
     pub(crate) fn or_null<T>(&self, outcome: Result<T, Fault>) -> Option<T> {
         outcome.inspect_err(|_| self.add(1)).ok()
@@ -63,15 +63,15 @@ impl Faults {
 
 type Closure<T> = Box<dyn Fn(&Env<'_>) -> T + Send + Sync>;
 
-/// Says where a part of an expression lies. It is asked about every part but a literal, outermost
-/// first, and must answer for all that is not a call, a `CASE` or a lookup.
-pub(crate) type Resolve<'a> = dyn FnMut(&Expr) -> Option<Place> + 'a;
+/// Says in which cell a part of an expression lies. It is asked about every part but literals,
+/// outermost first, and must answer for all but calls, `CASE` and lookups.
+pub(crate) type Resolve<'a> = dyn FnMut(&Expr) -> Option<CellIndex> + 'a;
 
 /// A compiled expression. Reading a leaf or a constant takes no call.
 pub(crate) enum Compiled {
-    Place(Place),
+    Leaf(CellIndex),
     Constant(Cell),
-    /// Of any type that a [`Cell::Int`] holds.
+    /// Gives any type that a [`Cell::Int`] holds.
     Int(Closure<Option<i64>>),
     Float(Closure<Option<f64>>),
     Any(Closure<Cell>),
@@ -84,7 +84,7 @@ impl Compiled {
             return Self::Constant(value.into());
         }
         if let Some(place) = resolve(expr) {
-            return Self::Place(place);
+            return Self::Leaf(place);
         }
         let mut compile = |part: &Expr| Self::new(part, program, resolve);
         match &expr.kind {
@@ -129,7 +129,6 @@ impl Compiled {
         self.int(env) == Some(1)
     }
 
-    /// Whether all the conditions are true.
     #[inline(always)]
     pub(crate) fn all_hold(conditions: &[Self], env: &Env<'_>) -> bool {
         conditions.is_empty() || conditions.iter().all(|condition| condition.holds(env))
@@ -139,18 +138,17 @@ impl Compiled {
     #[inline(always)]
     pub(crate) fn int(&self, env: &Env<'_>) -> Option<i64> {
         match self {
-            Self::Place(place) => place.read(env).int(),
+            Self::Leaf(place) => place.read(env).int(),
             Self::Int(closure) => closure(env),
             Self::Constant(cell) => cell.int(),
             Self::Any(_) | Self::Float(_) => self.cell(env).int(),
         }
     }
 
-    /// The value of a FLOAT.
     #[inline(always)]
     pub(crate) fn float(&self, env: &Env<'_>) -> Option<f64> {
         match self {
-            Self::Place(place) => place.read(env).float(),
+            Self::Leaf(place) => place.read(env).float(),
             Self::Float(closure) => closure(env),
             Self::Constant(cell) => cell.float(),
             Self::Any(_) | Self::Int(_) => self.cell(env).float(),
@@ -167,7 +165,7 @@ impl Compiled {
     #[inline(always)]
     pub(crate) fn lend<'a>(&'a self, env: &Env<'a>, computed: &'a mut Option<Cell>) -> &'a Cell {
         match self {
-            Self::Place(place) => place.read(env),
+            Self::Leaf(place) => place.read(env),
             Self::Constant(cell) => cell,
             _ => computed.insert(self.cell(env)),
         }
@@ -182,7 +180,7 @@ impl Compiled {
     #[inline]
     pub(crate) fn cell(&self, env: &Env<'_>) -> Cell {
         match self {
-            Self::Place(place) => place.read(env).clone(),
+            Self::Leaf(place) => place.read(env).clone(),
             Self::Constant(cell) => cell.clone(),
             Self::Int(closure) => closure(env).map_or(Cell::Null, Cell::Int),
             Self::Float(closure) => closure(env).map_or(Cell::Null, Cell::Float),
@@ -194,4 +192,11 @@ impl Compiled {
     pub(crate) fn value(&self, env: &Env<'_>, ty: &Type) -> Value {
         self.with_cell(env, |cell| cell.to_value(ty))
     }
+}
+
+/// Whether some part of the expression is of a kind that `is_sought` accepts.
+pub(crate) fn contains(expr: &Expr, is_sought: impl Fn(&ExprKind) -> bool) -> bool {
+    let mut is_found = false;
+    expr.walk(&mut |part| is_found |= is_sought(&part.kind));
+    is_found
 }

@@ -1,41 +1,37 @@
-//! All the tests of one subject on the same rows.
+//! Runs all the tests of one subject on the same rows.
 
 use std::sync::Arc;
 
-use fogcep_model::rules::{self, Expr, ExprKind, Program};
-use fogcep_model::{Time, Type};
+use fogcep_model::Type;
+use fogcep_model::columns::{Column, Data, Events};
+use fogcep_model::rules::{Expr, Program};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::intervals::Intervals;
 use super::test::{Set, rank};
-use crate::expr::{Compiled, Env, Faults, Place};
-use crate::state::{Cell, Projection};
-use fogcep_model::columns::{Column, Data, Events};
+use crate::expr::{Faults, Formula};
+use crate::state::Cell;
 
-/// Up to this many ranges, a loop over the column for each beats an index.
+/// Up to this many ranges, one loop over the column for each is faster than an index.
 const FEW_RANGES: usize = 4;
 
 /// Evaluates a subject once for each row, and hands the row to each selection whose set holds it.
 pub(super) struct Fork {
-    subject: Subject,
-    /// Each with its selection.
+    subject: Formula,
+    is_text: bool,
+    /// The lowest and the highest number of each range, and its selection.
     ranges: Vec<(i64, i64, u32)>,
     intervals: Intervals,
     numbers: HashMap<i64, SmallVec<[u32; 4]>>,
     texts: HashMap<Arc<str>, SmallVec<[u32; 4]>>,
 }
 
-enum Subject {
-    Field(usize),
-    Computed { value: Compiled, projection: Projection, cells: Vec<Cell>, is_text: bool },
-}
-
 /// The rows that each selection has taken in this step.
 #[derive(Default)]
 pub(super) struct Taken {
     pub(super) rows: Vec<Vec<u32>>,
-    /// The selections that have any, in the order in which they got their first.
+    /// The selections that have rows, in the order in which they got their first.
     pub(super) touched: Vec<u32>,
 }
 
@@ -53,16 +49,17 @@ impl Taken {
 /// Memory that all forks share.
 #[derive(Default)]
 pub(super) struct Scratch {
-    /// By row.
+    /// The subject's rank in each row.
     ranks: Vec<i64>,
     not_null: Vec<u32>,
 }
 
 impl Fork {
     pub(super) fn new(subject: &Expr, sets: &[(Set, u32)]) -> Self {
-        let subject = Subject::new(subject);
+        let (is_text, subject) =
+            (subject.ty == Type::Text, Formula::new(subject, &Program::default()));
         let (ranges, intervals, numbers, texts) = Default::default();
-        let mut fork = Self { subject, ranges, intervals, numbers, texts };
+        let mut fork = Self { subject, is_text, ranges, intervals, numbers, texts };
         for (set, selection) in sets {
             let mut list = |number: i64| fork.numbers.entry(number).or_default().push(*selection);
             match set {
@@ -83,7 +80,7 @@ impl Fork {
         fork
     }
 
-    /// Distributes those rows of the events.
+    /// Hands each of those rows to the selections whose tests it passes.
     pub(super) fn run(
         &mut self,
         events: &Events,
@@ -99,7 +96,7 @@ impl Fork {
             selections.for_each(|&selection| taken.push(selection, row));
         };
         match &mut self.subject {
-            Subject::Field(field) => {
+            Formula::Field(field) => {
                 let column = &events.columns[*field];
                 let rows = without_nulls(column, rows, not_null);
                 match &column.data {
@@ -116,20 +113,20 @@ impl Fork {
                     Data::Other(_) | Data::Absent => {}
                 }
             }
-            Subject::Computed { value, projection, cells, is_text } => {
+            computed => {
                 ranks.resize(events.len(), 0);
+                let mut cell = Cell::Null;
                 for &row in rows {
-                    projection.load(events, row as usize, cells);
-                    let env = Env { rows: &[cells], time: Time::MIN, tables: &[], faults };
-                    value.with_cell(&env, |cell| match cell {
+                    computed.load(events, row as usize, faults, &mut cell);
+                    match cell {
                         Cell::Null => {}
-                        _ if *is_text => by_text(cell.text().unwrap_or_default(), row),
+                        _ if self.is_text => by_text(cell.text().unwrap_or_default(), row),
                         _ => {
                             ranks[row as usize] =
                                 cell.int().or(cell.float().map(rank)).unwrap_or(0);
                             not_null.push(row);
                         }
-                    });
+                    }
                 }
                 self.by_number(ranks, not_null, taken);
             }
@@ -159,23 +156,6 @@ impl Fork {
     }
 }
 
-impl Subject {
-    fn new(subject: &Expr) -> Self {
-        if let ExprKind::Field { column: rules::Column::Field(field), .. } = subject.kind {
-            return Self::Field(field);
-        }
-        let mut projection = Projection::default();
-        let value = Compiled::new(subject, &Program::default(), &mut |part| match part.kind {
-            ExprKind::Field { column, .. } => {
-                Some(Place { row: 0, cell: projection.place(column) })
-            }
-            _ => None,
-        });
-        let cells = vec![Cell::Null; projection.width()];
-        Self::Computed { value, projection, cells, is_text: subject.ty == Type::Text }
-    }
-}
-
 fn without_nulls<'a>(column: &Column, rows: &'a [u32], scratch: &'a mut Vec<u32>) -> &'a [u32] {
     if column.nulls.is_empty() {
         return rows;
@@ -184,7 +164,7 @@ fn without_nulls<'a>(column: &Column, rows: &'a [u32], scratch: &'a mut Vec<u32>
     scratch
 }
 
-/// Has no branch that depends on the data, so its speed is the same at any selectivity.
+/// This loop has no branch that depends on the data, so it is as fast at any selectivity.
 fn keep_within(low: i64, high: i64, numbers: &[i64], rows: &[u32], kept: &mut Vec<u32>) {
     let span = high.abs_diff(low);
     kept.resize(rows.len(), 0);

@@ -1,4 +1,4 @@
-//! Which of many ranges hold a number.
+//! A segment tree, which finds the ranges that hold a number.
 
 /// Finds the k ranges that hold a number in O(log n + k), in O(n log n) memory.
 ///
@@ -10,12 +10,12 @@ pub(super) struct Intervals {
     starts: Vec<i64>,
     /// Node n has the children 2n and 2n + 1; the leaves start at `starts.len()`.
     listed: Vec<Vec<u32>>,
-    /// For each node, itself or its nearest ancestor that lists a range; else 0.
+    /// For each node, the nearest node on its path to the root that lists a range, or else 0.
     nearest: Vec<u32>,
 }
 
 impl Intervals {
-    /// From inclusive ranges that are not empty, each with its label.
+    /// The ranges are inclusive and not empty. Each comes with its label.
     pub(super) fn new(ranges: &[(i64, i64, u32)]) -> Self {
         let bounds = ranges.iter().flat_map(|&(low, high, _)| [Some(low), high.checked_add(1)]);
         let mut starts: Vec<i64> = bounds.flatten().chain([i64::MIN]).collect();

@@ -1,15 +1,17 @@
-//! The conditions on single events of all rules, evaluated together.
+//! Evaluates the conditions that all rules have on single events, and shares the work.
 //!
-//! For each stream they form a tree. Its root selects every event, and each other *selection*
-//! applies one test to the rows of its parent, so rules that start with the same tests share them.
-//! The tests of one subject under one parent form a [`Fork`], which indexes their constants. Only
-//! selections that get rows are visited, so a rule that no event satisfies costs nothing.
+//! The conditions on each stream form a tree. Its root selects every event, and each other
+//! *selection* applies one test to the rows of its parent, so rules that start with the same tests
+//! share them. The tests of one subject under one parent form a [`Fork`], which indexes their
+//! constants. Only selections that get rows are visited, so a rule that no event satisfies costs
+//! nothing.
 
 mod fork;
 mod intervals;
 mod single;
 mod test;
 
+use fogcep_model::columns::Events;
 use fogcep_model::rules::Expr;
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -18,9 +20,8 @@ use self::fork::{Fork, Scratch, Taken};
 pub use self::single::Filter;
 use self::test::{Set, Test};
 use crate::expr::Faults;
-use fogcep_model::columns::Events;
 
-/// Names the events of one stream that meet some conditions. Equal ones select the same events.
+/// Names the events of one stream that meet some conditions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Subscription {
     stream: u32,
@@ -28,7 +29,7 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    /// The stream's number. Numbers go by name, which is the order of events of equal time.
+    /// Streams are numbered by name, which is also the order of their events at equal times.
     #[inline]
     pub(crate) fn stream(self) -> usize {
         self.stream as usize
@@ -40,7 +41,7 @@ pub(crate) trait Subscribers {
     /// One of the node's subscriptions has that many rows.
     fn wake(&mut self, node: usize, rows: usize);
     /// The node's conditions met that many faults.
-    fn blame(&mut self, node: usize, faults: u64);
+    fn count_faults(&mut self, node: usize, faults: u64);
 }
 
 /// The trees of all streams. The selection with a stream's number is its root.
@@ -62,7 +63,7 @@ struct Selection {
     forks: SmallVec<[u32; 4]>,
 }
 
-/// What is needed only until the forks are built.
+/// Holds what is needed only until the forks are built.
 #[derive(Default)]
 struct Draft {
     forks: Vec<(Expr, Vec<(Set, u32)>)>,
@@ -93,7 +94,7 @@ impl Filters {
         self.subscribe_to(node, stream, Test::all_of(conditions))
     }
 
-    /// Likewise for tests, which are applied in their order.
+    /// As [`Filters::subscribe`], for tests that are applied in the given order.
     fn subscribe_to(&mut self, node: usize, stream: usize, tests: Vec<Test>) -> Subscription {
         let Self { selections, dependants, draft, .. } = self;
         let mut selection = stream as u32;
@@ -124,7 +125,7 @@ impl Filters {
         self.taken.rows = vec![Vec::new(); self.selections.len()];
     }
 
-    /// Selects from a stream's events. Each stream may have one turn before [`Filters::clear`].
+    /// Selects from a stream's events. It may run once for each stream before [`Filters::clear`].
     pub(crate) fn run(&mut self, stream: usize, events: &Events, to: &mut impl Subscribers) {
         let root = &self.selections[stream];
         if root.subscribers.is_empty() && root.forks.is_empty() {
@@ -142,7 +143,7 @@ impl Filters {
                 self.forks[fork].run(events, &rows, &faults, &mut self.scratch, &mut self.taken);
                 if faults.count() > 0 {
                     let dependants = self.dependants[fork].iter();
-                    dependants.for_each(|&node| to.blame(node as usize, faults.count()));
+                    dependants.for_each(|&node| to.count_faults(node as usize, faults.count()));
                 }
             }
             self.taken.rows[number as usize] = rows;

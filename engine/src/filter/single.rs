@@ -1,19 +1,19 @@
-//! One condition on its own.
+//! A filter for one condition, outside any rule.
 
 use fogcep_model::Field;
+use fogcep_model::columns::Events;
 use fogcep_model::rules::{Column, Expr, ExprKind};
 
 use super::test::Test;
 use super::{Filters, Subscribers, Subscription};
 use crate::expr::Faults;
-use fogcep_model::columns::Events;
 
 /// A condition on single events, compiled to loops over columns.
 pub struct Filter {
     filters: Filters,
     /// A row passes if any of these selects it.
     alternatives: Vec<Subscription>,
-    /// By row, and the rows that are marked.
+    /// Whether each row passes, and the rows that do.
     marks: Vec<bool>,
     marked: Vec<u32>,
 }
@@ -21,13 +21,13 @@ pub struct Filter {
 impl Subscribers for &Faults {
     fn wake(&mut self, _: usize, _: usize) {}
 
-    fn blame(&mut self, _: usize, faults: u64) {
+    fn count_faults(&mut self, _: usize, faults: u64) {
         self.add(faults);
     }
 }
 
 impl Filter {
-    /// For events with those fields.
+    /// Compiles the condition for events with those fields.
     ///
     /// # Panics
     /// If the condition reads anything but those fields and the time of one event.
@@ -41,7 +41,8 @@ impl Filter {
         Self::any_of(Test::alternatives_of(condition))
     }
 
-    /// One that evaluates an `OR` from left to right, and so counts its faults as any rule does.
+    /// Makes a filter that evaluates an `OR` from left to right, and so counts faults as a rule
+    /// does.
     pub(crate) fn of(condition: &Expr) -> Self {
         Self::any_of(vec![Test::all_of(&[condition])])
     }

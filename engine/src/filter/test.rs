@@ -6,10 +6,10 @@ use fogcep_model::rules::{Comparison, Expr, ExprKind, Function};
 use fogcep_model::{Type, Value};
 use foldhash::HashMap;
 
-/// "The subject is in this set." Any condition is at least a BOOL subject that must be true.
+/// Tests that the subject is in the set. Any condition can be a BOOL subject that must be true.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Test {
-    /// Reads source 0.
+    /// The subject reads source 0.
     pub(super) subject: Expr,
     pub(super) set: Set,
 }
@@ -17,11 +17,11 @@ pub(super) struct Test {
 /// Numbers of every type stand here as their [`rank`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Set {
-    /// From the first to the second, inclusive.
+    /// Both bounds are included.
     Range(i64, i64),
-    /// Sorted, and without repeats.
+    /// The numbers are sorted, without repeats.
     Numbers(Vec<i64>),
-    /// Sorted, and without repeats.
+    /// The texts are sorted, without repeats.
     Texts(Vec<Arc<str>>),
 }
 
@@ -30,7 +30,7 @@ const FEW_ALTERNATIVES: usize = 4;
 
 const EMPTY: Set = Set::Range(1, 0);
 
-/// An integer that orders as the float does.
+/// Maps floats to integers in the same order.
 #[inline]
 pub(super) fn rank(float: f64) -> i64 {
     let bits = (float + 0.0).to_bits() as i64;
@@ -38,8 +38,8 @@ pub(super) fn rank(float: f64) -> i64 {
 }
 
 impl Test {
-    /// Tests that all hold exactly if the conditions do. Those of plain fields come first, by
-    /// field, as they are the cheapest and the most likely to be shared.
+    /// Turns a conjunction into tests. Tests of plain fields come first, by field, because they are
+    /// the cheapest and the most likely to be shared.
     pub(super) fn all_of(conditions: &[&Expr]) -> Vec<Self> {
         let mut tests: Vec<Self> = Vec::new();
         for conjunct in conditions.iter().flat_map(|condition| condition.conjuncts()) {
@@ -62,8 +62,8 @@ impl Test {
         tests
     }
 
-    /// Lists of tests, of which all of at least one hold exactly if the condition does. There are
-    /// several if it has a long `OR`, whose parts can then be indexed like the conditions of rules.
+    /// Turns a condition into alternatives, each of which is a conjunction of tests. There are
+    /// several only for a long `OR`, whose parts can then be indexed like the conditions of rules.
     pub(super) fn alternatives_of(condition: &Expr) -> Vec<Vec<Self>> {
         let mut conjuncts = condition.conjuncts();
         let lengths = conjuncts.iter().map(|conjunct| match Self::of(conjunct) {
@@ -79,7 +79,7 @@ impl Test {
             if let [Self { subject, set: Set::Range(low, high) }] = &tests[..] {
                 ranges.entry(subject.clone()).or_default().push((*low, *high));
             } else {
-                // Equalities first, as they leave the fewest rows.
+                // Equalities go first, because they leave the fewest rows.
                 tests.sort_by_key(|test| matches!(test.set, Set::Range(low, high) if low < high));
                 alternatives.push(tests);
             }
@@ -140,7 +140,7 @@ impl Test {
         })
     }
 
-    /// What `IN` becomes: equalities of one subject under `OR`.
+    /// Recognises what `IN` becomes: equalities of one subject under `OR`.
     fn any_of(alternatives: &[Expr]) -> Option<Self> {
         let subject = Self::of(alternatives.first()?)?.subject;
         let (mut numbers, mut texts) = (Vec::new(), Vec::new());
@@ -160,7 +160,7 @@ impl Test {
         Some(Self { subject, set })
     }
 
-    /// Takes in the other test, if one test can stand for both.
+    /// Merges the other test into this one, if one test can stand for both.
     fn narrow(&mut self, other: &Self) -> bool {
         match (&mut self.set, &other.set) {
             _ if self.subject != other.subject => false,

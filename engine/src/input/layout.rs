@@ -3,22 +3,22 @@
 use fogcep_model::Type;
 use fogcep_model::rules::{Column, Expr, ExprKind, Pick, Program};
 
-use crate::expr::{Compiled, Place};
-use crate::state::Cell;
+use crate::expr::{CellIndex, Compiled};
+use crate::state::{Cell, intern};
 
-/// Lays out the one row in which a query or an alarm sees an event: its keys first, and then each
-/// field of any source, and each `prev` and `last`, that an expression reads.
+/// Lays out the row in which a query or an alarm sees an event. The keys come first, and then each
+/// field, `prev` and `last` that an expression reads.
 pub(crate) struct Layout<'a> {
     pub(crate) program: &'a Program,
     key_count: usize,
     /// For each cell, the leaf that it holds.
     leaves: Vec<Expr>,
-    /// Inner ones first.
-    pub(super) recalls: Vec<Recall>,
+    /// An inner lookback comes before the one around it.
+    pub(super) lookbacks: Vec<Lookback>,
 }
 
 /// A `prev(x)` or a `last(x)`.
-pub(super) struct Recall {
+pub(super) struct Lookback {
     pub(super) cell: usize,
     pub(super) argument: Compiled,
     /// Whether the event's own x counts.
@@ -27,7 +27,7 @@ pub(super) struct Recall {
 
 impl<'a> Layout<'a> {
     pub(crate) fn new(program: &'a Program, keys: &[Expr]) -> Self {
-        Self { program, key_count: keys.len(), leaves: keys.to_vec(), recalls: Vec::new() }
+        Self { program, key_count: keys.len(), leaves: keys.to_vec(), lookbacks: Vec::new() }
     }
 
     pub(crate) fn width(&self) -> usize {
@@ -39,16 +39,14 @@ impl<'a> Layout<'a> {
     }
 
     /// Whether anything compiled so far has a `prev` or a `last`.
-    pub(crate) fn recalls(&self) -> bool {
-        !self.recalls.is_empty()
+    pub(crate) fn looks_back(&self) -> bool {
+        !self.lookbacks.is_empty()
     }
 
-    /// What that cell holds.
     pub(crate) fn leaf(&self, cell: usize) -> &Expr {
         &self.leaves[cell]
     }
 
-    /// The types of those cells.
     pub(crate) fn types(&self, cells: impl IntoIterator<Item = usize>) -> Vec<Type> {
         cells.into_iter().map(|cell| self.leaves[cell].ty.clone()).collect()
     }
@@ -57,10 +55,10 @@ impl<'a> Layout<'a> {
         self.types(0..self.key_count)
     }
 
-    /// For an [`Env`](crate::expr::Env) whose first row is the event's.
+    /// Compiles an expression for an [`Env`](crate::expr::Env) whose first row is the event's.
     pub(crate) fn compile(&mut self, expr: &Expr) -> Compiled {
         Compiled::new(expr, self.program, &mut |part| {
-            Some(Place { row: 0, cell: self.cell(part)? })
+            Some(CellIndex { row: 0, cell: self.cell(part)? })
         })
     }
 
@@ -80,7 +78,7 @@ impl<'a> Layout<'a> {
         self.leaves.push(part.clone());
         if let Some((argument, is_newest)) = recalled {
             let argument = self.compile(argument);
-            self.recalls.push(Recall { cell, argument, is_newest });
+            self.lookbacks.push(Lookback { cell, argument, is_newest });
         }
         Some(cell)
     }
@@ -102,12 +100,10 @@ pub(crate) struct Kept {
 }
 
 impl Kept {
-    /// Where that cell of the event's row lies in the kept one. It is added if it is new.
+    /// Returns where a cell of the event's row lies in the kept row, and adds the cell if it is
+    /// new.
     pub(crate) fn place(&mut self, cell: usize) -> usize {
-        self.cells.iter().position(|&own| own == cell).unwrap_or_else(|| {
-            self.cells.push(cell);
-            self.cells.len() - 1
-        })
+        intern(&mut self.cells, &cell)
     }
 
     /// Overwrites the first cells of `kept`.

@@ -1,4 +1,4 @@
-//! What queries and alarms read: the events of several streams, one at a time, each in a row.
+//! Reads the events of a query or an alarm from several streams, one at a time, each into a row.
 //!
 //! Events come in order of time and then of stream name. The right sides of `JOIN LATEST` come
 //! first, as a left event meets those of its own instant.
@@ -6,22 +6,24 @@
 mod history;
 mod layout;
 
+use fogcep_model::columns::Events;
 use fogcep_model::rules::{Branch, Column, Expr, ExprKind, Input};
 use fogcep_model::{Time, Type, Value};
 use smallvec::SmallVec;
 
 pub(crate) use self::history::History;
 pub(crate) use self::layout::{Kept, Layout};
+use crate::expr::contains;
 use crate::filter::Subscription;
-use crate::operator::{Selected, Step, Wiring};
 use crate::output::Identity;
+use crate::setup::Setup;
 use crate::snapshot::{Kind, Loader, Restored, Saver};
 use crate::state::{Cell, Keys, Slot};
-use fogcep_model::columns::Events;
+use crate::step::{Selected, Step};
 
 /// Merges a rule's streams.
 pub(crate) struct Reader {
-    /// In the order of events of equal time.
+    /// The feeds stand in the order in which their events come at equal times.
     feeds: Vec<Feed>,
     key_count: usize,
     /// Every key that has had an event, if the rule has ticks that must reach them.
@@ -32,17 +34,17 @@ pub(crate) struct Reader {
 struct Feed {
     subscription: Subscription,
     source: usize,
-    /// Its number among the branches of a `UNION`.
+    /// The feed's number among the branches of a `UNION`.
     branch: usize,
     comes_first: bool,
     is_tick: bool,
-    /// The cells that it fills. One with no column is a field that this branch lacks.
+    /// The cells that the feed fills. A cell without a column is a field that this branch lacks.
     loads: Vec<(usize, Option<Column>)>,
 }
 
 /// What is left of a step's events.
 pub(crate) struct Cursor<'a> {
-    /// By feed.
+    /// The remaining events of each feed.
     rest: SmallVec<[Selected<'a>; 4]>,
     /// The partition that the current tick reaches next.
     next_partition: Slot,
@@ -59,7 +61,7 @@ pub(crate) struct Arrival<'a> {
 }
 
 impl Arrival<'_> {
-    /// Adds an event of source 0 to what lies behind a result.
+    /// Adds this event, which is of source 0, to a result's identity.
     #[inline]
     pub(crate) fn identify(&self, identity: Identity) -> Identity {
         identity.event(self.branch, self.events.id(self.row))
@@ -72,19 +74,15 @@ pub(crate) fn split_filter<'e>(
     expressions: &[&Expr],
     must_see_all: bool,
 ) -> (Vec<&'e Expr>, Vec<&'e Expr>) {
-    let mut must_see_all = must_see_all;
-    for expression in expressions {
-        expression.walk(&mut |part| {
-            must_see_all |= matches!(part.kind, ExprKind::Previous(_) | ExprKind::Newest(_));
-        });
-    }
+    let looks_back = |kind: &ExprKind| matches!(kind, ExprKind::Previous(_) | ExprKind::Newest(_));
+    let must_see_all = must_see_all || expressions.iter().any(|own| contains(own, looks_back));
     let conjuncts = filter.into_iter().flat_map(Expr::conjuncts);
     conjuncts.partition(|conjunct| !must_see_all && conjunct.reads_only(|source| source == 0))
 }
 
-/// Whether the input has ticks that go to each partition, as they have no key of their own.
-pub(crate) fn broadcasts(input: &Input, keys: &[Expr], wiring: &Wiring<'_>) -> bool {
-    let has_ticks = input.branches.iter().any(|branch| wiring.program.is_schedule(&branch.stream));
+/// Whether the input has ticks that must go to each partition, because they have no key.
+pub(crate) fn broadcasts(input: &Input, keys: &[Expr], setup: &Setup<'_>) -> bool {
+    let has_ticks = input.branches.iter().any(|branch| setup.program.is_schedule(&branch.stream));
     has_ticks && !keys.is_empty() && keys.iter().all(|key| key.reads_only(|source| source == 0))
 }
 
@@ -95,17 +93,17 @@ impl Reader {
         conditions: &[&Expr],
         broadcasts: bool,
         layout: &Layout<'_>,
-        wiring: &mut Wiring<'_>,
+        setup: &mut Setup<'_>,
     ) -> Self {
         let feeds = input.branches.iter().enumerate().map(|(number, branch)| {
             let conditions: Vec<_> = conditions.iter().map(|c| in_branch(c, branch)).collect();
             let columns = layout.columns(|source| source == 0).into_iter();
             Feed {
-                subscription: wiring.subscribe(&branch.stream, &Vec::from_iter(&conditions)),
+                subscription: setup.subscribe(&branch.stream, &Vec::from_iter(&conditions)),
                 source: 0,
                 branch: number,
                 comes_first: false,
-                is_tick: wiring.program.is_schedule(&branch.stream),
+                is_tick: setup.program.is_schedule(&branch.stream),
                 loads: columns.map(|(cell, column)| (cell, own_column(column, branch))).collect(),
             }
         });
@@ -113,7 +111,7 @@ impl Reader {
         Self { feeds: feeds.collect(), key_count, seen: broadcasts.then(|| Keys::new(key_count)) }
     }
 
-    /// The subscription to its one stream, if it has no other and that has no ticks to copy.
+    /// The reader's subscription, if it reads just one stream and has no ticks to copy.
     pub(crate) fn only_subscription(&self) -> Option<Subscription> {
         let [only] = &self.feeds[..] else { return None };
         self.seen.is_none().then_some(only.subscription)
@@ -262,7 +260,7 @@ fn own_column(column: Column, branch: &Branch) -> Option<Column> {
     }
 }
 
-/// A condition on a `UNION`'s fields as one on the fields of one of its streams.
+/// Rewrites a condition on a `UNION`'s fields to read the fields of one of its streams.
 fn in_branch(condition: &Expr, branch: &Branch) -> Expr {
     let mut condition = condition.clone();
     condition.rewrite(&mut |part| {

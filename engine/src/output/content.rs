@@ -1,14 +1,14 @@
 //! Ids for results that come from other rules' results.
 //!
-//! As an event, a result is known by its place among those of its instant. That place differs
+//! As an event, a result is known by its place among the results of its instant. That place differs
 //! between a provisional run and the final one, so an id made from it could confirm one device's
-//! alert with another's. Such a result is named by what it says instead.
+//! alert with another's. The id is therefore made from the result's content.
 
+use fogcep_model::columns::{ResultId, Results};
 use fogcep_model::rules::{Body, ExprKind, Program, Rule, Source, Version, Window};
 use foldhash::HashMap;
 
 use super::Identity;
-use fogcep_model::columns::{ResultId, Results};
 
 /// Names results by their time, some of their columns, and how many equal ones came before.
 pub(super) struct ByContent {
@@ -17,7 +17,7 @@ pub(super) struct ByContent {
 }
 
 impl ByContent {
-    /// None if the rule's ids owe nothing to another rule's results.
+    /// Returns None if the rule's ids do not depend on another rule's results.
     pub(super) fn of(rule: &Rule, program: &Program) -> Option<Self> {
         let is_rule = |name: &str| program.stream(name).is_none_or(|s| s.source == Source::Results);
         let closes = |window: &Window| {

@@ -1,22 +1,23 @@
-//! `ON CHANGE` and `SUPPRESS`.
+//! The gates that implement `ON CHANGE` and `SUPPRESS`.
 //!
 //! A gate remembers, for each partition, the last result that passed it, and holds back those
 //! that do not differ from it. `OR EVERY d` makes it forget that result after d. `SUPPRESS d` is
 //! the same gate with no column to differ in.
 
+use std::sync::Arc;
+
+use fogcep_model::columns::Events;
 use fogcep_model::rules::Rule;
 use fogcep_model::{Duration, Field, Time, Type};
-use std::sync::Arc;
 
 use crate::snapshot::{Kind, Loader, Restored, Saver, put};
 use crate::state::{Cell, Keys, Rows, Timers};
-use fogcep_model::columns::Events;
 
 pub(super) struct Gate {
-    /// Each with the least difference that counts, in the unit of its cells.
+    /// Each watched column, with the least difference that counts in the unit of its cells.
     columns: Vec<(usize, Option<f64>)>,
     forget_after: Option<Duration>,
-    /// The types of the rule's columns.
+    /// The rule's columns.
     fields: Arc<[Field]>,
     keys: Keys,
     passed: Rows,
@@ -83,7 +84,8 @@ impl Gate {
         self.keys.memory_bytes() + self.passed.memory_bytes() + self.timers.memory_bytes()
     }
 
-    /// `number` is its place among the rule's gates. No result before `from` is still to come.
+    /// `number` is the gate's place among the rule's gates. No result before `from` is still to
+    /// come.
     pub(super) fn save(&self, number: usize, from: Time, saver: &mut Saver<'_>) {
         for (slot, key) in self.keys.iter().filter(|&(slot, _)| self.timers.deadline(slot) >= from)
         {

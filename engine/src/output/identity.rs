@@ -1,11 +1,11 @@
-//! What tells a result from the others of its rule.
+//! The hash from which a result's id is made.
 
+use fogcep_model::columns::{EventId, ResultId};
 use fogcep_model::rules::Version;
 use fogcep_model::{Canonical, Time, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::state::Cell;
-use fogcep_model::columns::{EventId, ResultId};
 
 /// A running hash of what lies behind a result. The output adds the rule's version, the result's
 /// time and its keys. Ids are stored and sent, so neither the hash nor these recipes may change:
@@ -19,8 +19,8 @@ use fogcep_model::columns::{EventId, ResultId};
 ///
 /// A rule that reads other rules names its results by their content instead: see `content.rs`.
 ///
-/// It is two independent lanes of folded multiplications: a few cycles a word, and no defence
-/// against someone who chooses events to make ids collide.
+/// The hash has two independent halves of folded multiplications. That costs a few cycles a word,
+/// and is no defence against someone who chooses events to make ids collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Identity(pub(crate) u64, pub(crate) u64);
 
@@ -50,7 +50,7 @@ impl Identity {
         self.cell(&value.into())
     }
 
-    /// The same as [`Identity::value`] of its value.
+    /// Adds a cell, with the same effect as [`Identity::value`] has for its value.
     #[inline(always)]
     #[must_use]
     pub(crate) fn cell(self, cell: &Cell) -> Self {
@@ -64,7 +64,7 @@ impl Identity {
         match cell {
             Cell::Int(int) => self.word(*int as u64),
             Cell::Float(float) => self.word((float + 0.0).to_bits()),
-            // No number adds different words to the two lanes.
+            // Every number adds the same word to both halves, so null differs from all of them.
             Cell::Null => self.words(0, 1),
             Cell::Short(..) | Cell::Long(_) => self.bytes(cell.text_bytes().unwrap_or_default()),
             Cell::Other(value) => self.bytes(&value.canonical()),

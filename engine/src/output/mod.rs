@@ -1,4 +1,4 @@
-//! The way from an operator to a rule's stream.
+//! Takes an operator's results to the rule's stream.
 //!
 //! Results leave ordered by time and then by partition key, and otherwise as they were pushed.
 //! `ON CHANGE` and `SUPPRESS` see them in that order, and those that pass are numbered.
@@ -10,6 +10,7 @@ mod order;
 
 use std::collections::BTreeMap;
 
+use fogcep_model::columns::{Column, Origin, ResultId, Results};
 use fogcep_model::rules::{Program, Rule, Version};
 use fogcep_model::{Time, Value};
 
@@ -21,16 +22,14 @@ use crate::Overload;
 use crate::expr::{Compiled, Env};
 use crate::snapshot::{Kind, Loader, Restored, Saver, put_values};
 use crate::state::Cell;
-use fogcep_model::columns::{Column, Origin, ResultId, Results};
 
-/// A result's id, time, origin and ordinal.
+/// The size of a result's id, time, origin and ordinal.
 const ROW_OVERHEAD_BYTES: usize = 36;
 
-/// Takes one rule's results.
 pub(crate) struct Output {
     version: Version,
     key_count: usize,
-    /// Pushed and not yet released. Origins and ordinals are filled in on release.
+    /// The results that were pushed but not yet released. Release fills in origins and ordinals.
     staged: Results,
     /// The memory of the results pushed for the current batch, and of those held over.
     pushed_bytes: usize,
@@ -54,7 +53,6 @@ impl Output {
         }
     }
 
-    /// The output of one of the program's rules.
     pub(crate) fn in_program(rule: &Rule, program: &Program, limit_bytes: usize) -> Self {
         Self { by_content: ByContent::of(rule, program), ..Self::new(rule, limit_bytes) }
     }
@@ -94,7 +92,7 @@ impl Output {
         self.end_row(time, identity, ROW_OVERHEAD_BYTES + 8 * values.len() + heap_bytes)
     }
 
-    /// Adds results a column at a time. `behind` has the time and the identity of each, and `fill`
+    /// Adds results a column at a time. `behind` gives each result's time and identity, and `fill`
     /// appends their values to the column of that number.
     #[inline]
     pub(crate) fn push_columns(
@@ -192,7 +190,7 @@ impl Output {
         if self.staged.ids.is_empty() { 0 } else { self.staged.events.size_bytes() }
     }
 
-    /// The memory that it keeps between steps.
+    /// The memory that the output keeps between steps.
     #[inline]
     pub(crate) fn memory_bytes(&self) -> usize {
         self.held_bytes() + self.gates.iter().map(Gate::memory_bytes).sum::<usize>()

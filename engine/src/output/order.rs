@@ -3,10 +3,9 @@
 use std::cmp::Ordering;
 
 use fogcep_model::Time;
-
 use fogcep_model::columns::{Column, Data, Events};
 
-/// Sorts results, in memory that it keeps.
+/// Sorts results, and reuses its memory.
 #[derive(Default)]
 pub(super) struct Order {
     rows: Vec<u32>,
@@ -37,7 +36,6 @@ impl Order {
     }
 }
 
-/// Whether the rows are in order already.
 pub(super) fn is_ordered(events: &Events, key_count: usize) -> bool {
     let keys = &events.columns[..key_count];
     events.times.windows(2).enumerate().all(|(row, pair)| {

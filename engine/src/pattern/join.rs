@@ -1,7 +1,7 @@
 //! `join`: one multi-way join, which stores nothing.
 //!
-//! From the pin it binds one variable after another straight from the buffers, and backtracks. It
-//! costs nothing while no pin comes, and does all its work again for each that does.
+//! The join starts at the pin, binds one variable after another straight from the buffers, and
+//! backtracks. It costs nothing while no pin comes, and repeats all its work for each pin.
 
 use super::model::{Goal, Model};
 use super::search::{Context, Flow, Link, Scan, Visit, Window};
@@ -10,7 +10,7 @@ use super::store::Buffer;
 use crate::state::Position;
 
 /// Binds some variables, in a fixed order.
-pub(super) struct Join {
+pub(crate) struct Join {
     scans: Vec<Scan>,
 }
 
@@ -30,7 +30,7 @@ impl Join {
         Self { scans: order.iter().map(scan).collect() }
     }
 
-    /// The variable that it binds first, if it looks for that by partition alone.
+    /// The variable that the join binds first, if it looks that up by partition alone.
     pub(super) fn first_by_partition(&self) -> Option<usize> {
         self.scans.first()?.by_partition()
     }
@@ -48,7 +48,7 @@ impl Join {
     }
 }
 
-/// It goes no deeper than the pattern has variables.
+/// The recursion is no deeper than the pattern has variables.
 fn descend(
     scans: &[Scan],
     cx: &Context<'_>,

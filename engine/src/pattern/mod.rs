@@ -1,12 +1,11 @@
 //! `PATTERN` rules.
 //!
 //! A rule's only lasting state is the events in its buffers ([`store`]) and what its results have
-//! skipped. All else is derived from those and can be rebuilt, which is how a restore, a backfill
-//! and a change of plan all work.
+//! skipped. Everything else is rebuilt from those after a restore, a backfill or a change of plan.
 //!
-//! [`model`] splits a pattern into *goals*. For each, one of three mechanisms ([`nfa`], [`tree`],
-//! [`join`]) finds the bindings of its unquantified variables, out of the shared parts in
-//! [`search`]; [`planning`] chooses which. [`repetition`] fills in the quantified variables, and
+//! [`model`] splits a pattern into *goals*. For each goal, one of three mechanisms ([`nfa`],
+//! [`tree`], [`join`]) binds the unquantified variables, with the shared parts in [`search`].
+//! [`planning`] chooses the mechanism, [`repetition`] fills in the quantified variables, and
 //! [`selection`] picks the results.
 
 mod join;
@@ -19,6 +18,7 @@ mod repetition;
 mod search;
 mod selection;
 mod set;
+mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -30,17 +30,28 @@ use fogcep_model::rules::{Pattern, Rule};
 use self::matcher::Matcher;
 pub use self::prefilter::Prefilter;
 use self::selection::{Selecting, Selection};
-pub(crate) use self::store::Store;
+pub(crate) use self::shared::Patterns;
 use crate::Overload;
-use crate::operator::{Operator, Step, Wiring};
+use crate::operator::Operator;
 use crate::output::Output;
+use crate::setup::Setup;
 use crate::snapshot::{Loader, Restored, Saver};
+use crate::step::Step;
 
-/// The operator for a pattern rule.
-pub(crate) fn build(rule: &Rule, pattern: &Pattern, wiring: &mut Wiring<'_>) -> Box<dyn Operator> {
-    match Matcher::new(pattern, wiring) {
+pub(crate) fn build(
+    rule: &Rule,
+    pattern: &Pattern,
+    setup: &mut Setup<'_>,
+    patterns: &mut Patterns,
+) -> Box<dyn Operator> {
+    match Matcher::new(pattern, setup, patterns) {
         Ok(matcher) => {
-            let selection = Selection::new(rule, pattern, &matcher, &mut matcher.compiler(wiring));
+            let selection = Selection::new(
+                rule,
+                pattern,
+                &matcher,
+                &mut matcher.compiler(setup.program, &mut patterns.store),
+            );
             Box::new(PatternRule { matcher, selection })
         }
         Err(overload) => Box::new(Refused(overload)),
@@ -59,8 +70,17 @@ impl PatternRule {
 }
 
 impl Operator for PatternRule {
-    fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
-        self.matcher.feed(step, &mut Selecting { selection: &mut self.selection, output })?;
+    fn feed(
+        &mut self,
+        step: &Step<'_>,
+        patterns: &mut Patterns,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        self.matcher.feed(
+            step,
+            patterns,
+            &mut Selecting { selection: &mut self.selection, output },
+        )?;
         self.selection.tidy(step.until);
         Ok(())
     }
@@ -73,7 +93,7 @@ impl Operator for PatternRule {
         self.matcher.memory_bytes() + self.selection.memory_bytes()
     }
 
-    /// The buffers are saved with the [`Store`].
+    /// The buffers are saved with the [`Patterns`].
     fn save(&self, saver: &mut Saver<'_>) {
         self.selection.skips.iter().for_each(|skips| skips.save(&self.streams(), saver));
     }
@@ -84,11 +104,11 @@ impl Operator for PatternRule {
     }
 }
 
-/// Stops, at its first step, a rule that is too large to compile.
+/// Stands in for a rule that is too large to compile, and stops it at its first step.
 struct Refused(Overload);
 
 impl Operator for Refused {
-    fn feed(&mut self, step: &Step<'_>, _: &mut Output) -> Result<(), Overload> {
+    fn feed(&mut self, step: &Step<'_>, _: &mut Patterns, _: &mut Output) -> Result<(), Overload> {
         Err(Overload { at: step.from, ..self.0.clone() })
     }
 

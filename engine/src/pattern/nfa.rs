@@ -1,8 +1,8 @@
 //! `nfa`: a chain of states, in which runs wait for their next event.
 //!
 //! Each event moves the runs that wait for it, as it comes. A run is dropped as soon as no later
-//! event could move it: when its gap is broken, an absence has vetoed it, a result has skipped it or
-//! its window has passed. So `NEXT` and `STRICT` cost only the runs that are alive.
+//! event could move it: when its contiguity is broken, an absence has vetoed it, a result has
+//! skipped it or its window has passed. So `NEXT` and `STRICT` cost only the runs that are alive.
 //!
 //! The chain need not follow the pattern. A *lazy* order puts a rare step first, and a run that
 //! then needs an event from before its own takes it from the buffer instead of waiting.
@@ -14,37 +14,37 @@ use super::set::Set;
 use super::store::{Buffer, KeyHash, Lists};
 use crate::state::Position;
 
-/// Finds the skeletons of one goal. Its runs can be rebuilt by showing it the buffers again.
-pub(super) struct Automaton {
+/// Finds the skeletons of one goal. Replaying the buffers rebuilds its runs.
+pub(crate) struct Automaton {
     /// The variable that starts a run, and its own checks.
     start: Option<(usize, Link)>,
-    /// The n-th holds the runs of n + 1 variables. The last waits for the pin, or for its deadline.
+    /// State n holds the runs of n + 1 variables. The last state waits for the pin or its deadline.
     states: Vec<State>,
-    /// The steps that are left for after that.
+    /// Binds the variables that are left once the pin has come.
     rest: Join,
     pin: usize,
 }
 
 struct State {
-    /// The variables of a run, in the order in which it holds them.
+    /// The variables of a run, in the order in which the run holds them.
     held: Vec<usize>,
     /// How the next variable joins a run.
     link: Link,
-    /// Set if its event may have come already.
+    /// This is set if the next variable's event may have come already.
     past: Option<Scan>,
-    /// Whether its event may still come.
+    /// Whether the next variable's event may still come.
     waits: bool,
     /// If runs wait for a deadline, the variable whose event sets it.
     timed_by: Option<usize>,
-    /// By what they wait for.
+    /// The runs, by the key that they wait for.
     runs: Lists,
-    /// The most that `runs` may take.
+    /// The most memory that `runs` may take.
     limit_bytes: usize,
 }
 
 impl Automaton {
-    /// Runs gather the `eager` variables before the goal is set off, and the `lazy` ones after.
-    /// The pin is among the former only if it is the first event and there are any.
+    /// Runs gather the `eager` variables before the goal is set off, and the `lazy` ones after. The
+    /// pin is eager only if it is the first event and `eager` is not empty.
     pub(super) fn new(
         goal: &Goal,
         model: &Model,
@@ -59,11 +59,11 @@ impl Automaton {
             let bound: Set = held.iter().copied().collect();
             let (link, past, waits, timed_by) = match (eager.get(count), goal.side) {
                 (Some(&next), _) => {
-                    let (link, standing) =
-                        (|| link(bound, next).before_deadline(), model.standing(next));
-                    let past = (!bound.is_within(standing.before))
+                    let (link, relations) =
+                        (|| link(bound, next).before_deadline(), model.relations(next));
+                    let past = (!bound.is_within(relations.before))
                         .then(|| Scan::new(link(), model, buffers));
-                    (link(), past, !standing.after.meets(bound), None)
+                    (link(), past, !relations.after.meets(bound), None)
                 }
                 (None, Side::Last) => (link(bound, goal.pin), None, true, None),
                 (None, Side::First) => {
@@ -80,14 +80,15 @@ impl Automaton {
         Self { start, states, rest: Join::new(goal, model, bound, lazy, buffers), pin: goal.pin }
     }
 
-    /// The variables whose events must be shown to it as they come, with their places in the chain.
+    /// The variables whose events the automaton must see as they come, with their places in the
+    /// chain.
     pub(super) fn inputs(&self) -> impl Iterator<Item = (usize, usize)> {
         let eager = self.states.last().map_or(&[][..], |state| &state.held);
         let places = eager.iter().copied().zip(0..);
         places.filter(|&(_, place): &(_, usize)| place == 0 || self.states[place - 1].waits)
     }
 
-    /// Takes the next event in the listing, which is the window's pin, for that place in the chain.
+    /// Takes the next event, which is the window's pin, for that place in the chain.
     pub(super) fn arrive(
         &mut self,
         cx: &Context<'_>,
@@ -176,7 +177,7 @@ impl State {
         }
     }
 
-    /// Moves on a copy of each run that the event in the binding joins.
+    /// Moves on a copy of each run that the binding's new event extends.
     fn advance(
         &mut self,
         cx: &Context<'_>,

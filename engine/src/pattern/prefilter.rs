@@ -1,39 +1,40 @@
-//! Matching part of a pattern near its sources, so that fewer events travel.
+//! Matches part of a pattern near its sources, so that fewer events travel.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
+use fogcep_model::columns::{Batch, EventId, Events};
 use fogcep_model::rules::{Expr, ExprKind, Pattern, Program, Stream};
 use fogcep_model::{Duration, Time};
 use foldhash::HashMap;
 
-use super::Store;
+use super::Patterns;
 use super::matcher::Matcher;
 use super::model::Side;
 use super::search::{Context, Floor, Flow};
 use super::selection::{Candidate, Sink};
 use super::store::{Head, KeyHash};
-use crate::circuit::Streams;
-use crate::expr::Faults;
-use crate::filter::{Filters, Subscribers, Subscription};
-use crate::operator::{Step, Wiring};
+use crate::expr::{Faults, contains};
+use crate::filter::{Filters, Subscription};
+use crate::setup::Setup;
 use crate::state::{Position, vec_bytes};
+use crate::step::Step;
+use crate::streams::Streams;
 use crate::{Options, Overload};
-use fogcep_model::columns::{Batch, EventId, Events};
 
 /// Passes on only the events that take part in some match of a pattern, each once.
 ///
-/// The pattern must be a nest of `SEQ` and `AND` whose gaps are all `ANY`, with no `NOT` and no
-/// quantifier. A rule that contains it then gives the same results from the prefilter's output as from
-/// its input. `KEEP`, the skip, `HAVING` and conditions that read tables are left to that rule.
+/// The pattern must be a nest of `SEQ` and `AND` whose steps are all `ANY`, with no `NOT` and no
+/// quantifier. A rule that contains it then gives the same results from the prefilter's output as
+/// from its input. `KEEP`, the skip, `HAVING` and conditions that read tables are left to that
+/// rule.
 ///
 /// A prefilter that runs into a rule's limits stays sound: from then on it passes on every event.
 pub struct Prefilter {
     program: Program,
-    /// None once it is overloaded.
+    /// This is None once the prefilter is overloaded.
     matching: Option<Box<Matching>>,
     overload: Option<Overload>,
-    /// For each of the program's streams.
+    /// The recent events of each of the program's streams.
     held: Vec<Held>,
     window: Duration,
     until: Time,
@@ -43,12 +44,12 @@ struct Matching {
     matcher: Matcher,
     streams: Streams,
     filters: Filters,
-    store: RefCell<Store>,
+    patterns: Patterns,
     subscriptions: Vec<Subscription>,
     options: Options,
 }
 
-/// The recent events of one stream that some step could take, whole.
+/// The recent events of one stream that some step could take, with all their fields.
 struct Held {
     events: Events,
     /// For each column, whether the input has had it.
@@ -57,14 +58,17 @@ struct Held {
     is_given: Vec<bool>,
     /// The rows that are given in this step.
     due: Vec<u32>,
-    /// Once this has expired, so has all that the last sweep kept.
+    /// The time of the last sweep. Once that time has expired, so has everything that the sweep
+    /// kept.
     swept_at: Time,
 }
 
 impl Prefilter {
-    /// For a pattern over some of those streams.
+    /// Makes a prefilter for a pattern over some of those streams.
     pub fn new(streams: &[Arc<Stream>], pattern: &Pattern, options: Options) -> Self {
         let mut pattern = pattern.clone();
+        let reads_table =
+            |own: &Expr| contains(own, |kind| matches!(kind, ExprKind::Lookup { .. }));
         pattern.variables.iter_mut().for_each(|own| own.conditions.retain(|c| !reads_table(c)));
         let mut program = Program { streams: streams.into(), ..Program::default() };
         program
@@ -80,8 +84,8 @@ impl Prefilter {
         Self { program, matching, overload, held, window: pattern.within, until: Time::MIN }
     }
 
-    /// The events that take part in a match that completes before `batch.until`, and that it has
-    /// not given before. They may be older than the last batch's `until`, and so may the batch's own.
+    /// Returns the events of the matches that complete before `batch.until`, each only once. Both
+    /// the input and the output may hold events from before the last batch's `until`.
     pub fn feed(&mut self, batch: &Batch) -> Batch {
         let from = self.until;
         self.until = from.max(batch.until);
@@ -110,40 +114,29 @@ impl Prefilter {
         passed
     }
 
-    /// About how much memory it holds.
+    /// About how much memory the prefilter holds.
     pub fn memory_bytes(&self) -> usize {
         self.matching.as_ref().map_or(0, |matching| matching.memory_bytes(&self.held))
     }
 
-    /// Why it passes on every event, if it does.
+    /// Why the prefilter passes on every event, if it does.
     pub fn overloaded(&self) -> Option<&Overload> {
         self.overload.as_ref()
     }
 }
 
-fn reads_table(condition: &Expr) -> bool {
-    let mut reads = false;
-    condition.walk(&mut |part| reads |= matches!(part.kind, ExprKind::Lookup { .. }));
-    reads
-}
-
 impl Matching {
     fn new(program: &Program, pattern: &Pattern, options: Options) -> Result<Self, Overload> {
         let streams = Streams::new(program);
-        let (mut filters, mut store) = (Filters::new(program.streams.len()), Store::default());
-        let (filters_mut, patterns) = (&mut filters, &mut store);
-        let mut wiring = Wiring {
-            program,
-            options: &options,
-            streams: &streams,
-            filters: filters_mut,
-            patterns,
-            node: 0,
-        };
-        let matcher = Matcher::new(pattern, &mut wiring)?;
+        let (mut filters, mut patterns) =
+            (Filters::new(program.streams.len()), Patterns::default());
+        let mut setup =
+            Setup { program, options: &options, streams: &streams, filters: &mut filters, node: 0 };
+        let matcher = Matcher::new(pattern, &mut setup, &mut patterns)?;
         filters.seal();
-        let subscriptions = store.buffers.iter().map(|buffer| buffer.subscription()).collect();
-        Ok(Self { matcher, streams, filters, store: store.into(), subscriptions, options })
+        let subscriptions =
+            patterns.store.buffers.iter().map(|buffer| buffer.subscription).collect();
+        Ok(Self { matcher, streams, filters, patterns, subscriptions, options })
     }
 
     fn feed(
@@ -154,10 +147,10 @@ impl Matching {
     ) -> Result<(), Overload> {
         for (place, events) in input.iter().enumerate().filter(|(_, events)| !events.is_empty()) {
             if let Some(stream) = self.streams.admit(events, place) {
-                self.filters.run(stream, events, &mut Nobody);
+                self.filters.run(stream, events, &mut &Faults::default());
             }
         }
-        self.store.get_mut().begin_step(from);
+        self.patterns.begin_step(from);
         let begins = self.options.start.unwrap_or(Time::MIN);
         let step = Step {
             from: from.max(begins),
@@ -170,7 +163,6 @@ impl Matching {
             input,
             streams: &self.streams,
             filters: &self.filters,
-            patterns: &self.store,
         };
         for &subscription in &self.subscriptions {
             let selected =
@@ -178,7 +170,7 @@ impl Matching {
             held[subscription.stream()].add(selected.events, selected.rows);
         }
         let last = vec![Position::MAX; self.matcher.model.variables.len()];
-        self.matcher.feed(&step, &mut Marking { held, last })?;
+        self.matcher.feed(&step, &mut self.patterns, &mut Marking { held, last })?;
         step.check_memory(until, self.memory_bytes(held))?;
         self.filters.clear();
         self.streams.clear(&mut |_, _| {});
@@ -198,7 +190,7 @@ impl Held {
         Self { events, is_present, rows, is_given, due, swept_at: Time::MIN }
     }
 
-    /// Adds those of the rows that it does not hold yet.
+    /// Adds those rows, unless their events are held already.
     fn add(&mut self, events: &Events, rows: &[u32]) {
         let mut new = Vec::with_capacity(rows.len());
         for row in rows.iter().map(|&row| row as usize) {
@@ -251,7 +243,7 @@ impl Held {
 /// Marks the events of each match as due.
 struct Marking<'a> {
     held: &'a mut [Held],
-    /// For each variable, its event in the match before, which needs no second look.
+    /// Each variable's event in the previous match, which need not be marked again.
     last: Vec<Position>,
 }
 
@@ -280,13 +272,4 @@ impl Sink for Marking<'_> {
     fn finish(&mut self, _: &Context<'_>) -> Result<(), Overload> {
         Ok(())
     }
-}
-
-/// A prefilter has one reader, which runs in every step.
-struct Nobody;
-
-impl Subscribers for Nobody {
-    fn wake(&mut self, _: usize, _: usize) {}
-
-    fn blame(&mut self, _: usize, _: u64) {}
 }

@@ -2,12 +2,12 @@
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
-/// The language's limit.
+/// The language allows no more variables in a pattern.
 pub(super) const MAX_VARIABLES: usize = u64::BITS as usize;
 
 /// Some of a pattern's variables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Set(u64);
+pub(crate) struct Set(u64);
 
 impl Set {
     pub(super) const EMPTY: Self = Self(0);
@@ -42,7 +42,7 @@ impl Set {
         !(self & other).is_empty()
     }
 
-    /// Its member, if it has just one.
+    /// The set's member, if it has just one.
     #[inline]
     pub(super) fn sole(self) -> Option<usize> {
         self.0.is_power_of_two().then(|| self.0.trailing_zeros() as usize)
@@ -69,7 +69,7 @@ impl Set {
         self.iter().filter(|&variable| keep(variable)).collect()
     }
 
-    /// Its subsets but the empty one, each after its own subsets.
+    /// Lists the subsets that are not empty, each after its own subsets.
     pub(super) fn subsets(self) -> impl Iterator<Item = Self> {
         let next = move |subset: u64| Some(subset.wrapping_sub(self.0) & self.0).filter(|&s| s > 0);
         std::iter::successors(next(0), move |&subset| next(subset)).map(Self)
@@ -116,7 +116,7 @@ impl FromIterator<usize> for Set {
     }
 }
 
-/// The union.
+/// Collects the union of the sets.
 impl FromIterator<Self> for Set {
     fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
         sets.into_iter().fold(Self::EMPTY, Self::bitor)

@@ -1,10 +1,10 @@
 //! `SELECT` rules.
 //!
-//! Each event goes the same way: it is read, joined, given its `prev`s, tested by `WHERE`, and
-//! added to the window, which gives results through [`select`]. Only the window differs, and the
-//! way is compiled once for each. The commonest queries have a faster one too, in [`bulk`].
+//! Each event is read, joined, given its `prev` values, tested by `WHERE`, and added to the window,
+//! which gives results through [`select`]. Only the window differs between queries, and this path
+//! is compiled once for each kind. The commonest queries also have a faster path, in [`columnar`].
 
-mod bulk;
+mod columnar;
 mod join;
 mod select;
 pub(crate) mod sliced;
@@ -13,36 +13,30 @@ mod window;
 use fogcep_model::rules::{self, ExprKind, Fill, FillWith, JoinKind, Period, Rule};
 use fogcep_model::{Duration, Time};
 
-use self::bulk::Bulk;
+use self::columnar::Columnar;
 use self::join::Joins;
 use self::select::{Select, Sink};
 use self::window::{Event, Window};
 use crate::Overload;
-use crate::expr::Compiled;
+use crate::expr::{Compiled, contains};
 use crate::filter::Subscription;
 use crate::input::{self, History, Layout, Reader};
-use crate::operator::{Operator, Step, Wiring};
+use crate::operator::Operator;
 use crate::output::{Identity, Output};
+use crate::pattern::Patterns;
+use crate::setup::Setup;
 use crate::snapshot::{Kind, Loader, Restored, Saver};
 use crate::state::Cell;
+use crate::step::Step;
 
 /// Joins and ticks can multiply a batch, so memory is also checked after this many rows.
 const ROWS_BETWEEN_MEMORY_CHECKS: u32 = 1 << 16;
 
-/// The operator for a query.
-pub(crate) fn build(
-    rule: &Rule,
-    query: &rules::Query,
-    wiring: &mut Wiring<'_>,
-) -> Box<dyn Operator> {
+pub(crate) fn build(rule: &Rule, query: &rules::Query, setup: &mut Setup<'_>) -> Box<dyn Operator> {
     use rules::Window::{Batch, Hopping, Last, Latest, Session, Sliding, Tumbling};
-    let mut aggregates = false;
-    for expression in rule.expressions() {
-        expression.walk(&mut |part| {
-            aggregates |= matches!(part.kind, ExprKind::Aggregate { .. });
-        });
-    }
-    let parts = Parts { rule, query, layout: Layout::new(wiring.program, &query.keys), wiring };
+    let is_aggregate = |kind: &ExprKind| matches!(kind, ExprKind::Aggregate { .. });
+    let aggregates = rule.expressions().iter().any(|own| contains(own, is_aggregate));
+    let parts = Parts { rule, query, layout: Layout::new(setup.program, &query.keys), setup };
     match &query.window {
         None if !aggregates => parts.with(window::EachEvent::TRAITS, |_, _| window::EachEvent),
         None => parts.with(window::Growing::TRAITS, |select, layout| {
@@ -71,7 +65,7 @@ pub(crate) fn build(
     }
 }
 
-/// No less than how long after its time a result of the query may be computed.
+/// An upper bound on how long after its time a result of the query is computed.
 pub(crate) fn longest_delay(query: &rules::Query) -> Duration {
     let (Some(rules::Window::Tumbling(period, _)), Some(Fill { with: FillWith::Linear, limit })) =
         (&query.window, query.fill)
@@ -90,12 +84,12 @@ pub(crate) fn longest_delay(query: &rules::Query) -> Duration {
         }
 }
 
-/// All that a query is built from but its window.
+/// Everything that a query is built from, except its window.
 struct Parts<'a, 'w> {
     rule: &'a Rule,
     query: &'a rules::Query,
     layout: Layout<'w>,
-    wiring: &'a mut Wiring<'w>,
+    setup: &'a mut Setup<'w>,
 }
 
 impl Parts<'_, '_> {
@@ -112,29 +106,24 @@ impl Parts<'_, '_> {
 
     /// `chunked` has the window's traits, if it can take chunks.
     fn around(self, select: Select, chunked: Option<select::Traits>) -> (Front, Steps) {
-        let Self { rule, query, mut layout, wiring } = self;
-        let broadcasts = input::broadcasts(&query.input, &query.keys, wiring);
+        let Self { rule, query, mut layout, setup } = self;
+        let broadcasts = input::broadcasts(&query.input, &query.keys, setup);
         let (shared, own) =
             input::split_filter(query.filter.as_ref(), &rule.expressions(), broadcasts);
         let filter: Vec<_> = own.into_iter().map(|conjunct| layout.compile(conjunct)).collect();
         let (joins, right_conditions) = Joins::new(&query.joins, &mut layout);
-        let mut reader = Reader::new(&query.input, &shared, broadcasts, &layout, wiring);
+        let mut reader = Reader::new(&query.input, &shared, broadcasts, &layout, setup);
         for ((join, conditions), source) in query.joins.iter().zip(right_conditions).zip(1..) {
             if join.kind != JoinKind::Table {
                 let comes_first = matches!(join.kind, JoinKind::Latest(_));
-                reader.add(
-                    source,
-                    wiring.subscribe(&join.right, &conditions),
-                    comes_first,
-                    &layout,
-                );
+                reader.add(source, setup.subscribe(&join.right, &conditions), comes_first, &layout);
             }
         }
-        let is_plain = joins.is_empty() && filter.is_empty() && !layout.recalls();
-        let bulk = reader.only_subscription().zip(chunked).filter(|_| is_plain);
-        let bulk = bulk.and_then(|(subscription, traits)| {
-            let bulk = Bulk::new(rule, query, &select, traits.closes_later, wiring.program)?;
-            Some((subscription, Box::new(bulk)))
+        let is_plain = joins.is_empty() && filter.is_empty() && !layout.looks_back();
+        let columnar = reader.only_subscription().zip(chunked).filter(|_| is_plain);
+        let columnar = columnar.and_then(|(subscription, traits)| {
+            let columnar = Columnar::new(rule, query, &select, traits.closes_later, setup.program)?;
+            Some((subscription, Box::new(columnar)))
         });
         let steps = Steps {
             key_count: layout.key_count(),
@@ -144,7 +133,7 @@ impl Parts<'_, '_> {
             select,
             rows: 0,
         };
-        (Front { reader, joins, bulk, event: vec![Cell::Null; layout.width()] }, steps)
+        (Front { reader, joins, columnar, event: vec![Cell::Null; layout.width()] }, steps)
     }
 }
 
@@ -154,11 +143,11 @@ struct Query<W> {
     window: W,
 }
 
-/// What makes rows of events.
+/// Reads and joins events into rows.
 struct Front {
     reader: Reader,
     joins: Joins,
-    bulk: Option<(Subscription, Box<Bulk>)>,
+    columnar: Option<(Subscription, Box<Columnar>)>,
     event: Vec<Cell>,
 }
 
@@ -204,14 +193,19 @@ impl Steps {
 }
 
 impl<W: Window> Operator for Query<W> {
-    fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
-        let Self { front: Front { reader, joins, bulk, event }, steps, window } = self;
+    fn feed(
+        &mut self,
+        step: &Step<'_>,
+        _: &mut Patterns,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
+        let Self { front: Front { reader, joins, columnar, event }, steps, window } = self;
         let mut cursor = reader.cursor(step);
-        if let Some((subscription, bulk)) = bulk
-            && step.fresh(*subscription).rows.len() >= bulk::FEWEST_EVENTS
+        if let Some((subscription, columnar)) = columnar
+            && step.fresh(*subscription).rows.len() >= columnar::FEWEST_EVENTS
         {
             let sink = &mut Sink { select: &mut steps.select, step, output };
-            bulk.take(step.fresh(*subscription), window, sink)?;
+            columnar.take(step.fresh(*subscription), window, sink)?;
         } else if joins.is_empty() {
             while let Some(arrival) = reader.next(&mut cursor, event, Time::MAX) {
                 let row = (arrival.time, arrival.identify(Identity::default()));

@@ -1,17 +1,17 @@
-//! `SELECT` and `HAVING`: from events to the inputs of aggregates, and from windows to results.
+//! Computes the inputs of aggregates from events, and `SELECT` and `HAVING` from windows.
 
 use fogcep_model::rules::{Aggregate, Expr, ExprKind, Query, Rule};
 use fogcep_model::{Time, Type, Value};
 
 use crate::Overload;
 use crate::aggregate::{Aggregator, Groups, Leaving};
-use crate::expr::{Compiled, Place};
+use crate::expr::{CellIndex, Compiled};
 use crate::input::{Kept, Layout};
-use crate::operator::Step;
 use crate::output::{Identity, Output};
-use crate::state::{Cell, Partitions, Slot};
+use crate::state::{Cell, Partitions, Slot, intern};
+use crate::step::Step;
 
-/// The rows that a result is computed from.
+/// The numbers of the rows that a result is computed from.
 const NEWEST: usize = 0;
 const KEY: usize = 1;
 const SUMMARY: usize = 2;
@@ -25,9 +25,9 @@ const BOUNDS: usize = 2;
 #[derive(Clone, Copy)]
 pub(super) struct Traits {
     pub(super) leaving: Leaving,
-    /// Whether its results come after its events, whose bare fields must then be kept.
+    /// Whether results come after their events, whose bare fields must then be kept.
     pub(super) closes_later: bool,
-    /// Whether it starts at its oldest event, and not at a time that it knows.
+    /// Whether the window starts at its oldest event, and not at a time that is known in advance.
     pub(super) starts_at_oldest: bool,
 }
 
@@ -55,21 +55,19 @@ impl Select {
         let (program, mut kept) = (layout.program, Kept::default());
         let (mut aggregates, mut reads_start) = (Vec::<Expr>::new(), false);
         let mut resolve = |part: &Expr| match part.kind {
-            ExprKind::Key(cell) => Some(Place { row: KEY, cell }),
+            ExprKind::Key(cell) => Some(CellIndex { row: KEY, cell }),
             ExprKind::WindowStart => {
                 reads_start = true;
-                Some(Place { row: SUMMARY, cell: START })
+                Some(CellIndex { row: SUMMARY, cell: START })
             }
-            ExprKind::WindowEnd => Some(Place { row: SUMMARY, cell: END }),
+            ExprKind::WindowEnd => Some(CellIndex { row: SUMMARY, cell: END }),
             ExprKind::Aggregate { .. } => {
-                let known = aggregates.iter().position(|own| own == part);
-                aggregates.extend(known.is_none().then(|| part.clone()));
-                Some(Place { row: SUMMARY, cell: BOUNDS + known.unwrap_or(aggregates.len() - 1) })
+                Some(CellIndex { row: SUMMARY, cell: BOUNDS + intern(&mut aggregates, part) })
             }
             _ => {
                 let cell = layout.cell(part)?;
                 let cell = if traits.closes_later { kept.place(cell) } else { cell };
-                Some(Place { row: NEWEST, cell })
+                Some(CellIndex { row: NEWEST, cell })
             }
         };
         let mut compile = |expr| Compiled::new(expr, program, &mut resolve);
@@ -100,7 +98,8 @@ impl Select {
         }
         let is_timed = select.aggregators.iter().any(Aggregator::is_timed);
         if traits.starts_at_oldest && (reads_start || is_timed) {
-            // It has no argument: its input is the row's time, which `prepare` knows.
+            // This aggregate has no argument. Its input is the row's time, which `prepare` fills
+            // in.
             select.oldest = Some(select.aggregators.len());
             select.add_aggregate(&Aggregate::First, &Type::Time, traits.leaving);
         }
@@ -115,7 +114,7 @@ impl Select {
         self.summary.push(Cell::Null);
     }
 
-    /// Accumulators for no groups yet.
+    /// Makes room for the accumulators of groups.
     pub(super) fn groups(&self) -> Groups {
         Groups::new(&self.aggregators)
     }
@@ -214,7 +213,7 @@ impl Sink<'_> {
         &self.select.summary[BOUNDS..]
     }
 
-    /// In place of [`Sink::summarize`], lets `value` give each aggregate by its number.
+    /// Sets the aggregates of an empty window to what `value` gives for each one's number.
     pub(super) fn invent(
         &mut self,
         start: Time,

@@ -1,8 +1,8 @@
 //! A query that takes slice rows beside its events.
 //!
-//! Rows come late and in no order, and a window takes its input in order of time. So events and rows
-//! first meet in [`Slices`] that run from one window's boundary to the next. Each of those goes into
-//! the window just before the first window that holds it closes, when nothing more can come for it.
+//! Slice rows come late and in any order, but a window takes its input in order of time. So events
+//! and rows first meet in [`Slices`] that run from one window boundary to the next. Each slice goes
+//! into the window just before the first window that holds it closes, when nothing more can come.
 
 use fogcep_model::Time;
 use fogcep_model::rules::{Column, Query, Rule, Slicing};
@@ -12,29 +12,31 @@ use super::window::{Event, Gridded, Hopping, Tumbling};
 use crate::Overload;
 use crate::filter::Subscription;
 use crate::input::Layout;
-use crate::operator::{Operator, Step, Wiring};
+use crate::operator::Operator;
 use crate::output::{Identity, Output};
-use crate::slices::{Recipe, Slice, Slices, Totals};
+use crate::pattern::Patterns;
+use crate::setup::Setup;
+use crate::slices::{Slice, SlicePlan, Slices, Totals};
 use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Cell;
+use crate::step::Step;
 
-/// The operator for a query that has that slicing.
 pub(crate) fn build(
     (rule, query): (&Rule, &Query),
     slicing: &Slicing,
-    wiring: &mut Wiring<'_>,
+    setup: &mut Setup<'_>,
 ) -> Box<dyn Operator> {
     use fogcep_model::rules::Window;
-    let mut layout = Layout::new(wiring.program, &query.keys);
+    let mut layout = Layout::new(setup.program, &query.keys);
     let select = Select::new(rule, query, Tumbling::TRAITS, &mut layout);
     match &query.window {
         Some(Window::Tumbling(period, zone)) => {
             let window = Tumbling::new(*period, zone.clone(), query.fill, &select, &layout);
-            Sliced::boxed(window, select, (rule, query), slicing, &layout, wiring)
+            Sliced::boxed(window, select, (rule, query), slicing, &layout, setup)
         }
         Some(Window::Hopping { size, every }) => {
             let window = Hopping::new(*size, *every, &select, &layout);
-            Sliced::boxed(window, select, (rule, query), slicing, &layout, wiring)
+            Sliced::boxed(window, select, (rule, query), slicing, &layout, setup)
         }
         _ => unreachable!("no other window has a slicing"),
     }
@@ -43,7 +45,7 @@ pub(crate) fn build(
 struct Sliced<W> {
     events: Subscription,
     rows: Subscription,
-    recipe: Recipe,
+    plan: SlicePlan,
     slices: Slices,
     totals: Totals,
     /// What each cell of an event's row holds.
@@ -61,13 +63,13 @@ impl<W: Gridded> Sliced<W> {
         (rule, query): (&Rule, &Query),
         slicing: &Slicing,
         layout: &Layout<'_>,
-        wiring: &mut Wiring<'_>,
+        setup: &mut Setup<'_>,
     ) -> Box<dyn Operator> {
         let aggregates = select.aggregates.iter().map(|(aggregate, _)| aggregate);
         Box::new(Self {
-            events: wiring.subscribe(&slicing.stream, &Vec::from_iter(&slicing.filter)),
-            rows: wiring.subscribe(&Slicing::stream_of(&rule.name), &[]),
-            recipe: Recipe::new(slicing),
+            events: setup.subscribe(&slicing.stream, &Vec::from_iter(&slicing.filter)),
+            rows: setup.subscribe(&Slicing::stream_of(&rule.name), &[]),
+            plan: SlicePlan::new(slicing),
             slices: Slices::default(),
             totals: Totals::new(aggregates, &query.keys, slicing).expect("it is the rule's own"),
             loads: layout.columns(|_| true),
@@ -84,16 +86,17 @@ impl<W: Gridded> Sliced<W> {
         step: &Step<'_>,
         output: &mut Output,
     ) -> Result<(), Overload> {
-        let Self { recipe, totals, loads, event, select, window, .. } = self;
+        let Self { plan, totals, loads, event, select, window, .. } = self;
         let sink = &mut Sink { select, step, output };
         for group in slice.groups() {
             let time = group.id.time;
             for &(cell, column) in &*loads {
-                let mut fields = group.fields(recipe);
+                let mut fields = group.fields(plan);
                 match fields.find(|&(field, _)| Column::Field(field) == column) {
                     Some((_, value)) => event[cell].clone_from(value),
                     None if column == Column::Time => event[cell] = time.into(),
-                    // Only an aggregate's argument reads it.
+                    // Only an aggregate's argument reads this field, and the slice has the
+                    // aggregate.
                     None => {}
                 }
             }
@@ -106,11 +109,16 @@ impl<W: Gridded> Sliced<W> {
 }
 
 impl<W: Gridded> Operator for Sliced<W> {
-    fn feed(&mut self, step: &Step<'_>, output: &mut Output) -> Result<(), Overload> {
+    fn feed(
+        &mut self,
+        step: &Step<'_>,
+        _: &mut Patterns,
+        output: &mut Output,
+    ) -> Result<(), Overload> {
         let (events, rows) = (step.fresh(self.events), step.selected(self.rows));
         let end_of = |time| self.window.next_boundary(time);
-        self.slices.add_events(&mut self.recipe, (events.events, events.rows), end_of, step.faults);
-        self.slices.add_rows(&self.recipe, (rows.events, rows.rows), end_of);
+        self.slices.add_events(&mut self.plan, (events.events, events.rows), end_of, step.faults);
+        self.slices.add_rows(&self.plan, (rows.events, rows.rows), end_of);
         while let Some(slice) = self.slices.pop_if(|end| self.window.closing(end) < step.until) {
             self.merge(&slice, step, output)?;
         }
@@ -132,12 +140,12 @@ impl<W: Gridded> Operator for Sliced<W> {
 
     fn save(&self, saver: &mut Saver<'_>) {
         let key = self.loads[..self.key_count].iter().map(|&(_, column)| column).collect();
-        self.slices.save(&self.recipe, &key, saver);
+        self.slices.save(&self.plan, &key, saver);
         self.window.save(saver);
     }
 
     fn restore(&mut self, loader: &mut Loader<'_>) -> Restored {
-        self.slices.restore(&self.recipe, |time| self.window.next_boundary(time), loader)?;
+        self.slices.restore(&self.plan, |time| self.window.next_boundary(time), loader)?;
         self.window.restore(&self.select, loader)
     }
 }

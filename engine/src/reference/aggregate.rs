@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use fogcep_model::rules::Aggregate;
 use fogcep_model::{Duration, Time, Type, Value};
 
-/// The aggregate of values in their order. `ty` is that of the result. For `increase` the values
-/// are the rises.
+/// Aggregates the values in their order. `ty` is the result's type. For `increase` the values are
+/// the rises.
 pub(super) fn of(function: &Aggregate, ty: &Type, mut values: Vec<Value>) -> Value {
     values.retain(|value| !value.is_null());
     let count = values.len() as f64;
@@ -91,7 +91,7 @@ fn whole(value: &Value) -> i128 {
     }
 }
 
-/// Not a number for anything else.
+/// Gives NaN for a value that is no number, time or duration.
 fn number(value: &Value) -> f64 {
     match value {
         Value::Float(float) => *float,

@@ -18,13 +18,13 @@ pub(super) struct TooMany;
 #[derive(Clone, Default)]
 pub(super) struct Placed {
     pub(super) variable: usize,
-    /// Empty if it is negated or left out.
+    /// This is empty if the step is negated or left out.
     pub(super) events: Vec<usize>,
-    /// What its enclosing `SEQ`s bind before it, and after it.
+    /// The events that the enclosing `SEQ`s bind before the step, and after it.
     pub(super) before: Vec<usize>,
     pub(super) after: Vec<usize>,
-    /// The part of `before` that its gap policy looks at: none from outside an `AND`.
-    pub(super) gap_opens_after: Vec<usize>,
+    /// The part of `before` that contiguity looks at, which has nothing from outside an `AND`.
+    pub(super) follows: Vec<usize>,
     in_and: bool,
 }
 
@@ -53,7 +53,7 @@ impl Binding {
         for step in &mut later.steps {
             step.before.extend(&earlier_events);
             if !step.in_and {
-                step.gap_opens_after.extend(&earlier_events);
+                step.follows.extend(&earlier_events);
             }
         }
         self.with(later)

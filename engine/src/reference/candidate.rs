@@ -6,17 +6,17 @@ use fogcep_model::rules::{Contiguity, Expr, ExprKind, Pattern, Pick};
 use fogcep_model::{Time, Type, Value};
 
 use super::binding::{Binding, Placed};
-use super::{Event, World, aggregate};
+use super::{Environment, Event, aggregate};
 
-/// For each variable its events, in order.
+/// The events of each variable, in order.
 pub(super) type Bound = Vec<Vec<usize>>;
 
 /// Tests the events of one partition.
 pub(super) struct Matcher<'a> {
-    pub(super) world: World<'a>,
+    pub(super) env: Environment<'a>,
     pub(super) pattern: &'a Pattern,
     pub(super) key: &'a [Value],
-    /// In list order.
+    /// The partition's events, in list order.
     pub(super) events: &'a [Arc<Event>],
 }
 
@@ -25,7 +25,7 @@ impl Matcher<'_> {
         self.events[earlier].precedes(&self.events[later])
     }
 
-    /// The events of each variable, if the binding meets the conditions, gaps and absences.
+    /// The events of each variable, if the binding meets the conditions, contiguity and absences.
     pub(super) fn candidate(&self, binding: &Binding) -> Option<Bound> {
         let mut bound = vec![Vec::new(); self.pattern.variables.len()];
         binding.steps.iter().for_each(|step| bound[step.variable].extend(&step.events));
@@ -37,7 +37,7 @@ impl Matcher<'_> {
             let earlier = counts[step.variable];
             counts[step.variable] += step.events.len();
             (0..step.events.len()).all(|n| self.element_fits(step.variable, earlier + n, n, &bound))
-                && self.gap_allows(step, earlier, &bound)
+                && self.is_contiguous(step, earlier, &bound)
         });
         holds.then_some(bound)
     }
@@ -60,21 +60,18 @@ impl Matcher<'_> {
             .all(|event| !ends_run(event) && self.may_pass(policy, variable, place, event, bound))
     }
 
-    fn gap_allows(&self, step: &Placed, place: usize, bound: &Bound) -> bool {
-        let (Some(&first), Some(&from)) = (step.events.first(), step.gap_opens_after.iter().max())
-        else {
+    fn is_contiguous(&self, step: &Placed, place: usize, bound: &Bound) -> bool {
+        let (Some(&first), Some(&from)) = (step.events.first(), step.follows.iter().max()) else {
             return true;
         };
         let policy = self.pattern.variables[step.variable].gap;
         (from..first)
-            .filter(|event| {
-                step.gap_opens_after.iter().all(|earlier| self.precedes(*earlier, *event))
-            })
+            .filter(|event| step.follows.iter().all(|earlier| self.precedes(*earlier, *event)))
             .filter(|event| self.precedes(*event, first))
             .all(|event| self.may_pass(policy, step.variable, place, event, bound))
     }
 
-    /// Whether an event may lie in the gap before a variable's element at `place`.
+    /// Whether an event may lie between a variable's element at `place` and the event before that.
     fn may_pass(
         &self,
         policy: Contiguity,
@@ -97,13 +94,14 @@ impl Matcher<'_> {
             let times = || own().chain([*event]).map(|event| self.events[event].time());
             times().max().zip(times().min()).is_some_and(|(a, b)| a - b <= self.pattern.within)
         };
-        let gap = (0..self.events.len())
+        let interval = (0..self.events.len())
             .filter(|event| own().all(|own| own != *event))
             .filter(|event| step.before.iter().all(|earlier| !self.precedes(*event, *earlier)))
             .filter(|event| step.after.iter().all(|later| !self.precedes(*later, *event)));
         let strict = self.pattern.variables[step.variable].gap == Contiguity::Strict
-            && !step.gap_opens_after.is_empty();
-        gap.take(if strict { 1 } else { usize::MAX })
+            && !step.follows.is_empty();
+        interval
+            .take(if strict { 1 } else { usize::MAX })
             .filter(fits_window)
             .all(|event| !self.qualifies(step.variable, 0, event, bound))
     }
@@ -121,7 +119,7 @@ impl Matcher<'_> {
             && until.any(|until| self.test(until, variable, place, event, bound) == Some(true))
     }
 
-    /// Whether a condition is true of an event; none if it names something unbound.
+    /// Whether a condition is true of an event. Returns None if it names an unbound variable.
     fn test(
         &self,
         condition: &Expr,
@@ -162,7 +160,7 @@ impl Matcher<'_> {
         cursor: Option<(usize, usize)>,
         time: Time,
     ) -> Value {
-        self.world.eval(expr, time, &|leaf| match &leaf.kind {
+        self.env.eval(expr, time, &|leaf| match &leaf.kind {
             ExprKind::Key(key) => self.key[*key].clone(),
             ExprKind::Field { source, pick, column } => {
                 let events = &bound[*source];
@@ -205,10 +203,10 @@ impl Matcher<'_> {
     }
 }
 
-/// Two shortcuts that keep real recordings within reach. Each only spares the binder work whose
-/// outcome [`Matcher::candidate`] would refuse.
+/// These two shortcuts keep real recordings within reach. They only spare the binder bindings that
+/// [`Matcher::candidate`] would refuse.
 impl Matcher<'_> {
-    /// Whether an event meets those conditions of a variable that read nothing else.
+    /// Whether an event meets the variable's conditions that read nothing else.
     pub(super) fn might_bind(&self, variable: usize, event: usize) -> bool {
         let (step, event) = (&self.pattern.variables[variable], &self.events[event]);
         let leaf = |leaf: &Expr| match leaf.kind {
@@ -217,10 +215,10 @@ impl Matcher<'_> {
         };
         let mut own = step.conditions.iter().filter(|c| c.reads_only(|source| source == variable));
         event.stream == step.stream
-            && own.all(|c| self.world.eval(c, event.time(), &leaf) == Value::Bool(true))
+            && own.all(|c| self.env.eval(c, event.time(), &leaf) == Value::Bool(true))
     }
 
-    /// Whether a run's last element fits, if no other variable has a say in that.
+    /// Whether a run's last element fits. The answer is yes if other variables help to decide that.
     pub(super) fn might_run(&self, variable: usize, run: &[usize]) -> bool {
         let step = &self.pattern.variables[variable];
         let mut self_contained = true;

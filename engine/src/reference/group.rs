@@ -8,7 +8,7 @@ use fogcep_model::{Duration, Time, Type, Value};
 use super::row::{Memory, Row};
 use super::saved::{Schema, save_key, save_row};
 use super::window::{self, Bounds};
-use super::{Key, World, aggregate};
+use super::{Environment, Key, aggregate};
 use crate::Overload;
 use crate::output::{Identity, Output};
 use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, ensure, put_values};
@@ -17,7 +17,7 @@ use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, ensure, put_valu
 pub(super) struct Context<'a> {
     pub(super) query: &'a Query,
     pub(super) key: &'a [Value],
-    pub(super) world: World<'a>,
+    pub(super) env: Environment<'a>,
 }
 
 /// Each aggregate in the rule: the expression, its function and its argument.
@@ -46,7 +46,7 @@ pub(super) struct Group {
     undecided: Vec<Summary>,
 }
 
-/// All that a result is made of.
+/// Everything that a result is made of.
 #[derive(Clone)]
 struct Summary {
     bounds: Bounds,
@@ -157,9 +157,9 @@ impl Group {
         context: Context<'_>,
         output: &mut Output,
     ) -> Result<Vec<Time>, Overload> {
-        let Context { query, key, world } = context;
-        row.pass_through(&mut self.memory, key, world);
-        if query.filter.iter().any(|filter| !row.holds(filter, key, world)) {
+        let Context { query, key, env } = context;
+        row.pass_through(&mut self.memory, key, env);
+        if query.filter.iter().any(|filter| !row.holds(filter, key, env)) {
             return Ok(Vec::new());
         }
         let (time, identity) = (row.time, row.identity);
@@ -182,7 +182,7 @@ impl Group {
             Some(Window::Latest(by, reach)) => {
                 let mut seen = BTreeSet::new();
                 self.rows.reverse();
-                self.rows.retain(|(row, _)| seen.insert(row.value(by, key, world)));
+                self.rows.retain(|(row, _)| seen.insert(row.value(by, key, env)));
                 self.rows.reverse();
                 start = reach.map(|reach| time - reach);
             }
@@ -191,7 +191,7 @@ impl Group {
         self.rows.retain(|(row, _)| start.is_none_or(|start| row.time > start));
         let bounds = (start.unwrap_or(self.rows[0].0.time), time);
         self.summary(bounds, &self.rows, context).give(identity, context, output)?;
-        let plain = query.window.is_none() && aggregates(context.world.rule).is_empty();
+        let plain = query.window.is_none() && aggregates(context.env.rule).is_empty();
         if plain || matches!(query.window, Some(Window::Batch(_))) {
             self.rows.clear();
         }
@@ -200,12 +200,12 @@ impl Group {
 
     /// What a row gives to each aggregate. For `increase` that is the rise.
     fn arguments(&mut self, row: &Row, context: Context<'_>) -> Vec<Value> {
-        let aggregates = aggregates(context.world.rule);
+        let aggregates = aggregates(context.env.rule);
         self.readings.resize(aggregates.len(), Vec::new());
         let mut values = Vec::new();
         for ((_, function, argument), readings) in aggregates.into_iter().zip(&mut self.readings) {
             let mut value =
-                argument.map_or(true.into(), |a| row.value(a, context.key, context.world));
+                argument.map_or(true.into(), |a| row.value(a, context.key, context.env));
             match function {
                 Aggregate::Increase => {
                     let before = readings.pop().map(|(_, accepted)| accepted).into();
@@ -243,7 +243,7 @@ impl Group {
         Summary {
             bounds,
             newest: rows.last().map_or(Row::blank(bounds.1), |(row, _)| row.clone()),
-            aggregates: aggregates(context.world.rule)
+            aggregates: aggregates(context.env.rule)
                 .into_iter()
                 .enumerate()
                 .map(aggregate)
@@ -287,7 +287,7 @@ impl Group {
         Ok(window::holding(window, end).first().map(|(_, end)| *end).filter(|_| goes_on))
     }
 
-    /// Fills an empty window, or says that filling has ended.
+    /// Fills an empty window. Returns false if filling has ended.
     fn fill(
         &mut self,
         mut empty: Summary,
@@ -298,7 +298,7 @@ impl Group {
             return Ok(false);
         };
         let (start, end) = empty.bounds;
-        if start - full.bounds.1 >= fill.limit || end >= context.world.step.clocks_until {
+        if start - full.bounds.1 >= fill.limit || end >= context.env.step.clocks_until {
             return self.decide(None, context, output).map(|()| false);
         }
         let repeats = fill.with == FillWith::Previous;
@@ -313,7 +313,7 @@ impl Group {
         Ok(true)
     }
 
-    /// Gives the windows of `FILL LINEAR`: on the line to the `next` full one, or with nulls.
+    /// Gives the waiting windows of `FILL LINEAR`, interpolated towards `next` or else with nulls.
     fn decide(
         &mut self,
         next: Option<&Summary>,
@@ -340,11 +340,11 @@ impl Group {
 }
 
 impl Summary {
-    /// Replaces the aggregates that `FILL` decides: not the counts, `duration` or `integral`.
+    /// Replaces the aggregates that `FILL` decides, which are all but counts, `duration` and
+    /// `integral`.
     fn refill(&mut self, context: Context<'_>, value: impl Fn(usize, &Expr) -> Value) {
         use Aggregate::{Count, CountDistinct, Duration, Integral};
-        for (number, (expr, function, _)) in aggregates(context.world.rule).into_iter().enumerate()
-        {
+        for (number, (expr, function, _)) in aggregates(context.env.rule).into_iter().enumerate() {
             if !matches!(function, Count | CountDistinct | Duration | Integral) {
                 self.aggregates[number] = value(number, expr);
             }
@@ -357,20 +357,20 @@ impl Summary {
         context: Context<'_>,
         output: &mut Output,
     ) -> Result<(), Overload> {
-        let (Context { query, key, world }, (start, end)) = (context, self.bounds);
-        let aggregates = aggregates(context.world.rule);
+        let (Context { query, key, env }, (start, end)) = (context, self.bounds);
+        let aggregates = aggregates(context.env.rule);
         let leaf = |leaf: &Expr| match leaf.kind {
             ExprKind::WindowStart => start.into(),
             ExprKind::WindowEnd => end.into(),
             _ => match aggregates.iter().position(|(expr, ..)| *expr == leaf) {
                 Some(number) => self.aggregates[number].clone(),
-                None => self.newest.leaf(leaf, key, world),
+                None => self.newest.leaf(leaf, key, env),
             },
         };
-        let value = |expr| world.eval(expr, end, &leaf);
+        let value = |expr| env.eval(expr, end, &leaf);
         if query.having.iter().any(|having| value(having) != Value::Bool(true)) {
             return Ok(());
         }
-        output.push_values(end, identity, &Vec::from_iter(world.rule.values.iter().map(value)))
+        output.push_values(end, identity, &Vec::from_iter(env.rule.values.iter().map(value)))
     }
 }

@@ -7,7 +7,7 @@ use fogcep_model::{Time, Value};
 
 use super::row::Row;
 use super::saved::{Schema, save_events, save_row};
-use super::{Event, World};
+use super::{Environment, Event};
 use crate::output::Identity;
 use crate::snapshot::{Kind, Loader, Restored, Saver, ensure};
 
@@ -78,17 +78,17 @@ impl Joins {
         left: Vec<Row>,
         events: &[Arc<Event>],
         query: &Query,
-        world: World<'_>,
+        env: Environment<'_>,
     ) -> Vec<Row> {
         let mut rows = left;
         for (sides, join) in self.0.iter_mut().zip(&query.joins) {
             let mut joined: Vec<_> =
-                rows.iter().flat_map(|row| sides.partners(row, join, world)).collect();
+                rows.iter().flat_map(|row| sides.partners(row, join, env)).collect();
             if let JoinKind::Within(_) = join.kind {
                 sides.left.extend(rows);
                 for event in events.iter().filter(|event| event.stream == join.right) {
                     let pairs = sides.left.iter().map(|row| paired(row, event));
-                    joined.extend(pairs.filter(|pair| pair.holds(&join.condition, &[], world)));
+                    joined.extend(pairs.filter(|pair| pair.holds(&join.condition, &[], env)));
                     sides.right.push(event.clone());
                 }
             }
@@ -99,15 +99,14 @@ impl Joins {
 }
 
 impl Sides {
-    fn partners(&self, row: &Row, join: &Join, world: World<'_>) -> Vec<Row> {
+    fn partners(&self, row: &Row, join: &Join, env: Environment<'_>) -> Vec<Row> {
         let pairs = self.right.iter().map(|event| paired(row, event));
         let mut pairs: Vec<Row> = match join.kind {
             JoinKind::Within(_) => pairs.collect(),
             JoinKind::Latest(_) => {
                 let mut keys = join.condition.conjuncts();
                 keys.retain(|conjunct| equates_sides(conjunct, row.sources.len()));
-                let has_equal_keys =
-                    |pair: &Row| keys.iter().all(|key| pair.holds(key, &[], world));
+                let has_equal_keys = |pair: &Row| keys.iter().all(|key| pair.holds(key, &[], env));
                 pairs.rev().find(has_equal_keys).into_iter().collect()
             }
             JoinKind::Table => {
@@ -115,10 +114,10 @@ impl Sides {
                     let identity = key.iter().fold(row.identity, Identity::value);
                     Row { identity, ..extended(row, Some((row.time, values))) }
                 };
-                world.table_rows(&join.right, row.time).into_iter().map(with_row).collect()
+                env.table_rows(&join.right, row.time).into_iter().map(with_row).collect()
             }
         };
-        pairs.retain(|pair| pair.holds(&join.condition, &[], world));
+        pairs.retain(|pair| pair.holds(&join.condition, &[], env));
         if join.outer && pairs.is_empty() {
             pairs.push(extended(row, None));
         }

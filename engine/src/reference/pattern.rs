@@ -11,7 +11,7 @@ use fogcep_model::{Time, Type, Value};
 use super::binding::{Binder, Binding, TooMany};
 use super::candidate::{Bound, Matcher};
 use super::saved::{Schema, save_events, save_key};
-use super::{Event, Key, Machine, World};
+use super::{Environment, Event, Key, Machine};
 use crate::Overload;
 use crate::output::{Identity, Output};
 use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, put_values};
@@ -24,7 +24,7 @@ pub(super) struct Partitions {
 
 #[derive(Default)]
 struct Partition {
-    /// In list order, back to two windows ago: an absence can reach that far from its deadline.
+    /// The events of the last two windows, in list order. An absence can reach that far back.
     events: Vec<Arc<Event>>,
     /// For each recent result, the events of each variable.
     results: Vec<Vec<Vec<Arc<Event>>>>,
@@ -46,15 +46,15 @@ impl Machine for Partitions {
     fn feed(
         &mut self,
         events: &[Arc<Event>],
-        world: World<'_>,
+        env: Environment<'_>,
         output: &mut Output,
     ) -> Result<(), Overload> {
-        let Body::Pattern(pattern) = &world.rule.body else { unreachable!("built for a pattern") };
+        let Body::Pattern(pattern) = &env.rule.body else { unreachable!("built for a pattern") };
         for instant in events.chunk_by(|a, b| a.time() == b.time()) {
             let (ticks, others): (Vec<_>, Vec<_>) = instant.iter().partition(|e| e.is_tick);
-            others.into_iter().chain(ticks).for_each(|event| self.add(event, pattern, world));
+            others.into_iter().chain(ticks).for_each(|event| self.add(event, pattern, env));
         }
-        let (from, until) = (world.step.from, world.step.until);
+        let (from, until) = (env.step.from, env.step.until);
         let waits = pattern.variables.iter().any(|variable| variable.negated);
         let deadline = |event: &Arc<Event>| waits.then(|| event.time() + pattern.within);
         for (key, Partition { events, results }) in &mut self.partitions {
@@ -64,7 +64,7 @@ impl Machine for Partitions {
                 events.iter().filter_map(deadline).map(|t| (t, Completion::AtDeadline));
             let due =
                 at_events.chain(at_deadlines).filter(|(time, _)| (from..until).contains(time));
-            let matcher = Matcher { world, pattern, key, events };
+            let matcher = Matcher { env, pattern, key, events };
             for (time, completion) in BTreeSet::from_iter(due) {
                 let candidates = candidates(&matcher, time, completion).map_err(|TooMany| {
                     Overload::new(time, "one window holds too many bindings for `reference`")
@@ -137,8 +137,8 @@ impl Machine for Partitions {
 }
 
 impl Partitions {
-    fn add(&mut self, event: &Arc<Event>, pattern: &Pattern, world: World<'_>) {
-        if event.is_tick && world.rule.key_count() > 0 {
+    fn add(&mut self, event: &Arc<Event>, pattern: &Pattern, env: Environment<'_>) {
+        if event.is_tick && env.rule.key_count() > 0 {
             let since = event.time() - pattern.within;
             let is_state = |own: &Arc<Event>| !own.is_tick && own.time() >= since;
             let reached = self.partitions.values_mut().filter(|p| p.events.iter().any(is_state));
@@ -207,7 +207,7 @@ fn select(
     time: Time,
     output: &mut Output,
 ) -> Result<(), Overload> {
-    let Matcher { pattern, events, world, .. } = *matcher;
+    let Matcher { pattern, events, env, .. } = *matcher;
     let is_skipped = |candidate: &Candidate, results: &[Vec<Vec<Arc<Event>>>]| {
         let own: Vec<&Event> = candidate.bound.iter().flatten().map(|n| &*events[*n]).collect();
         pattern.skip.is_some_and(|skip| results.iter().any(|result| skips(skip, result, &own)))
@@ -243,7 +243,7 @@ fn select(
         for (variable, events) in result.iter().enumerate() {
             identity = events.iter().fold(identity, |all, event| all.event(variable, event.id));
         }
-        output.push_values(time, identity, &Vec::from_iter(world.rule.values.iter().map(value)))?;
+        output.push_values(time, identity, &Vec::from_iter(env.rule.values.iter().map(value)))?;
         results.extend(pattern.skip.map(|_| result));
     }
     Ok(())

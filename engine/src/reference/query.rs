@@ -10,7 +10,7 @@ use super::group::{Context, Group};
 use super::join::Joins;
 use super::row::Row;
 use super::saved::Schema;
-use super::{Event, Key, Machine, World};
+use super::{Environment, Event, Key, Machine};
 use crate::Overload;
 use crate::output::{Identity, Output};
 use crate::snapshot::{Loader, Restored, Saver};
@@ -19,7 +19,7 @@ use crate::snapshot::{Loader, Restored, Saver};
 pub(super) struct Groups {
     joins: Joins,
     groups: BTreeMap<Key, Group>,
-    /// When a window of which group may close.
+    /// The times at which each group's windows may close.
     closings: BTreeSet<(Time, Key)>,
 }
 
@@ -27,23 +27,22 @@ impl Machine for Groups {
     fn feed(
         &mut self,
         events: &[Arc<Event>],
-        world: World<'_>,
+        env: Environment<'_>,
         output: &mut Output,
     ) -> Result<(), Overload> {
-        let Body::Query(query) = &world.rule.body else { unreachable!("built for a query") };
+        let Body::Query(query) = &env.rule.body else { unreachable!("built for a query") };
         for instant in events.chunk_by(|a, b| a.time() == b.time()) {
             let time = instant[0].time();
-            self.close_before(time, query, world, output)?;
+            self.close_before(time, query, env, output)?;
             self.joins.begin_instant(instant, time, query);
             for own in instant.chunk_by(|a, b| a.stream == b.stream) {
-                let left =
-                    own.iter().flat_map(|event| self.left_rows(event, query, world)).collect();
-                for row in self.joins.rows(left, own, query, world) {
-                    self.add(row, query, world, output)?;
+                let left = own.iter().flat_map(|event| self.left_rows(event, query, env)).collect();
+                for row in self.joins.rows(left, own, query, env) {
+                    self.add(row, query, env, output)?;
                 }
             }
         }
-        self.close_before(world.step.until, query, world, output)
+        self.close_before(env.step.until, query, env, output)
     }
 
     fn next_deadline(&self) -> Option<Time> {
@@ -75,8 +74,9 @@ impl Machine for Groups {
 }
 
 impl Groups {
-    /// The event as a row of `FROM`; or, for a tick in a partitioned query, one for each group.
-    fn left_rows(&mut self, event: &Event, query: &Query, world: World<'_>) -> Vec<Row> {
+    /// Turns an event into a row of `FROM`. A tick in a partitioned query gives one row for each
+    /// group.
+    fn left_rows(&mut self, event: &Event, query: &Query, env: Environment<'_>) -> Vec<Row> {
         let Some(row) = Row::of(event, &query.input, Identity::default()) else {
             return Vec::new();
         };
@@ -85,8 +85,8 @@ impl Groups {
             return vec![row];
         }
         if !event.is_tick {
-            // Ticks reach its group from now on, even if a join drops the event.
-            self.groups.entry(row.key(&query.keys, world)).or_default();
+            // Ticks reach the event's group from now on, even if a join drops the event.
+            self.groups.entry(row.key(&query.keys, env)).or_default();
             return vec![row];
         }
         self.groups.keys().map(|key| row.with_key(&query.keys, key)).collect()
@@ -96,12 +96,12 @@ impl Groups {
         &mut self,
         row: Row,
         query: &Query,
-        world: World<'_>,
+        env: Environment<'_>,
         output: &mut Output,
     ) -> Result<(), Overload> {
-        let key = row.key(&query.keys, world);
+        let key = row.key(&query.keys, env);
         let group = self.groups.entry(key.clone()).or_default();
-        let closings = group.add(row, Context { query, key: &key, world }, output)?;
+        let closings = group.add(row, Context { query, key: &key, env }, output)?;
         self.closings.extend(closings.into_iter().map(|time| (time, key.clone())));
         Ok(())
     }
@@ -110,14 +110,14 @@ impl Groups {
         &mut self,
         until: Time,
         query: &Query,
-        world: World<'_>,
+        env: Environment<'_>,
         output: &mut Output,
     ) -> Result<(), Overload> {
         while self.closings.first().is_some_and(|(time, _)| *time < until)
             && let Some((time, key)) = self.closings.pop_first()
         {
             let group = self.groups.entry(key.clone()).or_default();
-            let next = group.close(time, Context { query, key: &key, world }, output)?;
+            let next = group.close(time, Context { query, key: &key, env }, output)?;
             self.closings.extend(next.map(|time| (time, key)));
         }
         Ok(())

@@ -3,7 +3,7 @@
 use fogcep_model::rules::{Column, Expr, ExprKind, Input, Rule};
 use fogcep_model::{Time, Value};
 
-use super::{Event, Key, World};
+use super::{Environment, Event, Key};
 use crate::output::Identity;
 
 /// Values that are kept for some of a rule's expressions, in the order of [`remembered`].
@@ -13,7 +13,7 @@ pub(super) type Memory = Vec<Value>;
 pub(super) struct Row {
     pub(super) time: Time,
     pub(super) identity: Identity,
-    /// The time and fields of each source; none for a partner that is missing.
+    /// The time and the fields of each source. A missing partner is None.
     pub(super) sources: Vec<Option<(Time, Vec<Value>)>>,
     /// The partition's memory as it was before this row.
     pub(super) earlier: Memory,
@@ -33,8 +33,8 @@ pub(super) fn remembered(rule: &Rule) -> Vec<&Expr> {
 }
 
 impl Row {
-    /// The event with the fields of a `UNION`, if it is of one of its streams. `identity` is what
-    /// comes before it in a result's id.
+    /// Gives the event the fields of the `UNION`, if it is of one of the union's streams.
+    /// `identity` is what comes before the event in a result's id.
     pub(super) fn of(event: &Event, input: &Input, identity: Identity) -> Option<Self> {
         let branch = input.branches.iter().position(|branch| branch.stream == event.stream)?;
         let columns = input.branches[branch].columns.iter();
@@ -47,7 +47,7 @@ impl Row {
         })
     }
 
-    /// No event at all.
+    /// A row without any event.
     pub(super) fn blank(time: Time) -> Self {
         Self { time, identity: Identity::default(), sources: Vec::new(), earlier: Memory::new() }
     }
@@ -65,34 +65,39 @@ impl Row {
         row
     }
 
-    pub(super) fn key(&self, fields: &[Expr], world: World<'_>) -> Key {
-        fields.iter().map(|field| self.value(field, &[], world)).collect()
+    pub(super) fn key(&self, fields: &[Expr], env: Environment<'_>) -> Key {
+        fields.iter().map(|field| self.value(field, &[], env)).collect()
     }
 
     /// Takes the partition's memory, and leaves in it this row's values that are not null.
-    pub(super) fn pass_through(&mut self, memory: &mut Memory, key: &[Value], world: World<'_>) {
-        let remembered = remembered(world.rule);
+    pub(super) fn pass_through(
+        &mut self,
+        memory: &mut Memory,
+        key: &[Value],
+        env: Environment<'_>,
+    ) {
+        let remembered = remembered(env.rule);
         memory.resize(remembered.len(), Value::Null);
         self.earlier = memory.clone();
         for (kept, expr) in memory.iter_mut().zip(remembered) {
-            match self.value(expr, key, world) {
+            match self.value(expr, key, env) {
                 Value::Null => {}
                 value => *kept = value,
             }
         }
     }
 
-    pub(super) fn holds(&self, condition: &Expr, key: &[Value], world: World<'_>) -> bool {
-        self.value(condition, key, world) == Value::Bool(true)
+    pub(super) fn holds(&self, condition: &Expr, key: &[Value], env: Environment<'_>) -> bool {
+        self.value(condition, key, env) == Value::Bool(true)
     }
 
-    pub(super) fn value(&self, expr: &Expr, key: &[Value], world: World<'_>) -> Value {
-        world.eval(expr, self.time, &|leaf| self.leaf(leaf, key, world))
+    pub(super) fn value(&self, expr: &Expr, key: &[Value], env: Environment<'_>) -> Value {
+        env.eval(expr, self.time, &|leaf| self.leaf(leaf, key, env))
     }
 
-    pub(super) fn leaf(&self, leaf: &Expr, key: &[Value], world: World<'_>) -> Value {
+    pub(super) fn leaf(&self, leaf: &Expr, key: &[Value], env: Environment<'_>) -> Value {
         let earlier = |inner: &Expr| {
-            let place = remembered(world.rule).iter().position(|expr| *expr == inner);
+            let place = remembered(env.rule).iter().position(|expr| *expr == inner);
             place.and_then(|place| self.earlier.get(place)).cloned().into()
         };
         match &leaf.kind {
@@ -104,7 +109,7 @@ impl Row {
             },
             ExprKind::Previous(inner) => earlier(inner),
             ExprKind::Newest(_) if self.sources.is_empty() => Value::Null,
-            ExprKind::Newest(inner) => match self.value(inner, key, world) {
+            ExprKind::Newest(inner) => match self.value(inner, key, env) {
                 Value::Null => earlier(inner),
                 value => value,
             },

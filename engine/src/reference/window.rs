@@ -7,7 +7,7 @@ use jiff::civil::date;
 
 use crate::calendar::{first_instant, local, zone_named};
 
-/// From `.0` up to but not including `.1`.
+/// A window's start and its end, which is not included.
 pub(super) type Bounds = (Time, Time);
 
 /// The windows on a fixed grid that hold an instant, earliest first. Other kinds have none.

@@ -1,11 +1,11 @@
 //! From named values to the events of one stream.
 
+use fogcep_model::columns::{EventId, Events, Origin, value_bytes};
 use fogcep_model::rules::{Expr, Intake, Stream};
 use fogcep_model::{Field, Name, Point, Time, Type, Value};
 
 use super::PushError;
 use crate::Filter;
-use fogcep_model::columns::{EventId, Events, Origin, value_bytes};
 
 /// The events of one stream that wait for time to advance.
 pub(super) struct Inlet {

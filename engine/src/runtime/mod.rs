@@ -4,14 +4,16 @@ mod error;
 mod inlet;
 mod outcome;
 
+use std::borrow::Cow;
+
+use fogcep_model::columns::Batch;
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time, Value};
 
 pub use self::error::{Overloaded, PushError};
 use self::inlet::Inlet;
 pub use self::outcome::Outcome;
-use crate::{Engine, Options, RestoreError, RuleStatus};
-use fogcep_model::columns::Batch;
+use crate::{Engine, Input, Options, RestoreError, RuleStatus, Stride};
 
 /// The most that pushed events may take while they wait for time to advance.
 const MAX_PENDING_BYTES: usize = 256 << 20;
@@ -49,8 +51,7 @@ pub struct Runtime {
     pending_bytes: usize,
     /// The time of the latest event that was pushed.
     latest: Time,
-    /// The rules whose overload has been reported, and the engine's count of stops by then.
-    reported: (Vec<Name>, usize),
+    reported: Reported,
 }
 
 impl Runtime {
@@ -82,7 +83,7 @@ impl Runtime {
         let inlets = program.streams.iter().filter_map(|s| Some(Inlet::new(s, s.intake()?)));
         let inlets: Vec<_> = inlets.collect();
         let streams = inlets.iter().map(|inlet| inlet.pending.clone()).collect();
-        let batch = Batch { streams, until: engine.position() };
+        let batch = Batch { streams, until: engine.watermark() };
         let mut runtime = Self {
             engine,
             inlets,
@@ -144,8 +145,8 @@ impl Runtime {
             inlet.take_before(self.batch.until, due);
         }
         self.pending_bytes = self.inlets.iter().map(|inlet| inlet.pending.size_bytes()).sum();
-        self.engine.feed(&self.batch);
-        self.report_overloads()
+        let input = Input::Batch(Cow::Borrowed(&self.batch));
+        self.engine.drive(&input, Stride::WHOLE, |engine| self.reported.take_new(engine))
     }
 
     /// Ends the input as a recording ends. Open windows close and pending absences complete, but
@@ -186,15 +187,23 @@ impl Runtime {
     pub fn status(&self) -> Vec<RuleStatus> {
         self.engine.status()
     }
+}
 
-    fn report_overloads(&mut self) -> Result<(), Overloaded> {
-        let (reported, stops) = &mut self.reported;
-        if std::mem::replace(stops, self.engine.stops()) == *stops {
+/// The rules whose overload has been reported, and the engine's count of stops by then.
+#[derive(Default)]
+struct Reported {
+    rules: Vec<Name>,
+    stops: usize,
+}
+
+impl Reported {
+    fn take_new(&mut self, engine: &Engine) -> Result<(), Overloaded> {
+        if std::mem::replace(&mut self.stops, engine.stops()) == self.stops {
             return Ok(());
         }
-        let all = self.engine.status().into_iter().filter_map(|s| Some((s.rule, s.overloaded?)));
-        let rules: Vec<_> = all.filter(|(rule, _)| !reported.contains(rule)).collect();
-        reported.extend(rules.iter().map(|(rule, _)| rule.clone()));
+        let all = engine.status().into_iter().filter_map(|s| Some((s.rule, s.overloaded?)));
+        let rules: Vec<_> = all.filter(|(rule, _)| !self.rules.contains(rule)).collect();
+        self.rules.extend(rules.iter().map(|(rule, _)| rule.clone()));
         if rules.is_empty() { Ok(()) } else { Err(Overloaded { rules }) }
     }
 }

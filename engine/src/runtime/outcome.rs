@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fogcep_model::{Field, Name, Time, Value};
-
 use fogcep_model::columns::{ResultId, Results};
+use fogcep_model::{Field, Name, Time, Value};
 
 /// One result of a rule.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,15 +1,15 @@
-//! `HAVING`, on slice rows that are whole windows.
+//! Tests `HAVING` on slice rows that are whole windows.
 
 use fogcep_model::Duration;
+use fogcep_model::columns::Events;
 use fogcep_model::rules::{Body, Expr, ExprKind, Program, Rule, Slicing};
 
-use super::{Recipe, Totals, next_on_grid};
+use super::{SlicePlan, Totals, next_on_grid};
 use crate::aggregate::{Aggregator, Leaving};
-use crate::expr::{Compiled, Env, Faults, Place};
+use crate::expr::{CellIndex, Compiled, Env, Faults};
 use crate::state::{Cell, Projection};
-use fogcep_model::columns::Events;
 
-/// The rows that the condition reads.
+/// The numbers of the rows that the condition reads.
 const NEWEST: usize = 0;
 const BOUNDS: usize = 1;
 const AGGREGATES: usize = 2;
@@ -21,12 +21,12 @@ pub struct Having {
     newest: Projection,
     aggregators: Vec<Aggregator>,
     totals: Totals,
-    recipe: Recipe,
+    plan: SlicePlan,
     length: Duration,
 }
 
 impl Having {
-    /// None unless the slicing serves the rule, and [is its window](Slicing::is_window_of).
+    /// Returns None unless the slicing serves the rule and [is its window](Slicing::is_window_of).
     pub fn new(rule: &Rule, program: &Program, slicing: &Slicing) -> Option<Self> {
         let shared = Slicing::of(rule, program).ok()?.shared_with(slicing)?;
         let Body::Query(query) = &rule.body else { return None };
@@ -48,21 +48,21 @@ impl Having {
                 }
                 _ => return None,
             };
-            Some(Place { row, cell })
+            Some(CellIndex { row, cell })
         });
         let totals = Totals::new(aggregates.iter(), &query.keys, slicing)?;
-        let (recipe, length) = (Recipe::new(slicing), slicing.length);
-        Some(Self { condition, newest, aggregators, totals, recipe, length })
+        let (plan, length) = (SlicePlan::new(slicing), slicing.length);
+        Some(Self { condition, newest, aggregators, totals, plan, length })
     }
 
-    /// Those of the slicing's rows that pass, if each is a whole window. Ascending.
+    /// Returns the rows that pass, ascending. Each row must hold a whole window.
     pub fn rows(&mut self, rows: &Events) -> Vec<u32> {
-        let Self { condition, newest, aggregators, totals, recipe, length } = self;
+        let Self { condition, newest, aggregators, totals, plan, length } = self;
         let (mut cells, faults) = (vec![Cell::Null; newest.width()], Faults::default());
-        let (mut states, mut values) = (recipe.empty.clone(), Vec::new());
+        let (mut states, mut values) = (plan.empty.clone(), Vec::new());
         states.iter_mut().for_each(|states| states.open(rows.len()));
         let mut passes = |row: usize| {
-            for (states, &first) in states.iter_mut().zip(&recipe.columns) {
+            for (states, &first) in states.iter_mut().zip(&plan.columns) {
                 states.merge(row, &rows.columns[first..], row, rows.id(row));
             }
             let end = next_on_grid(rows.times[row], *length);

@@ -1,8 +1,8 @@
 //! Partial aggregates by group and slice of time.
 //!
 //! A [`Slicer`] makes slice rows of events, and merges the rows of several origins. A query takes
-//! them through the same [`Slices`], cut where its own windows start and end. All that is kept of a
-//! group merges in any order, so it does not matter which events came in which row.
+//! rows through the same [`Slices`], cut at its own window boundaries. Partial aggregates merge in
+//! any order, so it does not matter which events came in which row.
 
 mod having;
 mod state;
@@ -10,6 +10,7 @@ mod totals;
 
 use std::collections::BTreeMap;
 
+use fogcep_model::columns::{Column, EventId, Events};
 use fogcep_model::key::KeyHash;
 use fogcep_model::rules::{Partial, Program, Slicing};
 use fogcep_model::{Duration, Time};
@@ -20,54 +21,53 @@ pub(crate) use self::totals::Totals;
 use crate::expr::{Faults, Formula};
 use crate::snapshot::{Kind, Loader, Restored, Saver, put};
 use crate::state::{Cell, Keys, Projection, Rows, Slot, make_room, vec_bytes};
-use fogcep_model::columns::{Column, EventId, Events};
 
 /// Turns events into the rows of a [`Slicing`].
 pub struct Slicer {
-    recipe: Recipe,
+    plan: SlicePlan,
     length: Duration,
     slices: Slices,
 }
 
 impl Slicer {
-    /// With no events yet.
+    /// Makes a slicer that holds no events.
     pub fn new(slicing: &Slicing) -> Self {
-        Self { recipe: Recipe::new(slicing), length: slicing.length, slices: Slices::default() }
+        Self { plan: SlicePlan::new(slicing), length: slicing.length, slices: Slices::default() }
     }
 
     /// Takes events that have passed the filter, and have the slicing's fields.
     pub fn add(&mut self, events: &Events) {
         let (rows, length) = (Vec::from_iter(0..events.len() as u32), self.length);
         let end_of = |time| next_on_grid(time, length);
-        self.slices.add_events(&mut self.recipe, (events, &rows), end_of, &Faults::default());
+        self.slices.add_events(&mut self.plan, (events, &rows), end_of, &Faults::default());
     }
 
-    /// The end of the earliest slice that it holds.
+    /// The end of the earliest slice that the slicer holds.
     pub fn next_end(&self) -> Option<Time> {
         self.slices.first_end()
     }
 
     /// Removes the slices that end at or before `until`, and gives their rows, sorted by id.
     pub fn take(&mut self, until: Time) -> Events {
-        let mut rows = self.recipe.no_rows.clone();
-        self.slices.take_rows(&self.recipe, until, &mut rows);
+        let mut rows = self.plan.no_rows.clone();
+        self.slices.take_rows(&self.plan, until, &mut rows);
         rows
     }
 
-    /// Merges the rows of each group and slice into one. They come sorted by id. The slices that it
-    /// holds play no part.
+    /// Merges the given rows of each group and slice into one, and sorts them by id. The slicer's
+    /// own slices play no part.
     pub fn combine(&mut self, rows: &Events) -> Events {
-        if rows.fields != self.recipe.no_rows.fields {
-            return self.combine(&rows.clone().conform(&self.recipe.no_rows.fields));
+        if rows.fields != self.plan.no_rows.fields {
+            return self.combine(&rows.clone().conform(&self.plan.no_rows.fields));
         }
         let (mut slices, all) = (Slices::default(), Vec::from_iter(0..rows.len() as u32));
-        slices.add_rows(&self.recipe, (rows, &all), |time| next_on_grid(time, self.length));
-        let mut combined = Events { stream: rows.stream.clone(), ..self.recipe.no_rows.clone() };
-        slices.take_rows(&self.recipe, Time::MAX, &mut combined);
+        slices.add_rows(&self.plan, (rows, &all), |time| next_on_grid(time, self.length));
+        let mut combined = Events { stream: rows.stream.clone(), ..self.plan.no_rows.clone() };
+        slices.take_rows(&self.plan, Time::MAX, &mut combined);
         combined
     }
 
-    /// About how much memory its slices take.
+    /// About how much memory the slices take.
     pub fn memory_bytes(&self) -> usize {
         self.slices.memory_bytes()
     }
@@ -78,8 +78,8 @@ pub(crate) fn next_on_grid(time: Time, length: Duration) -> Time {
     time + Duration::from_micros(length.micros() - time.micros().rem_euclid(length.micros()))
 }
 
-/// A slicing, compiled.
-pub(crate) struct Recipe {
+/// A compiled slicing.
+pub(crate) struct SlicePlan {
     keys: Vec<usize>,
     newest: Vec<usize>,
     /// For each partial, its states in a new slice, its argument, and its first column in a row.
@@ -90,7 +90,7 @@ pub(crate) struct Recipe {
     no_rows: Events,
 }
 
-impl Recipe {
+impl SlicePlan {
     pub(crate) fn new(slicing: &Slicing) -> Self {
         let Slicing { keys, newest, partials, fields, .. } = slicing;
         let compile = |partial: &Partial| Formula::new(&partial.argument, &Program::default());
@@ -111,7 +111,7 @@ impl Recipe {
     }
 }
 
-/// Stretches of time that have events, by their ends.
+/// The slices that have events, by their ends.
 #[derive(Default)]
 pub(crate) struct Slices(BTreeMap<Time, Slice>);
 
@@ -122,15 +122,15 @@ impl Slices {
     /// Adds events, each to the slice whose end `end_of` gives for its time.
     pub(crate) fn add_events(
         &mut self,
-        recipe: &mut Recipe,
+        plan: &mut SlicePlan,
         (events, mut rest): Picked<'_>,
         end_of: impl Fn(Time) -> Time,
         faults: &Faults,
     ) {
         let mut value = Cell::Null;
-        while let Some((slice, rows)) = self.next_run(recipe, events, &mut rest, &end_of) {
-            let slots = slice.enter(recipe, (events, rows));
-            for (number, argument) in recipe.arguments.iter_mut().enumerate() {
+        while let Some((slice, rows)) = self.next_run(plan, events, &mut rest, &end_of) {
+            let slots = slice.enter(plan, (events, rows));
+            for (number, argument) in plan.arguments.iter_mut().enumerate() {
                 for (row, &slot) in rows.iter().map(|&row| row as usize).zip(&slots) {
                     argument.load(events, row, faults, &mut value);
                     slice.change(slot, number, |states, slot| {
@@ -141,16 +141,16 @@ impl Slices {
         }
     }
 
-    /// Likewise adds slice rows.
+    /// As [`Slices::add_events`], for slice rows.
     pub(crate) fn add_rows(
         &mut self,
-        recipe: &Recipe,
+        plan: &SlicePlan,
         (events, mut rest): Picked<'_>,
         end_of: impl Fn(Time) -> Time,
     ) {
-        while let Some((slice, rows)) = self.next_run(recipe, events, &mut rest, &end_of) {
-            let slots = slice.enter(recipe, (events, rows));
-            for (number, &first) in recipe.columns.iter().enumerate() {
+        while let Some((slice, rows)) = self.next_run(plan, events, &mut rest, &end_of) {
+            let slots = slice.enter(plan, (events, rows));
+            for (number, &first) in plan.columns.iter().enumerate() {
                 let columns = &events.columns[first..];
                 for (row, &slot) in rows.iter().map(|&row| row as usize).zip(&slots) {
                     slice.change(slot, number, |states, slot| {
@@ -161,10 +161,10 @@ impl Slices {
         }
     }
 
-    /// Takes off the first rows as far as they lie in one slice, and opens that.
+    /// Takes the first rows off `rest`, as far as they lie in one slice, and opens that slice.
     fn next_run<'r>(
         &mut self,
-        recipe: &Recipe,
+        plan: &SlicePlan,
         events: &Events,
         rest: &mut &'r [u32],
         end_of: impl Fn(Time) -> Time,
@@ -173,7 +173,7 @@ impl Slices {
         let end = end_of(first);
         let is_within = |&&row: &&u32| (first..end).contains(&events.times[row as usize]);
         let rows = rest.split_off(..1 + rest[1..].iter().take_while(is_within).count())?;
-        Some((self.0.entry(end).or_insert_with(|| Slice::new(recipe)), rows))
+        Some((self.0.entry(end).or_insert_with(|| Slice::new(plan)), rows))
     }
 
     pub(crate) fn first_end(&self) -> Option<Time> {
@@ -185,11 +185,11 @@ impl Slices {
         self.0.first_entry().filter(|first| is_due(*first.key())).map(|first| first.remove())
     }
 
-    fn take_rows(&mut self, recipe: &Recipe, until: Time, rows: &mut Events) {
+    fn take_rows(&mut self, plan: &SlicePlan, until: Time, rows: &mut Events) {
         while let Some(slice) = self.pop_if(|end| end <= until) {
             let mut groups: Vec<_> = slice.groups().collect();
             groups.sort_unstable_by_key(|group| group.id);
-            groups.iter().for_each(|group| group.append_to(rows, recipe));
+            groups.iter().for_each(|group| group.append_to(rows, plan));
         }
     }
 
@@ -198,12 +198,12 @@ impl Slices {
     }
 
     /// Saves each group of each slice as a slice row. `key` has the columns of the rule's key.
-    pub(crate) fn save(&self, recipe: &Recipe, key: &Projection, saver: &mut Saver<'_>) {
-        let mut row = recipe.no_rows.clone();
+    pub(crate) fn save(&self, plan: &SlicePlan, key: &Projection, saver: &mut Saver<'_>) {
+        let mut row = plan.no_rows.clone();
         let (mut cells, mut cell) = (vec![Cell::Null; key.width()], Cell::Null);
         for group in self.0.values().flat_map(Slice::groups) {
             row.truncate(0);
-            group.append_to(&mut row, recipe);
+            group.append_to(&mut row, plan);
             key.load(&row, 0, &mut cells);
             saver.add(Some(KeyHash::of(&cells).group()), Kind::Slice, 0, |entry| {
                 entry.set_ids([group.id].into_iter());
@@ -217,53 +217,53 @@ impl Slices {
 
     pub(crate) fn restore(
         &mut self,
-        recipe: &Recipe,
+        plan: &SlicePlan,
         end_of: impl Fn(Time) -> Time,
         loader: &mut Loader<'_>,
     ) -> Restored {
-        let Events { stream, fields, .. } = &recipe.no_rows;
+        let Events { stream, fields, .. } = &plan.no_rows;
         let mut rows = Events::new(stream.clone(), fields.clone());
         loader.each(Kind::Slice, 0, &[], |stored| {
             let values = stored.cells.values(fields.iter().map(|field| &field.ty))?;
             stored.id().map(|id| rows.push(id, &values))
         })?;
         rows.sort();
-        self.add_rows(recipe, (&rows, &Vec::from_iter(0..rows.len() as u32)), end_of);
+        self.add_rows(plan, (&rows, &Vec::from_iter(0..rows.len() as u32)), end_of);
         Ok(())
     }
 }
 
-/// The groups of one stretch of time.
+/// The groups of one slice.
 pub(crate) struct Slice {
     keys: Keys,
     /// For each group, its newest event and the fields that are needed of it.
     ids: Vec<EventId>,
     newest: Rows,
-    /// For each partial.
+    /// The states of each partial aggregate.
     states: Vec<States>,
     heap_bytes: usize,
 }
 
 impl Slice {
-    fn new(recipe: &Recipe) -> Self {
+    fn new(plan: &SlicePlan) -> Self {
         Self {
-            keys: Keys::new(recipe.keys.len()),
+            keys: Keys::new(plan.keys.len()),
             ids: Vec::new(),
-            newest: Rows::new(recipe.newest.len()),
-            states: recipe.empty.clone(),
+            newest: Rows::new(plan.newest.len()),
+            states: plan.empty.clone(),
             heap_bytes: 0,
         }
     }
 
     /// Finds the group of each event or row, and notes those that are their group's newest.
-    fn enter(&mut self, recipe: &Recipe, (events, rows): Picked<'_>) -> Vec<Slot> {
-        let mut key = vec![Cell::Null; recipe.keys.len()];
+    fn enter(&mut self, plan: &SlicePlan, (events, rows): Picked<'_>) -> Vec<Slot> {
+        let mut key = vec![Cell::Null; plan.keys.len()];
         let slots = rows.iter().map(|&row| row as usize).map(|row| {
             let load = |cells: &mut [Cell], fields: &[usize]| {
                 let pairs = cells.iter_mut().zip(fields);
                 pairs.for_each(|(cell, &field)| cell.load(&events.columns[field], row));
             };
-            load(&mut key, &recipe.keys);
+            load(&mut key, &plan.keys);
             let ((slot, is_new), id) = (self.keys.insert(&key), events.id(row));
             if is_new {
                 make_room(&mut self.ids, 1);
@@ -271,7 +271,7 @@ impl Slice {
             }
             if self.ids[slot as usize] <= id {
                 self.ids[slot as usize] = id;
-                self.newest.write(slot as usize, |cells| load(cells, &recipe.newest));
+                self.newest.write(slot as usize, |cells| load(cells, &plan.newest));
             }
             slot
         });
@@ -305,9 +305,8 @@ impl Slice {
     }
 }
 
-/// One group of a slice.
 pub(crate) struct Group<'a> {
-    /// Of its newest event.
+    /// The id of the group's newest event.
     pub(crate) id: EventId,
     key: &'a [Cell],
     newest: &'a [Cell],
@@ -316,17 +315,17 @@ pub(crate) struct Group<'a> {
 }
 
 impl Group<'_> {
-    /// The fields that it has of its newest event, each with its number.
-    pub(crate) fn fields(&self, recipe: &Recipe) -> impl Iterator<Item = (usize, &Cell)> {
-        let numbers = recipe.keys.iter().chain(&recipe.newest).copied();
+    /// The kept fields of the group's newest event, each with its number.
+    pub(crate) fn fields(&self, plan: &SlicePlan) -> impl Iterator<Item = (usize, &Cell)> {
+        let numbers = plan.keys.iter().chain(&plan.newest).copied();
         numbers.zip(self.key.iter().chain(self.newest))
     }
 
-    fn append_to(&self, rows: &mut Events, recipe: &Recipe) {
+    fn append_to(&self, rows: &mut Events, plan: &SlicePlan) {
         rows.push_id(self.id);
         let columns: &mut [Column] = &mut rows.columns;
-        self.fields(recipe).for_each(|(field, cell)| cell.append_to(&mut columns[field]));
-        for (states, &first) in self.states.iter().zip(&recipe.columns) {
+        self.fields(plan).for_each(|(field, cell)| cell.append_to(&mut columns[field]));
+        for (states, &first) in self.states.iter().zip(&plan.columns) {
             states.append_to(self.slot, &mut columns[first..], self.id);
         }
     }

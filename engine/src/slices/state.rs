@@ -1,13 +1,13 @@
 //! The states of one partial, and its columns in a slice row.
 
+use fogcep_model::columns::{Column, EventId, Origin};
 use fogcep_model::rules::{Measure, Partial};
 use fogcep_model::{Canonical, Duration, Take, Type, Value};
 
 use crate::aggregate::{ExactSum, Side};
 use crate::state::{Cell, make_room, vec_bytes};
-use fogcep_model::columns::{Column, EventId, Origin};
 
-/// One for each group, in a vector of their own kind, so that none is wider than it need be.
+/// One state for each group. Each kind has its own vector, so that no state is wider than needed.
 #[derive(Clone)]
 pub(super) enum States {
     Count(Vec<i64>),
@@ -20,7 +20,6 @@ pub(super) enum States {
 }
 
 impl States {
-    /// Of no groups yet.
     pub(super) fn new(partial: &Partial) -> Self {
         match partial.measure {
             Measure::Count => Self::Count(Vec::new()),
@@ -49,7 +48,6 @@ impl States {
         }
     }
 
-    /// Takes in the value of an event.
     #[inline(always)]
     pub(super) fn add(&mut self, group: usize, value: &Cell, id: impl FnOnce() -> EventId) {
         match (self, value) {
@@ -79,7 +77,7 @@ impl States {
         }
     }
 
-    /// Takes in the row with that id. `columns` start with its own.
+    /// Merges the slice row with that id into a group. `columns` start with this partial's.
     pub(super) fn merge(&mut self, group: usize, columns: &[Column], row: usize, id: EventId) {
         let mut value = Cell::Null;
         value.load(&columns[0], row);
@@ -104,7 +102,7 @@ impl States {
         }
     }
 
-    /// Appends a group's state to the row with that id. `columns` start with its own.
+    /// Appends a group's state to the slice row with that id. `columns` start with this partial's.
     pub(super) fn append_to(&self, group: usize, columns: &mut [Column], id: EventId) {
         let mut push = |values: &[Value]| {
             columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
@@ -144,7 +142,7 @@ impl States {
         }
     }
 
-    /// Without what the states point to.
+    /// The memory of the states, without what they point to.
     pub(super) fn memory_bytes(&self) -> usize {
         match self {
             Self::Count(counts) => vec_bytes(counts),

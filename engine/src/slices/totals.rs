@@ -1,4 +1,4 @@
-//! From partials to aggregates.
+//! Computes aggregates from partial aggregates.
 
 use fogcep_model::rules::{Expr, Partial, Slicing};
 
@@ -10,7 +10,7 @@ use crate::state::Cell;
 pub(crate) struct Totals(Vec<Vec<usize>>);
 
 impl Totals {
-    /// For aggregates of a query with those keys. None if the slicing lacks a partial.
+    /// Returns None if the slicing lacks a partial that one of the aggregates needs.
     pub(crate) fn new<'a>(
         aggregates: impl Iterator<Item = &'a Expr>,
         keys: &[Expr],
@@ -21,7 +21,7 @@ impl Totals {
         aggregates.map(places).collect::<Option<_>>().map(Self)
     }
 
-    /// For each aggregate, what it would be had it taken the group's events.
+    /// Gives each aggregate's accumulator as if it had taken the group's events.
     pub(crate) fn of<'a>(&'a self, group: &super::Group<'a>) -> impl Iterator<Item = Accumulator> {
         self.of_states(group.states, group.slot)
     }
@@ -37,7 +37,7 @@ impl Totals {
     }
 }
 
-/// Of an aggregate whose partials `part` gives, in the order of [`Partial::all_of`].
+/// `part` gives the aggregate's partials, in the order of [`Partial::all_of`].
 fn accumulator<'a>(part: impl Fn(usize) -> Option<&'a States>, group: usize) -> Accumulator {
     use States::{Count, Extreme, Floats, Ints, Pick, Squares};
     // A plain sum only has to know whether it has any value.

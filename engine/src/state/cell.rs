@@ -3,10 +3,9 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
+use fogcep_model::columns::{Column, Data, value_bytes};
 use fogcep_model::key::{KeyHash, KeyPart};
 use fogcep_model::{Duration, Time, Type, Value};
-
-use fogcep_model::columns::{Column, Data, value_bytes};
 
 const SHORT_TEXT_BYTES: usize = 14;
 
@@ -18,7 +17,7 @@ const SHORT_TEXT_BYTES: usize = 14;
 pub(crate) enum Cell {
     #[default]
     Null,
-    /// An INT; a BOOL as 0 or 1; a time or a duration in microseconds.
+    /// An INT, a BOOL as 0 or 1, or a time or a duration in microseconds.
     Int(i64),
     Float(f64),
     /// A text's length and bytes.
@@ -76,7 +75,7 @@ impl Cell {
         }
     }
 
-    /// Becomes that row of the column.
+    /// Overwrites the cell with that row of the column.
     #[inline(always)]
     pub(crate) fn load(&mut self, column: &Column, row: usize) {
         match (&mut *self, &column.data) {
@@ -86,7 +85,7 @@ impl Cell {
         }
     }
 
-    /// Becomes that number, which costs least if it was one.
+    /// Overwrites the cell with a number, which is cheapest if it held one.
     #[inline(always)]
     pub(crate) fn set_int(&mut self, int: i64) {
         match self {
@@ -113,7 +112,7 @@ impl Cell {
         }
     }
 
-    /// Appends it to a column of its type.
+    /// Appends the value to a column of its type.
     #[inline(always)]
     pub(crate) fn append_to(&self, column: &mut Column) {
         match (self, &mut column.data) {
@@ -146,7 +145,7 @@ impl Cell {
         }
     }
 
-    /// The memory that it holds beyond its own two words.
+    /// The memory that the cell holds beyond its own two words.
     #[inline(always)]
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
@@ -166,7 +165,7 @@ impl Cell {
         bytes
     }
 
-    /// Overwrites cells with as many others as there are.
+    /// Overwrites as many cells as both slices have.
     #[inline(always)]
     pub(crate) fn copy_all(from: &[Self], to: &mut [Self]) {
         for (to, from) in to.iter_mut().zip(from) {

@@ -1,15 +1,15 @@
-//! Keys to dense numbers.
+//! Maps keys to dense numbers.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
 
+use fogcep_model::columns::{Column, Data};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Cell, Rows, vec_bytes};
 use crate::snapshot::{Restored, ensure};
-use fogcep_model::columns::{Column, Data};
 
 /// The number of a key while it is held: an index into its owner's vectors of state.
 pub(crate) type Slot = u32;
@@ -26,13 +26,12 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    /// For keys of `width` cells. With none, there is one key.
+    /// Keys have `width` cells. With a width of zero there is one key.
     pub(crate) fn new(width: usize) -> Self {
         let (table, hasher) = (HashTable::new(), RandomState::default());
         Self { table, hasher, keys: Rows::new(width), free: Vec::new() }
     }
 
-    /// How many keys it holds.
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.table.len()
@@ -89,7 +88,8 @@ impl Keys {
         self.table.iter().map(|&slot| (slot, self.key(slot)))
     }
 
-    /// Replaces `slots` by those of the keys in those rows of the columns, and inserts new ones.
+    /// Fills `slots` with the slot of the key in each of those rows, and inserts the keys that are
+    /// new.
     pub(crate) fn insert_all(
         &mut self,
         columns: &[Column],
@@ -140,7 +140,7 @@ impl Keys {
         self.table.insert_unique(hash_of(&slot), slot, hash_of);
     }
 
-    /// Frees the slot of a key that it holds.
+    /// Frees a slot that is in use.
     pub(crate) fn remove(&mut self, slot: Slot) {
         let entry = self.table.find_entry(hash(&self.hasher, self.key(slot)), |&own| own == slot);
         entry.expect("the slot is in use").remove();

@@ -1,4 +1,4 @@
-//! What operators keep their state in: rows of cells, by time or by key, and timers.
+//! The containers of operators' state: rows of cells by time or by key, and timers.
 
 pub(crate) mod cell;
 mod keys;
@@ -22,7 +22,15 @@ pub(crate) fn vec_bytes<T>(vector: &Vec<T>) -> usize {
     vector.capacity() * size_of::<T>()
 }
 
-/// Reserves room for more items. State lasts, so a large vector grows by a quarter, and not double.
+/// The item's index in a short list, to which it is added if it is new.
+pub(crate) fn intern<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T) -> usize {
+    list.iter().position(|own| own == item).unwrap_or_else(|| {
+        list.push(item.clone());
+        list.len() - 1
+    })
+}
+
+/// Reserves room for more items. State lasts long, so a large vector grows only by a quarter.
 #[inline]
 pub(crate) fn make_room<T>(vector: &mut Vec<T>, more: usize) {
     const SMALL_BYTES: usize = 16 << 10;

@@ -1,9 +1,9 @@
 //! Which parts of an event are copied into a row.
 
+use fogcep_model::columns::Events;
 use fogcep_model::rules::Column;
 
-use super::Cell;
-use fogcep_model::columns::Events;
+use super::{Cell, intern};
 
 /// The columns that a row holds, so that no buffered event pins its batch or keeps what no
 /// expression reads.
@@ -13,12 +13,9 @@ pub(crate) struct Projection {
 }
 
 impl Projection {
-    /// The column's place in the row. It is added if it is new.
+    /// Returns the column's place in the row, and adds the column if it is new.
     pub(crate) fn place(&mut self, column: Column) -> usize {
-        self.columns.iter().position(|&own| own == column).unwrap_or_else(|| {
-            self.columns.push(column);
-            self.columns.len() - 1
-        })
+        intern(&mut self.columns, &column)
     }
 
     /// For each cell of a row, its column.
@@ -42,7 +39,7 @@ impl Projection {
     }
 }
 
-/// Exactly those columns, repeats included: a key's, say.
+/// Keeps exactly those columns, repeats included, as a key needs.
 impl FromIterator<Column> for Projection {
     fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
         Self { columns: columns.into_iter().collect() }

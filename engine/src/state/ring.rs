@@ -1,21 +1,21 @@
 //! Rows in the order of their arrival.
 
+use fogcep_model::columns::{Column, Events};
 use fogcep_model::rules;
 
 use super::{Cell, Projection, Rows, vec_bytes};
-use fogcep_model::columns::{Column, Events};
 
-/// How many rows a [`Ring`] had taken before this one. It stays valid while the row is held.
+/// The number of rows that a [`Ring`] took before this one. It stays valid while the row is held.
 pub(crate) type Position = u64;
 
 const MIN_CAPACITY: usize = 4;
 
-/// A queue of rows, each a header (its time, say, and a link to its key's row before) and cells.
+/// A queue of rows. Each row has cells and a header, which may hold its time or a link to another.
 ///
 /// Pushing and popping take constant time, and allocate only when the ring changes its size.
 #[derive(Clone, Debug)]
 pub(crate) struct Ring<H> {
-    /// As long as the capacity, which is zero or a power of two.
+    /// The length is the ring's capacity, which is zero or a power of two.
     headers: Vec<H>,
     rows: Rows,
     start: Position,
@@ -23,12 +23,12 @@ pub(crate) struct Ring<H> {
 }
 
 impl<H: Copy> Ring<H> {
-    /// For rows of `width` cells.
+    /// Rows have `width` cells.
     pub(crate) fn new(width: usize) -> Self {
         Self::starting_at(width, 0)
     }
 
-    /// Its first row will get that position.
+    /// The first row will get the position `start`.
     pub(crate) fn starting_at(width: usize, start: Position) -> Self {
         Self { headers: Vec::new(), rows: Rows::new(width), start, end: start }
     }
@@ -55,7 +55,6 @@ impl<H: Copy> Ring<H> {
         self.start == self.end
     }
 
-    /// Whether the row at that position is still held.
     #[inline]
     pub(crate) fn contains(&self, position: Position) -> bool {
         (self.start..self.end).contains(&position)
@@ -82,7 +81,6 @@ impl<H: Copy> Ring<H> {
         self.rows.nth(self.index(position) * self.rows.width() + cell)
     }
 
-    /// The oldest row's header.
     #[inline]
     pub(crate) fn front(&self) -> Option<&H> {
         (!self.is_empty()).then(|| self.header(self.start))
@@ -159,13 +157,13 @@ impl<H: Copy> Ring<H> {
         indexes
     }
 
-    /// Drops the oldest rows for which `is_old` holds. It must hold for no later one.
+    /// Drops the oldest rows for which `is_old` holds. Once it is false, it must stay false.
     #[inline]
     pub(crate) fn pop_old(&mut self, is_old: impl Fn(&H) -> bool) {
         self.start = self.end_of_old(is_old);
     }
 
-    /// Where [`Ring::pop_old`] would make it start.
+    /// Where the ring would start after [`Ring::pop_old`].
     #[inline]
     pub(crate) fn end_of_old(&self, is_old: impl Fn(&H) -> bool) -> Position {
         let is_old_before = |end: Position| end <= self.end && is_old(self.header(end - 1));
@@ -188,7 +186,6 @@ impl<H: Copy> Ring<H> {
         self.start = self.start.max(position);
     }
 
-    /// Drops the oldest row.
     #[inline]
     pub(crate) fn pop(&mut self) {
         debug_assert!(!self.is_empty());

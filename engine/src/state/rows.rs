@@ -1,7 +1,8 @@
 //! Rows of cells by number.
 
-use super::{Cell, make_room, vec_bytes};
 use fogcep_model::columns::{Column, Data};
+
+use super::{Cell, make_room, vec_bytes};
 
 /// Equally wide rows in one vector, which knows how much memory they hold.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +22,7 @@ impl Rows {
         self.width
     }
 
-    /// A row that has been written.
+    /// The row must have been written.
     #[inline]
     pub(crate) fn get(&self, row: usize) -> &[Cell] {
         &self.cells[row * self.width..][..self.width]
@@ -33,7 +34,7 @@ impl Rows {
         &self.cells[cell]
     }
 
-    /// Changes a row. One that is new starts as nulls.
+    /// Changes a row. A new row starts as nulls.
     #[inline(always)]
     pub(crate) fn write<T>(&mut self, row: usize, change: impl FnOnce(&mut [Cell]) -> T) -> T {
         let end = (row + 1) * self.width;
@@ -61,7 +62,8 @@ impl Rows {
         self.write(row, |cells| Cell::copy_all(from, cells));
     }
 
-    /// For each pair of a row that has been written and a row of the column, overwrites one cell.
+    /// Overwrites one cell of some written rows from a column. Each pair is a row here and a row
+    /// there.
     #[inline]
     pub(super) fn load(
         &mut self,
@@ -81,7 +83,7 @@ impl Rows {
         }
     }
 
-    /// As [`Rows::load`], for rows that are paired with their numbers.
+    /// As [`Rows::load`], for rows that are paired with their new INTs.
     #[inline]
     pub(super) fn load_ints(&mut self, cell: usize, pairs: impl Iterator<Item = (usize, i64)>) {
         let (width, cells) = (self.width, self.cells.get_mut(cell..).unwrap_or_default());

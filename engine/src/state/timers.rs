@@ -7,10 +7,10 @@ use fogcep_model::Time;
 
 use super::{Slot, vec_bytes};
 
-/// Deadlines by slot, given back in order of time. Equal ones come in no particular order.
+/// Gives back deadlines in order of time. Equal deadlines come in no particular order.
 ///
-/// Deadlines with a fixed delay arrive sorted and go through a queue; others go through a heap.
-/// Postponing or cancelling one only overwrites it, and its entry is dealt with when it surfaces.
+/// Deadlines with a fixed delay arrive sorted and go through a queue, and others go through a heap.
+/// Postponing or cancelling a deadline only overwrites it. Its entry is fixed when it comes first.
 #[derive(Clone, Debug)]
 pub(crate) struct Timers {
     slots: Vec<Timer>,
@@ -24,7 +24,7 @@ pub(crate) struct Timers {
 #[derive(Clone, Copy, Debug)]
 struct Timer {
     deadline: Time,
-    /// The time of the one entry that counts; never after the deadline.
+    /// The time of the slot's one valid entry, which is never after the deadline.
     queued: Time,
 }
 
@@ -62,7 +62,7 @@ impl Timers {
         self.slots.get(slot as usize).map_or(Time::MAX, |timer| timer.deadline)
     }
 
-    /// No later than the first deadline.
+    /// Returns a time that is no later than the first deadline.
     #[inline]
     pub(crate) fn next_deadline(&self) -> Option<Time> {
         (self.earliest < Time::MAX).then_some(self.earliest)

@@ -3,6 +3,7 @@
 
 mod chunks;
 mod clocks;
+mod driving;
 mod filters;
 mod library;
 mod limits;
@@ -53,7 +54,7 @@ impl Bench {
         Self { engine: engine.unwrap(), program }
     }
 
-    /// Feeds the events and progress until that second, and drains the results.
+    /// Feeds the events and a watermark at that second, and drains the results.
     fn feed(&mut self, events: &[Event<'_>], until: i64) -> Vec<String> {
         self.engine.feed(&batch(&self.program, events, second(until)));
         self.drain()

@@ -20,7 +20,7 @@ fn outcome(program: &Program, sample: &Sample) -> Option<Outcome> {
 }
 
 /// Keeps each partition's first result, and those that `differ` from the last one kept.
-fn thin(rows: &mut Vec<Row>, key_count: usize, differ: impl Fn(&Row, &Row) -> bool) {
+fn keep_differing(rows: &mut Vec<Row>, key_count: usize, differ: impl Fn(&Row, &Row) -> bool) {
     let mut passed = BTreeMap::new();
     rows.retain(|row| {
         let key = row.values[..key_count].to_vec();
@@ -31,7 +31,7 @@ fn thin(rows: &mut Vec<Row>, key_count: usize, differ: impl Fn(&Row, &Row) -> bo
 }
 
 #[test]
-fn on_change_and_suppress_thin_the_results_of_the_bare_rule() {
+fn on_change_and_suppress_filter_the_results_of_the_bare_rule() {
     for seed in seeds(150) {
         let sample = Sample::new(Kind::Window, seed);
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -46,14 +46,14 @@ fn on_change_and_suppress_thin_the_results_of_the_bare_rule() {
         let (or_every, suppress) = (duration(), duration());
         let by = rng.bool().then(|| rng.i64(1..4));
         for rows in expected.values_mut() {
-            thin(rows, keys, |last, row| {
+            keep_differing(rows, keys, |last, row| {
                 let changed = match (&last.values[column], &row.values[column], by) {
                     (Value::Int(old), Value::Int(new), Some(by)) => (new - old).abs() >= by,
                     (old, new, _) => old != new,
                 };
                 changed || or_every.is_some_and(|every| row.time - last.time >= every)
             });
-            thin(rows, keys, |last, row| {
+            keep_differing(rows, keys, |last, row| {
                 suppress.is_none_or(|pause| row.time - last.time >= pause)
             });
         }

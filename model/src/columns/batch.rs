@@ -34,11 +34,13 @@ impl Batch {
     }
 
     /// The time of the earliest event.
+    #[inline]
     pub fn first_time(&self) -> Option<Time> {
         self.streams.iter().filter_map(|events| events.times.first().copied()).min()
     }
 
     /// The time of the latest event.
+    #[inline]
     pub fn last_time(&self) -> Option<Time> {
         self.streams.iter().filter_map(|events| events.times.last().copied()).max()
     }

@@ -73,6 +73,7 @@ impl Column {
     }
 
     /// Appends a value, which the caller has checked to be null or of the column's type.
+    #[inline]
     pub fn push(&mut self, value: &Value) {
         match (&mut self.data, value) {
             (Data::Absent, _) => {}
@@ -89,6 +90,7 @@ impl Column {
     }
 
     /// Appends a null.
+    #[inline]
     pub fn push_null(&mut self) {
         let row = self.stored_rows();
         match &mut self.data {
@@ -131,6 +133,7 @@ impl Column {
     }
 
     /// Keeps the first `rows`, and all the memory.
+    #[inline]
     pub fn truncate(&mut self, rows: usize) {
         self.nulls.truncate(rows);
         match &mut self.data {
@@ -152,6 +155,7 @@ impl Column {
     }
 
     /// As [`Column::size_bytes`] in constant time: without what lists and the like point to.
+    #[inline]
     pub fn shallow_bytes(&self) -> usize {
         match &self.data {
             Data::Other(values) => size_of_val(&values[..]),
@@ -159,6 +163,7 @@ impl Column {
         }
     }
 
+    #[inline]
     fn stored_rows(&self) -> usize {
         match &self.data {
             Data::Int(ints) => ints.len(),
@@ -178,6 +183,7 @@ pub fn as_range(rows: &[u32]) -> Option<Range<usize>> {
 }
 
 /// About how much memory a value takes, with all that it points to.
+#[inline]
 pub fn value_bytes(value: &Value) -> usize {
     size_of::<Value>()
         + match value {
@@ -221,6 +227,7 @@ impl Texts {
         row.checked_sub(1).map_or(0, |before| self.ends[before])
     }
 
+    #[inline]
     fn truncate(&mut self, rows: usize) {
         self.ends.truncate(rows);
         self.buffer.truncate(self.start(self.ends.len()));
@@ -245,6 +252,7 @@ impl Nulls {
     }
 
     /// Marks the row as null.
+    #[inline]
     pub fn insert(&mut self, row: usize) {
         if self.0.len() <= row / 64 {
             self.0.resize(row / 64 + 1, 0);
@@ -252,6 +260,7 @@ impl Nulls {
         self.0[row / 64] |= 1 << (row % 64);
     }
 
+    #[inline]
     fn truncate(&mut self, rows: usize) {
         self.0.truncate(rows.div_ceil(64));
         if let Some(word) = self.0.get_mut(rows / 64) {

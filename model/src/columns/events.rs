@@ -121,6 +121,7 @@ impl Events {
     }
 
     /// Keeps the first `rows`, and all the memory.
+    #[inline]
     pub fn truncate(&mut self, rows: usize) {
         self.times.truncate(rows);
         self.origins.truncate(rows);
@@ -155,6 +156,7 @@ impl Events {
     }
 
     /// How many of these events, which are sorted by time, lie before `time`.
+    #[inline]
     pub fn count_before(&self, time: Time) -> usize {
         self.times.partition_point(|&own| own < time)
     }
@@ -198,6 +200,7 @@ impl Events {
     }
 
     /// Gives each event its ordinal. The events must be sorted, and hold whole instants.
+    #[inline]
     pub fn number(&mut self) {
         self.ordinals.fill(0);
         for (before, pair) in self.times.windows(2).enumerate() {

@@ -26,6 +26,7 @@ impl Origin {
     }
 
     /// Its name.
+    #[inline]
     pub fn name(self) -> &'static str {
         &self.0.as_ref().name
     }
@@ -39,6 +40,7 @@ impl Origin {
 
 /// The nameless origin of results, ticks and events pushed by an embedding program.
 impl Default for Origin {
+    #[inline]
     fn default() -> Self {
         static NAMELESS: std::sync::LazyLock<Origin> = std::sync::LazyLock::new(|| Origin::new(""));
         *NAMELESS

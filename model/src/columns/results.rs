@@ -58,6 +58,7 @@ impl Results {
     }
 
     /// Removes all results, and keeps the memory unless it is that of a burst.
+    #[inline]
     pub fn clear(&mut self) {
         const MOST_KEPT_ROWS: usize = 1 << 17;
         if self.ids.capacity() > MOST_KEPT_ROWS {

@@ -1,9 +1,11 @@
 //! Computes the results of one machine that has all the events. It uses no flow, plan or journal.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::ops::RangeInclusive;
 
-use fogcep_engine::{Engine, Mechanism, Options};
+use fogcep_engine::{Engine, Input, Mechanism, Options, Stride};
 use fogcep_model::columns::{Batch, Events, Origin, Results};
 use fogcep_model::rules::{At, Program, Rule};
 use fogcep_model::{Name, Time};
@@ -96,18 +98,11 @@ impl Central<'_> {
         let mut engine = Engine::new(program, options);
         engine.end_recording_at(*self.recording.end());
 
-        let cuts = input.streams.iter().flat_map(|events| events.times.iter().step_by(BATCH_ROWS));
-        let cuts: BTreeSet<Time> = cuts.map(|time| time.next()).chain([Time::MAX]).collect();
-        let (mut results, mut from) = (Vec::new(), Time::MIN);
-        for until in cuts {
-            let mut batch = Batch::empty(until);
-            for events in &input.streams {
-                batch.add(events.select(events.count_before(from)..events.count_before(until)));
-            }
-            engine.feed(&batch);
+        let (input, mut results) = (Input::Batch(Cow::Owned(input)), Vec::new());
+        let Ok(()) = engine.drive(&input, Stride { events: BATCH_ROWS, timers: None }, |engine| {
             results.extend(engine.drain_batches());
-            from = until;
-        }
+            Ok::<_, Infallible>(())
+        });
         results
     }
 }

@@ -6,22 +6,22 @@ use std::collections::VecDeque;
 use fogcep_model::{Duration, Time};
 use smallvec::SmallVec;
 
-use crate::operator::Step;
 use crate::pattern::model::Side;
 use crate::pattern::store::{Buffer, Head, Held, Lookup};
 use crate::state::Position;
+use crate::step::Step;
 
-/// One of a rule's buffers, and who waits for its events.
-pub(super) struct Listener {
+/// One of a rule's buffers, and the goals that wait for its events.
+pub(crate) struct Listener {
     pub(super) buffer: Held,
-    /// The goals whose last event they may be, and those whose first.
+    /// The goals whose last event, and the goals whose first event, may come from this buffer.
     pub(super) lasts: SmallVec<[usize; 2]>,
     pub(super) firsts: SmallVec<[usize; 2]>,
-    /// The goals whose automata take them, each with the place in its chain.
+    /// The goals whose automata take this buffer's events, each with the place in its chain.
     pub(super) arrivals: Vec<(usize, usize)>,
-    /// The buffer in which all who wait look first, by partition alone, if there is such a one.
+    /// The buffer that the waiting goal searches first, if it does so by partition alone.
     pub(super) partner: Option<usize>,
-    /// The events whose deadlines are still to come, by deadline. They follow from the buffer.
+    /// The events whose deadlines are still to come, in order. They can be rebuilt from the buffer.
     pending: VecDeque<(Time, Position)>,
     /// The end of the log after the last step.
     pub(super) seen: Position,
@@ -29,7 +29,7 @@ pub(super) struct Listener {
 
 /// An event of a listener, either as it comes or at its deadline.
 #[derive(Clone, Copy)]
-pub(super) struct Item {
+pub(crate) struct Item {
     pub(super) time: Time,
     pub(super) event: Position,
     pub(super) listener: u32,
@@ -50,7 +50,7 @@ impl Listener {
         self.pending.capacity() * size_of::<(Time, Position)>()
     }
 
-    /// Adds its items. If `replays`, automata are shown again all events that the buffer holds.
+    /// Adds this buffer's items for the step. If `replays`, automata see all its events again.
     #[inline]
     pub(super) fn gather(
         &mut self,
@@ -99,8 +99,8 @@ impl Listener {
 }
 
 impl Item {
-    /// An instant's events come in their listing, and then its deadlines by partition. Items that
-    /// are equal complete together.
+    /// Within an instant, events come first in their total order, and then deadlines by partition.
+    /// Items that compare equal complete together.
     #[inline]
     pub(super) fn order<'a>(&self, other: &Self, head: impl Fn(&Self) -> &'a Head) -> Ordering {
         self.time.cmp(&other.time).then_with(|| match (self.side, other.side) {

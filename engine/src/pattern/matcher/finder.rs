@@ -12,53 +12,57 @@ use crate::pattern::repetition::{self, Filler};
 use crate::pattern::search::{Context, Flow, Link, Window};
 use crate::pattern::selection::{Draft, Sink};
 use crate::pattern::set::Set;
-use crate::pattern::store::Store;
-use crate::pattern::tree::Tree;
+use crate::pattern::shared::Patterns;
+use crate::pattern::tree::{Joins, Tree};
 use crate::state::Position;
 
-pub(super) enum Running {
+pub(crate) enum Runner {
     Join(Join),
     Nfa(Automaton),
     Tree(Tree),
 }
 
-impl Running {
+impl Runner {
     pub(super) fn new(
         plan: &Plan,
         goal: &Goal,
         model: &Arc<Model>,
-        store: &mut Store,
+        patterns: &mut Patterns,
         limit_bytes: usize,
     ) -> Self {
         match plan {
-            Plan::Join(order) => {
-                Self::Join(Join::new(goal, model, Set::of(goal.pin), order, &mut store.buffers))
-            }
+            Plan::Join(order) => Self::Join(Join::new(
+                goal,
+                model,
+                Set::of(goal.pin),
+                order,
+                &mut patterns.store.buffers,
+            )),
             Plan::Nfa { eager, lazy } => Self::Nfa(Automaton::new(
                 goal,
                 model,
                 (eager, lazy),
-                &mut store.buffers,
+                &mut patterns.store.buffers,
                 limit_bytes,
             )),
-            Plan::Tree(path) => Self::Tree(Tree::new(goal, model, path, store)),
+            Plan::Tree(path) => Self::Tree(Tree::new(goal, model, path, patterns)),
         }
     }
 }
 
-pub(super) struct Finder {
+pub(crate) struct Finder {
     pub(super) goal: Goal,
-    /// The checks of the pin on its own.
+    /// The checks that read nothing but the pin.
     pub(super) pin_checks: Link,
-    /// None if the goal is rigid.
+    /// This is None if the goal is rigid.
     pub(super) filler: Option<Filler>,
     pub(super) plan: Plan,
-    pub(super) running: Running,
+    pub(super) runner: Runner,
 }
 
-/// The memory of a search, which the next one uses again.
+/// The memory of a search, which the next search reuses.
 #[derive(Default)]
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     /// An event for each variable.
     pub(super) binding: Vec<Position>,
     pub(super) walk: repetition::Scratch,
@@ -67,16 +71,17 @@ pub(super) struct Scratch {
 }
 
 impl Finder {
-    /// Offers the sink the candidates that have the window's pin, which is at that position.
+    /// Offers the sink the candidates of the window's pin. `pin` is that event's position.
     #[inline]
     pub(super) fn complete(
         &mut self,
         cx: &Context<'_>,
+        joins: &Joins,
         (window, pin): (&Window<'_>, Position),
         sink: &mut impl Sink,
         scratch: &mut Scratch,
     ) -> Flow {
-        let Self { goal, pin_checks, filler, running, .. } = self;
+        let Self { goal, pin_checks, filler, runner, .. } = self;
         let Scratch { binding, walk, reach, candidate } = scratch;
         binding[goal.pin] = pin;
         if window.has_left(goal.pin, window.pin)
@@ -103,25 +108,25 @@ impl Finder {
                 sink.offer(cx, goal.alternative, candidate.view())
             }
         };
-        match running {
-            Running::Join(join) => join.run(cx, &window, binding, found),
-            Running::Nfa(automaton) => automaton.complete(cx, &window, binding, found),
-            Running::Tree(tree) => tree.complete(cx, &window, binding, found),
+        match runner {
+            Runner::Join(join) => join.run(cx, &window, binding, found),
+            Runner::Nfa(automaton) => automaton.complete(cx, &window, binding, found),
+            Runner::Tree(tree) => tree.complete(cx, joins, &window, binding, found),
         }
     }
 
     /// The buffer in which a pin's partition must have an event for the search to go any further.
     pub(super) fn first_searched(&self, model: &Model) -> Option<usize> {
-        let Running::Join(join) = &self.running else { return None };
+        let Runner::Join(join) = &self.runner else { return None };
         Some(model.variables[join.first_by_partition()?].buffer)
     }
 
-    /// What its runs or tuples take.
-    pub(super) fn stored_bytes(&self, store: &Store) -> usize {
-        match &self.running {
-            Running::Join(_) => 0,
-            Running::Nfa(automaton) => automaton.memory_bytes(),
-            Running::Tree(tree) => tree.memory_bytes(store),
+    /// The memory that the mechanism's runs or tuples take.
+    pub(super) fn stored_bytes(&self, joins: &Joins) -> usize {
+        match &self.runner {
+            Runner::Join(_) => 0,
+            Runner::Nfa(automaton) => automaton.memory_bytes(),
+            Runner::Tree(tree) => tree.memory_bytes(joins),
         }
     }
 }

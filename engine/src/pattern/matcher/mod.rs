@@ -1,7 +1,7 @@
-//! Finding a pattern's candidates, step by step.
+//! Finds a pattern's candidates, step by step.
 //!
-//! In a step the buffers first take in all its events. Then the stored joins do, and then the
-//! events and deadlines that call for work are gone through in order.
+//! In a step the buffers first take in all the new events, and then the stored joins do. Then the
+//! matcher works through the events and deadlines that may complete a candidate, in order.
 
 mod agenda;
 mod finder;
@@ -9,26 +9,28 @@ mod finder;
 use std::sync::Arc;
 
 use fogcep_model::Time;
-use fogcep_model::rules::Pattern;
+use fogcep_model::rules::{Pattern, Program};
 use foldhash::HashSet;
 
 use self::agenda::{Item, Listener};
-use self::finder::{Finder, Running, Scratch};
+use self::finder::{Finder, Runner, Scratch};
 use super::model::{Compiler, Goal, Model, Side, shape};
 use super::planning::Planner;
 use super::repetition::{Filler, Graph, MAX_PATHS};
 use super::search::{Context, Link, Stop, Window};
 use super::selection::Sink;
 use super::set::Set;
+use super::shared::Patterns;
 use super::store::Store;
 use crate::Overload;
 use crate::expr::Faults;
-use crate::operator::{Step, Wiring};
+use crate::setup::Setup;
+use crate::step::Step;
 
 /// The most pairs of variables that one pattern's goals may have between them.
 const MAX_PAIRS: usize = 4_000_000;
 
-pub(super) struct Matcher {
+pub(crate) struct Matcher {
     pub(super) model: Arc<Model>,
     listeners: Vec<Listener>,
     finders: Vec<Finder>,
@@ -37,7 +39,7 @@ pub(super) struct Matcher {
     scratch: Scratch,
     /// Whether some plan stores runs or tuples.
     stores: bool,
-    /// The sum of the buffers' revisions that the automata have seen. With none, they start afresh.
+    /// The sum of the buffers' revisions that the automata have seen. None makes them start afresh.
     revision: Option<u64>,
     /// All steps of search so far, and how many of them the planner has counted.
     work: u64,
@@ -47,16 +49,20 @@ pub(super) struct Matcher {
 
 /// Why a step ended early.
 enum Failure {
-    /// What a mechanism stores ran into a limit at that time, after so many items.
+    /// A mechanism's stored state ran into a limit at that time, after so many items of the agenda.
     Mechanism(Stop, Time, usize),
     Rule(Overload),
 }
 
 impl Matcher {
-    pub(super) fn new(pattern: &Pattern, wiring: &mut Wiring<'_>) -> Result<Self, Overload> {
+    pub(super) fn new(
+        pattern: &Pattern,
+        setup: &mut Setup<'_>,
+        patterns: &mut Patterns,
+    ) -> Result<Self, Overload> {
         let too_intricate = || Overload::new(Time::MIN, "the pattern can be read in too many ways");
-        let (model, buffers) = Model::new(pattern, wiring);
-        let (model, store) = (Arc::new(model), &mut *wiring.patterns);
+        let (model, buffers) = Model::new(pattern, setup, &mut patterns.store);
+        let (model, store) = (Arc::new(model), &mut patterns.store);
         let (mut goals, mut fillers) = (Vec::new(), Vec::new());
         let (mut paths_left, mut pairs_left) = (MAX_PATHS, MAX_PAIRS);
         for (alternative, shape) in shape::alternatives(&pattern.shape).iter().enumerate() {
@@ -75,15 +81,15 @@ impl Matcher {
             }));
             goals.extend(own);
         }
-        let planner = Planner::new(pattern, wiring.options, &model, &goals, store);
-        let limit_bytes = planner.limit_bytes(wiring.options.rule_memory_bytes);
+        let planner = Planner::new(pattern, setup.options, &model, &goals, &mut patterns.joins);
+        let limit_bytes = planner.limit_bytes(setup.options.rule_memory_bytes);
         let finders = goals.into_iter().zip(fillers).map(|(goal, filler)| {
             let (plan, pin_checks) = (
                 planner.first_plan(&goal),
                 Link::new(&goal, &model, Set::EMPTY, Set::of(goal.pin)),
             );
-            let running = Running::new(&plan, &goal, &model, store, limit_bytes);
-            Finder { goal, pin_checks, filler, plan, running }
+            let runner = Runner::new(&plan, &goal, &model, patterns, limit_bytes);
+            Finder { goal, pin_checks, filler, plan, runner }
         });
         let mut matcher = Self {
             listeners: buffers.into_iter().map(Listener::new).collect(),
@@ -103,12 +109,12 @@ impl Matcher {
         Ok(matcher)
     }
 
-    /// For expressions over its candidates.
-    pub(super) fn compiler<'a>(&self, wiring: &'a mut Wiring<'_>) -> Compiler<'a> {
+    /// Makes a compiler for expressions over this matcher's candidates.
+    pub(super) fn compiler<'a>(&self, program: &'a Program, store: &'a mut Store) -> Compiler<'a> {
         let pins: Set = self.finders.iter().map(|finder| finder.goal.pin).collect();
         Compiler {
-            program: wiring.program,
-            buffers: &mut wiring.patterns.buffers,
+            program,
+            buffers: &mut store.buffers,
             buffer_of: self.model.variables.iter().map(|variable| variable.buffer).collect(),
             current_from: None,
             key_holders: pins
@@ -129,7 +135,7 @@ impl Matcher {
         })
     }
 
-    /// Tells each listener who waits for it under the current plans.
+    /// Tells each listener which goals wait for it under the current plans.
     fn connect(&mut self) {
         for listener in &mut self.listeners {
             let reads =
@@ -141,7 +147,7 @@ impl Matcher {
                     Side::First => listener.firsts.push(number),
                     Side::Last => listener.lasts.push(number),
                 }
-                if let Running::Nfa(automaton) = &finder.running {
+                if let Runner::Nfa(automaton) = &finder.runner {
                     let inputs = automaton.inputs().filter(|&(variable, _)| reads(variable));
                     listener.arrivals.extend(inputs.map(|(_, place)| (number, place)));
                 }
@@ -154,15 +160,19 @@ impl Matcher {
         self.stores = self.finders.iter().any(|finder| finder.plan.stores());
     }
 
-    pub(super) fn feed(&mut self, step: &Step<'_>, sink: &mut impl Sink) -> Result<(), Overload> {
-        let store = &mut *step.patterns.borrow_mut();
+    pub(super) fn feed(
+        &mut self,
+        step: &Step<'_>,
+        patterns: &mut Patterns,
+        sink: &mut impl Sink,
+    ) -> Result<(), Overload> {
         let (mut activity, mut revision) =
             (self.work - std::mem::replace(&mut self.counted_work, self.work), 0);
         for listener in &self.listeners {
-            store.fill(listener.buffer.number, step)?;
-            let buffer = &store.buffers[listener.buffer.number];
+            patterns.store.fill(listener.buffer.number, step)?;
+            let buffer = &patterns.store.buffers[listener.buffer.number];
             let rows = buffer.log().end() - listener.seen;
-            activity += if rows > 1 { rows / buffer.readers() as u64 } else { rows };
+            activity += if rows > 1 { rows / buffer.readers as u64 } else { rows };
             revision += buffer.revision();
         }
         let is_backfilled = self.revision.is_some_and(|seen| seen != revision);
@@ -171,12 +181,12 @@ impl Matcher {
         }
         let is_due = self.planner.count(activity);
         if is_due || is_backfilled && self.stores && self.planner.may_fall_back() {
-            self.review(store, step, is_due);
+            self.review(patterns, step, is_due);
         }
         let is_stale = self.revision.replace(revision) != Some(revision);
-        self.gather(store, step, is_stale);
+        self.gather(&patterns.store, step, is_stale);
         let mut done = 0;
-        while let Err(failure) = self.advance(store, step, sink, done) {
+        while let Err(failure) = self.advance(patterns, step, sink, done) {
             match failure {
                 Failure::Mechanism(.., at) if self.planner.may_fall_back() => done = at,
                 Failure::Mechanism(stop, time, _) => {
@@ -184,37 +194,38 @@ impl Matcher {
                 }
                 Failure::Rule(overload) => return Err(overload),
             }
-            self.fall_back(store, step);
+            self.fall_back(patterns, step);
         }
-        #[cfg(test)]
-        store.work.update(|work| work + self.work - self.counted_work);
-        self.count_memory(store);
+        patterns.work += self.work - self.counted_work;
+        self.count_memory(patterns);
         if self.memory_bytes > step.memory_limit_bytes / 2
             && self.stores
             && self.planner.may_fall_back()
         {
-            self.fall_back(store, step);
-            self.count_memory(store);
+            self.fall_back(patterns, step);
+            self.count_memory(patterns);
         }
         Ok(())
     }
 
     #[cold]
-    fn fall_back(&mut self, store: &mut Store, step: &Step<'_>) {
+    fn fall_back(&mut self, patterns: &mut Patterns, step: &Step<'_>) {
         self.planner.note_failure();
-        self.review(store, step, false);
+        self.review(patterns, step, false);
     }
 
     /// Switches each goal that has a better plan.
     #[cold]
-    fn review(&mut self, store: &mut Store, step: &Step<'_>, measures: bool) {
+    fn review(&mut self, patterns: &mut Patterns, step: &Step<'_>, measures: bool) {
         let faults = Faults::default();
-        let mut cx = Context::new(&self.model, store, step);
+        let mut cx = Context::new(&self.model, &patterns.store, step);
         cx.faults = &faults;
         if measures {
             self.planner.begin_review(&cx);
         }
-        let better = |finder: &Finder| self.planner.better_plan(&finder.goal, &finder.plan, &cx);
+        let better = |finder: &Finder| {
+            self.planner.better_plan(&finder.goal, &finder.plan, &cx, &patterns.joins)
+        };
         let plans: Vec<_> = self.finders.iter().map(better).collect();
         if plans.iter().all(Option::is_none) {
             return;
@@ -222,11 +233,14 @@ impl Matcher {
         let limit_bytes = self.planner.limit_bytes(step.memory_limit_bytes);
         for (finder, plan) in self.finders.iter_mut().zip(plans) {
             if let Some(plan) = plan {
-                finder.running = Running::new(&plan, &finder.goal, &self.model, store, limit_bytes);
+                finder.runner =
+                    Runner::new(&plan, &finder.goal, &self.model, patterns, limit_bytes);
                 finder.plan = plan;
             }
         }
-        self.listeners.iter().for_each(|listener| store.file(listener.buffer.number, step));
+        self.listeners
+            .iter()
+            .for_each(|listener| patterns.store.file(listener.buffer.number, step));
         self.connect();
         self.revision = None;
     }
@@ -235,10 +249,10 @@ impl Matcher {
     #[inline]
     fn gather(&mut self, store: &Store, step: &Step<'_>, is_stale: bool) {
         for finder in self.finders.iter_mut().filter(|_| self.stores) {
-            match &mut finder.running {
-                Running::Nfa(automaton) if is_stale => automaton.clear(),
-                Running::Nfa(automaton) => automaton.sweep(&self.model, &store.buffers),
-                Running::Join(_) | Running::Tree(_) => {}
+            match &mut finder.runner {
+                Runner::Nfa(automaton) if is_stale => automaton.clear(),
+                Runner::Nfa(automaton) => automaton.sweep(&self.model, &store.buffers),
+                Runner::Join(_) | Runner::Tree(_) => {}
             }
         }
         let Self { listeners, agenda, .. } = self;
@@ -249,7 +263,7 @@ impl Matcher {
         let head = |item: &Item| {
             store.buffers[listeners[item.listener as usize].buffer.number].head(item.event)
         };
-        // Sorting would allocate even for what is in order.
+        // Sorting would allocate even if the agenda is in order.
         if !agenda.is_sorted_by(|a, b| a.order(b, head).is_le()) {
             agenda.sort_by(|a, b| a.order(b, head));
         }
@@ -259,15 +273,15 @@ impl Matcher {
     #[inline]
     fn advance(
         &mut self,
-        store: &mut Store,
+        patterns: &mut Patterns,
         step: &Step<'_>,
         sink: &mut impl Sink,
         done: usize,
     ) -> Result<(), Failure> {
         for finder in self.finders.iter().filter(|_| self.stores) {
-            if let Running::Tree(tree) = &finder.running {
+            if let Runner::Tree(tree) = &finder.runner {
                 let work =
-                    tree.update(store, step, self.planner.limit_bytes(step.memory_limit_bytes));
+                    tree.update(patterns, step, self.planner.limit_bytes(step.memory_limit_bytes));
                 // None of the step's results has been given yet.
                 self.work += work.map_err(|stop| Failure::Mechanism(stop, step.from, done))?;
             }
@@ -276,6 +290,7 @@ impl Matcher {
             return Ok(());
         }
         let Self { model, listeners, finders, agenda, scratch, .. } = self;
+        let Patterns { store, joins, .. } = &*patterns;
         let cx = Context::new(model, store, step);
         let listener = |item: &Item| &listeners[item.listener as usize];
         let head = |item: &Item| store.buffers[listener(item).buffer.number].head(item.event);
@@ -288,7 +303,7 @@ impl Matcher {
             cx.begin_event();
             for item in together.iter().filter(|_| side == Side::Last) {
                 for &(number, place) in &listener(item).arrivals {
-                    if let Running::Nfa(automaton) = &mut finders[number].running {
+                    if let Runner::Nfa(automaton) = &mut finders[number].runner {
                         let flow = automaton.arrive(
                             &cx,
                             &window(item),
@@ -303,8 +318,13 @@ impl Matcher {
             for item in together.iter().filter(|_| time >= step.from) {
                 let Listener { lasts, firsts, .. } = listener(item);
                 for &number in if side == Side::Last { lasts } else { firsts } {
-                    let flow =
-                        finders[number].complete(&cx, (&window(item), item.event), sink, scratch);
+                    let flow = finders[number].complete(
+                        &cx,
+                        joins,
+                        (&window(item), item.event),
+                        sink,
+                        scratch,
+                    );
                     flow.map_err(|stop| {
                         Failure::Rule(stop.overload(time, step.memory_limit_bytes))
                     })?;
@@ -319,12 +339,12 @@ impl Matcher {
     }
 
     #[inline]
-    fn count_memory(&mut self, store: &Store) {
+    fn count_memory(&mut self, Patterns { store, joins, .. }: &Patterns) {
         let own = |listener: &Listener| {
             store.buffers[listener.buffer.number].memory_bytes() + listener.memory_bytes()
         };
         let stored =
-            self.finders.iter().filter(|_| self.stores).map(|finder| finder.stored_bytes(store));
+            self.finders.iter().filter(|_| self.stores).map(|finder| finder.stored_bytes(joins));
         self.memory_bytes = self.listeners.iter().map(own).chain(stored).sum();
         if self.agenda.capacity() > 1 << 16 && self.agenda.len() < self.agenda.capacity() / 8 {
             self.agenda = Vec::new();

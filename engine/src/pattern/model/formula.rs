@@ -7,36 +7,35 @@ use fogcep_model::{Field, Time, Type, Value};
 use smallvec::SmallVec;
 
 use crate::aggregate::{Aggregator, Leaving};
-use crate::expr::{Compiled, Env, Faults, Place};
-use crate::pattern::search::{Context, Missing, Scene, Trial};
+use crate::expr::{CellIndex, Compiled, Env};
+use crate::pattern::search::{Bindings, Context, Missing, Trial};
 use crate::pattern::set::Set;
-use crate::pattern::store::{Buffer, KeyHash};
+use crate::pattern::store::{Buffer, Term};
 use crate::state::Cell;
 
-/// What an expression reads of a variable: one event, or with none all of them.
-pub(in crate::pattern) type Read = (usize, Option<Pick>);
+/// A variable, and which of its events an expression reads. None means all of them.
+pub(crate) type Read = (usize, Option<Pick>);
 
 /// Compiles expressions, and makes the buffers keep the columns that they read.
-pub(in crate::pattern) struct Compiler<'a> {
-    pub(in crate::pattern) program: &'a Program,
-    pub(in crate::pattern) buffers: &'a mut [Buffer],
-    /// For each variable, its buffer.
-    pub(in crate::pattern) buffer_of: Vec<usize>,
+pub(crate) struct Compiler<'a> {
+    pub(crate) program: &'a Program,
+    pub(crate) buffers: &'a mut [Buffer],
+    pub(crate) buffer_of: Vec<usize>,
     /// The variable whose current event comes from another buffer, and that buffer.
-    pub(in crate::pattern) current_from: Option<(usize, usize)>,
-    /// Variables of which each candidate binds at least one, with their key fields.
-    pub(in crate::pattern) key_holders: Vec<(usize, Vec<usize>)>,
+    pub(crate) current_from: Option<(usize, usize)>,
+    /// Each candidate binds at least one of these variables. Each comes with its key fields.
+    pub(crate) key_holders: Vec<(usize, Vec<usize>)>,
 }
 
 impl Compiler<'_> {
-    pub(in crate::pattern) fn formula(&mut self, expr: &Expr) -> Formula {
+    pub(crate) fn formula(&mut self, expr: &Expr) -> Formula {
         let mut inputs = Inputs::default();
         let compiled = self.compile(expr, &mut inputs);
         Formula { inputs, compiled }
     }
 
     /// Compiles one of several expressions that are evaluated together.
-    pub(in crate::pattern) fn compile(&mut self, expr: &Expr, inputs: &mut Inputs) -> Compiled {
+    pub(crate) fn compile(&mut self, expr: &Expr, inputs: &mut Inputs) -> Compiled {
         inputs.reads.extend(reads(expr));
         Compiled::new(expr, self.program, &mut |part| {
             if let ExprKind::Field { source, pick, column } = part.kind {
@@ -45,10 +44,10 @@ impl Compiler<'_> {
                     inputs.events.push((source, pick));
                     inputs.events.len() - 1
                 });
-                return Some(Place { row: 1 + row, cell: self.place(source, pick, column) });
+                return Some(CellIndex { row: 1 + row, cell: self.place(source, pick, column) });
             }
             inputs.derived.push(self.derive(part)?);
-            Some(Place { row: 0, cell: inputs.derived.len() - 1 })
+            Some(CellIndex { row: 0, cell: inputs.derived.len() - 1 })
         })
     }
 
@@ -57,7 +56,7 @@ impl Compiler<'_> {
         let [(variable, Some(_))] = reads(expr)[..] else { return None };
         let plain = of_one_event(expr);
         plain.reads_only(|_| true).then(|| {
-            Arc::new(Term { variable, expr: plain, formula: Arc::new(self.formula(expr)) })
+            Arc::new(Term { variable, expr: plain, compiled: self.formula(expr).compiled })
         })
     }
 
@@ -108,7 +107,7 @@ impl Compiler<'_> {
 }
 
 /// What the expression reads, without repeats.
-pub(in crate::pattern) fn reads(expr: &Expr) -> Vec<Read> {
+pub(crate) fn reads(expr: &Expr) -> Vec<Read> {
     let mut all = Vec::new();
     expr.walk(&mut |part| {
         let read = match part.kind {
@@ -126,7 +125,7 @@ pub(in crate::pattern) fn reads(expr: &Expr) -> Vec<Read> {
 }
 
 /// The expression with every field read from the current event of source 0.
-pub(in crate::pattern) fn of_one_event(expr: &Expr) -> Expr {
+pub(crate) fn of_one_event(expr: &Expr) -> Expr {
     let mut plain = expr.clone();
     plain.rewrite(&mut |part| {
         if let ExprKind::Field { source, pick, .. } = &mut part.kind {
@@ -136,102 +135,63 @@ pub(in crate::pattern) fn of_one_event(expr: &Expr) -> Expr {
     plain
 }
 
-/// One side of a comparison, that reads one event. Indexes file events by terms.
-pub(in crate::pattern) struct Term {
-    pub(in crate::pattern) variable: usize,
-
-    /// See [`of_one_event`].
-    pub(in crate::pattern) expr: Expr,
-    pub(in crate::pattern) formula: Arc<Formula>,
-}
-
-impl Term {
-    #[inline]
-    pub(in crate::pattern) fn with_value<T>(
-        &self,
-        event: &[Cell],
-        faults: &Faults,
-        read: impl FnOnce(&Cell) -> T,
-    ) -> T {
-        let env = Env { rows: &[&[], event], time: Time::MIN, tables: &[], faults };
-        self.formula.compiled.with_cell(&env, read)
-    }
-
-    /// The key with this term's value for the event, unless that is null.
-    #[inline]
-    pub(in crate::pattern) fn extend(
-        &self,
-        key: KeyHash,
-        event: &[Cell],
-        faults: &Faults,
-    ) -> Option<KeyHash> {
-        self.with_value(event, faults, |value| value.extend(key))
-    }
-}
-
-/// A compiled expression.
-pub(in crate::pattern) struct Formula {
+pub(crate) struct Formula {
     inputs: Inputs,
     compiled: Compiled,
 }
 
 impl Formula {
-    pub(in crate::pattern) fn reads(&self) -> &[Read] {
+    pub(crate) fn reads(&self) -> &[Read] {
         &self.inputs.reads
     }
 
-    pub(in crate::pattern) fn names(&self) -> Set {
+    pub(crate) fn names(&self) -> Set {
         self.reads().iter().map(|&(variable, _)| variable).collect()
     }
 
-    /// Whether it is true of an event on trial, with tables as that event sees them.
+    /// Whether the formula is true of an event on trial, with tables as that event sees them.
     #[inline]
-    pub(in crate::pattern) fn test(
+    pub(crate) fn test(
         &self,
         cx: &Context<'_>,
-        scene: &impl Scene,
+        known: &impl Bindings,
         trial: &Trial<'_>,
     ) -> Result<bool, Missing> {
-        self.inputs.strictly(cx, scene, Some(trial), trial.time, |env| self.compiled.holds(env))
+        self.inputs.strictly(cx, known, Some(trial), trial.time, |env| self.compiled.holds(env))
     }
 
-    /// Its value, which must not depend on a table.
+    /// Lends the formula's value, which must not depend on a table.
     #[inline]
-    pub(in crate::pattern) fn with_value<T>(
+    pub(crate) fn with_value<T>(
         &self,
         cx: &Context<'_>,
-        scene: &impl Scene,
+        known: &impl Bindings,
         trial: Option<&Trial<'_>>,
         read: impl FnOnce(&Cell) -> T,
     ) -> Result<T, Missing> {
-        self.inputs.strictly(cx, scene, trial, Time::MIN, |env| self.compiled.with_cell(env, read))
+        self.inputs.strictly(cx, known, trial, Time::MIN, |env| self.compiled.with_cell(env, read))
     }
 
-    /// Whether it is true of a whole candidate, whose unbound variables are null.
-    pub(in crate::pattern) fn holds(
-        &self,
-        cx: &Context<'_>,
-        scene: &impl Scene,
-        time: Time,
-    ) -> bool {
-        self.inputs.with_nulls(cx, scene, None, time, |env| self.compiled.holds(env))
+    /// Whether the formula is true of a whole candidate, whose unbound variables are null.
+    pub(crate) fn holds(&self, cx: &Context<'_>, known: &impl Bindings, time: Time) -> bool {
+        self.inputs.with_nulls(cx, known, None, time, |env| self.compiled.holds(env))
     }
 }
 
 /// The rows that compiled expressions are given: first the derived values, then each event.
 #[derive(Default)]
-pub(in crate::pattern) struct Inputs {
+pub(crate) struct Inputs {
     derived: Vec<Derived>,
     events: SmallVec<[(usize, Pick); 2]>,
     reads: Vec<Read>,
 }
 
 enum Derived {
-    /// A partition key: its place in the events of each of some variables.
+    /// A partition key, as some variables and the cell that holds the key in their events.
     Key(Vec<(usize, usize)>),
     Count(usize),
     Aggregate(usize, Aggregator, Box<Formula>),
-    /// Each field with its place.
+    /// A whole event as a record. Each field comes with its cell.
     Event {
         variable: usize,
         fields: Vec<(Field, usize)>,
@@ -240,17 +200,17 @@ enum Derived {
 }
 
 impl Inputs {
-    /// Evaluates only if all that is read is there.
+    /// Evaluates only if every event that is read is bound.
     #[inline]
     fn strictly<T>(
         &self,
         cx: &Context<'_>,
-        scene: &impl Scene,
+        known: &impl Bindings,
         trial: Option<&Trial<'_>>,
         time: Time,
         evaluate: impl FnOnce(&Env<'_>) -> T,
     ) -> Result<T, Missing> {
-        let row = |(variable, pick)| cx.cells(scene, trial, variable, pick);
+        let row = |(variable, pick)| cx.cells(known, trial, variable, pick);
         match (&self.derived[..], &self.events[..]) {
             ([], &[only]) => Ok(evaluate(&cx.env(time, &[&[], row(only)?]))),
             ([], &[first, second]) => {
@@ -260,30 +220,30 @@ impl Inputs {
                 for &(variable, pick) in &self.reads {
                     match pick {
                         Some(pick) => drop(row((variable, pick))?),
-                        None => drop(scene.elements(variable)?),
+                        None => drop(known.elements(variable)?),
                     }
                 }
-                Ok(self.with_nulls(cx, scene, trial, time, evaluate))
+                Ok(self.with_nulls(cx, known, trial, time, evaluate))
             }
         }
     }
 
     /// Evaluates with nulls for whatever is unbound.
     #[inline]
-    pub(in crate::pattern) fn with_nulls<T>(
+    pub(crate) fn with_nulls<T>(
         &self,
         cx: &Context<'_>,
-        scene: &impl Scene,
+        known: &impl Bindings,
         trial: Option<&Trial<'_>>,
         time: Time,
         evaluate: impl FnOnce(&Env<'_>) -> T,
     ) -> T {
         let mut derived = SmallVec::<[Cell; 4]>::new();
-        self.derived.iter().for_each(|one| derived.push(one.value(cx, scene, trial, time)));
+        self.derived.iter().for_each(|one| derived.push(one.value(cx, known, trial, time)));
         let mut rows = SmallVec::<[&[Cell]; 8]>::new();
         rows.push(&derived);
         for &(variable, pick) in &self.events {
-            rows.push(cx.cells(scene, trial, variable, pick).unwrap_or_default());
+            rows.push(cx.cells(known, trial, variable, pick).unwrap_or_default());
         }
         evaluate(&cx.env(time, &rows))
     }
@@ -293,15 +253,15 @@ impl Derived {
     fn value(
         &self,
         cx: &Context<'_>,
-        scene: &impl Scene,
+        known: &impl Bindings,
         outer: Option<&Trial<'_>>,
         time: Time,
     ) -> Cell {
-        let elements = |variable: usize| scene.elements(variable).unwrap_or_default();
+        let elements = |variable: usize| known.elements(variable).unwrap_or_default();
         match self {
             Self::Key(holders) => {
                 let held = holders.iter().find_map(|&(variable, place)| {
-                    cx.cells(scene, None, variable, Pick::First).ok().map(|row| row[place].clone())
+                    cx.cells(known, None, variable, Pick::First).ok().map(|row| row[place].clone())
                 });
                 held.unwrap_or_default()
             }
@@ -312,7 +272,7 @@ impl Derived {
                     let previous = std::mem::replace(&mut previous, Ok(position));
                     let trial = Trial { outer, ..cx.trial(*variable, position, previous) };
                     let value = |env: &Env<'_>| argument.compiled.cell(env);
-                    (trial.time, argument.inputs.with_nulls(cx, scene, Some(&trial), time, value))
+                    (trial.time, argument.inputs.with_nulls(cx, known, Some(&trial), time, value))
                 });
                 cx.count_work(series.len());
                 aggregator.fold(series, cx.faults)

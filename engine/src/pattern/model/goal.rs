@@ -12,41 +12,41 @@ use crate::pattern::store::Buffer;
 
 /// Which of a candidate's events sets off the search for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::pattern) enum Side {
-    /// The first, one window later: the candidate waits for an absence.
+pub(crate) enum Side {
+    /// The first event does, one window later, because the candidate waits for an absence.
     First,
-    /// The last, when it comes.
+    /// The last event does, when it arrives.
     Last,
 }
 
-/// The candidates of one alternative whose first or last event, the *pin*, is of one variable.
+/// A goal covers the candidates of one alternative whose first or last event, the *pin*, is of one
+/// variable.
 ///
-/// A mechanism finds their *skeletons*: the pin, and an event for each anchor. A skeleton is thus
-/// what `KEEP LONGEST` groups by. If the goal is not rigid, its repetitions are filled in after.
-pub(in crate::pattern) struct Goal {
-    pub(in crate::pattern) alternative: usize,
-    pub(in crate::pattern) pin: usize,
-    pub(in crate::pattern) side: Side,
+/// A mechanism finds the goal's *skeletons*: the pin, and an event for each anchor. `KEEP LONGEST`
+/// groups by skeleton. Unless the goal is rigid, its repetitions are filled in afterwards.
+pub(crate) struct Goal {
+    pub(crate) alternative: usize,
+    pub(crate) pin: usize,
+    pub(crate) side: Side,
     /// The variables that may be bound.
-    pub(in crate::pattern) present: Set,
-    /// Those of the skeleton.
-    pub(in crate::pattern) skeleton: Set,
-    /// Those of the skeleton that hold just one event.
-    pub(in crate::pattern) single: Set,
-    pub(in crate::pattern) negated: Set,
+    pub(crate) present: Set,
+    /// The variables of the skeleton.
+    pub(crate) skeleton: Set,
+    /// The variables of the skeleton that hold just one event.
+    pub(crate) single: Set,
+    pub(crate) negated: Set,
     /// The single variable that has each candidate's first event, if there is one.
-    pub(in crate::pattern) opener: Option<usize>,
+    pub(crate) opener: Option<usize>,
     /// Whether a skeleton that passes the checks is a candidate as it stands.
-    pub(in crate::pattern) is_rigid: bool,
-    /// Terms of the skeleton that must be equal.
-    pub(in crate::pattern) classes: Vec<Vec<Arc<Term>>>,
-    /// All else that the skeleton decides, but the order of its events.
-    pub(in crate::pattern) checks: Vec<Arc<Check>>,
+    pub(crate) is_rigid: bool,
+    /// Each class holds terms of the skeleton that must be equal.
+    pub(crate) classes: Vec<Vec<Arc<Term>>>,
+    /// Everything else that the skeleton decides, except the order of its events.
+    pub(crate) checks: Vec<Arc<Check>>,
 }
 
 impl Goal {
-    /// The goals of one alternative.
-    pub(in crate::pattern) fn all_of(
+    pub(crate) fn all_of(
         alternative: usize,
         shape: &Shape,
         model: &Model,
@@ -62,7 +62,7 @@ impl Goal {
         for goal in &mut goals {
             goal.keep_events(model, buffers);
             goal.add_conditions(model);
-            goal.add_gaps(model, buffers);
+            goal.add_contiguity(model, buffers);
             goal.add_absences(model, buffers);
         }
         goals
@@ -70,14 +70,14 @@ impl Goal {
 
     fn new(alternative: usize, pin: usize, side: Side, named: Set, model: &Model) -> Option<Self> {
         let beyond = match side {
-            Side::First => model.standing(pin).before,
-            Side::Last => model.standing(pin).after,
+            Side::First => model.relations(pin).before,
+            Side::Last => model.relations(pin).after,
         };
         let (present, negated) = (named - model.negated - beyond, named & model.negated);
         let skeleton = (named & model.anchors) | Set::of(pin);
         let single = skeleton.filter(|variable| !model.variables[variable].is_repeated);
-        let certain = negated.filter(|x| !model.standing(x).is_quantified);
-        let is_open = certain.iter().any(|x| !model.standing(x).after.meets(present));
+        let certain = negated.filter(|x| !model.relations(x).is_quantified);
+        let is_open = certain.iter().any(|x| !model.relations(x).after.meets(present));
         let is_rigid = present == single && certain == negated;
         let can_complete = if side == Side::Last { !is_open } else { is_open || !is_rigid };
         let (classes, checks) = (Vec::new(), Vec::new());
@@ -96,12 +96,12 @@ impl Goal {
         })
     }
 
-    /// Makes the buffers keep what it may look back for.
+    /// Makes the buffers keep their events for as long as the goal may look back.
     fn keep_events(&self, model: &Model, buffers: &mut [Buffer]) {
         for variable in (self.present | self.negated).iter() {
             let own = &model.variables[variable];
             let is_leading =
-                self.negated.contains(variable) && !own.standing.before.meets(self.single);
+                self.negated.contains(variable) && !own.relations.before.meets(self.single);
             if is_leading && self.side == Side::First {
                 buffers[own.buffer].keep_for(model.window + model.window);
             } else if variable != self.pin || self.side == Side::First {
@@ -110,14 +110,14 @@ impl Goal {
         }
     }
 
-    /// Whether the skeleton holds what is read.
-    pub(in crate::pattern) fn knows(&self, (variable, pick): Read) -> bool {
+    /// Whether the skeleton holds the event that is read.
+    pub(crate) fn knows(&self, (variable, pick): Read) -> bool {
         let pinned = if self.side == Side::First { Pick::First } else { Pick::Last };
         self.single.contains(variable) || variable == self.pin && pick == Some(pinned)
     }
 
-    /// The variable's conditions, less those that name something that is never bound.
-    pub(in crate::pattern) fn conditions<'a>(
+    /// The variable's conditions, without those that name a variable which the goal never binds.
+    pub(crate) fn conditions<'a>(
         &self,
         owner: usize,
         model: &'a Model,
@@ -128,17 +128,13 @@ impl Goal {
     }
 
     /// Whether the skeleton holds all that a condition reads besides the event on trial.
-    pub(in crate::pattern) fn decides(&self, owner: usize, condition: &Condition) -> bool {
+    pub(crate) fn decides(&self, owner: usize, condition: &Condition) -> bool {
         let is_known = |&read: &Read| read == (owner, Some(Pick::Current)) || self.knows(read);
         condition.formula.reads().iter().all(is_known)
     }
 
-    /// Those of the variable's equalities whose other side the skeleton gives.
-    pub(in crate::pattern) fn equalities(
-        &self,
-        owner: usize,
-        model: &Model,
-    ) -> Vec<(Arc<Term>, Arc<Formula>)> {
+    /// The variable's equalities whose other side can be computed from the skeleton.
+    pub(crate) fn equalities(&self, owner: usize, model: &Model) -> Vec<(Arc<Term>, Arc<Formula>)> {
         let all = self.conditions(owner, model).filter_map(|(_, condition)| condition.equality());
         let known = all.filter(|sides| {
             sides.other.reads().iter().all(|&read| read.0 != owner && self.knows(read))
@@ -146,13 +142,8 @@ impl Goal {
         known.map(|sides| (sides.own.clone(), sides.other.clone())).collect()
     }
 
-    /// Finds the events that could qualify for the variable.
-    pub(in crate::pattern) fn access(
-        &self,
-        owner: usize,
-        model: &Model,
-        buffers: &mut [Buffer],
-    ) -> Access {
+    /// Prepares the lookup of the events that could qualify for the variable.
+    pub(crate) fn access(&self, owner: usize, model: &Model, buffers: &mut [Buffer]) -> Access {
         Access::new(owner, self.equalities(owner, model), model, buffers)
     }
 
@@ -189,14 +180,15 @@ impl Goal {
         self.classes.push(merged);
     }
 
-    fn add_gaps(&mut self, model: &Model, buffers: &mut [Buffer]) {
+    fn add_contiguity(&mut self, model: &Model, buffers: &mut [Buffer]) {
         for variable in self.single.iter() {
             let own = &model.variables[variable];
-            let from = model.latest(own.standing.gap_from & self.present, self.single);
+            let from = model.latest(own.relations.follows & self.present, self.single);
             let Some(others) = self.involved(variable, model) else { continue };
-            if own.gap != Contiguity::Any && !from.is_empty() && from.is_within(self.single) {
-                let access =
-                    (own.gap == Contiguity::Next).then(|| self.access(variable, model, buffers));
+            if own.contiguity != Contiguity::Any && !from.is_empty() && from.is_within(self.single)
+            {
+                let access = (own.contiguity == Contiguity::Next)
+                    .then(|| self.access(variable, model, buffers));
                 self.add(
                     variable,
                     from | others | Set::of(variable),
@@ -207,12 +199,12 @@ impl Goal {
     }
 
     fn add_absences(&mut self, model: &Model, buffers: &mut [Buffer]) {
-        for variable in self.negated.filter(|x| !model.standing(x).is_quantified).iter() {
-            let standing = model.standing(variable);
-            let from = model.latest(standing.before & self.present, self.single);
-            let to = model.earliest(standing.after & self.present, self.single);
+        for variable in self.negated.filter(|x| !model.relations(x).is_quantified).iter() {
+            let relations = model.relations(variable);
+            let from = model.latest(relations.before & self.present, self.single);
+            let to = model.earliest(relations.after & self.present, self.single);
             let Some(others) = self.involved(variable, model) else { continue };
-            // An open end of the gap lies one window from the candidate's other end.
+            // An open end of the interval lies one window from the candidate's other end.
             let (whole, pin) = match (from.is_empty(), to.is_empty(), self.side) {
                 (false, false, _) => (Set::EMPTY, Set::EMPTY),
                 (true, _, Side::First) => (self.present, Set::EMPTY),
@@ -221,19 +213,19 @@ impl Goal {
             if (from | to | whole).is_within(self.single) {
                 let access = self.access(variable, model, buffers);
                 let needs = from | to | whole | pin | others;
-                let is_strict = model.variables[variable].gap == Contiguity::Strict
-                    && standing.gap_from.meets(self.present);
+                let is_strict = model.variables[variable].contiguity == Contiguity::Strict
+                    && relations.follows.meets(self.present);
                 self.add(variable, needs, Test::Absence { from, to, access, is_strict });
             }
         }
     }
 
-    /// The other variables that decide which events break the variable's gap, if the skeleton has
-    /// all that is needed of them.
+    /// The other variables that decide which events break the interval before the variable. Returns
+    /// None if the skeleton lacks something that is needed of them.
     fn involved(&self, variable: usize, model: &Model) -> Option<Set> {
-        let is_strict = model.variables[variable].gap == Contiguity::Strict;
+        let is_strict = model.variables[variable].contiguity == Contiguity::Strict;
         let rivals =
-            if is_strict { model.standing(variable).rivals } else { model.contenders(variable) };
+            if is_strict { model.relations(variable).rivals } else { model.contenders(variable) };
         let mut involved = rivals & self.present;
         if !involved.is_within(self.single) {
             return None;

@@ -11,83 +11,91 @@ use fogcep_model::rules::{
 };
 use fogcep_model::{Duration, Name};
 
-pub(super) use self::formula::{Compiler, Formula, Inputs, Read, Term, of_one_event};
+pub(super) use self::formula::{Compiler, Formula, Inputs, Read, of_one_event};
 pub(super) use self::goal::{Goal, Side};
-use self::shape::Standing;
+use self::shape::Relations;
 use super::set::Set;
+pub(super) use super::store::Term;
 use super::store::{Held, Lookup, Store, Wanted};
-use crate::operator::Wiring;
+use crate::expr::contains;
+use crate::setup::Setup;
 
-/// All that is known about a pattern's variables.
-pub(super) struct Model {
+/// What is known about a pattern's variables.
+pub(crate) struct Model {
     pub(super) variables: Vec<Variable>,
     pub(super) window: Duration,
     pub(super) negated: Set,
     /// The positive variables without a quantifier. Mechanisms join these.
     pub(super) anchors: Set,
-    /// If some gap is strict: every event of each of the pattern's streams, by name.
+    /// If some step is strict, a buffer of all events for each of the pattern's streams, by name.
     pub(super) timelines: Vec<Source>,
 }
 
-pub(super) struct Variable {
-    /// The events that meet those of its conditions that read nothing else.
+pub(crate) struct Variable {
+    /// The buffer of the events that meet the variable's local conditions.
     pub(super) buffer: usize,
     pub(super) stream: u32,
-    /// The numbers of the key fields in its buffer.
+    /// The numbers of the key fields in that buffer.
     pub(super) keys: Vec<usize>,
     pub(super) is_repeated: bool,
-    pub(super) gap: Contiguity,
+    pub(super) contiguity: Contiguity,
     pub(super) between: Contiguity,
-    /// Those that its buffer does not guarantee.
+    /// The conditions that the buffer does not guarantee.
     pub(super) conditions: Vec<Condition>,
     pub(super) until: Option<Until>,
-    pub(super) standing: Standing,
+    pub(super) relations: Relations,
 }
 
 /// A buffer and its index by partition.
-pub(super) struct Source {
+pub(crate) struct Source {
     pub(super) buffer: usize,
     pub(super) index: Lookup,
 }
 
-/// The events that end a repetition: those of the source of which the formula, if any, is true.
-pub(super) struct Until {
+/// The events of `source` end a repetition, if `formula` is absent or true of them.
+pub(crate) struct Until {
     pub(super) source: Source,
     pub(super) formula: Option<Formula>,
 }
 
 /// A conjunct of `WHERE`.
-pub(super) struct Condition {
+pub(crate) struct Condition {
     pub(super) expr: Expr,
     pub(super) formula: Formula,
     pub(super) sides: Option<Sides>,
 }
 
 /// A condition that compares a value of the event on trial with one that does not depend on it.
-pub(super) struct Sides {
+pub(crate) struct Sides {
     pub(super) own: Arc<Term>,
-    /// With `own` on the left.
+    /// The same side as a formula, for looking up the events of another variable.
+    pub(super) own_formula: Arc<Formula>,
+    /// The comparison, with `own` on its left.
     pub(super) comparison: Comparison,
     pub(super) other: Arc<Formula>,
-    /// The same, if it reads one event.
+    /// The other side as a term, if it reads one event.
     pub(super) other_term: Option<Arc<Term>>,
 }
 
 impl Condition {
-    /// Its sides, if it is an equality.
+    /// The condition's sides, if it is an equality.
     pub(super) fn equality(&self) -> Option<&Sides> {
         self.sides.as_ref().filter(|sides| sides.comparison == Comparison::Equal)
     }
 }
 
 impl Model {
-    /// Also gives each buffer that the pattern reads, in the order in which they must be filled.
-    pub(super) fn new(pattern: &Pattern, wiring: &mut Wiring<'_>) -> (Self, Vec<Held>) {
-        let mut builder = Builder { pattern, wiring, held: Vec::new() };
-        let standings = shape::standings(&pattern.shape, pattern.variables.len());
-        let placed = pattern.variables.iter().zip(standings);
+    /// Also returns the pattern's buffers, in the order in which they must be filled.
+    pub(super) fn new(
+        pattern: &Pattern,
+        setup: &mut Setup<'_>,
+        store: &mut Store,
+    ) -> (Self, Vec<Held>) {
+        let mut builder = Builder { pattern, setup, store, held: Vec::new() };
+        let relations_of = shape::relations_of(&pattern.shape, pattern.variables.len());
+        let placed = pattern.variables.iter().zip(relations_of);
         let mut variables: Vec<_> =
-            placed.map(|(own, standing)| builder.variable(own, standing)).collect();
+            placed.map(|(own, relations)| builder.variable(own, relations)).collect();
         let buffer_of: Vec<_> = variables.iter().map(|variable| variable.buffer).collect();
         for (number, variable) in variables.iter_mut().enumerate() {
             variable.conditions = builder.conditions(number, &buffer_of);
@@ -95,7 +103,7 @@ impl Model {
         }
         let all = || pattern.variables.iter().zip(&variables).enumerate();
         let negated = all().filter(|(_, (own, _))| own.negated).map(|(number, _)| number).collect();
-        let plain = all().filter(|(_, (own, v))| !own.repeated && !v.standing.is_quantified);
+        let plain = all().filter(|(_, (own, v))| !own.repeated && !v.relations.is_quantified);
         let anchors = plain.map(|(number, _)| number).collect::<Set>() - negated;
         let is_strict =
             |v: &rules::Variable| v.gap == Contiguity::Strict || v.between == Contiguity::Strict;
@@ -104,58 +112,59 @@ impl Model {
         let mut held = builder.held;
         held.sort_by_key(|buffer| buffer.number);
         held.dedup_by_key(|buffer| buffer.number);
-        held.iter().for_each(|buffer| wiring.patterns.buffers[buffer.number].add_reader());
+        held.iter().for_each(|buffer| store.buffers[buffer.number].readers += 1);
         (Self { variables, window: pattern.within, negated, anchors, timelines }, held)
     }
 
     #[inline]
-    pub(super) fn standing(&self, variable: usize) -> &Standing {
-        &self.variables[variable].standing
+    pub(super) fn relations(&self, variable: usize) -> &Relations {
+        &self.variables[variable].relations
     }
 
-    /// Those of the variables that none of `among` follows.
+    /// The members of `variables` that no member of `among` follows.
     pub(super) fn latest(&self, variables: Set, among: Set) -> Set {
-        variables.filter(|variable| !self.standing(variable).after.meets(variables & among))
+        variables.filter(|variable| !self.relations(variable).after.meets(variables & among))
     }
 
-    /// Those of the variables that none of `among` precedes.
+    /// The members of `variables` that no member of `among` precedes.
     pub(super) fn earliest(&self, variables: Set, among: Set) -> Set {
-        variables.filter(|variable| !self.standing(variable).before.meets(variables & among))
+        variables.filter(|variable| !self.relations(variable).before.meets(variables & among))
     }
 
     /// The rivals of a variable that could take its events.
     pub(super) fn contenders(&self, variable: usize) -> Set {
         let stream = self.variables[variable].stream;
-        let rivals = self.standing(variable).rivals - self.negated;
+        let rivals = self.relations(variable).rivals - self.negated;
         rivals.filter(|rival| self.variables[rival].stream == stream)
     }
 }
 
 struct Builder<'a, 'w> {
     pattern: &'a Pattern,
-    wiring: &'a mut Wiring<'w>,
+    setup: &'a mut Setup<'w>,
+    store: &'a mut Store,
     held: Vec<Held>,
 }
 
 impl Builder<'_, '_> {
-    fn variable(&mut self, own: &rules::Variable, standing: Standing) -> Variable {
+    fn variable(&mut self, own: &rules::Variable, relations: Relations) -> Variable {
         let local =
             own.conditions.iter().filter(|condition| is_local(condition, own, self.pattern));
         let buffer = self.buffer(own, &local.map(of_one_event).collect::<Vec<_>>());
         Variable {
             buffer,
-            stream: self.wiring.patterns.buffers[buffer].stream(),
+            stream: self.store.buffers[buffer].stream(),
             keys: if self.is_tick(own) {
                 (0..self.key_count()).collect()
             } else {
                 own.keys.clone()
             },
             is_repeated: own.repeated,
-            gap: own.gap,
+            contiguity: own.gap,
             between: own.between,
             conditions: Vec::new(),
             until: None,
-            standing,
+            relations,
         }
     }
 
@@ -163,24 +172,29 @@ impl Builder<'_, '_> {
         self.pattern.variables.iter().map(|variable| variable.keys.len()).max().unwrap_or(0)
     }
 
-    /// Whether it binds the ticks of a schedule in a partitioned rule.
+    /// Whether the variable binds the ticks of a schedule in a partitioned rule.
     fn is_tick(&self, variable: &rules::Variable) -> bool {
         variable.keys.len() < self.key_count()
     }
 
-    /// The events of the variable's stream that meet the conditions.
+    /// Finds or makes the buffer of the variable's stream and those conditions.
     fn buffer(&mut self, of: &rules::Variable, conditions: &[Expr]) -> usize {
-        let (window, mut audience) = (self.pattern.within, Vec::new());
+        let (window, mut key_sources) = (self.pattern.within, Vec::new());
         if self.is_tick(of) {
             for keyed in self.streams().into_iter().filter(|other| !other.keys.is_empty()) {
                 let buffer = self.buffer(&keyed, &[]);
-                self.wiring.patterns.buffers[buffer].keep_keys_for(window);
-                audience.push(buffer);
+                self.store.buffers[buffer].keep_keys_for(window);
+                key_sources.push(buffer);
             }
         }
-        let wanted =
-            Wanted { stream: &of.stream, conditions, keys: &of.keys, window, audience: &audience };
-        self.held.push(Store::hold_buffer(self.wiring, &wanted));
+        let wanted = Wanted {
+            stream: &of.stream,
+            conditions,
+            keys: &of.keys,
+            window,
+            key_sources: &key_sources,
+        };
+        self.held.push(self.store.hold_buffer(self.setup, &wanted));
         self.held[self.held.len() - 1].number
     }
 
@@ -194,7 +208,7 @@ impl Builder<'_, '_> {
 
     fn source(&mut self, of: &rules::Variable, conditions: &[Expr]) -> Source {
         let number = self.buffer(of, conditions);
-        let buffer = &mut self.wiring.patterns.buffers[number];
+        let buffer = &mut self.store.buffers[number];
         buffer.keep_for(self.pattern.within);
         Source { buffer: number, index: buffer.hold_index(Vec::new()) }
     }
@@ -209,8 +223,8 @@ impl Builder<'_, '_> {
         current_from: Option<(usize, usize)>,
     ) -> Compiler<'_> {
         Compiler {
-            program: self.wiring.program,
-            buffers: &mut self.wiring.patterns.buffers,
+            program: self.setup.program,
+            buffers: &mut self.store.buffers,
             buffer_of: buffer_of.into(),
             current_from,
             key_holders: Vec::new(),
@@ -263,22 +277,15 @@ fn keys_as_fields(condition: &Expr, source: usize) -> Expr {
 fn sides(condition: &Expr, owner: usize, compiler: &mut Compiler<'_>) -> Option<Sides> {
     let ExprKind::Call(Function::Compare(comparison), parts) = &condition.kind else { return None };
     let current = (owner, Some(Pick::Current));
-    let mirrored = match comparison {
-        Comparison::Less => Comparison::Greater,
-        Comparison::LessOrEqual => Comparison::GreaterOrEqual,
-        Comparison::Greater => Comparison::Less,
-        Comparison::GreaterOrEqual => Comparison::LessOrEqual,
-        symmetric => *symmetric,
-    };
-    let ways = [(&parts[0], *comparison, &parts[1]), (&parts[1], mirrored, &parts[0])];
+    let ways = [(&parts[0], *comparison, &parts[1]), (&parts[1], comparison.flipped(), &parts[0])];
     let (own, comparison, other) = ways.into_iter().find(|(own, _, other)| {
         // A table is read as of the event on trial, and an aggregate may read that event too.
-        let mut depends = false;
-        other.walk(&mut |part| {
-            depends |= matches!(part.kind, ExprKind::Lookup { .. } | ExprKind::Aggregate { .. });
+        let depends = contains(other, |kind| {
+            matches!(kind, ExprKind::Lookup { .. } | ExprKind::Aggregate { .. })
         });
         formula::reads(own) == [current] && !depends && !formula::reads(other).contains(&current)
     })?;
-    let (own, other_term) = (compiler.term(own)?, compiler.term(other));
-    Some(Sides { own, comparison, other: Arc::new(compiler.formula(other)), other_term })
+    let (term, other_term) = (compiler.term(own)?, compiler.term(other));
+    let [own_formula, other] = [own, other].map(|side| Arc::new(compiler.formula(side)));
+    Some(Sides { own: term, own_formula, comparison, other, other_term })
 }

@@ -4,30 +4,30 @@ use fogcep_model::rules::{Shape, Times};
 
 use crate::pattern::set::Set;
 
-/// How one variable stands to the others. Within a repeated `SEQ`, none is before another.
+/// How one variable relates to the others. Within a repeated `SEQ`, no variable is before another.
 #[derive(Clone, Copy, Default)]
-pub(in crate::pattern) struct Standing {
-    /// Those whose events all precede its own.
-    pub(in crate::pattern) before: Set,
-    pub(in crate::pattern) after: Set,
-    /// Those before it that its gap starts from: a `SEQ` inside an `AND` looks only at its own steps.
-    pub(in crate::pattern) gap_from: Set,
-    /// Those in other members of an `AND`. Only their events can lie in its gaps.
-    pub(in crate::pattern) rivals: Set,
-    /// Whether it or a `SEQ` around it has a quantifier.
-    pub(in crate::pattern) is_quantified: bool,
-    /// Whether a `SEQ` around it has several copies.
-    pub(in crate::pattern) is_copied: bool,
+pub(crate) struct Relations {
+    /// The variables whose events all precede this one's.
+    pub(crate) before: Set,
+    pub(crate) after: Set,
+    /// The earlier variables that contiguity counts from. A `SEQ` inside an `AND` looks only at its
+    /// own steps.
+    pub(crate) follows: Set,
+    /// The variables in other members of an `AND`. No other bound events can lie between its steps.
+    pub(crate) rivals: Set,
+    /// Whether the variable or a `SEQ` around it has a quantifier.
+    pub(crate) is_quantified: bool,
+    /// Whether a `SEQ` around the variable has several copies.
+    pub(crate) is_copied: bool,
 }
 
-/// The standing of each of that many variables.
-pub(super) fn standings(shape: &Shape, count: usize) -> Vec<Standing> {
-    let mut all = vec![Standing::default(); count];
-    place(shape, Standing::default(), &mut all);
+pub(super) fn relations_of(shape: &Shape, count: usize) -> Vec<Relations> {
+    let mut all = vec![Relations::default(); count];
+    place(shape, Relations::default(), &mut all);
     all
 }
 
-fn place(shape: &Shape, mut around: Standing, all: &mut [Standing]) {
+fn place(shape: &Shape, mut around: Relations, all: &mut [Relations]) {
     match shape {
         Shape::Step(variable, times) => {
             around.is_quantified |= *times != Times::ONCE;
@@ -42,7 +42,7 @@ fn place(shape: &Shape, mut around: Standing, all: &mut [Standing]) {
                 let mut own = around;
                 if !around.is_copied {
                     own.before |= earlier;
-                    own.gap_from |= earlier;
+                    own.follows |= earlier;
                     own.after |= later;
                 }
                 place(part, own, all);
@@ -52,14 +52,14 @@ fn place(shape: &Shape, mut around: Standing, all: &mut [Standing]) {
         Shape::And(parts) => {
             for part in parts {
                 let rivals = around.rivals | (variables(shape) - variables(part));
-                place(part, Standing { rivals, gap_from: Set::EMPTY, ..around }, all);
+                place(part, Relations { rivals, follows: Set::EMPTY, ..around }, all);
             }
         }
         Shape::Or(parts) => parts.iter().for_each(|part| place(part, around, all)),
     }
 }
 
-pub(in crate::pattern) fn variables(shape: &Shape) -> Set {
+pub(crate) fn variables(shape: &Shape) -> Set {
     match shape {
         Shape::Step(variable, _) => Set::of(*variable),
         Shape::Seq(parts, _) | Shape::And(parts) | Shape::Or(parts) => {
@@ -69,7 +69,7 @@ pub(in crate::pattern) fn variables(shape: &Shape) -> Set {
 }
 
 /// The variables that no binding of the shape leaves out.
-pub(in crate::pattern) fn required(shape: &Shape) -> Set {
+pub(crate) fn required(shape: &Shape) -> Set {
     match shape {
         Shape::Step(_, Times { min: 0, .. })
         | Shape::Seq(_, Times { min: 0, .. })
@@ -79,8 +79,8 @@ pub(in crate::pattern) fn required(shape: &Shape) -> Set {
     }
 }
 
-/// The shape with each choice among its unquantified `OR`s, in the order of the text.
-pub(in crate::pattern) fn alternatives(shape: &Shape) -> Vec<Shape> {
+/// Expands the shape's unquantified `OR`s into alternatives, in the order of the text.
+pub(crate) fn alternatives(shape: &Shape) -> Vec<Shape> {
     let each_choice = |parts: &[Shape]| {
         parts.iter().map(alternatives).fold(vec![Vec::new()], |starts, choices| {
             let extend = |start: Vec<Shape>| {
@@ -103,16 +103,16 @@ pub(in crate::pattern) fn alternatives(shape: &Shape) -> Vec<Shape> {
 
 /// What a shape may begin and end with.
 #[derive(Clone, Copy, Default)]
-pub(in crate::pattern) struct Ends {
-    pub(in crate::pattern) firsts: Set,
-    pub(in crate::pattern) lasts: Set,
-    /// Whether it may have nothing bound after some `NOT`.
-    pub(in crate::pattern) may_stay_open: bool,
+pub(crate) struct Ends {
+    pub(crate) firsts: Set,
+    pub(crate) lasts: Set,
+    /// Whether a binding may have no event after some `NOT`.
+    pub(crate) may_stay_open: bool,
     may_be_empty: bool,
 }
 
 impl Ends {
-    pub(in crate::pattern) fn of(shape: &Shape, negated: Set) -> Self {
+    pub(crate) fn of(shape: &Shape, negated: Set) -> Self {
         let fold = |parts: &[Shape], combine: fn(Self, Self) -> Self| {
             parts.iter().map(|part| Self::of(part, negated)).reduce(combine).unwrap_or_default()
         };
@@ -154,7 +154,7 @@ impl Ends {
 }
 
 /// The steps of a shape that is one sequence, without groups that repeat or branch.
-pub(in crate::pattern) fn flat_steps(shape: &Shape) -> Option<Vec<(usize, Times)>> {
+pub(crate) fn flat_steps(shape: &Shape) -> Option<Vec<(usize, Times)>> {
     match shape {
         Shape::Step(variable, times) => Some(vec![(*variable, *times)]),
         Shape::Seq(parts, Times::ONCE) => {

@@ -1,4 +1,4 @@
-//! What a plan would cost for the events of one window.
+//! Estimates what a plan would cost for the events of one window.
 
 use super::Plan;
 use super::statistics::Statistics;
@@ -6,7 +6,7 @@ use crate::pattern::model::{Goal, Model, Side, Term};
 use crate::pattern::search::{Check, Direction, Test};
 use crate::pattern::set::Set;
 use crate::pattern::store::Store;
-use crate::pattern::tree::{Subtree, signature};
+use crate::pattern::tree::{Joins, Subtree, signature};
 
 // Roughly nanoseconds. Only their ratios matter.
 /// Finding a key's list, and a span in it.
@@ -23,11 +23,12 @@ const DELIVER: f64 = 25.0;
 /// About what one event of a run or a tuple takes, with its share of the index.
 const STORED_EVENT_BYTES: f64 = 32.0;
 
-/// Estimates for one goal. Conditions are taken as independent, and events as evenly spread.
-pub(super) struct Costs<'a> {
+/// Estimates the costs of one goal. It assumes independent conditions and evenly spread events.
+pub(crate) struct Costs<'a> {
     pub(super) goal: &'a Goal,
     pub(super) model: &'a Model,
     pub(super) store: &'a Store,
+    pub(super) joins: &'a Joins,
     pub(super) statistics: &'a Statistics,
     /// A plan must not store more than this in one place.
     pub(super) limit_bytes: usize,
@@ -48,9 +49,9 @@ impl Costs<'_> {
             Plan::Join(order) => fetching(pin, order),
             Plan::Nfa { eager, lazy } => {
                 let before = |count| eager[..count].iter().copied().collect::<Set>();
-                let running: f64 =
+                let runner: f64 =
                     (0..eager.len()).map(|place| self.gather(before(place), eager[place])).sum();
-                running
+                runner
                     + self.set_off(before(eager.len()))
                     + fetching(before(eager.len()) | pin, lazy)
             }
@@ -73,10 +74,10 @@ impl Costs<'_> {
             + self.upkeep(right)
     }
 
-    /// Of joining a buffer, or a stored join, to each binding of some variables.
+    /// The cost of joining a buffer or a stored join to each binding of some variables.
     pub(super) fn meet(&self, bound: Set, new: Set) -> f64 {
         let readers = new.sole().map_or(self.sharers(new), |variable| {
-            self.store.buffers[self.model.variables[variable].buffer].readers() as f64
+            self.store.buffers[self.model.variables[variable].buffer].readers as f64
         });
         self.count(bound) * LOOKUP + self.tries(bound, new, None) + self.count(new) * FILE / readers
     }
@@ -91,14 +92,14 @@ impl Costs<'_> {
         (probing + self.storing(all)) / self.sharers(all)
     }
 
-    /// Of moving the runs of some variables on by one more.
+    /// The cost of moving the runs of some variables on by one more variable.
     pub(super) fn gather(&self, bound: Set, variable: usize) -> f64 {
-        let (standing, new) = (self.model.standing(variable), Set::of(variable));
+        let (relations, new) = (self.model.relations(variable), Set::of(variable));
         if bound.is_empty() {
             return self.count(new) * DELIVER;
         }
-        let fetching = if bound.is_within(standing.before) { 0.0 } else { self.meet(bound, new) };
-        let waiting = if standing.after.meets(bound) {
+        let fetching = if bound.is_within(relations.before) { 0.0 } else { self.meet(bound, new) };
+        let waiting = if relations.after.meets(bound) {
             0.0
         } else {
             self.count(new) * DELIVER + self.wait(bound, new)
@@ -106,7 +107,7 @@ impl Costs<'_> {
         fetching + waiting
     }
 
-    /// Of handing the runs of some variables to the pin, or to its deadline.
+    /// The cost of handing the runs of some variables to the pin, or to its deadline.
     pub(super) fn set_off(&self, eager: Set) -> f64 {
         match self.goal.side {
             _ if eager.is_empty() => 0.0,
@@ -130,15 +131,15 @@ impl Costs<'_> {
     fn sharers(&self, variables: Set) -> f64 {
         let is_shared = variables
             .iter()
-            .all(|own| self.store.buffers[self.model.variables[own].buffer].readers() > 1);
+            .all(|own| self.store.buffers[self.model.variables[own].buffer].readers > 1);
         if is_shared {
-            self.store.joins.demand(signature(self.goal, self.model, variables)).into()
+            self.joins.demand(signature(self.goal, self.model, variables)).into()
         } else {
             1.0
         }
     }
 
-    /// Of testing the pairs that a link is shown. A check that ends a scan is shown few that fail.
+    /// The cost of testing the pairs that reach a link. A check that ends a scan sees few failures.
     fn tries(&self, bound: Set, new: Set, only: Option<Direction>) -> f64 {
         let (mut pairs, mut each) = (self.count(bound | new), TRY);
         let mover = self.model.latest(new, new).sole();
@@ -155,11 +156,11 @@ impl Costs<'_> {
         pairs * each
     }
 
-    /// How many bindings of those variables pass all that they decide.
+    /// How many bindings of those variables pass all the checks that they decide.
     fn count(&self, variables: Set) -> f64 {
         let Statistics { events, same_partition, .. } = self.statistics;
         let in_order = |own: usize| {
-            events[own] / (1 + (self.model.standing(own).before & variables).len()) as f64
+            events[own] / (1 + (self.model.relations(own).before & variables).len()) as f64
         };
         let mut count = variables.len() as f64 * variables.iter().map(in_order).product::<f64>();
         count *= same_partition.powi(variables.len() as i32 - 1);

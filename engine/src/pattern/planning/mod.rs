@@ -1,4 +1,4 @@
-//! Choosing the mechanism and the order for each goal, and choosing again as the input changes.
+//! Chooses the mechanism and the order for each goal, and chooses again as the input changes.
 
 mod cost;
 mod optimise;
@@ -12,8 +12,7 @@ use self::statistics::Statistics;
 use super::model::{Goal, Model, Side};
 use super::search::Context;
 use super::set::Set;
-use super::store::Store;
-use super::tree::{Subtree, signature};
+use super::tree::{Joins, Subtree, signature};
 use crate::{Mechanism, Options};
 
 /// Plans are reviewed after so many events and steps of work, times the size of the search.
@@ -21,23 +20,23 @@ const FIRST_REVIEW: u64 = 128;
 const BETWEEN_REVIEWS: u64 = 4096;
 /// A switch must rebuild what the new plan stores, so it is made only for a clear gain.
 const CLEAR_GAIN: f64 = 0.8;
-/// The reviews for which `auto` stores nothing after its plans outgrew their memory, at first.
+/// After its plans first outgrow their memory, `auto` stores nothing for this many reviews.
 const FIRST_PENALTY: u32 = 16;
 
 /// How the skeletons of one goal are found.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Plan {
+pub(crate) enum Plan {
     /// The variables other than the pin, in order.
     Join(Vec<usize>),
     /// The variables that runs gather before the goal is set off, and those fetched after.
     Nfa { eager: Vec<usize>, lazy: Vec<usize> },
-    /// What the pin meets on its way to the root.
+    /// The subtrees that the pin meets on its way to the root.
     Tree(Vec<Subtree>),
 }
 
 impl Plan {
-    /// Takes the skeleton in that order. What comes before a last event is stored, if the mechanism
-    /// stores anything; before a deadline, everything is.
+    /// Makes a plan that binds the skeleton in that order. A mechanism that stores anything stores
+    /// the variables before the last event, or all of them if the goal waits for a deadline.
     fn in_order(mechanism: Mechanism, goal: &Goal, order: &[usize]) -> Self {
         let others: Vec<usize> = order.iter().copied().filter(|&own| own != goal.pin).collect();
         let pin_at =
@@ -59,7 +58,7 @@ impl Plan {
         }
     }
 
-    /// Whether it keeps runs or tuples, which backfill makes stale.
+    /// Whether the plan keeps runs or tuples, which backfill makes stale.
     pub(super) fn stores(&self) -> bool {
         match self {
             Self::Join(_) => false,
@@ -70,12 +69,12 @@ impl Plan {
 }
 
 /// Plans one rule.
-pub(super) struct Planner {
+pub(crate) struct Planner {
     mechanism: Mechanism,
     /// The variables in the order that the options fix, if they do.
     fixed_order: Option<Vec<usize>>,
     statistics: Statistics,
-    /// About what a review costs; zero if there is nothing to choose.
+    /// About what a review costs. This is zero if there is nothing to choose.
     size: u64,
     until_review: u64,
     /// The reviews for which nothing may be stored, and how many the next failure will cost.
@@ -89,7 +88,7 @@ impl Planner {
         options: &Options,
         model: &Model,
         goals: &[Goal],
-        store: &mut Store,
+        joins: &mut Joins,
     ) -> Self {
         let fixed_order = (!options.order.is_empty()).then(|| {
             let mut order: Vec<usize> = (0..pattern.variables.len()).collect();
@@ -105,7 +104,7 @@ impl Planner {
             size += 1 << others.len().clamp(2, MAX_OPTIMISED + 2);
             if goal.skeleton.len() <= MAX_OPTIMISED {
                 let parts = others.subsets().filter(|part| part.len() > 1);
-                parts.for_each(|part| store.joins.note_demand(signature(goal, model, part)));
+                parts.for_each(|part| joins.note_demand(signature(goal, model, part)));
             }
         }
         Self {
@@ -119,7 +118,7 @@ impl Planner {
         }
     }
 
-    /// Whether it may turn to `join` when another mechanism runs into a limit.
+    /// Whether the planner may turn to `join` when another mechanism runs into a limit.
     pub(super) fn may_fall_back(&self) -> bool {
         self.mechanism == Mechanism::Auto && self.fixed_order.is_none()
     }
@@ -129,7 +128,7 @@ impl Planner {
         if self.may_fall_back() { rule_memory_bytes / 4 } else { rule_memory_bytes }
     }
 
-    /// For a goal of which nothing is measured yet: the text's order, or outwards from the pin.
+    /// Plans a goal before anything is measured: in the text's order, or outwards from the pin.
     pub(super) fn first_plan(&self, goal: &Goal) -> Plan {
         if let Some(order) = &self.fixed_order {
             let order: Vec<_> =
@@ -152,7 +151,7 @@ impl Planner {
         self.until_review == 0
     }
 
-    /// Makes `auto` store nothing until the review after next. Backfill would have it rebuilt.
+    /// Makes `auto` store nothing until the review after next, since backfill forces a rebuild.
     pub(super) fn note_backfill(&mut self) {
         self.barred = self.barred.max(2);
     }
@@ -169,12 +168,13 @@ impl Planner {
         self.barred = self.barred.saturating_sub(1);
     }
 
-    /// A plan that is clearly better than the current one, or is allowed where that is not.
+    /// Returns a plan that is clearly better than the current one, or any if that one is barred.
     pub(super) fn better_plan(
         &self,
         goal: &Goal,
         current: &Plan,
         cx: &Context<'_>,
+        joins: &Joins,
     ) -> Option<Plan> {
         let may_store = !self.may_fall_back() || self.barred == 0;
         let mechanisms = match &self.mechanism {
@@ -188,6 +188,7 @@ impl Planner {
             goal,
             model: cx.model,
             store: cx.store,
+            joins,
             statistics: &self.statistics,
             limit_bytes,
         };

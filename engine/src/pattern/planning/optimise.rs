@@ -1,4 +1,4 @@
-//! The cheapest plan of each mechanism, by dynamic programming over sets of variables.
+//! Finds the cheapest plan of each mechanism, by dynamic programming over sets of variables.
 
 use foldhash::HashMap;
 
@@ -49,8 +49,8 @@ impl Costs<'_> {
         order
     }
 
-    /// For the variables that are still to be met after the pin, which to meet next: one, or some
-    /// that have a stored join.
+    /// For each set of variables that are still unbound, chooses what the pin meets next: one
+    /// variable, or several that have a stored join.
     fn paths(&self, stored: &Table<Set>) -> Table<Set> {
         let mut paths = Table::from_iter([(Set::EMPTY, (0.0, Set::EMPTY))]);
         for left in self.others().subsets() {
@@ -98,7 +98,8 @@ impl Costs<'_> {
 
     fn best_automaton(&self) -> Plan {
         let (pin, is_timed) = (self.goal.pin, self.goal.side == Side::First);
-        // For the variables that runs gather, the one that they gather last.
+        // This maps each set of variables that runs may gather to the one that is best gathered
+        // last.
         let mut chains = Table::from_iter([(Set::EMPTY, (0.0, pin))]);
         let gathered = if is_timed { self.goal.skeleton } else { self.others() };
         for all in gathered.subsets() {

@@ -13,7 +13,7 @@ use crate::state::Position;
 
 const SAMPLES: u64 = 128;
 
-pub(super) struct Statistics {
+pub(crate) struct Statistics {
     /// For each variable, its events in one window.
     pub(super) events: Vec<f64>,
     /// The chance that two events are of one partition.
@@ -40,7 +40,7 @@ impl Statistics {
         }
     }
 
-    /// Takes in the events since the last time.
+    /// Updates the statistics with the events since the last measurement.
     pub(super) fn measure(&mut self, cx: &Context<'_>) {
         let logs = || (0..self.events.len()).map(|variable| cx.buffer(variable).log());
         let held = || logs().filter(|log| !log.is_empty());
@@ -132,7 +132,7 @@ fn samples(cx: &Context<'_>, variable: usize, salt: u64) -> impl Iterator<Item =
     (salt * SAMPLES..(salt + 1) * SAMPLES).map(move |number| sample(cx, variable, number))
 }
 
-/// The n-th of a fixed, scattered series of the variable's events, of which there are some.
+/// Picks the n-th sample from a variable's events, which must not be empty.
 fn sample(cx: &Context<'_>, variable: usize, number: u64) -> Position {
     let log = cx.buffer(variable).log();
     let scattered = xxhash_rust::xxh3::xxh3_64(&(number << 6 | variable as u64).to_le_bytes());

@@ -7,12 +7,12 @@ use foldhash::HashSet;
 
 use crate::pattern::set::Set;
 
-/// The most ways from one step to another that are worked out for one pattern.
-pub(in crate::pattern) const MAX_PATHS: usize = 1_000_000;
+/// The most paths from one step to another that are worked out for one pattern.
+pub(crate) const MAX_PATHS: usize = 1_000_000;
 
 /// What lies between two steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Mark {
+pub(crate) enum Mark {
     Not(usize),
     /// An `AND` begins. Its members are walked one after another, each from the same place in time.
     Open,
@@ -20,52 +20,52 @@ pub(super) enum Mark {
     Close,
 }
 
-/// A way on from a step, or from the start.
-pub(super) struct Edge {
-    /// None for the end.
+/// An edge leads on from a step, or from the start.
+pub(crate) struct Edge {
+    /// None stands for the end of the pattern.
     pub(super) to: Option<usize>,
     pub(super) marks: Vec<Mark>,
 }
 
 impl Edge {
-    /// Whether it stays within one sequence, so that its gaps lie between its two events.
+    /// Whether the edge stays within one sequence, so that its absences lie between its two events.
     pub(super) fn is_plain(&self) -> bool {
         self.marks.iter().all(|mark| matches!(mark, Mark::Not(_)))
     }
 
-    /// Whether its first event surely precedes its second.
+    /// Whether the edge's first event surely precedes its second.
     pub(super) fn is_ordered(&self) -> bool {
         !self.marks.contains(&Mark::NextMember)
     }
 }
 
 /// A positive step, or one copy of it.
-pub(super) struct Node {
+pub(crate) struct Node {
     pub(super) variable: usize,
-    /// How many elements it takes, unless it is passed by.
+    /// The fewest and the most elements that the step takes, unless it is skipped.
     pub(super) min: usize,
     pub(super) max: usize,
-    /// By their targets, the end last.
+    /// The edges are sorted by target, with the end last.
     pub(super) edges: Vec<Edge>,
-    /// The nodes of the outermost endless loop around it, or else itself.
+    /// The nodes of the outermost unbounded loop around this node, or else this node alone.
     pub(super) block: Range<usize>,
     pub(super) is_looped: bool,
     /// The variables that get no event from here on.
     pub(super) finished: Set,
-    /// Those that have none yet.
+    /// The variables that have no event yet.
     pub(super) untouched: Set,
-    /// No more than the events that must come after its own.
+    /// At least this many events must come after this node's.
     pub(super) least_after: usize,
 }
 
 /// Nodes are in the order of the text.
-pub(in crate::pattern) struct Graph {
+pub(crate) struct Graph {
     pub(super) starts: Vec<Edge>,
     pub(super) nodes: Vec<Node>,
     pub(super) variables: Set,
 }
 
-/// The same with empty moves, as it is built: from the end backwards.
+/// A state of the graph with empty moves, which is built first, from the end backwards.
 enum State {
     End,
     /// The node that was made n-th.
@@ -82,18 +82,14 @@ enum State {
 
 struct Builder {
     states: Vec<State>,
-    /// Each with the state after it.
+    /// Each step, with the state after it.
     steps: Vec<(usize, Times, usize)>,
     negated: Set,
 }
 
 impl Graph {
-    /// None if it takes more than the paths that are left.
-    pub(in crate::pattern) fn new(
-        shape: &Shape,
-        negated: Set,
-        paths_left: &mut usize,
-    ) -> Option<Self> {
+    /// Returns None if the graph needs more than the paths that are left.
+    pub(crate) fn new(shape: &Shape, negated: Set, paths_left: &mut usize) -> Option<Self> {
         let mut builder = Builder { states: vec![State::End], steps: Vec::new(), negated };
         let start = builder.build(shape, 0);
         let starts = builder.edges(start, paths_left)?;
@@ -160,7 +156,7 @@ impl Graph {
         self.nodes.iter().map(|node| &node.edges[..]).chain([&self.starts[..]])
     }
 
-    /// Whether it has no `AND`, so that a walk meets its events in order.
+    /// Whether the graph has no `AND`, so that a walk meets its events in order.
     pub(super) fn is_sequence(&self) -> bool {
         self.all_edges().flatten().all(Edge::is_plain)
     }
@@ -260,9 +256,9 @@ impl Builder {
                     edges.push(Edge { to: Some(self.steps.len() - 1 - step), marks })
                 }
                 State::Mark(mark, next) => {
-                    let mut same_gap =
+                    let mut same_interval =
                         marks.iter().rev().take_while(|own| matches!(own, Mark::Not(_)));
-                    if !same_gap.any(|own| own == mark) {
+                    if !same_interval.any(|own| own == mark) {
                         marks.push(*mark);
                     }
                     open.push((*next, marks, entered));

@@ -1,7 +1,7 @@
-//! Remembering where a walk has been.
+//! Remembers where a walk has been.
 //!
-//! Repeated `SEQ`s can reach one event in exponentially many ways. If what may follow depends only
-//! on that event, `KEEP LONGEST` needs to go on from it only with the best of them.
+//! Repeated `SEQ`s can reach one event by exponentially many paths. If what may follow depends only
+//! on that event, `KEEP LONGEST` needs to go on from there only with the best path.
 
 use std::cmp::Reverse;
 
@@ -10,12 +10,12 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::graph::Graph;
-use super::ground::Ground;
+use super::space::SearchSpace;
 use crate::pattern::model::{Goal, Model, Side};
 use crate::pattern::set::Set;
 use crate::state::Position;
 
-/// All that the rest of a walk depends on.
+/// Everything that the rest of a walk depends on.
 #[derive(PartialEq, Eq, Hash)]
 struct State {
     node: usize,
@@ -26,7 +26,7 @@ struct State {
     previous: SmallVec<[Option<Position>; 2]>,
 }
 
-/// The last event of a way, whose earlier events are its parent's.
+/// The last event of a path. The earlier events are those of its parent.
 #[derive(Clone, Copy, Default)]
 struct Way {
     parent: usize,
@@ -35,9 +35,9 @@ struct Way {
     place: usize,
 }
 
-pub(super) struct Memo {
+pub(crate) struct Memo {
     remembered: Set,
-    /// The first is the empty way.
+    /// The first entry is the empty path.
     ways: Vec<Way>,
     best: HashMap<State, usize>,
 }
@@ -70,44 +70,43 @@ impl Memo {
         Self { remembered, ways: vec![Way::default()], best: HashMap::default() }
     }
 
-    /// Extends a way by a node's `count`-th element, which is the last of `elements`. Returns the
-    /// new way, unless one that is as good has been there.
+    /// Extends a path by a node's `count`-th element, which is the last of `elements`. Returns the
+    /// new path, unless an equally good one has reached the same state.
     pub(super) fn extend(
         &mut self,
-        ground: &Ground<'_>,
+        space: &SearchSpace<'_>,
         parent: usize,
         (node, place, count): (usize, usize, usize),
         elements: &[Vec<Position>],
     ) -> Option<usize> {
-        let own = ground.node(node);
+        let own = space.node(node);
         let state = State {
             node,
             place,
             count: if own.max == usize::MAX { count.min(own.min) } else { count },
-            has_pin: !elements[ground.goal.pin].is_empty(),
+            has_pin: !elements[space.goal.pin].is_empty(),
             previous: self.remembered.iter().map(|own| elements[own].last().copied()).collect(),
         };
         let way =
             Way { parent, length: self.ways[parent].length + 1, variable: own.variable, place };
-        if self.best.get(&state).is_some_and(|&best| !self.is_better(ground, way, self.ways[best]))
-        {
+        if self.best.get(&state).is_some_and(|&best| !self.is_better(space, way, self.ways[best])) {
             return None;
         }
-        // What is stored costs as many steps as it takes words.
-        ground.cx.count_work((size_of::<Way>() + 2 * size_of::<State>()) / size_of::<u64>());
+        // Each stored word counts as a step of work, which also bounds the memo's memory.
+        space.cx.count_work((size_of::<Way>() + 2 * size_of::<State>()) / size_of::<u64>());
         self.ways.push(way);
         self.best.insert(state, self.ways.len() - 1);
         Some(self.ways.len() - 1)
     }
 
-    /// As `KEEP LONGEST` compares candidates. What the two have in common makes no difference.
-    fn is_better(&self, ground: &Ground<'_>, mut way: Way, mut other: Way) -> bool {
+    /// Compares two paths as `KEEP LONGEST` does. Their common prefix makes no difference.
+    fn is_better(&self, space: &SearchSpace<'_>, mut way: Way, mut other: Way) -> bool {
         if way.length != other.length {
             return way.length > other.length;
         }
-        let mut parts = [(); 2].map(|()| vec![Vec::new(); ground.fixed.len()]);
+        let mut parts = [(); 2].map(|()| vec![Vec::new(); space.fixed.len()]);
         loop {
-            ground.cx.count_work(1);
+            space.cx.count_work(1);
             parts[0][way.variable].push(way.place);
             parts[1][other.variable].push(other.place);
             if way.parent == other.parent {

@@ -3,13 +3,13 @@
 use fogcep_model::rules::Pick;
 
 use crate::pattern::model::Model;
-use crate::pattern::search::{Missing, Scene, Seen};
+use crate::pattern::search::{Bindings, Missing, Seen};
 use crate::pattern::set::Set;
 use crate::state::Position;
 
 /// What is settled about a variable before the walk begins.
 #[derive(Clone, Copy)]
-pub(super) struct Fixed {
+pub(crate) struct Fixed {
     pub(super) first: Seen<Position>,
     pub(super) last: Seen<Position>,
 }
@@ -23,18 +23,18 @@ impl Fixed {
     }
 }
 
-/// What is known of the way so far.
+/// What is known of the path so far.
 #[derive(Clone, Copy)]
-pub(super) enum Past<'a> {
-    /// All of it: each variable's elements.
-    Trail(&'a [Vec<Position>]),
-    /// Only its last event, if that; and that some variables have none. What holds then holds for
-    /// every way that leads there.
-    JournalPage { last: Option<(usize, Position)>, untouched: Set },
+pub(crate) enum Past<'a> {
+    /// All the elements of each variable are known.
+    Whole(&'a [Vec<Position>]),
+    /// At most the last event is known, and that some variables have none. A verdict then holds for
+    /// every path that leads there.
+    LastEvent { last: Option<(usize, Position)>, untouched: Set },
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Partial<'a> {
+pub(crate) struct Partial<'a> {
     pub(super) model: &'a Model,
     pub(super) fixed: &'a [Fixed],
     pub(super) past: Past<'a>,
@@ -45,9 +45,9 @@ pub(super) struct Partial<'a> {
 }
 
 impl<'a> Partial<'a> {
-    /// Only what is fixed.
+    /// A candidate of which only the fixed events are known.
     pub(super) fn bare(model: &'a Model, fixed: &'a [Fixed]) -> Self {
-        let past = Past::JournalPage { last: None, untouched: Set::EMPTY };
+        let past = Past::LastEvent { last: None, untouched: Set::EMPTY };
         Self { model, fixed, past, finished: Set::EMPTY, taking: None }
     }
 
@@ -55,30 +55,29 @@ impl<'a> Partial<'a> {
     #[inline]
     pub(super) fn newest(&self, variable: usize) -> Seen<Position> {
         match self.past {
-            Past::Trail(all) => all[variable].last().copied().ok_or(Missing::Unbound),
-            Past::JournalPage { last: Some((own, event)), .. } if own == variable => Ok(event),
-            Past::JournalPage { untouched, .. } if untouched.contains(variable) => {
+            Past::Whole(all) => all[variable].last().copied().ok_or(Missing::Unbound),
+            Past::LastEvent { last: Some((own, event)), .. } if own == variable => Ok(event),
+            Past::LastEvent { untouched, .. } if untouched.contains(variable) => {
                 Err(Missing::Unbound)
             }
-            Past::JournalPage { .. } => Err(Missing::Unknown),
+            Past::LastEvent { .. } => Err(Missing::Unknown),
         }
     }
 }
 
-impl Scene for Partial<'_> {
+impl Bindings for Partial<'_> {
     fn elements(&self, variable: usize) -> Seen<&[Position]> {
         let is_single = !self.model.variables[variable].is_repeated;
         let is_finished = self.finished.contains(variable);
         match (&self.fixed[variable].first, &self.taking, &self.past) {
             (Err(Missing::Unbound), ..) => Err(Missing::Unbound),
             (Ok(event), ..) if is_single => Ok(std::slice::from_ref(event)),
-            (_, Some((own, event)), _)
-            | (.., Past::JournalPage { last: Some((own, event)), .. })
+            (_, Some((own, event)), _) | (.., Past::LastEvent { last: Some((own, event)), .. })
                 if is_single && *own == variable =>
             {
                 Ok(std::slice::from_ref(event))
             }
-            (.., Past::Trail(all)) if is_finished && !all[variable].is_empty() => {
+            (.., Past::Whole(all)) if is_finished && !all[variable].is_empty() => {
                 Ok(&all[variable])
             }
             _ if is_finished && self.newest(variable) == Err(Missing::Unbound) => {
@@ -95,7 +94,7 @@ impl Scene for Partial<'_> {
             (Pick::Last, ..) if self.finished.contains(variable) => self.newest(variable),
             (Pick::Last, ..) => Err(Missing::Unknown),
             _ if first != Err(Missing::Unknown) => first,
-            (_, Past::Trail(all), _) if !all[variable].is_empty() => Ok(all[variable][0]),
+            (_, Past::Whole(all), _) if !all[variable].is_empty() => Ok(all[variable][0]),
             (.., Some((own, event)))
                 if own == variable && self.newest(own) == Err(Missing::Unbound) =>
             {

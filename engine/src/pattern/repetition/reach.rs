@@ -1,20 +1,20 @@
 //! How far back from its last event a candidate can reach.
 //!
 //! A bounded or `CONSECUTIVE` repetition cannot begin long before it ends, nor a step end long
-//! before a `STRICT` one. Following these back from the pin keeps the cost of `a{3}` or of one run
-//! apart from the length of the window.
+//! before a `STRICT` one. Following these back from the pin makes the cost of `a{3}` or of one run
+//! independent of the length of the window.
 
 use fogcep_model::Time;
 use fogcep_model::rules::{Contiguity, Shape};
 
 use super::partial::{Fixed, Partial};
 use crate::pattern::model::{Goal, Model, Side, shape};
-use crate::pattern::search::{Access, Context, Gaps, Truth, Window};
+use crate::pattern::search::{Access, Constraints, Context, Truth, Window};
 use crate::pattern::store::{Buffer, Cut, Span};
 
 /// The steps that are tied to the pin, from the pin backwards.
-pub(in crate::pattern) struct Reach {
-    /// Each is a variable, its most elements, and all its events.
+pub(crate) struct Reach {
+    /// Each step is a variable, its most elements, and the lookup of all its events.
     steps: Vec<(usize, usize, Access)>,
     unknown: Vec<Fixed>,
 }
@@ -36,7 +36,7 @@ impl Reach {
                 break;
             }
             steps.push((variable, times.max.map_or(usize::MAX, |max| max as usize)));
-            if own.gap != Contiguity::Strict {
+            if own.contiguity != Contiguity::Strict {
                 break;
             }
         }
@@ -50,15 +50,10 @@ impl Reach {
         })
     }
 
-    /// Gives each variable a time before which it has no event. These only grow from pin to pin.
-    pub(in crate::pattern) fn measure(
-        &self,
-        cx: &Context<'_>,
-        window: &Window<'_>,
-        times: &mut Vec<Time>,
-    ) {
-        let (scene, partition) = (Partial::bare(cx.model, &self.unknown), window.partition());
-        let gaps = Gaps { cx, partition, scene: &scene };
+    /// Gives each variable a time before which it has no event. These times grow from pin to pin.
+    pub(crate) fn measure(&self, cx: &Context<'_>, window: &Window<'_>, times: &mut Vec<Time>) {
+        let (known, partition) = (Partial::bare(cx.model, &self.unknown), window.partition());
+        let constraints = Constraints { cx, partition, known: &known };
         times.clear();
         times.resize(self.unknown.len(), Time::MIN);
         // The step ends no earlier than this.
@@ -79,8 +74,8 @@ impl Reach {
                 if cx.model.variables[variable].between == Contiguity::Strict {
                     let breaks = |&place: &usize| {
                         let (previous, event) = (events[place - 1], events[place]);
-                        gaps.qualifies(variable, event, Ok(previous)) == Truth::No
-                            || gaps.breaks_strict(
+                        constraints.qualifies(variable, event, Ok(previous)) == Truth::No
+                            || constraints.breaks_strict(
                                 variable,
                                 &[buffer.head(previous)],
                                 buffer.head(event),

@@ -1,11 +1,11 @@
-//! The last word on a whole candidate: steps 1 to 5 of the language, in one pass.
+//! Verifies a whole candidate against steps 1 to 5 of the language's definition, in one pass.
 
 use fogcep_model::Time;
 use fogcep_model::rules::Contiguity;
 use smallvec::{SmallVec, smallvec};
 
 use super::graph::Mark;
-use super::ground::Ground;
+use super::space::SearchSpace;
 use crate::pattern::model::Side;
 use crate::pattern::search::{Missing, Stop, Truth};
 use crate::pattern::selection::Candidate;
@@ -14,7 +14,7 @@ use crate::state::Position;
 
 /// A piece of a candidate, in the order of the pattern's text.
 #[derive(Clone, Copy)]
-pub(super) enum Item {
+pub(crate) enum Item {
     /// `is_repeat` says that the same step took the element before.
     Element {
         variable: usize,
@@ -30,9 +30,10 @@ type Heads<'a> = SmallVec<[&'a Head; 2]>;
 #[derive(Default)]
 struct Frontier<'a> {
     events: Heads<'a>,
-    /// Whether they were bound within the innermost `AND`'s member. Only then is there a gap.
+    /// Whether the events were bound within the innermost `AND`'s member. Only then does contiguity
+    /// apply.
     is_own: bool,
-    /// For each `AND` around: the frontier before it, and the ends of its members so far.
+    /// For each enclosing `AND`, the frontier before it and the ends of its members so far.
     groups: Vec<(Heads<'a>, bool, Heads<'a>)>,
 }
 
@@ -62,15 +63,15 @@ impl<'a> Frontier<'a> {
     }
 }
 
-/// Whether the items, which bind that, are a candidate that completes as the goal does.
+/// Whether the items, whose events are `bound`, are a candidate that completes as the goal does.
 pub(super) fn is_candidate(
-    ground: &Ground<'_>,
+    space: &SearchSpace<'_>,
     items: &[Item],
     bound: Candidate<'_>,
 ) -> Result<bool, Stop> {
-    let (cx, gaps) = (ground.cx, ground.gaps(&bound));
-    let mut after_absences = after_absences(ground, items);
-    if after_absences.iter().any(Heads::is_empty) != (ground.goal.side == Side::First) {
+    let (cx, constraints) = (space.cx, space.constraints(&bound));
+    let mut after_absences = after_absences(space, items);
+    if after_absences.iter().any(Heads::is_empty) != (space.goal.side == Side::First) {
         return Ok(false);
     }
     let last = bound
@@ -78,7 +79,7 @@ pub(super) fn is_candidate(
         .map(|(variable, _, last)| cx.head(variable, last).time)
         .fold(Time::MIN, Time::max);
     let fits = [last - cx.model.window, bound.first(cx).time + cx.model.window];
-    let mut newest: SmallVec<[_; 8]> = smallvec![Err(Missing::Unbound); ground.fixed.len()];
+    let mut newest: SmallVec<[_; 8]> = smallvec![Err(Missing::Unbound); space.fixed.len()];
     let mut frontier = Frontier::default();
     for &item in items {
         cx.spend(1)?;
@@ -89,19 +90,19 @@ pub(super) fn is_candidate(
                 let previous = std::mem::replace(&mut newest[variable], Ok(event));
                 let repeats = from.first().copied().filter(|_| is_repeat);
                 let is_broken = !from.iter().all(|earlier| earlier.precedes(head))
-                    || gaps.is_taken(variable, head) == Truth::Yes
-                    || gaps.qualifies(variable, event, previous) == Truth::No
-                    || gaps.breaks_until(variable, (repeats, head), previous)
-                    || match if is_repeat { own.between } else { own.gap } {
+                    || constraints.is_taken(variable, head) == Truth::Yes
+                    || constraints.qualifies(variable, event, previous) == Truth::No
+                    || constraints.breaks_until(variable, (repeats, head), previous)
+                    || match if is_repeat { own.between } else { own.contiguity } {
                         _ if !frontier.is_own => false,
                         Contiguity::Any => false,
-                        Contiguity::Next => gaps.breaks_next(
+                        Contiguity::Next => constraints.breaks_next(
                             variable,
-                            ground.filler.access(variable),
+                            space.filler.access(variable),
                             (from, head),
                             previous,
                         ),
-                        Contiguity::Strict => gaps.breaks_strict(variable, from, head),
+                        Contiguity::Strict => constraints.breaks_strict(variable, from, head),
                     };
                 frontier.bind(head);
                 is_broken
@@ -109,10 +110,10 @@ pub(super) fn is_candidate(
             Item::Mark(Mark::Not(negated)) => {
                 let to = after_absences.pop().unwrap_or_default();
                 let is_strict =
-                    frontier.is_own && cx.model.variables[negated].gap == Contiguity::Strict;
-                gaps.breaks_absence(
+                    frontier.is_own && cx.model.variables[negated].contiguity == Contiguity::Strict;
+                constraints.breaks_absence(
                     negated,
-                    ground.filler.access(negated),
+                    space.filler.access(negated),
                     (from, &to),
                     fits,
                     is_strict,
@@ -131,11 +132,11 @@ pub(super) fn is_candidate(
 }
 
 /// For each `NOT` from the last to the first, the earliest events that are bound after it.
-fn after_absences<'a>(ground: &Ground<'a>, items: &[Item]) -> SmallVec<[Heads<'a>; 2]> {
+fn after_absences<'a>(space: &SearchSpace<'a>, items: &[Item]) -> SmallVec<[Heads<'a>; 2]> {
     let (mut frontier, mut all) = (Frontier::default(), SmallVec::new());
-    for &item in items.iter().rev().filter(|_| !ground.goal.negated.is_empty()) {
+    for &item in items.iter().rev().filter(|_| !space.goal.negated.is_empty()) {
         match item {
-            Item::Element { variable, event, .. } => frontier.bind(ground.cx.head(variable, event)),
+            Item::Element { variable, event, .. } => frontier.bind(space.cx.head(variable, event)),
             Item::Mark(Mark::Not(_)) => all.push(frontier.events.clone()),
             Item::Mark(mark) => frontier.pass(mark, Mark::Close),
         }

@@ -1,11 +1,11 @@
-//! Finding the next event that could meet a comparison, without looking at each on the way.
+//! A zone map, which finds the next event that could meet a comparison without a scan.
 
 use fogcep_model::rules::Comparison;
 
 use crate::state::Cell;
 
 /// A list of values, with the least and the greatest of each half, quarter and so on.
-pub(super) struct Zones {
+pub(crate) struct Zones {
     values: Vec<Cell>,
     /// A binary heap whose leaves are the values. A zone of nulls has no extremes.
     extremes: Vec<Option<(u32, u32)>>,
@@ -31,8 +31,8 @@ impl Zones {
         Self { values, extremes }
     }
 
-    /// The first place from `start` on whose value compares like that with `other`, or the length;
-    /// and how many zones were looked at.
+    /// Finds the first place from `start` on whose value compares like that with `other`, or else
+    /// the length. Also returns how many zones were looked at.
     pub(super) fn seek(
         &self,
         start: usize,
@@ -51,7 +51,7 @@ impl Zones {
                     zone *= 2;
                 }
                 _ if (zone + 1).is_power_of_two() => break,
-                // On to the greatest zone that begins where this one ends.
+                // The search goes on with the greatest zone that begins where this one ends.
                 _ => zone = (zone >> zone.trailing_ones()) + 1,
             }
         }

@@ -3,47 +3,49 @@
 use fogcep_model::Time;
 use smallvec::SmallVec;
 
-use super::{Access, Gaps, Missing, Skeleton};
+use super::{Access, Constraints, Missing, Skeleton};
 use crate::pattern::model::{Condition, Goal, Model, Side};
 use crate::pattern::set::Set;
 use crate::pattern::store::Head;
 
-/// A test that can be made as soon as some variables are bound. Mechanisms make it then.
-pub(in crate::pattern) struct Check {
-    /// Whose condition, gap or absence it is.
-    pub(in crate::pattern) variable: usize,
-    pub(in crate::pattern) needs: Set,
-    pub(in crate::pattern) test: Test,
+/// A test that mechanisms make as soon as the variables in `needs` are bound.
+pub(crate) struct Check {
+    /// The variable whose condition, contiguity or absence is tested.
+    pub(crate) variable: usize,
+    pub(crate) needs: Set,
+    pub(crate) test: Test,
 }
 
-pub(in crate::pattern) enum Test {
+pub(crate) enum Test {
     /// The variable's condition of that number.
     Holds(usize),
-    /// The gap from those variables is clear: of what qualifies if there is an access, else of all.
+    /// No event lies between those variables and this one. With an access, only qualifying events
+    /// count.
     Contiguity { from: Set, access: Option<Access> },
-    /// Nothing between those variables vetoes.
+    /// No event between those variables vetoes the candidate.
     Absence { from: Set, to: Set, access: Access, is_strict: bool },
 }
 
 /// The order in which a variable's events are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::pattern) enum Direction {
+pub(crate) enum Direction {
     Forward,
     Backward,
 }
 
 impl Check {
     #[inline]
-    pub(in crate::pattern) fn passes(&self, gaps: &Gaps<'_, Skeleton<'_>>) -> bool {
-        let Test::Holds(condition) = self.test else { return !self.is_broken(gaps) };
-        let Gaps { cx, scene, .. } = *gaps;
-        let trial = cx.trial(self.variable, scene.binding[self.variable], Err(Missing::Unbound));
-        cx.model.variables[self.variable].conditions[condition].formula.test(cx, scene, &trial)
+    pub(crate) fn passes(&self, constraints: &Constraints<'_, Skeleton<'_>>) -> bool {
+        let Test::Holds(condition) = self.test else { return !self.is_broken(constraints) };
+        let Constraints { cx, known, .. } = *constraints;
+        let trial = cx.trial(self.variable, known.binding[self.variable], Err(Missing::Unbound));
+        cx.model.variables[self.variable].conditions[condition].formula.test(cx, known, &trial)
             != Ok(false)
     }
 
-    fn is_broken(&self, gaps: &Gaps<'_, Skeleton<'_>>) -> bool {
-        let head = |variable: usize| gaps.cx.head(variable, gaps.scene.binding[variable]);
+    fn is_broken(&self, constraints: &Constraints<'_, Skeleton<'_>>) -> bool {
+        let head =
+            |variable: usize| constraints.cx.head(variable, constraints.known.binding[variable]);
         let heads = |variables: &Set| {
             let mut heads = SmallVec::<[&Head; 4]>::new();
             variables.iter().for_each(|variable| heads.push(head(variable)));
@@ -52,18 +54,19 @@ impl Check {
         match &self.test {
             Test::Holds(_) => false,
             Test::Contiguity { from, access: None } => {
-                gaps.breaks_strict(self.variable, &heads(from), head(self.variable))
+                constraints.breaks_strict(self.variable, &heads(from), head(self.variable))
             }
             Test::Contiguity { from, access: Some(access) } => {
-                let gap = (&heads(from)[..], head(self.variable));
-                gaps.breaks_next(self.variable, access, gap, Err(Missing::Unbound))
+                let interval = (&heads(from)[..], head(self.variable));
+                constraints.breaks_next(self.variable, access, interval, Err(Missing::Unbound))
             }
             Test::Absence { from, to, access, is_strict } => {
                 let times = self.needs.iter().map(|variable| head(variable).time);
                 let (first, last) =
                     times.fold((Time::MAX, Time::MIN), |(a, b), t| (a.min(t), b.max(t)));
-                let fits = [last - gaps.cx.model.window, first + gaps.cx.model.window];
-                gaps.breaks_absence(
+                let fits =
+                    [last - constraints.cx.model.window, first + constraints.cx.model.window];
+                constraints.breaks_absence(
                     self.variable,
                     access,
                     (&heads(from), &heads(to)),
@@ -74,17 +77,13 @@ impl Check {
         }
     }
 
-    /// Whether it must wait for the candidate's deadline.
-    pub(in crate::pattern) fn looks_ahead(&self) -> bool {
+    /// Whether the check must wait for the candidate's deadline.
+    pub(crate) fn looks_ahead(&self) -> bool {
         matches!(self.test, Test::Absence { to, .. } if to.is_empty())
     }
 
-    /// The conditions that it tests, on the variable's own event or on those in its gap.
-    pub(in crate::pattern) fn conditions<'a>(
-        &self,
-        goal: &Goal,
-        model: &'a Model,
-    ) -> Vec<&'a Condition> {
+    /// The conditions that the check tests, on the variable's own event or on the events before it.
+    pub(crate) fn conditions<'a>(&self, goal: &Goal, model: &'a Model) -> Vec<&'a Condition> {
         let all = goal.conditions(self.variable, model);
         let tested = all.filter(|&(number, _)| match self.test {
             Test::Holds(own) => number == own,
@@ -94,9 +93,10 @@ impl Check {
         tested.map(|(_, condition)| condition).collect()
     }
 
-    /// The direction in which, once it fails for an event of `mover`, it fails for all further
-    /// ones, because its gap only grows. The variables of `bound` stay as they are.
-    pub(in crate::pattern) fn fails_onward(
+    /// Returns the direction in which a failure for one event of `mover` means failure for all
+    /// further ones, because the tested interval only grows. The variables of `bound` stay as they
+    /// are.
+    pub(crate) fn fails_onward(
         &self,
         mover: usize,
         bound: Set,

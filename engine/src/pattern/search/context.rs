@@ -3,23 +3,23 @@
 use fogcep_model::Time;
 use fogcep_model::rules::Pick;
 
-use super::{Missing, Scene, Seen, Trial};
+use super::{Bindings, Missing, Seen, Trial};
 use crate::Overload;
 use crate::expr::{Env, Faults};
-use crate::operator::Step;
 use crate::pattern::model::Model;
 use crate::pattern::store::{Buffer, Head, Store};
 use crate::state::{Cell, Position};
+use crate::step::Step;
 use crate::table::Tables;
 
-/// One event may cost a step for each so many bytes of the rule's memory limit, which leaves room
-/// for many passes over all that the rule can hold; but a small limit does not make it less than that.
+/// One event may cost one step of search for this many bytes of the rule's memory limit. That
+/// allows many passes over all that the rule can hold. A small limit gets `LEAST_WORK_LIMIT`.
 const BYTES_PER_STEP: usize = 8;
 const LEAST_WORK_LIMIT: usize = 1 << 21;
 
 /// The limit that ended a search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::pattern) enum Stop {
+pub(crate) enum Stop {
     Work,
     /// A mechanism's runs or tuples outgrew the memory limit.
     PartialMatches,
@@ -27,11 +27,11 @@ pub(in crate::pattern) enum Stop {
     Results,
 }
 
-pub(in crate::pattern) type Flow = Result<(), Stop>;
+pub(crate) type Flow = Result<(), Stop>;
 
 impl Stop {
     #[cold]
-    pub(in crate::pattern) fn overload(self, at: Time, memory_limit_bytes: usize) -> Overload {
+    pub(crate) fn overload(self, at: Time, memory_limit_bytes: usize) -> Overload {
         match self {
             Self::Work => {
                 let millions = work_limit(memory_limit_bytes) / 1_000_000;
@@ -54,13 +54,13 @@ fn work_limit(memory_limit_bytes: usize) -> u64 {
 }
 
 /// One rule's view of one step. Work is counted in steps, about one for each event looked at.
-pub(in crate::pattern) struct Context<'a> {
-    pub(in crate::pattern) model: &'a Model,
-    pub(in crate::pattern) store: &'a Store,
-    pub(in crate::pattern) faults: &'a Faults,
+pub(crate) struct Context<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) store: &'a Store,
+    pub(crate) faults: &'a Faults,
     /// The rule sees no event before this.
-    pub(in crate::pattern) begins: Time,
-    pub(in crate::pattern) memory_limit_bytes: usize,
+    pub(crate) begins: Time,
+    pub(crate) memory_limit_bytes: usize,
     tables: &'a Tables,
     work: std::cell::Cell<u64>,
     work_allowed: std::cell::Cell<u64>,
@@ -70,7 +70,7 @@ pub(in crate::pattern) struct Context<'a> {
 
 impl<'a> Context<'a> {
     #[inline]
-    pub(in crate::pattern) fn new(model: &'a Model, store: &'a Store, step: &Step<'a>) -> Self {
+    pub(crate) fn new(model: &'a Model, store: &'a Store, step: &Step<'a>) -> Self {
         let Step { faults, tables, begins, memory_limit_bytes, .. } = *step;
         let (work, work_allowed) = (0.into(), work_limit(memory_limit_bytes).into());
         Self {
@@ -86,56 +86,56 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The steps that were taken through it.
+    /// The steps of search that have been counted here.
     #[inline]
-    pub(in crate::pattern) fn work(&self) -> u64 {
+    pub(crate) fn work(&self) -> u64 {
         self.work.get()
     }
 
-    /// Starts on another event.
+    /// Renews the limits for the next event.
     #[inline]
-    pub(in crate::pattern) fn begin_event(&self) {
+    pub(crate) fn begin_event(&self) {
         self.ceiling.set(None);
         self.work_allowed.set(self.work() + work_limit(self.memory_limit_bytes));
     }
 
-    /// Says that a candidate with that first event has been found, which skips all that begin later.
-    pub(in crate::pattern) fn lower_ceiling(&self, first: &Head) {
+    /// Notes that a candidate with that first event was found, which skips all that begin later.
+    pub(crate) fn lower_ceiling(&self, first: &Head) {
         self.ceiling.set(Some(*first));
     }
 
     /// Whether the candidates that begin with that event are skipped by one that has been found.
     #[inline]
-    pub(in crate::pattern) fn is_above_ceiling(&self, variable: usize, first: Position) -> bool {
+    pub(crate) fn is_above_ceiling(&self, variable: usize, first: Position) -> bool {
         self.ceiling
             .get()
             .is_some_and(|ceiling| ceiling.cmp_listed(self.head(variable, first)).is_lt())
     }
 
-    /// For loops that end soon anyway.
+    /// Counts work without checking the limit, for loops that end soon anyway.
     #[inline]
-    pub(in crate::pattern) fn count_work(&self, steps: usize) {
+    pub(crate) fn count_work(&self, steps: usize) {
         self.work.set(self.work() + steps as u64);
     }
 
     #[inline]
-    pub(in crate::pattern) fn spend(&self, steps: usize) -> Flow {
+    pub(crate) fn spend(&self, steps: usize) -> Flow {
         self.count_work(steps);
         if self.work() <= self.work_allowed.get() { Ok(()) } else { Err(Stop::Work) }
     }
 
     #[inline]
-    pub(in crate::pattern) fn buffer(&self, variable: usize) -> &'a Buffer {
+    pub(crate) fn buffer(&self, variable: usize) -> &'a Buffer {
         &self.store.buffers[self.model.variables[variable].buffer]
     }
 
     #[inline]
-    pub(in crate::pattern) fn head(&self, variable: usize, position: Position) -> &'a Head {
+    pub(crate) fn head(&self, variable: usize, position: Position) -> &'a Head {
         self.buffer(variable).head(position)
     }
 
     #[inline]
-    pub(in crate::pattern) fn trial(
+    pub(crate) fn trial(
         &self,
         variable: usize,
         position: Position,
@@ -148,9 +148,9 @@ impl<'a> Context<'a> {
 
     /// The row that an expression means by that pick of that variable.
     #[inline]
-    pub(in crate::pattern) fn cells<'t>(
+    pub(crate) fn cells<'t>(
         &self,
-        scene: &impl Scene,
+        known: &impl Bindings,
         mut trials: Option<&'t Trial<'t>>,
         variable: usize,
         pick: Pick,
@@ -168,11 +168,11 @@ impl<'a> Context<'a> {
                 (Pick::First | Pick::Last, _) => break,
             }
         }
-        Ok(self.buffer(variable).log().cells(scene.pick(variable, pick)?))
+        Ok(self.buffer(variable).log().cells(known.pick(variable, pick)?))
     }
 
     #[inline]
-    pub(in crate::pattern) fn env<'r>(&self, time: Time, rows: &'r [&'r [Cell]]) -> Env<'r>
+    pub(crate) fn env<'r>(&self, time: Time, rows: &'r [&'r [Cell]]) -> Env<'r>
     where
         'a: 'r,
     {

@@ -1,35 +1,35 @@
-//! Joining more variables to those that are bound.
+//! Joins more variables to those that are bound.
 
 use std::sync::Arc;
 
-use super::{Check, Context, Direction, Flow, Gaps, Skeleton, Test, Window};
+use super::{Check, Constraints, Context, Direction, Flow, Skeleton, Test, Window};
 use crate::pattern::model::{Goal, Model, Term};
 use crate::pattern::set::Set;
 use crate::pattern::store::{Buffer, Cut, Found, KeyHash, Lookup, Terms};
 use crate::state::Position;
 
-/// Is given each binding that a search finds, and may use its other variables as it likes.
-pub(in crate::pattern) type Visit<'a> = dyn FnMut(&mut [Position]) -> Flow + 'a;
+/// A visitor is given each binding that a search finds, and may overwrite its unbound variables.
+pub(crate) type Visit<'a> = dyn FnMut(&mut [Position]) -> Flow + 'a;
 
 /// The outcome of a [`Link`]'s tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::pattern) enum Verdict {
+pub(crate) enum Verdict {
     Pass,
     Fail,
     /// All further events in this direction fail too.
     FailOnward,
 }
 
-/// All that becomes decidable when `new` variables join `bound` ones.
-pub(in crate::pattern) struct Link {
-    pub(in crate::pattern) new: Set,
-    /// Each equality's term of a bound variable, and that of a new one. They are met by hashing.
+/// The tests that become decidable when `new` variables join `bound` ones.
+pub(crate) struct Link {
+    pub(crate) new: Set,
+    /// Each equality's term of a bound variable and of a new variable. Hashing enforces them.
     equalities: Vec<[Arc<Term>; 2]>,
     /// Pairs of variables whose first must precede its second.
     order: Vec<(usize, usize)>,
     /// Pairs that could otherwise take the same event.
     distinct: Vec<(usize, usize)>,
-    /// Each with the direction in which its failure is final.
+    /// Each check, with the direction in which its failure is final.
     checks: Vec<(Arc<Check>, Option<Direction>)>,
     present: Set,
     /// Whether the new variable has each candidate's first event.
@@ -37,8 +37,9 @@ pub(in crate::pattern) struct Link {
 }
 
 impl Link {
-    /// Several new variables have passed their own checks already; a single one has not.
-    pub(in crate::pattern) fn new(goal: &Goal, model: &Model, bound: Set, new: Set) -> Self {
+    /// If `new` has several variables, they come from a stored join and have passed their own
+    /// checks.
+    pub(crate) fn new(goal: &Goal, model: &Model, bound: Set, new: Set) -> Self {
         let is_due = |check: &Check| {
             let is_passed =
                 check.needs.is_within(bound) || check.needs.is_within(new) && new.len() > 1;
@@ -46,10 +47,10 @@ impl Link {
         };
         let mut link = Self::checking(goal, model, bound, new, is_due);
         for variable in new.iter() {
-            let standing = model.standing(variable);
-            let before = model.latest(standing.before & bound, bound).iter();
+            let relations = model.relations(variable);
+            let before = model.latest(relations.before & bound, bound).iter();
             link.order.extend(before.map(|earlier| (earlier, variable)));
-            let after = model.earliest(standing.after & bound, bound).iter();
+            let after = model.earliest(relations.after & bound, bound).iter();
             link.order.extend(after.map(|later| (variable, later)));
             let contenders = (model.contenders(variable) & bound).iter();
             link.distinct.extend(contenders.map(|contender| (contender, variable)));
@@ -65,8 +66,8 @@ impl Link {
         link
     }
 
-    /// Only those checks.
-    pub(in crate::pattern) fn checking(
+    /// Makes a link with only the checks that `is_due` accepts.
+    pub(crate) fn checking(
         goal: &Goal,
         model: &Model,
         bound: Set,
@@ -81,7 +82,7 @@ impl Link {
                 (check.clone(), mover.and_then(|v| check.fails_onward(v, bound, goal, model)))
             })
             .collect();
-        // First what ends a scan for the price of a lookup, then conditions, then the rest.
+        // Cheap checks that can end a scan go first, then conditions, and then the rest.
         checks.sort_by_cached_key(|(check, direction)| {
             let is_cheap = check.conditions(goal, model).iter().all(|c| c.equality().is_some());
             (!(direction.is_some() && is_cheap), !matches!(check.test, Test::Holds(_)))
@@ -99,30 +100,30 @@ impl Link {
     }
 
     /// Leaves out the checks that must wait for the deadline.
-    pub(in crate::pattern) fn before_deadline(mut self) -> Self {
+    pub(crate) fn before_deadline(mut self) -> Self {
         self.checks.retain(|(check, _)| !check.looks_ahead());
         self
     }
 
     /// What the new side is indexed by.
-    pub(in crate::pattern) fn terms(&self) -> Terms {
+    pub(crate) fn terms(&self) -> Terms {
         let terms = self.equalities.iter().map(|[_, term]| term);
         terms.map(|term| (self.new.rank(term.variable), term.clone())).collect()
     }
 
     /// The bound variables that precede a new one.
-    pub(in crate::pattern) fn earlier(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn earlier(&self) -> impl Iterator<Item = usize> {
         self.order.iter().map(|pair| pair.0).filter(|&variable| !self.new.contains(variable))
     }
 
     /// The direction in which a scan can end soonest.
-    pub(in crate::pattern) fn direction(&self) -> Direction {
+    pub(crate) fn direction(&self) -> Direction {
         self.checks.iter().find_map(|&(_, direction)| direction).unwrap_or(Direction::Forward)
     }
 
-    /// The key that the bound side looks for. With a null in it, nothing can join.
+    /// The key that the bound side looks for. Returns None if it holds a null, which joins nothing.
     #[inline]
-    pub(in crate::pattern) fn wanted(
+    pub(crate) fn wanted(
         &self,
         cx: &Context<'_>,
         partition: KeyHash,
@@ -133,7 +134,7 @@ impl Link {
 
     /// The key that the new side has.
     #[inline]
-    pub(in crate::pattern) fn offered(
+    pub(crate) fn offered(
         &self,
         cx: &Context<'_>,
         partition: KeyHash,
@@ -160,14 +161,14 @@ impl Link {
     }
 
     #[inline]
-    pub(in crate::pattern) fn is_in_order(&self, cx: &Context<'_>, binding: &[Position]) -> bool {
+    pub(crate) fn is_in_order(&self, cx: &Context<'_>, binding: &[Position]) -> bool {
         let head = |variable: usize| cx.head(variable, binding[variable]);
         self.order.iter().all(|&(earlier, later)| head(earlier).precedes(head(later)))
     }
 
     /// Tests a binding that has the right key and is in order.
     #[inline]
-    pub(in crate::pattern) fn test(
+    pub(crate) fn test(
         &self,
         cx: &Context<'_>,
         partition: KeyHash,
@@ -178,8 +179,9 @@ impl Link {
         if self.distinct.iter().any(|&(a, b)| head(a).is(head(b))) {
             return Verdict::Fail;
         }
-        let gaps = Gaps { cx, partition, scene: &Skeleton { binding, present: self.present } };
-        match self.checks.iter().find(|(check, _)| !check.passes(&gaps)) {
+        let constraints =
+            Constraints { cx, partition, known: &Skeleton { binding, present: self.present } };
+        match self.checks.iter().find(|(check, _)| !check.passes(&constraints)) {
             None => Verdict::Pass,
             Some(&(_, onward)) if onward == Some(direction) => Verdict::FailOnward,
             Some(_) => Verdict::Fail,
@@ -188,7 +190,7 @@ impl Link {
 
     /// Whether a binding passes a link that has no equalities and no order.
     #[inline]
-    pub(in crate::pattern) fn admits(
+    pub(crate) fn admits(
         &self,
         cx: &Context<'_>,
         partition: KeyHash,
@@ -199,8 +201,8 @@ impl Link {
     }
 }
 
-/// The class's terms on one side of a link. If they are of several variables, an earlier link has
-/// made them equal, and one stands for all.
+/// Picks the class's terms on one side of a link. If they are of several variables, an earlier link
+/// has made them equal, and one stands for all.
 fn representatives(class: &[Arc<Term>], side: Set) -> Vec<&Arc<Term>> {
     let mut terms: Vec<_> = class.iter().filter(|term| side.contains(term.variable)).collect();
     if terms.iter().any(|term| term.variable != terms[0].variable) {
@@ -210,7 +212,7 @@ fn representatives(class: &[Arc<Term>], side: Set) -> Vec<&Arc<Term>> {
 }
 
 /// Joins one variable by going through its buffer.
-pub(in crate::pattern) struct Scan {
+pub(crate) struct Scan {
     variable: usize,
     link: Link,
     direction: Direction,
@@ -219,20 +221,20 @@ pub(in crate::pattern) struct Scan {
 
 impl Scan {
     /// The link has one new variable.
-    pub(in crate::pattern) fn new(link: Link, model: &Model, buffers: &mut [Buffer]) -> Self {
+    pub(crate) fn new(link: Link, model: &Model, buffers: &mut [Buffer]) -> Self {
         let variable = link.new.sole().expect("a scan binds one variable");
         let index = buffers[model.variables[variable].buffer].hold_index(link.terms());
         Self { variable, direction: link.direction(), link, index }
     }
 
-    /// Its variable, if it looks for nothing but the partition.
+    /// The scan's variable, if the scan looks up nothing but the partition.
     #[inline]
-    pub(in crate::pattern) fn by_partition(&self) -> Option<usize> {
+    pub(crate) fn by_partition(&self) -> Option<usize> {
         matches!(self.index, Lookup::Partition).then_some(self.variable)
     }
 
     /// Visits the binding with each event in the window that joins it.
-    pub(in crate::pattern) fn run(
+    pub(crate) fn run(
         &self,
         cx: &Context<'_>,
         window: &Window<'_>,
@@ -276,7 +278,7 @@ impl Scan {
 
 impl Direction {
     #[inline]
-    pub(in crate::pattern) fn next<I: DoubleEndedIterator>(self, items: &mut I) -> Option<I::Item> {
+    pub(crate) fn next<I: DoubleEndedIterator>(self, items: &mut I) -> Option<I::Item> {
         match self {
             Self::Forward => items.next(),
             Self::Backward => items.next_back(),

@@ -2,14 +2,14 @@
 
 use std::cmp::Ordering;
 
-use crate::pattern::search::{Context, Missing, Scene, Seen};
+use crate::pattern::search::{Bindings, Context, Missing, Seen};
 use crate::pattern::store::Head;
 use crate::state::Position;
 
-/// The events of each variable, of which there is at least one in all.
+/// The events of each variable. A candidate has at least one event.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::pattern) struct Candidate<'a> {
-    /// By variable, and then in order.
+pub(crate) struct Candidate<'a> {
+    /// The events by variable, and then in order.
     pub(super) positions: &'a [Position],
     /// For each variable, where its events end.
     pub(super) ends: &'a [u32],
@@ -17,42 +17,41 @@ pub(in crate::pattern) struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     #[inline]
-    pub(in crate::pattern) fn events(&self, variable: usize) -> &'a [Position] {
+    pub(crate) fn events(&self, variable: usize) -> &'a [Position] {
         let start = variable.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.positions[start as usize..self.ends[variable] as usize]
     }
 
-    /// Each event with its variable.
     #[inline]
-    pub(in crate::pattern) fn all(&self) -> impl Iterator<Item = (usize, Position)> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = (usize, Position)> {
         (0..self.ends.len())
             .flat_map(|variable| self.events(variable).iter().map(move |&event| (variable, event)))
     }
 
     /// Each bound variable with its first and its last event.
     #[inline]
-    pub(in crate::pattern) fn ends(&self) -> impl Iterator<Item = (usize, Position, Position)> {
+    pub(crate) fn ends(&self) -> impl Iterator<Item = (usize, Position, Position)> {
         (0..self.ends.len()).filter_map(|variable| {
             let events = self.events(variable);
             Some((variable, *events.first()?, *events.last()?))
         })
     }
 
-    /// The variable of its n-th event, counted by variable.
-    pub(in crate::pattern) fn variable_at(&self, place: usize) -> Option<usize> {
+    /// The variable of the n-th event in `positions`.
+    pub(crate) fn variable_at(&self, place: usize) -> Option<usize> {
         self.ends.iter().position(|&end| place < end as usize)
     }
 
     /// The event that is listed first.
     #[inline]
-    pub(in crate::pattern) fn first<'c>(&self, cx: &Context<'c>) -> &'c Head {
+    pub(crate) fn first<'c>(&self, cx: &Context<'c>) -> &'c Head {
         let firsts = self.ends().map(|(variable, first, _)| cx.head(variable, first));
         firsts.min_by(|a, b| a.cmp_listed(b)).expect("a candidate binds an event")
     }
 
-    /// Less if `KEEP LONGEST` prefers it: for more events, and on a tie for more or else earlier
-    /// ones in the first variable where they differ.
-    pub(in crate::pattern) fn cmp_length(&self, other: &Self, cx: &Context<'_>) -> Ordering {
+    /// Orders the candidate that `KEEP LONGEST` prefers first. More events win. On a tie, more or
+    /// else earlier events win in the first variable where the two differ.
+    pub(crate) fn cmp_length(&self, other: &Self, cx: &Context<'_>) -> Ordering {
         let by_variable = |variable: usize| {
             let (own, theirs) = (self.events(variable), other.events(variable));
             theirs.len().cmp(&own.len()).then_with(|| {
@@ -71,7 +70,7 @@ impl<'a> Candidate<'a> {
     }
 }
 
-impl Scene for Candidate<'_> {
+impl Bindings for Candidate<'_> {
     #[inline]
     fn elements(&self, variable: usize) -> Seen<&[Position]> {
         Some(self.events(variable)).filter(|events| !events.is_empty()).ok_or(Missing::Unbound)
@@ -80,7 +79,7 @@ impl Scene for Candidate<'_> {
 
 /// The memory of one candidate.
 #[derive(Default)]
-pub(in crate::pattern) struct Draft {
+pub(crate) struct Draft {
     positions: Vec<Position>,
     ends: Vec<u32>,
 }
@@ -88,7 +87,7 @@ pub(in crate::pattern) struct Draft {
 impl Draft {
     /// Takes the events of each variable in turn.
     #[inline]
-    pub(in crate::pattern) fn set<'a>(&mut self, variables: impl Iterator<Item = &'a [Position]>) {
+    pub(crate) fn set<'a>(&mut self, variables: impl Iterator<Item = &'a [Position]>) {
         self.positions.clear();
         self.ends.clear();
         for events in variables {
@@ -98,7 +97,7 @@ impl Draft {
     }
 
     #[inline]
-    pub(in crate::pattern) fn view(&self) -> Candidate<'_> {
+    pub(crate) fn view(&self) -> Candidate<'_> {
         Candidate { positions: &self.positions, ends: &self.ends }
     }
 }

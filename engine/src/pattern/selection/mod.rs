@@ -1,6 +1,7 @@
-//! From the candidates that complete together to results: steps 6 to 8 of the language.
+//! Chooses results from the candidates that complete together: steps 6 to 8 of the language.
 
 mod candidate;
+mod sink;
 mod skips;
 
 use std::cmp::Ordering;
@@ -9,7 +10,7 @@ use fogcep_model::Time;
 use fogcep_model::rules::{Keep, Pattern, Rule};
 
 pub(super) use self::candidate::{Candidate, Draft};
-
+pub(super) use self::sink::Sink;
 use self::skips::Skips;
 use super::matcher::Matcher;
 use super::model::{Compiler, Formula, Inputs, Side};
@@ -21,25 +22,8 @@ use crate::output::{Identity, Output};
 use crate::state::{Position, vec_bytes};
 use crate::status::MAX_RESULTS_PER_EVENT;
 
-/// Takes what a [`Matcher`](super::matcher::Matcher) finds, one completion after another.
-pub(super) trait Sink {
-    /// What earlier results leave to the partition.
-    fn floor(&self, partition: KeyHash) -> Option<Floor>;
-
-    /// Whether candidates with that first event are skipped.
-    fn refuses_start(&self, first: &Head) -> bool;
-
-    /// Starts on the candidates that complete at one event, or at one partition's deadline.
-    fn begin(&mut self, time: Time, side: Side);
-
-    /// Takes one that respects the floor. It may be offered more than once.
-    fn offer(&mut self, cx: &Context<'_>, alternative: usize, candidate: Candidate<'_>) -> Flow;
-
-    fn finish(&mut self, cx: &Context<'_>) -> Result<(), Overload>;
-}
-
 /// A rule's choice among its candidates.
-pub(super) struct Selection {
+pub(crate) struct Selection {
     pub(super) skips: Option<Skips>,
     /// Whether `KEEP LONGEST` may still have to choose among what is offered.
     groups: bool,
@@ -48,17 +32,17 @@ pub(super) struct Selection {
     having: Option<Formula>,
     values: Vec<Compiled>,
     inputs: Inputs,
-    /// Of the current completion.
+    /// The time of the current completion.
     time: Time,
-    /// Whether at most one of its candidates can become a result, so that only the first is kept.
+    /// Whether at most one candidate of this completion can become a result.
     is_exclusive: bool,
-    pile: Pile,
+    offered: Candidates,
     entries: Vec<Entry>,
 }
 
 /// The events of many candidates.
 #[derive(Default)]
-struct Pile {
+struct Candidates {
     positions: Vec<Position>,
     ends: Vec<u32>,
     variable_count: usize,
@@ -71,7 +55,7 @@ struct Entry {
     ends_at: usize,
 }
 
-impl Pile {
+impl Candidates {
     #[inline]
     fn get(&self, entry: &Entry) -> Candidate<'_> {
         let ends = &self.ends[entry.ends_at..][..self.variable_count];
@@ -101,7 +85,7 @@ impl Selection {
             inputs,
             time: Time::MIN,
             is_exclusive: false,
-            pile: Pile { variable_count, ..Pile::default() },
+            offered: Candidates { variable_count, ..Candidates::default() },
             entries: Vec::new(),
         }
     }
@@ -110,8 +94,8 @@ impl Selection {
     #[inline]
     pub(super) fn tidy(&mut self, now: Time) {
         self.skips.iter_mut().for_each(|skips| skips.sweep(now));
-        if self.pile.positions.capacity() > 1 << 14 {
-            (self.pile.positions, self.pile.ends, self.entries) = Default::default();
+        if self.offered.positions.capacity() > 1 << 14 {
+            (self.offered.positions, self.offered.ends, self.entries) = Default::default();
         }
     }
 
@@ -121,8 +105,8 @@ impl Selection {
     }
 
     fn clear(&mut self) {
-        self.pile.positions.clear();
-        self.pile.ends.clear();
+        self.offered.positions.clear();
+        self.offered.ends.clear();
         self.entries.clear();
     }
 
@@ -130,22 +114,24 @@ impl Selection {
         self.having.as_ref().is_none_or(|having| having.holds(cx, &candidate, self.time))
     }
 
-    /// Step 7. A mechanism gives only the longest for each skeleton, but several goals may share one.
+    /// Does step 7. A mechanism gives only the longest candidate of each skeleton, but several
+    /// goals may share a skeleton.
     fn keep_longest(&mut self, cx: &Context<'_>) {
-        let pile = &self.pile;
+        let offered = &self.offered;
         let by_skeleton = |a: &Entry, b: &Entry| {
-            let anchors =
-                |entry| cx.model.anchors.iter().map(move |anchor| pile.get(entry).events(anchor));
+            let anchors = |entry| {
+                cx.model.anchors.iter().map(move |anchor| offered.get(entry).events(anchor))
+            };
             a.alternative.cmp(&b.alternative).then_with(|| anchors(a).cmp(anchors(b)))
         };
         self.entries.sort_unstable_by(|a, b| {
-            by_skeleton(a, b).then_with(|| pile.get(a).cmp_length(&pile.get(b), cx))
+            by_skeleton(a, b).then_with(|| offered.get(a).cmp_length(&offered.get(b), cx))
         });
         self.entries.dedup_by(|a, b| by_skeleton(a, b).is_eq());
     }
 }
 
-/// The order of step 8.
+/// Orders candidates as step 8 does.
 #[inline]
 fn in_order(cx: &Context<'_>, a: (usize, Candidate<'_>), b: (usize, Candidate<'_>)) -> Ordering {
     a.1.first(cx)
@@ -155,7 +141,7 @@ fn in_order(cx: &Context<'_>, a: (usize, Candidate<'_>), b: (usize, Candidate<'_
 }
 
 /// A selection, and where its results go.
-pub(super) struct Selecting<'a> {
+pub(crate) struct Selecting<'a> {
     pub(super) selection: &'a mut Selection,
     pub(super) output: &'a mut Output,
 }
@@ -187,7 +173,7 @@ impl Sink for Selecting<'_> {
         let own = &mut *self.selection;
         if !own.groups {
             let rival = own.entries.first().filter(|_| own.is_exclusive);
-            let rival = rival.map(|entry| (entry.alternative, own.pile.get(entry)));
+            let rival = rival.map(|entry| (entry.alternative, own.offered.get(entry)));
             if rival.is_some_and(|rival| in_order(cx, rival, (alternative, candidate)).is_le())
                 || !own.passes_having(cx, candidate)
             {
@@ -198,7 +184,7 @@ impl Sink for Selecting<'_> {
                 cx.lower_ceiling(candidate.first(cx));
             }
         }
-        let Pile { positions, ends, .. } = &mut own.pile;
+        let Candidates { positions, ends, .. } = &mut own.offered;
         own.entries.push(Entry { alternative, positions_at: positions.len(), ends_at: ends.len() });
         positions.extend_from_slice(candidate.positions);
         ends.extend_from_slice(candidate.ends);
@@ -222,17 +208,17 @@ impl Selecting<'_> {
         if own.groups {
             own.keep_longest(cx);
         }
-        let pile = &own.pile;
+        let offered = &own.offered;
         if own.may_repeat {
-            own.entries.sort_unstable_by_key(|entry| (pile.get(entry), entry.alternative));
-            own.entries.dedup_by_key(|entry| pile.get(entry));
+            own.entries.sort_unstable_by_key(|entry| (offered.get(entry), entry.alternative));
+            own.entries.dedup_by_key(|entry| offered.get(entry));
         }
         own.entries.sort_by(|a, b| {
-            in_order(cx, (a.alternative, pile.get(a)), (b.alternative, pile.get(b)))
+            in_order(cx, (a.alternative, offered.get(a)), (b.alternative, offered.get(b)))
         });
 
         let mut count = 0;
-        for candidate in own.entries.iter().map(|entry| own.pile.get(entry)) {
+        for candidate in own.entries.iter().map(|entry| own.offered.get(entry)) {
             if own.skips.as_ref().is_some_and(|skips| skips.removes(candidate, cx))
                 || own.groups && !own.passes_having(cx, candidate)
             {

@@ -1,5 +1,6 @@
-//! What results leave behind for `AFTER MATCH SKIP`.
+//! The state of `AFTER MATCH SKIP`.
 
+use fogcep_model::columns::EventId;
 use fogcep_model::rules::Skip;
 use fogcep_model::{Duration, Time};
 use foldhash::{HashMap, HashSet};
@@ -8,16 +9,16 @@ use super::Candidate;
 use crate::pattern::search::{Context, Floor};
 use crate::pattern::store::{Head, KeyHash};
 use crate::snapshot::{Kind, Loader, Restored, Saver, ensure};
-use fogcep_model::columns::EventId;
 
-/// Each result of a partition passed the skip of the one before, so only the last one's floor counts.
-pub(in crate::pattern) struct Skips {
+/// Each result of a partition respected the skip before it, so only the last result's floor counts.
+pub(crate) struct Skips {
     skip: Skip,
     window: Duration,
     floors: HashMap<KeyHash, Floor>,
     /// For `TO NEXT`: the partition, stream and id of each result's first event.
     starts: HashSet<(KeyHash, u32, EventId)>,
-    /// Once this has expired, so has all that the last sweep kept.
+    /// The time of the last sweep. Once that time has expired, so has everything that the sweep
+    /// kept.
     swept_at: Time,
 }
 
@@ -101,7 +102,7 @@ impl Skips {
 
     /// `streams` has the stream of each variable. A checkpoint names a stream by a variable, because the
     /// numbers of streams change with the program.
-    pub(in crate::pattern) fn save(&self, streams: &[u32], saver: &mut Saver<'_>) {
+    pub(crate) fn save(&self, streams: &[u32], saver: &mut Saver<'_>) {
         let cutoff = saver.watermark - self.window;
         let variable = |stream| streams.iter().position(|&own| own == stream).unwrap_or_default();
         for (&key, floor) in self.floors.iter().filter(|(_, floor)| floor.time() >= cutoff) {
@@ -124,11 +125,7 @@ impl Skips {
         }
     }
 
-    pub(in crate::pattern) fn restore(
-        &mut self,
-        streams: &[u32],
-        loader: &mut Loader<'_>,
-    ) -> Restored {
+    pub(crate) fn restore(&mut self, streams: &[u32], loader: &mut Loader<'_>) -> Restored {
         let mut set_floor = |key, floor| ensure(self.floors.insert(key, floor).is_none());
         loader.each(Kind::SkipInstant, 0, &[], |stored| {
             set_floor(stored.partition()?, Floor::AfterInstant(stored.time()?))

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fogcep_model::columns::{Data, Events};
 use fogcep_model::rules::Column;
 use fogcep_model::{Duration, Field, Time};
 
@@ -10,35 +11,35 @@ use super::partitions::Partitions;
 use super::{Found, Head, Held, KeyHash, Lease, Span, Terms, Wanted};
 use crate::expr::Faults;
 use crate::filter::Subscription;
-use crate::operator::{Selected, Step};
 use crate::state::{Cell, Position, Projection, Ring};
-use fogcep_model::columns::{Data, Events};
+use crate::step::{Selected, Step};
 
 /// A log of events in their order of arrival, and indexes that list them in the language's order.
 ///
 /// The logs are the only truth about past events: all that a mechanism stores can be derived from
 /// them. A step's events are all taken in before any is matched, so readers bound what they see.
-pub(in crate::pattern) struct Buffer {
-    pub(super) subscription: Subscription,
+pub(crate) struct Buffer {
+    pub(crate) subscription: Subscription,
     /// The numbers of the `PARTITION BY` fields.
     pub(super) keys: Vec<usize>,
-    pub(in crate::pattern) fields: Arc<[Field]>,
+    pub(crate) fields: Arc<[Field]>,
     pub(super) projection: Projection,
-    /// How long before a step its readers may still look.
+    /// How long before a step the buffer's readers may still look.
     pub(super) horizon: Duration,
     pub(super) log: Ring<Head>,
-    /// None until someone searches by partition alone.
+    /// This is None until a reader searches by partition alone.
     partitions: Option<Partitions>,
     pub(super) indexes: Indexes,
     /// For the ticks of a partitioned rule, the buffers that tell which partitions there are.
-    pub(super) audience: Vec<usize>,
-    /// The last step whose events it took, and the last in which a reader had it filed.
+    pub(super) key_sources: Vec<usize>,
+    /// The last step whose events the buffer took, and the last step in which it was indexed.
     pub(super) taken_in: u64,
     pub(super) filed_in: u64,
     /// The likely cutoff of the next step, and where the log will then start.
     next_expiry: Option<(Time, Position)>,
     pub(super) lease: Lease,
-    readers: usize,
+    /// How many rules the buffer was built for.
+    pub(crate) readers: usize,
     /// The end of the last backfill. From here on, the log is in order and follows all before.
     ordered_from: Position,
     memory_bytes: usize,
@@ -46,9 +47,9 @@ pub(in crate::pattern) struct Buffer {
 
 /// One way to search a buffer.
 #[derive(Clone)]
-pub(in crate::pattern) enum Lookup {
+pub(crate) enum Lookup {
     Partition,
-    /// By partition, and by one side of some equalities.
+    /// Searches by partition and by one side of some equalities.
     Index(Held),
 }
 
@@ -67,7 +68,7 @@ impl Buffer {
             log: Ring::new(0),
             partitions: None,
             indexes: Indexes::default(),
-            audience: wanted.audience.into(),
+            key_sources: wanted.key_sources.into(),
             taken_in: 0,
             filed_in: 0,
             next_expiry: None,
@@ -78,18 +79,18 @@ impl Buffer {
         }
     }
 
-    /// The column's place in a row. All are asked for before the first event comes.
-    pub(in crate::pattern) fn place(&mut self, column: Column) -> usize {
+    /// Returns the column's place in a row. All columns are asked for before the first event comes.
+    pub(crate) fn place(&mut self, column: Column) -> usize {
         let place = self.projection.place(column);
         self.log = Ring::new(self.projection.width());
         place
     }
 
-    pub(in crate::pattern) fn keep_for(&mut self, horizon: Duration) {
+    pub(crate) fn keep_for(&mut self, horizon: Duration) {
         self.horizon = self.horizon.max(horizon);
     }
 
-    pub(in crate::pattern) fn hold_index(&mut self, terms: Terms) -> Lookup {
+    pub(crate) fn hold_index(&mut self, terms: Terms) -> Lookup {
         if !terms.is_empty() {
             return Lookup::Index(self.indexes.hold(terms));
         }
@@ -98,47 +99,34 @@ impl Buffer {
     }
 
     #[inline]
-    pub(in crate::pattern) fn log(&self) -> &Ring<Head> {
+    pub(crate) fn log(&self) -> &Ring<Head> {
         &self.log
     }
 
     #[inline]
-    pub(in crate::pattern) fn head(&self, position: Position) -> &Head {
+    pub(crate) fn head(&self, position: Position) -> &Head {
         self.log.header(position)
     }
 
     #[inline]
-    pub(in crate::pattern) fn stream(&self) -> u32 {
+    pub(crate) fn stream(&self) -> u32 {
         self.subscription.stream() as u32
     }
 
-    pub(in crate::pattern) fn subscription(&self) -> Subscription {
-        self.subscription
-    }
-
-    /// Grows with each backfill, which makes stale all that was derived before.
+    /// The revision grows with each backfill, which makes everything that was derived before stale.
     #[inline]
-    pub(in crate::pattern) fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.ordered_from
     }
 
-    pub(in crate::pattern) fn add_reader(&mut self) {
-        self.readers += 1;
-    }
-
-    /// How many rules it was built for.
-    pub(in crate::pattern) fn readers(&self) -> usize {
-        self.readers
-    }
-
     #[inline]
-    pub(in crate::pattern) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         self.memory_bytes
     }
 
-    /// False only if the key has no event. It is much cheaper than a search.
+    /// Returns false only if the key has no event. This is much cheaper than a search.
     #[inline]
-    pub(in crate::pattern) fn may_have(&self, lookup: &Lookup, key: KeyHash) -> bool {
+    pub(crate) fn may_have(&self, lookup: &Lookup, key: KeyHash) -> bool {
         match lookup {
             Lookup::Partition => self.partitions().may_have(key, &self.log),
             Lookup::Index(_) => true,
@@ -147,7 +135,7 @@ impl Buffer {
 
     /// The key's events in a span, in order. The span must not begin before the horizon.
     #[inline]
-    pub(in crate::pattern) fn find<'a>(
+    pub(crate) fn find<'a>(
         &'a self,
         lookup: &Lookup,
         key: KeyHash,
@@ -160,14 +148,9 @@ impl Buffer {
         }
     }
 
-    /// As [`Buffer::find`], for a reader that holds on to them. The buffer then keeps lists.
+    /// As [`Buffer::find`], for a reader that holds on to the rows. The buffer then keeps lists.
     #[inline]
-    pub(in crate::pattern) fn rows(
-        &self,
-        lookup: &Lookup,
-        key: KeyHash,
-        span: &Span,
-    ) -> &[Position] {
+    pub(crate) fn rows(&self, lookup: &Lookup, key: KeyHash, span: &Span) -> &[Position] {
         let lists = match lookup {
             Lookup::Partition => self.partitions().lists(&self.log),
             Lookup::Index(index) => self.indexes.lists(index),
@@ -201,7 +184,8 @@ impl Buffer {
     #[inline]
     pub(super) fn take_step(&mut self, step: &Step<'_>, from: Time) {
         self.expire(from);
-        // Its readers may have begun at different times, so each passes by what came before.
+        // The readers may have begun at different times, so each of them skips earlier events
+        // itself.
         self.take(step.selected_from(Time::MIN, self.subscription), from);
         self.file_partitions();
         let cutoff = step.until - self.horizon;

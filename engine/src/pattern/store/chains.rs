@@ -3,7 +3,7 @@
 use super::{Head, KeyHash};
 use crate::state::{Position, Ring};
 
-/// So most partitions that have no row find their bucket empty.
+/// With this many buckets, most partitions that have no row find their bucket empty.
 const BUCKETS_PER_ROW: usize = 4;
 const MIN_ROWS: usize = 4;
 
@@ -12,11 +12,11 @@ const MIN_ROWS: usize = 4;
 /// Adding a row compares no key and takes no branch. Nothing is ever removed, because a chain ends
 /// where the log starts. Both tables hold the low 32 bits of positions.
 #[derive(Default)]
-pub(super) struct Chains {
-    /// Its length is zero or a power of two, as is that of `earlier`.
+pub(crate) struct Chains {
+    /// The lengths of both tables are zero or a power of two.
     latest: Vec<u32>,
     earlier: Vec<u32>,
-    /// The rows before this are chained.
+    /// The rows before this position are chained.
     end: Position,
 }
 

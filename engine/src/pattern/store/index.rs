@@ -1,22 +1,21 @@
-//! The rows of a log by partition and by the values that equalities look for.
+//! Indexes the rows of a log by partition and by the values that equalities look for.
 
 use std::sync::Arc;
 
-use super::{Held, Lease, Lists};
-use crate::pattern::model::Term;
+use super::{Held, Lease, Lists, Term};
 use crate::state::Position;
 
-/// Asking whether an index is still held costs a cache miss.
+/// Asking whether an index is still held costs a cache miss, so it is done rarely.
 const ROWS_BETWEEN_CHECKS: u64 = 256;
 
 /// One side of each equality, with the place in a row of the event that it reads.
-pub(in crate::pattern) type Terms = Vec<(usize, Arc<Term>)>;
+pub(crate) type Terms = Vec<(usize, Arc<Term>)>;
 
-/// Derived from its log, and built anew from it when someone comes to need it.
-pub(super) struct Index {
+/// An index is derived from its log, and is rebuilt when a reader needs it again.
+pub(crate) struct Index {
     pub(super) terms: Terms,
     pub(super) lists: Lists,
-    /// The rows before this are filed.
+    /// The rows before this position are indexed.
     pub(super) seen: Position,
     lease: Lease,
     is_used: bool,
@@ -28,9 +27,8 @@ impl Index {
     }
 }
 
-/// The indexes of one log.
 #[derive(Default)]
-pub(super) struct Indexes(Vec<Index>);
+pub(crate) struct Indexes(Vec<Index>);
 
 impl Indexes {
     pub(super) fn hold(&mut self, terms: Terms) -> Held {
@@ -58,7 +56,7 @@ impl Indexes {
         &self.0[index.number].lists
     }
 
-    /// Those that someone holds, for a log that ends there. The others are emptied soon.
+    /// The indexes that have a holder, for a log that ends at `end`. The others are emptied soon.
     #[inline]
     pub(super) fn in_use(&mut self, end: Position) -> impl Iterator<Item = &mut Index> {
         self.0.iter_mut().filter_map(move |index| {

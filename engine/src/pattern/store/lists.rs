@@ -1,4 +1,4 @@
-//! Positions by key.
+//! Lists of positions, by key.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -13,11 +13,11 @@ const PATIENT_TURNS: u64 = 16;
 
 type List = SmallVec<[Position; 2]>;
 
-/// For each key a list of *entries*, each of `width` positions.
+/// Holds a list of *entries* for each key. An entry is `width` positions.
 ///
-/// An entry is dead once its first position lies before the `start` of its log. The dead stay until
-/// their list is full or the log has turned over, so readers must pass them by.
-pub(in crate::pattern) struct Lists {
+/// An entry is dead once its first position lies before the `start` of its log. Dead entries stay
+/// until their list is full or the log has turned over, so readers must skip them.
+pub(crate) struct Lists {
     table: HashMap<KeyHash, List>,
     width: usize,
     heap_bytes: usize,
@@ -25,18 +25,18 @@ pub(in crate::pattern) struct Lists {
 }
 
 impl Lists {
-    pub(in crate::pattern) fn new(width: usize) -> Self {
+    pub(crate) fn new(width: usize) -> Self {
         Self { table: HashMap::default(), width, heap_bytes: 0, swept_to: 0 }
     }
 
     #[inline]
-    pub(in crate::pattern) fn get(&self, key: KeyHash) -> &[Position] {
+    pub(crate) fn get(&self, key: KeyHash) -> &[Position] {
         self.table.get(&key).map_or(&[], |list| list)
     }
 
     /// The key's list, with room for one more entry.
     #[inline]
-    pub(in crate::pattern) fn with_room(&mut self, key: KeyHash, start: Position) -> &mut List {
+    pub(crate) fn with_room(&mut self, key: KeyHash, start: Position) -> &mut List {
         let list = self.table.entry(key).or_default();
         if list.len() + self.width > list.capacity() {
             make_room(list, self.width, start, &mut self.heap_bytes);
@@ -63,23 +63,19 @@ impl Lists {
         }
     }
 
-    /// Keeps those of the key's entries that `keep` accepts.
+    /// Keeps the key's entries that `keep` accepts.
     #[inline]
-    pub(in crate::pattern) fn retain(
-        &mut self,
-        key: KeyHash,
-        keep: impl FnMut(&[Position]) -> bool,
-    ) {
+    pub(crate) fn retain(&mut self, key: KeyHash, keep: impl FnMut(&[Position]) -> bool) {
         if let Some(list) = self.table.get_mut(&key) {
             retain(list, self.width, keep);
         }
     }
 
-    /// Drops the dead, and the keys that have no others, if the log has turned over since the last
-    /// time. While the keys are few for its rows, it waits for several turns. So idle keys take no
-    /// more room than live ones could, at a constant cost for each event.
+    /// Drops dead entries and idle keys once the log has turned over, or after several turns while
+    /// the keys are few. Idle keys thus take no more room than live ones could, at a constant cost
+    /// for each event.
     #[inline]
-    pub(in crate::pattern) fn sweep(&mut self, start: Position, end: Position) {
+    pub(crate) fn sweep(&mut self, start: Position, end: Position) {
         let (expired, live) = (start - self.swept_to, end - start);
         let pays = expired >= SWEEP_ROWS || expired > 0 && self.heap_bytes > SWEEP_BYTES;
         let turns = if self.table.len() as u64 <= 2 * live { PATIENT_TURNS } else { 1 };
@@ -102,7 +98,7 @@ impl Lists {
     }
 
     #[inline]
-    pub(in crate::pattern) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         self.table.capacity() * (size_of::<(KeyHash, List)>() + 1) * 8 / 7 + self.heap_bytes
     }
 }
@@ -123,7 +119,7 @@ fn drop_dead(list: &mut List, width: usize, start: Position) {
     if width > 1 {
         return retain(list, width, |entry| entry[0] >= start);
     }
-    // Without a branch, which would be mispredicted once in each list.
+    // This loop has no branch, which would be mispredicted once in each list.
     let (positions, mut kept) = (&mut list[..], 0);
     for at in 0..positions.len() {
         positions[kept] = positions[at];

@@ -1,76 +1,74 @@
-//! What pattern rules share: buffers of events, their indexes, and the joins of trees.
+//! The buffers of events that pattern rules share, and their indexes.
 //!
-//! Rules that ask for the same thing get the same one. Whichever of them runs first in a step
-//! brings it up to date, and it counts in full towards the memory of each. What nobody holds any
-//! more is emptied.
+//! Rules that ask for the same events get the same buffer. The first of them to run in a step
+//! brings it up to date, and it counts in full towards the memory of each. A buffer that no rule
+//! holds any more is emptied.
 
 mod buffer;
 mod chains;
 mod index;
 
+mod lease;
 mod lists;
 mod order;
 mod partitions;
 mod saved;
+mod term;
 mod ticks;
 mod tuples;
 
-use std::sync::Arc;
-
+pub(super) use fogcep_model::key::KeyHash;
 use fogcep_model::rules::Expr;
 use fogcep_model::{Duration, Name, Time};
 use foldhash::HashMap;
 
 pub(super) use self::buffer::{Buffer, Lookup};
 pub(super) use self::index::Terms;
+pub(super) use self::lease::{Held, Lease};
 pub(super) use self::lists::Lists;
 pub(super) use self::order::{Cut, Head, Span};
 pub(super) use self::partitions::Found;
-pub(super) use fogcep_model::key::KeyHash;
-
+pub(super) use self::term::Term;
 pub(super) use self::tuples::Tuples;
-use super::tree::Joins;
 use crate::Overload;
 use crate::filter::Subscription;
-use crate::operator::{Step, Wiring};
+use crate::setup::Setup;
+use crate::step::Step;
 
-/// The shared state of a circuit's pattern rules.
+/// The buffers of one pipeline.
 #[derive(Default)]
 pub(crate) struct Store {
     pub(super) buffers: Vec<Buffer>,
-    pub(super) joins: Joins,
+
     /// For each buffer, the window of its rules.
     windows: Vec<Duration>,
-    /// For each buffer, what names it in a checkpoint.
+    /// For each buffer, the hash that names it in a checkpoint.
     fingerprints: Vec<u128>,
     numbers: HashMap<u128, usize>,
     /// For each stream, the buffers that take its events as they are.
-    takers: Vec<Takers>,
+    consumers: Vec<Consumers>,
     /// The number of the current step, and where it starts.
     pub(super) step: u64,
     pub(super) from: Time,
-    /// The steps of search that all rules have taken.
-    #[cfg(test)]
-    pub(super) work: std::cell::Cell<u64>,
 }
 
 #[derive(Default)]
-struct Takers {
+struct Consumers {
     buffers: Vec<usize>,
-    /// The last step that they took together.
+    /// The last step whose events these buffers took together.
     step: u64,
 }
 
 /// Which events a rule wants buffered.
-pub(super) struct Wanted<'a> {
+pub(crate) struct Wanted<'a> {
     pub(super) stream: &'a Name,
-    /// Each reads only source 0.
+    /// Each condition reads only source 0.
     pub(super) conditions: &'a [Expr],
     pub(super) keys: &'a [usize],
     /// Rules with other windows do not share, so that none pays for another's memory.
     pub(super) window: Duration,
-    /// See [`Buffer::audience`].
-    pub(super) audience: &'a [usize],
+    /// See [`Buffer::key_sources`].
+    pub(super) key_sources: &'a [usize],
 }
 
 impl Store {
@@ -81,21 +79,21 @@ impl Store {
             if buffer.lease.holders() == 0 && buffer.log.end() > 0 {
                 buffer.clear();
             }
-            self.joins.tidy(self.step);
         }
     }
 
     /// Subscribes the rule that is being built, and finds or makes the buffer.
-    pub(super) fn hold_buffer(wiring: &mut Wiring<'_>, wanted: &Wanted<'_>) -> Held {
+    pub(super) fn hold_buffer(&mut self, setup: &mut Setup<'_>, wanted: &Wanted<'_>) -> Held {
         let conditions: Vec<&Expr> = wanted.conditions.iter().collect();
-        let subscription = wiring.subscribe(wanted.stream, &conditions);
-        let fingerprint = saved::fingerprint(wanted, wiring.program, &wiring.patterns.fingerprints);
-        let fields = wiring.program.fields(wanted.stream).cloned().unwrap_or_default();
-        let Self { buffers, windows, fingerprints, numbers, takers, .. } = wiring.patterns;
+        let subscription = setup.subscribe(wanted.stream, &conditions);
+        let fingerprint = saved::fingerprint(wanted, setup.program, &self.fingerprints);
+        let fields = setup.program.fields(wanted.stream).cloned().unwrap_or_default();
+        let Self { buffers, windows, fingerprints, numbers, consumers, .. } = self;
         let number = *numbers.entry(fingerprint).or_insert_with(|| {
-            takers.resize_with(takers.len().max(subscription.stream() + 1), Takers::default);
-            if wanted.audience.is_empty() {
-                takers[subscription.stream()].buffers.push(buffers.len());
+            consumers
+                .resize_with(consumers.len().max(subscription.stream() + 1), Consumers::default);
+            if wanted.key_sources.is_empty() {
+                consumers[subscription.stream()].buffers.push(buffers.len());
             }
             buffers.push(Buffer::new(subscription, fields, wanted));
             windows.push(wanted.window);
@@ -105,14 +103,14 @@ impl Store {
         buffers[number].lease.hold(number)
     }
 
-    /// Lets the buffer take in the step, unless it has.
+    /// Lets the buffer take in the step's events, unless it has done so already.
     #[inline]
     pub(super) fn fill(&mut self, number: usize, step: &Step<'_>) -> Result<(), Overload> {
         let buffer = &mut self.buffers[number];
         if std::mem::replace(&mut buffer.filed_in, self.step) == self.step {
             return Ok(());
         }
-        if !buffer.audience.is_empty() {
+        if !buffer.key_sources.is_empty() {
             buffer.expire(self.from);
             self.spread_ticks(number, step)?;
         } else if std::mem::replace(&mut buffer.taken_in, self.step) != self.step {
@@ -128,13 +126,13 @@ impl Store {
     /// With fewer events than buffers it would not pay to go through them.
     #[inline]
     fn take_together(&mut self, first: Subscription, step: &Step<'_>) {
-        let takers = &mut self.takers[first.stream()];
-        if step.selected_from(Time::MIN, first).events.len() < takers.buffers.len()
-            || std::mem::replace(&mut takers.step, self.step) == self.step
+        let consumers = &mut self.consumers[first.stream()];
+        if step.selected_from(Time::MIN, first).events.len() < consumers.buffers.len()
+            || std::mem::replace(&mut consumers.step, self.step) == self.step
         {
             return;
         }
-        for &number in &takers.buffers {
+        for &number in &consumers.buffers {
             let buffer = &mut self.buffers[number];
             if buffer.taken_in != self.step
                 && buffer.lease.holders() > 0
@@ -151,26 +149,4 @@ impl Store {
     pub(super) fn file(&mut self, number: usize, step: &Step<'_>) {
         self.buffers[number].file(step.faults);
     }
-}
-
-/// Counts those who hold a shared thing.
-#[derive(Default)]
-pub(super) struct Lease(Arc<()>);
-
-impl Lease {
-    pub(super) fn hold(&self, number: usize) -> Held {
-        Held { number, _lease: self.0.clone() }
-    }
-
-    #[inline]
-    pub(super) fn holders(&self) -> usize {
-        Arc::strong_count(&self.0) - 1
-    }
-}
-
-/// The number of a buffer, an index or a join, which is kept for as long as this is.
-#[derive(Clone)]
-pub(super) struct Held {
-    pub(super) number: usize,
-    _lease: Arc<()>,
 }

@@ -1,4 +1,4 @@
-//! The order of events, and stretches of one stream within it.
+//! The order of events, and spans of one stream within that order.
 //!
 //! Events have two orders. *Preceding* is the language's partial one. The *listing* extends it to a
 //! total one, by putting simultaneous events in the order of their streams' names.
@@ -6,46 +6,46 @@
 use std::cmp::Ordering;
 
 use fogcep_model::Time;
+use fogcep_model::columns::{EventId, Origin};
 
 use super::KeyHash;
 use crate::state::{Position, Ring};
-use fogcep_model::columns::{EventId, Origin};
 
-/// Which event a row is.
+/// The identity and the partition of a buffered event.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::pattern) struct Head {
-    pub(in crate::pattern) time: Time,
+pub(crate) struct Head {
+    pub(crate) time: Time,
     origin: Origin,
     ordinal: u32,
     /// Streams are numbered by name.
-    pub(in crate::pattern) stream: u32,
-    pub(in crate::pattern) partition: KeyHash,
+    pub(crate) stream: u32,
+    pub(crate) partition: KeyHash,
 }
 
 impl Head {
     #[inline]
-    pub(in crate::pattern) fn new(id: EventId, stream: u32, partition: KeyHash) -> Self {
+    pub(crate) fn new(id: EventId, stream: u32, partition: KeyHash) -> Self {
         Self { time: id.time, origin: id.origin, ordinal: id.ordinal, stream, partition }
     }
 
     #[inline]
-    pub(in crate::pattern) fn id(&self) -> EventId {
+    pub(crate) fn id(&self) -> EventId {
         EventId { time: self.time, origin: self.origin, ordinal: self.ordinal }
     }
 
     #[inline]
-    pub(in crate::pattern) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         self.id() == other.id() && self.stream == other.stream
     }
 
     #[inline]
-    pub(in crate::pattern) fn precedes(&self, other: &Self) -> bool {
+    pub(crate) fn precedes(&self, other: &Self) -> bool {
         self.time < other.time
             || self.time == other.time && self.stream == other.stream && self.id() < other.id()
     }
 
     #[inline]
-    pub(in crate::pattern) fn cmp_listed(&self, other: &Self) -> Ordering {
+    pub(crate) fn cmp_listed(&self, other: &Self) -> Ordering {
         let by_stream = (self.time, self.stream).cmp(&(other.time, other.stream));
         by_stream.then_with(|| self.id().cmp(&other.id()))
     }
@@ -53,7 +53,7 @@ impl Head {
 
 /// A place between the events of one stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::pattern) struct Cut {
+pub(crate) struct Cut {
     time: Time,
     place: InInstant,
 }
@@ -67,30 +67,30 @@ enum InInstant {
 
 impl Cut {
     #[inline]
-    pub(in crate::pattern) fn start_of(time: Time) -> Self {
+    pub(crate) fn start_of(time: Time) -> Self {
         Self { time, place: InInstant::Start }
     }
 
     #[inline]
-    pub(in crate::pattern) fn end_of(time: Time) -> Self {
+    pub(crate) fn end_of(time: Time) -> Self {
         Self { time, place: InInstant::End }
     }
 
     /// Where the stream's events that precede `head` end.
     #[inline]
-    pub(in crate::pattern) fn before(head: &Head, stream: u32) -> Self {
+    pub(crate) fn before(head: &Head, stream: u32) -> Self {
         if head.stream == stream { Self::beside(head, false) } else { Self::start_of(head.time) }
     }
 
     /// Where the stream's events that follow `head` begin.
     #[inline]
-    pub(in crate::pattern) fn after(head: &Head, stream: u32) -> Self {
+    pub(crate) fn after(head: &Head, stream: u32) -> Self {
         if head.stream == stream { Self::beside(head, true) } else { Self::end_of(head.time) }
     }
 
-    /// Where the listing passes from the stream's events to `head`, or on from `head` to them.
+    /// Where `head` falls among the stream's events in the listing. `is_after` settles a tie.
     #[inline]
-    pub(in crate::pattern) fn listed(head: &Head, stream: u32, is_after: bool) -> Self {
+    pub(crate) fn listed(head: &Head, stream: u32, is_after: bool) -> Self {
         match stream.cmp(&head.stream) {
             Ordering::Less => Self::end_of(head.time),
             Ordering::Equal => Self::beside(head, is_after),
@@ -114,53 +114,49 @@ impl Cut {
         }
     }
 
-    /// Whether that event of its stream lies before it.
+    /// Whether that event, which is of the cut's stream, lies before the cut.
     #[inline]
-    pub(in crate::pattern) fn is_past(&self, head: &Head) -> bool {
+    pub(crate) fn is_past(&self, head: &Head) -> bool {
         if head.time == self.time { self.is_past_in_instant(head) } else { head.time < self.time }
     }
 }
 
 /// The events of one stream between two cuts.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::pattern) struct Span {
-    pub(in crate::pattern) from: Cut,
-    pub(in crate::pattern) to: Cut,
+pub(crate) struct Span {
+    pub(crate) from: Cut,
+    pub(crate) to: Cut,
 }
 
 impl Span {
     /// Both instants are included.
     #[inline]
-    pub(in crate::pattern) fn during(earliest: Time, latest: Time) -> Self {
+    pub(crate) fn during(earliest: Time, latest: Time) -> Self {
         Self { from: Cut::start_of(earliest), to: Cut::end_of(latest) }
     }
 
     #[inline]
-    pub(in crate::pattern) fn start_by(&mut self, cut: Cut) {
+    pub(crate) fn start_by(&mut self, cut: Cut) {
         if cut.time >= self.from.time {
             self.from = self.from.max(cut);
         }
     }
 
     #[inline]
-    pub(in crate::pattern) fn end_by(&mut self, cut: Cut) {
+    pub(crate) fn end_by(&mut self, cut: Cut) {
         if cut.time <= self.to.time {
             self.to = self.to.min(cut);
         }
     }
 
     #[inline]
-    pub(in crate::pattern) fn contains(&self, head: &Head) -> bool {
+    pub(crate) fn contains(&self, head: &Head) -> bool {
         !self.from.is_past(head) && self.to.is_past(head)
     }
 
-    /// Those that it contains of some rows in order, of which the first may have expired.
+    /// Narrows ordered rows to those in the span. The first of the rows may have expired.
     #[inline]
-    pub(in crate::pattern) fn narrow<'a>(
-        &self,
-        rows: &'a [Position],
-        log: &Ring<Head>,
-    ) -> &'a [Position] {
+    pub(crate) fn narrow<'a>(&self, rows: &'a [Position], log: &Ring<Head>) -> &'a [Position] {
         let is_early = |&row: &Position| row < log.start() || self.from.is_past(log.header(row));
         let rows = if rows.first().is_some_and(is_early) {
             &rows[rows.partition_point(is_early)..]

@@ -1,4 +1,4 @@
-//! The rows of a log by partition alone, which is what most searches ask for.
+//! Indexes the rows of a log by partition alone, which is what most searches ask for.
 
 use std::cell::{Cell, OnceCell};
 
@@ -10,35 +10,35 @@ use crate::state::{Position, Ring};
 
 /// The most rows that one search takes from a chain.
 const MAX_FOUND: usize = 32;
-/// Following so many links costs what it does to find a span in a list, or to list one row.
+/// Finding a span in a list, and listing one row, cost as much as following this many links.
 const LINKS_PER_LOOKUP: u64 = 4;
 const LINKS_PER_ROW: u64 = 8;
-/// A short log is allowed the debt of one with so many more rows.
+/// A short log may run up the debt of a log with this many more rows.
 const SPARE_ROWS: u64 = 256;
 /// Lists that no search needs are kept while the log turns over so many times.
 const IDLE_TURNS: u64 = 16;
 
 /// Room for the rows that a search finds.
-pub(in crate::pattern) type Found = SmallVec<[Position; MAX_FOUND]>;
+pub(crate) type Found = SmallVec<[Position; MAX_FOUND]>;
 
-/// Has [`Chains`], which are cheap to keep up, until searches would do better with [`Lists`].
+/// Uses [`Chains`], which are cheap to maintain, until searches would do better with [`Lists`].
 ///
 /// Each link that a search follows adds to a debt, and each row that need not be listed pays some
 /// off. Lists are built, in the middle of a step, when the debt is what they cost, and dropped when
 /// it is paid. So all costs stay within a constant factor of those of lists alone.
 #[derive(Default)]
-pub(super) struct Partitions {
+pub(crate) struct Partitions {
     chains: Chains,
     /// While there are lists, the chains are empty.
     lists: OnceCell<Box<Lists>>,
-    /// In links.
+    /// The debt is counted in links.
     debt: Cell<u64>,
-    /// The rows before this are filed.
+    /// The rows before this position are indexed.
     seen: Position,
 }
 
 impl Partitions {
-    /// Files the log's new rows. Those before `ordered_from` may be out of order.
+    /// Indexes the log's new rows. The rows before `ordered_from` may be out of order.
     #[inline]
     pub(super) fn file(&mut self, log: &Ring<Head>, ordered_from: Position) {
         let new = self.seen.max(log.start())..log.end();
@@ -61,7 +61,7 @@ impl Partitions {
         self.seen = log.end();
     }
 
-    /// False only if the partition has no row.
+    /// Returns false only if the partition has no row.
     #[inline]
     pub(super) fn may_have(&self, partition: KeyHash, log: &Ring<Head>) -> bool {
         self.lists.get().is_some() || self.chains.latest(partition, log.start()).is_some()
@@ -85,7 +85,7 @@ impl Partitions {
         rows
     }
 
-    /// For a reader that holds on to the rows, and whenever chains will not do.
+    /// Builds the lists if need be, for a reader that holds on to rows or when chains will not do.
     #[inline]
     pub(super) fn lists(&self, log: &Ring<Head>) -> &Lists {
         self.debt.set(u64::MAX);
@@ -103,7 +103,7 @@ impl Partitions {
         self.chains.memory_bytes() + self.lists.get().map_or(0, |lists| lists.memory_bytes())
     }
 
-    /// Collects the rows from their chain. False if it is time for lists.
+    /// Collects the rows from their chain. Returns false if it is time to build lists.
     #[inline]
     fn follow(
         &self,
@@ -132,7 +132,7 @@ impl Partitions {
         self.charge(links) <= price_of_lists(log)
     }
 
-    /// For a search through so many links. Returns the debt.
+    /// Adds a search through so many links to the debt, and returns the debt.
     #[inline]
     fn charge(&self, links: u64) -> u64 {
         self.debt.update(|debt| debt.saturating_add(links.saturating_sub(LINKS_PER_LOOKUP)));

@@ -14,9 +14,9 @@ const TIME_COLUMN: i32 = -1;
 
 /// A hash of all that decides which events a buffer holds.
 pub(super) fn fingerprint(wanted: &Wanted<'_>, program: &Program, others: &[u128]) -> u128 {
-    let Wanted { stream, conditions, keys, window, audience } = wanted;
-    let audience: Vec<u128> = audience.iter().map(|&buffer| others[buffer]).collect();
-    let definition = (stream, program.fields(stream), conditions, keys, window, audience);
+    let Wanted { stream, conditions, keys, window, key_sources } = wanted;
+    let key_sources: Vec<u128> = key_sources.iter().map(|&buffer| others[buffer]).collect();
+    let definition = (stream, program.fields(stream), conditions, keys, window, key_sources);
     xxh3_128(&definition.canonical())
 }
 
@@ -62,7 +62,7 @@ impl Store {
         let Some(&number) = number else { return Ok(()) };
         // The fields of a tick are the keys of its partition.
         let fields: Vec<Field> =
-            match self.buffers[number].audience.first().map(|&own| &self.buffers[own]) {
+            match self.buffers[number].key_sources.first().map(|&own| &self.buffers[own]) {
                 Some(source) => source.keys.iter().map(|&key| source.fields[key].clone()).collect(),
                 None => self.buffers[number].fields.to_vec(),
             };

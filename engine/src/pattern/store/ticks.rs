@@ -9,11 +9,11 @@ use foldhash::HashSet;
 
 use super::{Buffer, Head, Store};
 use crate::Overload;
-use crate::operator::Step;
 use crate::state::Cell;
+use crate::step::Step;
 
 impl Store {
-    /// Copies the step's ticks into a buffer, whose audience has taken the step already.
+    /// Copies the step's ticks into a buffer whose key sources have taken the step already.
     #[cold]
     pub(super) fn spread_ticks(&mut self, number: usize, step: &Step<'_>) -> Result<(), Overload> {
         let (earlier, rest) = self.buffers.split_at_mut(number);
@@ -22,7 +22,7 @@ impl Store {
         let mut reached = HashSet::default();
         for id in ticks.rows.iter().map(|&row| ticks.events.id(row as usize)) {
             reached.clear();
-            for source in buffer.audience.iter().map(|&source| &earlier[source]) {
+            for source in buffer.key_sources.iter().map(|&source| &earlier[source]) {
                 let window = id.time - self.windows[number]..=id.time;
                 for position in source.log.start()..source.log.end() {
                     let Head { time, partition, .. } = *source.head(position);
@@ -47,8 +47,8 @@ impl Store {
 }
 
 impl Buffer {
-    /// Makes it fit to be in an audience.
-    pub(in crate::pattern) fn keep_keys_for(&mut self, window: Duration) {
+    /// Makes the buffer keep what it needs to be a key source of ticks.
+    pub(crate) fn keep_keys_for(&mut self, window: Duration) {
         self.keep_for(window);
         for key in self.keys.clone() {
             self.place(Column::Field(key));

@@ -12,9 +12,9 @@ use crate::state::Position;
 
 /// Partial matches in the order of their last events' times, with indexes.
 ///
-/// A tuple holds the position of an event for each variable, ascending. It may outlive them.
+/// A tuple holds the position of one event for each variable. It may outlive those events.
 #[derive(Default)]
-pub(in crate::pattern) struct Tuples {
+pub(crate) struct Tuples {
     /// For each place in a tuple, the buffer of its event.
     buffers: Vec<usize>,
     /// For each tuple, the time of its last event.
@@ -25,32 +25,27 @@ pub(in crate::pattern) struct Tuples {
 }
 
 impl Tuples {
-    pub(in crate::pattern) fn new(buffers: Vec<usize>) -> Self {
+    pub(crate) fn new(buffers: Vec<usize>) -> Self {
         Self { buffers, ..Self::default() }
     }
 
-    pub(in crate::pattern) fn hold_index(&mut self, terms: Terms) -> Held {
+    pub(crate) fn hold_index(&mut self, terms: Terms) -> Held {
         self.indexes.hold(terms)
     }
 
     #[inline]
-    pub(in crate::pattern) fn positions(&self) -> std::ops::Range<Position> {
+    pub(crate) fn positions(&self) -> std::ops::Range<Position> {
         self.start..self.start + self.times.len() as Position
     }
 
     #[inline]
-    pub(in crate::pattern) fn time(&self, tuple: Position) -> Time {
+    pub(crate) fn time(&self, tuple: Position) -> Time {
         self.times[(tuple - self.start) as usize]
     }
 
     /// The key's tuples that end between two times, which are included.
     #[inline]
-    pub(in crate::pattern) fn ending(
-        &self,
-        index: &Held,
-        key: KeyHash,
-        times: [Time; 2],
-    ) -> &[Position] {
+    pub(crate) fn ending(&self, index: &Held, key: KeyHash, times: [Time; 2]) -> &[Position] {
         let all = self.indexes.lists(index).get(key);
         let late = &all[all.partition_point(|&t| t < self.start || self.time(t) < times[0])..];
         &late[..late.partition_point(|&tuple| self.time(tuple) <= times[1])]
@@ -58,12 +53,7 @@ impl Tuples {
 
     /// Binds a reader's variables to the tuple's events.
     #[inline]
-    pub(in crate::pattern) fn load(
-        &self,
-        tuple: Position,
-        variables: Set,
-        binding: &mut [Position],
-    ) {
+    pub(crate) fn load(&self, tuple: Position, variables: Set, binding: &mut [Position]) {
         let offset = (tuple - self.start) as usize * self.buffers.len();
         for (place, variable) in variables.iter().enumerate() {
             binding[variable] = self.events[offset + place];
@@ -71,13 +61,13 @@ impl Tuples {
     }
 
     #[inline]
-    pub(in crate::pattern) fn push(&mut self, time: Time, variables: Set, binding: &[Position]) {
+    pub(crate) fn push(&mut self, time: Time, variables: Set, binding: &[Position]) {
         self.times.push_back(time);
         self.events.extend(variables.iter().map(|variable| binding[variable]));
     }
 
     /// Drops the tuples that end before that time.
-    pub(in crate::pattern) fn expire(&mut self, cutoff: Time) {
+    pub(crate) fn expire(&mut self, cutoff: Time) {
         let expired = self.times.partition_point(|&time| time < cutoff);
         self.times.drain(..expired);
         self.events.drain(..expired * self.buffers.len());
@@ -88,13 +78,13 @@ impl Tuples {
         }
     }
 
-    pub(in crate::pattern) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.expire(Time::MAX);
         self.indexes.clear();
     }
 
     /// Brings the indexes up to date.
-    pub(in crate::pattern) fn file(&mut self, buffers: &[Buffer], faults: &Faults) {
+    pub(crate) fn file(&mut self, buffers: &[Buffer], faults: &Faults) {
         let std::ops::Range { start, end } = self.positions();
         for index in self.indexes.in_use(end) {
             index.lists.sweep(start, end);
@@ -118,13 +108,13 @@ impl Tuples {
         }
     }
 
-    /// Without its indexes.
+    /// The memory of the tuples, without their indexes.
     #[inline]
-    pub(in crate::pattern) fn stored_bytes(&self) -> usize {
+    pub(crate) fn stored_bytes(&self) -> usize {
         (self.times.capacity() + self.events.capacity()) * size_of::<Position>()
     }
 
-    pub(in crate::pattern) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         self.stored_bytes() + self.indexes.memory_bytes()
     }
 }

@@ -7,7 +7,7 @@ use super::*;
 
 #[test]
 fn every_order_gives_the_results_of_reference() {
-    IS_IMPATIENT.set(true);
+    ALWAYS_BOUND.set(true);
     let (seeds, mut checked) = (seeds(100), 0);
     for seed in seeds.clone() {
         let sample = Sample::new(if seed % 4 == 0 { Kind::Patterns } else { Kind::Pattern }, seed);
@@ -63,7 +63,7 @@ fn plans_that_change_on_the_way_give_the_results_of_a_fixed_one() {
 
 #[test]
 fn bounded_walks_give_the_results_of_reference() {
-    IS_IMPATIENT.set(true);
+    ALWAYS_BOUND.set(true);
     const RULES: [&str; 12] = [
         "SEQ(A a+, B b) WHERE a.v > prev(a).v",
         "SEQ(A a{2,4}, NEXT B b) WHERE a.v <= prev(a).v AND b.v > last(a).v",

@@ -8,24 +8,19 @@ mod limits;
 mod plans;
 mod prefilter;
 
-use std::cell::Cell;
 use std::collections::HashMap;
 
 use fogcep_language::compile;
+use fogcep_model::columns::{Batch, EventId, Events, Origin, ResultId};
 use fogcep_model::rules::Program;
 use fogcep_model::{Name, Time, Value};
 use fogcep_testkit::Event;
 
+use super::repetition::ALWAYS_BOUND;
 use crate::{Engine, Mechanism, Options};
-use fogcep_model::columns::{Batch, EventId, Events, Origin, ResultId};
 
 const MECHANISMS: [Mechanism; 4] =
     [Mechanism::Auto, Mechanism::Nfa, Mechanism::Tree, Mechanism::Join];
-
-thread_local! {
-    /// Makes every walk use its bounds, as otherwise only long ones do.
-    pub(super) static IS_IMPATIENT: Cell<bool> = const { Cell::new(false) };
-}
 
 /// Rules over the streams A, B and C, which have the fields `k` and `v`.
 fn program(rules: &str) -> Program {
@@ -130,7 +125,7 @@ impl Run {
 
     /// The steps of search that all rules have taken.
     fn work(&self) -> u64 {
-        self.engine.patterns().work.get()
+        self.engine.patterns().work
     }
 
     fn memory_bytes(&self) -> usize {

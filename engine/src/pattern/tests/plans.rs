@@ -63,8 +63,8 @@ fn rules_share_the_buffers_and_the_join_of_a_common_prefix() {
     let alone = Run::over(&one, in_order(Mechanism::Tree, "z"), &batches);
     for options in [in_order(Mechanism::Tree, "z"), options(Mechanism::Auto)] {
         let together = Run::over(&twenty, options, &batches);
-        let store = together.engine.patterns();
-        assert_eq!((store.buffers.len(), store.joins.held()), (22, 1));
+        let patterns = together.engine.patterns();
+        assert_eq!((patterns.store.buffers.len(), patterns.joins.held()), (22, 1));
         assert_eq!(together.column("r0"), alone.column("r0"));
         assert!(together.work() < 5 * alone.work(), "{} against {}", together.work(), alone.work());
     }

@@ -1,10 +1,10 @@
 //! `tree`: binary joins that store their results.
 //!
 //! Each join keeps the tuples of its variables for a window, hashed by what its parent looks for,
-//! and tests each condition, gap and absence at the lowest join that has all its variables. A pin
-//! climbs from its leaf to the root, meeting one stored subtree at each join. The joins on that path
-//! store nothing, because nothing can come after a pin. Work on a pair is thus done once, however
-//! many pins come, and once for all the rules that have the same subtree.
+//! and tests each condition, contiguity and absence at the lowest join that has all its variables.
+//! A pin climbs from its leaf to the root, meeting one stored subtree at each join. The joins on
+//! that path store nothing, because nothing can come after a pin. Work on a pair is thus done once,
+//! however many pins come, and once for all the rules that have the same subtree.
 
 mod joins;
 mod signature;
@@ -18,14 +18,14 @@ pub(super) use self::signature::signature;
 use super::model::{Goal, Model};
 use super::search::{Context, Direction, Floor, Flow, Link, Scan, Stop, Verdict, Visit, Window};
 use super::set::Set;
-use super::store::{Held, Store};
-
-use crate::operator::Step;
+use super::shared::Patterns;
+use super::store::Held;
 use crate::state::Position;
+use crate::step::Step;
 
 /// The shape of a part of a tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Subtree {
+pub(crate) enum Subtree {
     Leaf(usize),
     Join(Box<[Subtree; 2]>),
 }
@@ -40,8 +40,8 @@ impl Subtree {
 }
 
 /// Finds the skeletons of one goal.
-pub(super) struct Tree {
-    /// What the pin meets on its way to the root.
+pub(crate) struct Tree {
+    /// The subtrees that the pin meets on its way to the root.
     path: Vec<Probe>,
 }
 
@@ -50,12 +50,12 @@ impl Tree {
         goal: &Goal,
         model: &Arc<Model>,
         path: &[Subtree],
-        store: &mut Store,
+        patterns: &mut Patterns,
     ) -> Self {
         let mut bound = Set::of(goal.pin);
         let probe = |subtree: &Subtree| {
-            let part = Part::new(goal, model, subtree, store);
-            let probe = Probe::new(goal, model, bound, &part, store);
+            let part = Part::new(goal, model, subtree, patterns);
+            let probe = Probe::new(goal, model, bound, &part, patterns);
             bound |= subtree.variables();
             probe
         };
@@ -69,41 +69,45 @@ impl Tree {
         })
     }
 
-    /// Lets its joins take in the step. Returns the work.
+    /// Lets the tree's joins take in the step. Returns the work done.
     pub(super) fn update(
         &self,
-        store: &mut Store,
+        patterns: &mut Patterns,
         step: &Step<'_>,
         limit_bytes: usize,
     ) -> Result<u64, Stop> {
-        self.stored().map(|join| joins::update(join, store, step, limit_bytes)).sum()
+        self.stored().map(|join| joins::update(join, patterns, step, limit_bytes)).sum()
     }
 
     /// Visits each skeleton of the pin, which is in the binding.
     pub(super) fn complete(
         &self,
         cx: &Context<'_>,
+        joins: &Joins,
         window: &Window<'_>,
         binding: &mut [Position],
         visit: &mut Visit<'_>,
     ) -> Flow {
-        climb(&self.path, cx, window, binding, visit)
+        climb(&self.path, cx, joins, window, binding, visit)
     }
 
-    pub(super) fn memory_bytes(&self, store: &Store) -> usize {
-        self.stored().map(|join| store.joins.memory_bytes(join)).sum()
+    pub(super) fn memory_bytes(&self, joins: &Joins) -> usize {
+        self.stored().map(|join| joins.memory_bytes(join)).sum()
     }
 }
 
 fn climb(
     path: &[Probe],
     cx: &Context<'_>,
+    joins: &Joins,
     window: &Window<'_>,
     binding: &mut [Position],
     visit: &mut Visit<'_>,
 ) -> Flow {
     let [probe, above @ ..] = path else { return visit(binding) };
-    probe.run(cx, window, binding, &mut |binding| climb(above, cx, window, binding, visit))
+    probe.run(cx, joins, window, binding, &mut |binding| {
+        climb(above, cx, joins, window, binding, visit)
+    })
 }
 
 /// A subtree that is built: a buffer, or a stored join.
@@ -113,12 +117,12 @@ struct Part {
 }
 
 impl Part {
-    fn new(goal: &Goal, model: &Arc<Model>, subtree: &Subtree, store: &mut Store) -> Self {
+    fn new(goal: &Goal, model: &Arc<Model>, subtree: &Subtree, patterns: &mut Patterns) -> Self {
         let join = match subtree {
             Subtree::Leaf(_) => None,
             Subtree::Join(sides) => {
-                let sides = sides.each_ref().map(|side| Self::new(goal, model, side, store));
-                Some(joins::hold(goal, model, sides, store))
+                let sides = sides.each_ref().map(|side| Self::new(goal, model, side, patterns));
+                Some(joins::hold(goal, model, sides, patterns))
             }
         };
         Self { variables: subtree.variables(), join }
@@ -132,18 +136,19 @@ enum Probe {
 }
 
 impl Probe {
-    fn new(goal: &Goal, model: &Model, bound: Set, part: &Part, store: &mut Store) -> Self {
+    fn new(goal: &Goal, model: &Model, bound: Set, part: &Part, patterns: &mut Patterns) -> Self {
         let link = Link::new(goal, model, bound, part.variables);
         let Some(join) = part.join.clone() else {
-            return Self::Leaf(Scan::new(link, model, &mut store.buffers));
+            return Self::Leaf(Scan::new(link, model, &mut patterns.store.buffers));
         };
-        let index = store.joins.tuples_mut(join.number).hold_index(link.terms());
+        let index = patterns.joins.tuples_mut(join.number).hold_index(link.terms());
         Self::Stored { join, index, direction: link.direction(), link }
     }
 
     fn run(
         &self,
         cx: &Context<'_>,
+        joins: &Joins,
         window: &Window<'_>,
         binding: &mut [Position],
         visit: &mut Visit<'_>,
@@ -151,7 +156,7 @@ impl Probe {
         let (tuples, index, link, direction) = match self {
             Self::Leaf(scan) => return scan.run(cx, window, binding, visit),
             Self::Stored { join, index, link, direction } => {
-                (cx.store.joins.tuples(join.number), index, link, *direction)
+                (joins.tuples(join.number), index, link, *direction)
             }
         };
         cx.spend(1)?;

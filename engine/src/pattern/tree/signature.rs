@@ -11,7 +11,7 @@ use crate::pattern::set::{MAX_VARIABLES, Set};
 
 /// A hash of all that decides which tuples of those variables a goal accepts, whatever their names
 /// and numbers and whatever else the pattern holds.
-pub(in crate::pattern) fn signature(goal: &Goal, model: &Model, variables: Set) -> u128 {
+pub(crate) fn signature(goal: &Goal, model: &Model, variables: Set) -> u128 {
     let mut hasher = Xxh3Default::new();
     let place = |variable: usize| {
         if variables.contains(variable) { variables.rank(variable) } else { MAX_VARIABLES }
@@ -19,7 +19,7 @@ pub(in crate::pattern) fn signature(goal: &Goal, model: &Model, variables: Set) 
     let places = |set: Set| (set & variables).iter().map(place).collect::<Set>();
     for variable in variables.iter() {
         let own = &model.variables[variable];
-        (own.buffer, places(own.standing.before), places(own.standing.rivals)).hash(&mut hasher);
+        (own.buffer, places(own.relations.before), places(own.relations.rivals)).hash(&mut hasher);
     }
     for class in &goal.classes {
         let terms = class.iter().filter(|term| variables.contains(term.variable));
@@ -34,17 +34,17 @@ pub(in crate::pattern) fn signature(goal: &Goal, model: &Model, variables: Set) 
         let conditions: Vec<_> =
             conditions.map(|condition| renumber(&condition.expr, place)).collect();
         (place(check.variable), own.buffer, places(check.needs), conditions).hash(&mut hasher);
-        let gap = match check.test {
+        let interval = match check.test {
             Test::Holds(_) => None,
             Test::Contiguity { from, .. } => {
-                Some((own.gap == Contiguity::Strict, places(from), Set::EMPTY))
+                Some((own.contiguity == Contiguity::Strict, places(from), Set::EMPTY))
             }
             Test::Absence { from, to, is_strict, .. } => {
                 Some((is_strict, places(from), places(to)))
             }
         };
-        gap.hash(&mut hasher);
-        if gap.is_some_and(|(is_strict, ..)| is_strict) {
+        interval.hash(&mut hasher);
+        if interval.is_some_and(|(is_strict, ..)| is_strict) {
             model.timelines.iter().map(|all| all.buffer).collect::<Vec<_>>().hash(&mut hasher);
         }
     }

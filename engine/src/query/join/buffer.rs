@@ -1,17 +1,17 @@
-//! What a join remembers of one side.
+//! The rows that a join keeps of its sides.
 
+use fogcep_model::columns::EventId;
 use fogcep_model::key::KeyHash;
 use fogcep_model::{Duration, Time, Type};
 
 use crate::output::Identity;
 use crate::snapshot::{Entry, Kind, Loader, Restored, Saver, Stored, ensure, put};
 use crate::state::{Cell, Keys, Position, Ring, Rows, Slot, Timers, entry, vec_bytes};
-use fogcep_model::columns::EventId;
 
 /// What a checkpoint needs to know of a join.
 #[derive(Default)]
 pub(super) struct Schema {
-    /// Its place among the query's joins.
+    /// The join's place among the query's joins.
     pub(super) index: usize,
     pub(super) key_types: Vec<Type>,
     pub(super) left_types: Vec<Type>,
@@ -38,7 +38,7 @@ impl Schema {
 pub(super) enum Buffers {
     Within(Box<(Recent<Identity>, Recent<EventId>)>),
     Latest(Box<Newest>),
-    /// A table is its own buffer.
+    /// A join with a table keeps nothing.
     None,
 }
 
@@ -116,7 +116,7 @@ impl Buffers {
     }
 }
 
-/// The rows of the last so much time, in one ring, chained by key. Each has a label.
+/// The rows of the last `within`, in one ring and chained by key. Each row has a label.
 pub(super) struct Recent<L> {
     within: Duration,
     keys: Keys,

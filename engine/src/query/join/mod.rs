@@ -1,4 +1,4 @@
-//! The three joins.
+//! `JOIN WITHIN`, `JOIN LATEST` and joins with tables.
 //!
 //! Joins apply from left to right, each filling its own source's cells in the event's row and
 //! passing the row on once for each partner. The equalities of `ON` are a hashed key, in which a
@@ -8,6 +8,7 @@ mod buffer;
 mod plan;
 
 use fogcep_model::Time;
+use fogcep_model::columns::EventId;
 use fogcep_model::rules::{self, Expr};
 use smallvec::SmallVec;
 
@@ -16,19 +17,17 @@ use self::plan::Join;
 use crate::Overload;
 use crate::expr::Compiled;
 use crate::input::{Arrival, Layout};
-use crate::operator::Step;
 use crate::output::Identity;
 use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Cell;
 use crate::status::MAX_RESULTS_PER_EVENT;
-use fogcep_model::columns::EventId;
+use crate::step::Step;
 
 type Key = SmallVec<[Cell; 4]>;
 
 /// Takes a row that has been through all joins.
 pub(super) type Joined<'a> = dyn FnMut(Identity, &mut [Cell]) -> Result<(), Overload> + 'a;
 
-/// A query's joins.
 pub(super) struct Joins {
     joins: Vec<Join>,
     buffers: Vec<Buffers>,
@@ -97,7 +96,7 @@ struct Pass<'a, 'j> {
     step: &'a Step<'a>,
     cells: &'a mut [Cell],
     joined: &'a mut Joined<'j>,
-    /// How many rows it has made, in any join.
+    /// How many rows the event has made in all joins.
     rows: usize,
 }
 
@@ -147,7 +146,7 @@ impl Pass<'_, '_> {
     }
 
     /// Passes the row on with each of its partners in a table, in the order of their keys. Returns
-    /// whether it has any.
+    /// whether the row has a partner.
     fn with_table(
         &mut self,
         join: &Join,
@@ -206,7 +205,7 @@ impl Pass<'_, '_> {
         Ok(())
     }
 
-    /// None if a part of it is null.
+    /// Evaluates a join key. Returns None if a part of the key is null.
     fn key(&self, parts: &[Compiled]) -> Option<Key> {
         let rows = [&*self.cells];
         let env = self.step.env(self.time, &rows);

@@ -1,4 +1,4 @@
-//! From `ON` to a key and the conditions that remain.
+//! Splits `ON` into a key and the remaining conditions.
 
 use fogcep_model::rules::{self, Column, Comparison, Expr, ExprKind, Function, JoinKind};
 
@@ -6,19 +6,19 @@ use super::buffer::{Buffers, Newest, Recent, Schema};
 use crate::expr::Compiled;
 use crate::input::{Kept, Layout};
 
-/// One join.
 pub(super) struct Join {
-    /// The number of its right side.
+    /// The source number of the join's right side.
     pub(super) source: usize,
     pub(super) outer: bool,
-    /// What must be equal on the two sides. For a table, its whole key or else nothing.
+    /// The expressions that must be equal on both sides. For a table they are its whole key or
+    /// none.
     pub(super) left_key: Vec<Compiled>,
     pub(super) right_key: Vec<Compiled>,
     pub(super) conditions: Vec<Compiled>,
-    /// The cells of the sources before it, and those of its own.
+    /// The cells of the sources before the join, and the cells of its right side.
     pub(super) left: Kept,
     pub(super) right: Kept,
-    /// If its right side is a table: its number, and for each cell of `right` its field.
+    /// If the right side is a table, its number and the field of each cell of `right`.
     pub(super) table: Option<(usize, Vec<usize>)>,
     pub(super) schema: Schema,
 }
@@ -76,7 +76,7 @@ impl Join {
         (join, shared)
     }
 
-    /// Finds its cells in the complete layout, and makes its buffers.
+    /// Finds the join's cells in the complete layout, and makes its buffers.
     pub(super) fn finish(&mut self, kind: JoinKind, layout: &Layout<'_>) -> Buffers {
         let left = layout.columns(|source| source < self.source);
         self.left.cells = left.into_iter().map(|(cell, _)| cell).collect();
@@ -101,7 +101,7 @@ impl Join {
     }
 }
 
-/// The left and the right side of an equality between the sources before `source` and itself.
+/// Returns the left and the right side of an equality between earlier sources and `source`.
 fn equated(conjunct: &Expr, source: usize) -> Option<(&Expr, &Expr)> {
     let ExprKind::Call(Function::Compare(Comparison::Equal), sides) = &conjunct.kind else {
         return None;

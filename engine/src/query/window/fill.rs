@@ -1,9 +1,9 @@
 //! `FILL`: results for a group's empty tumbling windows.
 //!
 //! A group is remembered from its last full window until an empty one comes that may not be filled.
-//! `NULL` and `PREVIOUS` give each result as its window closes. `LINEAR` gives those of a whole gap
-//! when the gap ends: interpolated if a full window ends it, and null if the limit does. So no
-//! group keeps the others waiting for longer than the limit.
+//! `NULL` and `PREVIOUS` give each result as its window closes. `LINEAR` waits for the end of a
+//! *run* of empty windows. It interpolates if a full window ends the run, and gives nulls if the
+//! limit does. So no group keeps the others waiting for longer than the limit.
 
 use fogcep_model::rules::{self, Aggregate, FillWith};
 use fogcep_model::{Duration, Time, Type};
@@ -24,12 +24,12 @@ pub(super) struct Fill {
     groups: Vec<Slot>,
     /// For each group, where its last full window ended.
     ends: Vec<Time>,
-    /// That window's aggregates; for a timed one, the reading that still stands.
+    /// That window's aggregates. A timed aggregate has the reading that still stands instead.
     aggregates: Rows,
     /// That window's bare fields.
     newest: Rows,
-    /// Where the oldest gap that `LINEAR` has not decided starts, and where its first window ends.
-    oldest_gap: Option<Bounds>,
+    /// The first window of the oldest run that `LINEAR` has not decided.
+    oldest_run: Option<Bounds>,
     next: Vec<Cell>,
 }
 
@@ -42,7 +42,7 @@ impl Fill {
             ends: Vec::new(),
             aggregates: Rows::new(select.aggregators.len()),
             newest: Rows::new(select.kept.cells.len()),
-            oldest_gap: None,
+            oldest_run: None,
             next: vec![Cell::Null; select.aggregators.len()],
         }
     }
@@ -64,7 +64,7 @@ impl Fill {
         if is_new {
             self.groups.push(slot);
         } else if self.clause.with == FillWith::Linear {
-            self.give_gap(slot, window.start, Some(window.end), periods, sink)?;
+            self.give_run(slot, window.start, Some(window.end), periods, sink)?;
         }
         *entry(&mut self.ends, slot) = window.end;
         self.aggregates.set(slot as usize, &self.next);
@@ -80,7 +80,7 @@ impl Fill {
         sink: &mut Sink<'_>,
     ) -> Result<(), Overload> {
         let is_linear = self.clause.with == FillWith::Linear;
-        let mut oldest_gap = Time::MAX;
+        let mut oldest_run = Time::MAX;
         for index in (0..self.groups.len()).rev() {
             let slot = self.groups[index];
             let last_end = self.ends[slot as usize];
@@ -90,27 +90,27 @@ impl Fill {
             if window.start >= last_end + self.clause.limit || window.end >= sink.step.clocks_until
             {
                 if is_linear {
-                    self.give_gap(slot, window.start, None, periods, sink)?;
+                    self.give_run(slot, window.start, None, periods, sink)?;
                 }
                 self.keys.remove(self.groups.swap_remove(index));
             } else if is_linear {
-                oldest_gap = oldest_gap.min(last_end);
+                oldest_run = oldest_run.min(last_end);
             } else {
                 self.give(slot, window, None, sink)?;
             }
         }
-        if self.oldest_gap.map_or(Time::MAX, |gap| gap.start) != oldest_gap {
-            self.oldest_gap = oldest_gap.is_finite().then(|| periods.around(oldest_gap));
+        if self.oldest_run.map_or(Time::MAX, |run| run.start) != oldest_run {
+            self.oldest_run = oldest_run.is_finite().then(|| periods.around(oldest_run));
         }
         Ok(())
     }
 
-    /// Gives the group's empty windows before `gap_end`, towards the full one that ends at
+    /// Gives the group's empty windows before `run_end`, towards the full one that ends at
     /// `next_end` if there is one.
-    fn give_gap(
+    fn give_run(
         &self,
         slot: Slot,
-        gap_end: Time,
+        run_end: Time,
         next_end: Option<Time>,
         periods: &Periods,
         sink: &mut Sink<'_>,
@@ -118,7 +118,7 @@ impl Fill {
         let last_end = self.ends[slot as usize];
         let since_last = |end: Time| (end - last_end).micros() as f64;
         let mut start = last_end;
-        while start < gap_end {
+        while start < run_end {
             let window = periods.around(start);
             let fraction = next_end.map(|next_end| since_last(window.end) / since_last(next_end));
             self.give(slot, window, fraction, sink)?;
@@ -127,7 +127,8 @@ impl Fill {
         Ok(())
     }
 
-    /// Gives one empty window; under `LINEAR`, that fraction of the way to the next full one.
+    /// Gives one empty window. Under `LINEAR` it lies that fraction of the way to the next full
+    /// one.
     fn give(
         &self,
         slot: Slot,
@@ -158,7 +159,7 @@ impl Fill {
     }
 
     pub(super) fn undecided_from(&self) -> Option<Time> {
-        self.oldest_gap.map(|first_window| first_window.end)
+        self.oldest_run.map(|first_window| first_window.end)
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -198,16 +199,16 @@ impl Fill {
             self.newest.set(slot as usize, &stored.cells.row(&select.kept_types)?);
             ensure(end <= current.start && closed.start < end + self.clause.limit)
         })?;
-        let gaps = self
+        let runs = self
             .ends
             .iter()
             .filter(|&&end| end < current.start && self.clause.with == FillWith::Linear);
-        self.oldest_gap = gaps.min().map(|&start| periods.around(start));
+        self.oldest_run = runs.min().map(|&start| periods.around(start));
         Ok(())
     }
 }
 
-/// Whole numbers are rounded, and what is no number gives null.
+/// Interpolates two cells. Whole numbers are rounded, and anything but a number gives null.
 fn between(from: &Cell, to: &Cell, fraction: f64, ty: &Type) -> Cell {
     match (from, to) {
         (&Cell::Float(from), &Cell::Float(to)) => Cell::Float(interpolate(from, to, fraction)),

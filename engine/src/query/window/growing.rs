@@ -12,10 +12,10 @@ use crate::snapshot::{Loader, Restored, Saver, ensure};
 use crate::state::{entry, vec_bytes};
 
 pub(crate) struct Growing {
-    /// With none, every event gives a result and nothing is forgotten.
+    /// If this is None, every event gives a result and nothing is forgotten.
     batch_size: Option<u32>,
     open: Open,
-    /// For each group, the events in its batch.
+    /// For each group, the number of events in its batch.
     counts: Vec<u32>,
 }
 

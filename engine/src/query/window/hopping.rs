@@ -40,10 +40,10 @@ pub(crate) struct Hopping {
 
 #[derive(Default)]
 struct Queue {
-    /// Oldest first, each with its last window. The newest one, which may still take events, is on
-    /// neither stack.
+    /// The panes, oldest first, each with its last window. The newest pane may still take events,
+    /// and is on neither stack.
     panes: VecDeque<(i64, Slot)>,
-    /// How many of them are on the older stack.
+    /// How many of the panes are on the older stack.
     older: usize,
 }
 
@@ -117,7 +117,7 @@ impl Hopping {
         }
     }
 
-    /// Gives what is due before the event, and makes it the newest of its group. Returns its pane.
+    /// Closes the windows before the event, and notes it as its group's newest. Returns its pane.
     #[inline(always)]
     fn enter(&mut self, event: &Event<'_>, sink: &mut Sink<'_>) -> Result<Option<Slot>, Overload> {
         self.advance(event.time.next(), sink)?;
@@ -126,7 +126,7 @@ impl Hopping {
             self.next = self.window_at(event.time - self.size) + 1;
         }
         if last < self.next {
-            // Windows shorter than their hop leave gaps.
+            // If windows are shorter than their hop, an event may lie in none of them.
             return Ok(None);
         }
         let slot = self.open.slot(event.key);

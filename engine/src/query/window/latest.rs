@@ -19,9 +19,9 @@ pub(crate) struct Latest {
     by_type: Type,
     fresh: Option<Duration>,
     open: Open,
-    /// For each group, its members.
+    /// For each group, the number of its members.
     counts: Vec<u32>,
-    /// By the group's slot and the field's value.
+    /// A member's key is its group's slot and the field's value.
     members: Keys,
     /// For each member, its newest event's inputs and serial.
     inputs: Rows,

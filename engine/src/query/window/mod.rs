@@ -1,4 +1,4 @@
-//! The windows of queries, one to a file.
+//! The windows of queries. Each kind has its own file.
 
 mod fill;
 mod growing;
@@ -21,7 +21,7 @@ pub(super) use self::latest::Latest;
 pub(super) use self::session::Session;
 pub(super) use self::sliding::Sliding;
 pub(super) use self::tumbling::Tumbling;
-use super::bulk::Chunk;
+use super::columnar::Chunk;
 use super::select::{Select, Sink, Traits};
 use crate::Overload;
 use crate::aggregate::{Accumulator, Groups, Leaving};
@@ -37,16 +37,16 @@ pub(super) struct Event<'a> {
     pub(super) identity: Identity,
     pub(super) key: &'a [Cell],
     pub(super) cells: &'a [Cell],
-    /// What it adds to each aggregate.
+    /// What the event adds to each aggregate.
     pub(super) inputs: &'a [Cell],
 }
 
-/// Decides which events each result is over, and when it is given. All of it is state.
+/// Decides which events each result covers, and when the result is given.
 pub(super) trait Window: Send + 'static {
-    /// Whether it has [`Window::add_all`].
+    /// Whether the window implements [`Window::add_all`].
     const TAKES_CHUNKS: bool = false;
 
-    /// Gives what is due before the event, and then takes it.
+    /// Gives the results that are due before the event, and then adds the event.
     fn add(&mut self, event: Event<'_>, sink: &mut Sink<'_>) -> Result<(), Overload>;
 
     /// As [`Window::add`] for each event, but results at events are left to the caller.
@@ -82,8 +82,8 @@ pub(super) trait Gridded: Window {
     /// The first end of a window that is not before that boundary.
     fn closing(&self, boundary: Time) -> Time;
 
-    /// As [`Window::add`] for all of a group's events between two boundaries, given the newest of
-    /// them, without inputs, and their aggregates.
+    /// As [`Window::add`], for all of a group's events between two boundaries. It is given the
+    /// newest of those events, without inputs, and their aggregates.
     fn merge(
         &mut self,
         newest: Event<'_>,
@@ -92,7 +92,7 @@ pub(super) trait Gridded: Window {
     ) -> Result<(), Overload>;
 }
 
-/// No window and no aggregate: each event gives a result.
+/// Stands in for the window of a query without aggregates, in which each event gives a result.
 pub(super) struct EachEvent;
 
 impl EachEvent {

@@ -10,7 +10,6 @@ use crate::calendar::{first_instant, local, zone_named};
 const EPOCH: Date = date(1970, 1, 1);
 const MONDAY_BEFORE_EPOCH: Date = date(1969, 12, 29);
 
-/// Cuts time into windows, counted from the epoch.
 pub(super) struct Periods {
     pub(super) period: Period,
     pub(super) zone: Option<Name>,
@@ -24,7 +23,7 @@ pub(super) struct Bounds {
 }
 
 impl Periods {
-    /// The window that holds that time. Beyond the calendar's years, it is one that never ends.
+    /// The window that holds that time. Beyond the calendar's years, that window never ends.
     pub(super) fn around(&self, time: Time) -> Bounds {
         let bounds = match self.period {
             Period::Fixed(size) => {
@@ -52,8 +51,8 @@ impl Periods {
         )
     }
 
-    /// For windows of `length` days or months, given the number of a date's and the first date of a
-    /// number's.
+    /// Finds a window of `length` days or months. `number_of` counts the days or months up to a
+    /// date, and `date_of` gives the first date of such a number.
     fn by_calendar(
         &self,
         time: Time,

@@ -8,7 +8,7 @@ use fogcep_model::{Duration, Time};
 
 use super::{Chunk, Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
-use crate::aggregate::{Accumulator, Lane, Leaving};
+use crate::aggregate::{Accumulator, AggregateColumn, Leaving};
 use crate::input::Layout;
 use crate::snapshot::{Kind, Loader, Restored, Saver, put};
 use crate::state::{Cell, Position, Ring, Slot, entry, vec_bytes};
@@ -17,7 +17,7 @@ pub(crate) struct Sliding {
     size: Duration,
     open: Open,
     ring: Ring<(Time, Slot)>,
-    /// For each group, its events in the ring.
+    /// For each group, the number of its events in the ring.
     counts: Vec<u32>,
 }
 
@@ -30,8 +30,8 @@ impl Sliding {
         Self { size, ring: Ring::new(open.groups.input_width()), open, counts: Vec::new() }
     }
 
-    /// Lets out the events up to and including that time, from the aggregates too if they are
-    /// still `AGGREGATED`.
+    /// Removes the events up to and including that time from the ring, and from the aggregates too
+    /// if they are still `AGGREGATED`.
     #[inline(always)]
     fn evict<const AGGREGATED: bool>(&mut self, start: Time) {
         while let Some(&(_, slot)) = self.ring.front().filter(|(time, _)| *time <= start) {
@@ -53,19 +53,19 @@ fn slide(
     first: Position,
     size: Duration,
     aggregate: usize,
-    mut lane: Lane<'_>,
+    mut column: AggregateColumn<'_>,
     mut read: impl FnMut(&mut Accumulator, Time, Time),
 ) {
     let mut oldest = ring.start();
     for newest in first..ring.end() {
         let (time, slot) = *ring.header(newest);
         let start = time - size;
-        lane.add(slot, ring.cell(newest, aggregate));
+        column.add(slot, ring.cell(newest, aggregate));
         while ring.header(oldest).0 <= start {
-            lane.remove(ring.header(oldest).1, ring.cell(oldest, aggregate));
+            column.remove(ring.header(oldest).1, ring.cell(oldest, aggregate));
             oldest += 1;
         }
-        read(lane.get(slot), start, time);
+        read(column.get(slot), start, time);
     }
 }
 
@@ -93,13 +93,13 @@ impl Window for Sliding {
         ring.extend(chunk.times.iter().copied().zip(chunk.slots.iter().copied()), chunk.inputs);
         let aggregates = sink.select.aggregators.iter().zip(chunk.values).enumerate();
         for (aggregate, (aggregator, values)) in aggregates {
-            let (lane, faults) = (open.groups.lane(aggregate), sink.step.faults);
+            let (column, faults) = (open.groups.column(aggregate), sink.step.faults);
             slide(
                 ring,
                 first,
                 *size,
                 aggregate,
-                lane,
+                column,
                 #[inline(always)]
                 |state, start, end| {
                     aggregator.finish(state, start, end, faults).append_to(values);

@@ -18,7 +18,7 @@ use crate::status::MAX_RESULTS_PER_EVENT;
 
 pub(crate) struct Tumbling {
     periods: Periods,
-    /// None while no group has events and none may be filled.
+    /// This is None while no group has events and none may be filled.
     current: Option<Bounds>,
     open: Open,
     fill: Option<Fill>,
@@ -63,7 +63,7 @@ impl Tumbling {
         Ok(())
     }
 
-    /// Gives what is due before the event, and makes it the newest of its group.
+    /// Closes the windows before the event, and notes it as its group's newest.
     #[inline(always)]
     fn enter(&mut self, event: &Event<'_>, sink: &mut Sink<'_>) -> Result<Slot, Overload> {
         if self.current.is_none_or(|window| window.end <= event.time) {
@@ -99,7 +99,7 @@ impl Window for Tumbling {
             let rows = first..chunk.times.partition_point(|&time| time < end);
             self.open.find_slots(&mut chunk, rows.clone());
             for (aggregate, column) in chunk.inputs.iter().enumerate() {
-                self.open.groups.lane(aggregate).add_all(chunk.slots, column, rows.clone());
+                self.open.groups.column(aggregate).add_all(chunk.slots, column, rows.clone());
             }
             first = rows.end;
         }

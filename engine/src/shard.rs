@@ -1,32 +1,32 @@
-//! How a program's work is divided among engines without changing a result.
+//! Divides a program's work among several engines without changing a result.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use fogcep_model::columns::{Batch, Data, Events};
+use fogcep_model::Name;
+use fogcep_model::columns::{Batch, Events, Results};
+use fogcep_model::key::{KeyGroup, KeyHash, KeyPart};
 use fogcep_model::rules::{Body, Column, Expr, ExprKind, FillWith, Input, JoinKind, Program, Rule};
-use fogcep_model::{Name, Type};
 
 /// One engine's work: some rules, for all keys or for some.
-pub(super) struct Share {
-    pub(super) program: Program,
-    keys: Option<KeyShare>,
+pub struct Shard {
+    /// The rules that this shard runs.
+    pub program: Program,
+    keys: Option<KeyRange>,
 }
 
-struct KeyShare {
+struct KeyRange {
     /// For each stream, the field that every rule partitions it by.
     fields: BTreeMap<Name, usize>,
-    number: u64,
-    count: u64,
+    number: usize,
+    count: usize,
 }
 
-/// At most `count` shares: by key if all rules partition alike, and else by rule.
-pub(super) fn divide(program: &Program, count: usize) -> Vec<Share> {
+/// Makes at most `count` shards: by key group if all rules partition alike, and else by rule.
+pub fn divide(program: &Program, count: usize) -> Vec<Shard> {
     if let Some(fields) = common_keys(program).filter(|_| count > 1) {
-        let count = count as u64;
-        let keys = |number| Some(KeyShare { fields: fields.clone(), number, count });
+        let keys = |number| Some(KeyRange { fields: fields.clone(), number, count });
         return (0..count)
-            .map(|number| Share { program: program.clone(), keys: keys(number) })
+            .map(|number| Shard { program: program.clone(), keys: keys(number) })
             .collect();
     }
     let mut names = vec![Vec::new(); count];
@@ -34,23 +34,19 @@ pub(super) fn divide(program: &Program, count: usize) -> Vec<Share> {
         names[number % count].extend(group);
     }
     names.retain(|names| !names.is_empty());
-    names.iter().map(|names| Share { program: program.part(names), keys: None }).collect()
+    names.iter().map(|names| Shard { program: program.part(names), keys: None }).collect()
 }
 
-impl Share {
-    /// The batch's events that are this share's; None if they all are.
-    pub(super) fn select(&self, batch: &Batch) -> Option<Batch> {
-        let KeyShare { fields, number, count } = self.keys.as_ref()?;
+impl Shard {
+    /// Selects this shard's events from the batch. Returns None if all of them are its own.
+    pub fn select(&self, batch: &Batch) -> Option<Batch> {
+        let KeyRange { fields, number, count } = self.keys.as_ref()?;
         let own = |events: &Events| {
-            let data = &events.columns[*fields.get(&events.stream)?].data;
-            let hash = |row: usize| match data {
-                Data::Int(ints) => (ints[row] as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15),
-                Data::Text(texts) => {
-                    BuildHasherDefault::<DefaultHasher>::new().hash_one(texts.get(row))
-                }
-                _ => 0,
+            let field = *fields.get(&events.stream)?;
+            let is_own = |&row: &usize| {
+                let group = KeyHash::of([KeyPart::at(events, row, field)]).group();
+                usize::from(group.0) * count / KeyGroup::COUNT == *number
             };
-            let is_own = |&row: &usize| ((hash(row) >> 32) * count) >> 32 == *number;
             let rows: Vec<_> = (0..events.len()).filter(is_own).collect();
             Some(events.select(rows.iter().copied()))
         };
@@ -58,8 +54,30 @@ impl Share {
     }
 }
 
+/// Merges one rule's results from several shards, by time and then by key. Equal first keys are in
+/// one part, which has them in order.
+pub fn merge(mut parts: Vec<Results>) -> Results {
+    let mut all = parts.remove(0);
+    if parts.is_empty() {
+        return all;
+    }
+    for part in &parts {
+        all.events.append(&part.events);
+        all.ids.extend(&part.ids);
+    }
+    let times = &all.events.times;
+    let mut order: Vec<usize> = (0..times.len()).collect();
+    order.sort_by_key(|&row| times[row]);
+    for instant in order.chunk_by_mut(|&a, &b| times[a] == times[b]) {
+        instant.sort_by_cached_key(|&row| all.events.value(row, 0));
+    }
+    let mut events = all.events.select(order.iter().copied());
+    events.number();
+    Results { events, ids: order.iter().map(|&row| all.ids[row]).collect() }
+}
+
 /// The named rules, and all that they depend on.
-pub(super) fn with_dependencies(program: &Program, names: &[Name]) -> Vec<Name> {
+pub fn with_dependencies(program: &Program, names: &[Name]) -> Vec<Name> {
     let mut all = names.to_vec();
     let mut next = 0;
     while let Some(rule) = all.get(next).and_then(|name| program.rule(name)) {
@@ -72,7 +90,7 @@ pub(super) fn with_dependencies(program: &Program, names: &[Name]) -> Vec<Name> 
     all
 }
 
-/// Sets of rules of which none depends on a rule of another.
+/// Splits the rules into sets that do not depend on each other.
 fn independent_groups(program: &Program) -> Vec<Vec<Name>> {
     let mut groups: Vec<Vec<Name>> = Vec::new();
     for rule in &program.rules {
@@ -99,8 +117,7 @@ fn common_keys(program: &Program) -> Option<BTreeMap<Name, usize>> {
         }
         for (stream, field) in first_keys(rule)? {
             let ty = &program.fields(stream)?[field].ty;
-            let can_hash = matches!(ty, Type::Int | Type::Text) && *ty == rule.fields[0].ty;
-            if !can_hash || *fields.entry(stream.clone()).or_insert(field) != field {
+            if *ty != rule.fields[0].ty || *fields.entry(stream.clone()).or_insert(field) != field {
                 return None;
             }
         }

@@ -3,13 +3,13 @@
 //! A local time that the clocks skip ticks at the jump, and one that they repeat ticks the first
 //! time. Ticks that fall on one instant are one.
 
+use fogcep_model::columns::{EventId, Events, Origin};
 use fogcep_model::rules::Cron;
 use fogcep_model::{Duration, Name, Time};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
 use crate::calendar::{first_instant, local, zone_named};
-use fogcep_model::columns::{EventId, Events, Origin};
 
 /// The most ticks that one batch may span.
 pub(super) const MAX_TICKS_PER_BATCH: usize = 1_000_000;
@@ -21,7 +21,7 @@ pub(super) struct Schedule {
     pub(super) stream: usize,
     cron: Cron,
     zone: TimeZone,
-    /// [`Time::MAX`] if there is none, or before [`Schedule::start_at`].
+    /// This is [`Time::MAX`] if there is no next tick, and before [`Schedule::start_at`].
     pub(super) next_tick: Time,
     pub(super) ticks_in_batch: usize,
 }

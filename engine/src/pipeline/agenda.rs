@@ -1,8 +1,8 @@
-//! What has work to do in a step.
+//! Tracks which nodes have work to do in a step.
 
 use crate::filter::Subscribers;
 
-/// The woken nodes of a circuit, and what its filters have counted for each.
+/// The woken nodes of a pipeline, and what its filters have counted for each.
 pub(super) struct Agenda {
     /// A bit for each node.
     woken: Vec<u64>,
@@ -53,7 +53,7 @@ impl Subscribers for Agenda {
         self.counts[node].events += rows as u64;
     }
 
-    fn blame(&mut self, node: usize, faults: u64) {
+    fn count_faults(&mut self, node: usize, faults: u64) {
         self.counts[node].faults += faults;
     }
 }

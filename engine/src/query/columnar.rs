@@ -1,23 +1,23 @@
-//! The way of the commonest queries: a column at a time, and not a row at a time.
+//! Runs the commonest queries a column at a time.
 //!
-//! A query of one stream, with no history but its window, takes its events in *chunks*. What it
-//! needs of them is gathered into columns, the window adds a column for each aggregate, and
-//! `HAVING` and `SELECT` run over these as over any events. The window's state is the same on both
-//! ways, so a step with only a few events takes the other.
+//! A query of one stream, with no state but its window, takes its events in *chunks*. The fields
+//! that it needs are gathered into columns, the window adds a column for each aggregate, and
+//! `HAVING` and `SELECT` run over those columns. The window's state is the same as when it runs a
+//! row at a time, so a step with only a few events does that instead.
 
 use std::ops::Range;
 
+use fogcep_model::columns::{Column, Events, as_range};
 use fogcep_model::rules::{self, Aggregate, Expr, ExprKind, Pick, Program, Query, Rule};
 use fogcep_model::{Field, Time};
 
 use super::select::{Select, Sink};
 use super::window::Window;
 use crate::expr::Formula;
-use crate::operator::Selected;
 use crate::output::Identity;
-use crate::state::Slot;
+use crate::state::{Slot, intern};
+use crate::step::Selected;
 use crate::{Filter, Overload};
-use fogcep_model::columns::{Column, Events, as_range};
 
 /// Below this many events, setting up the columns costs more than it saves.
 pub(super) const FEWEST_EVENTS: usize = 32;
@@ -33,7 +33,7 @@ pub(super) struct Chunk<'a> {
     pub(super) inputs: &'a [Column],
     /// For each aggregate, an empty column. A window with a result at each event fills it.
     pub(super) values: &'a mut [Column],
-    /// For the window's own use.
+    /// Room for the slot of each row's group.
     pub(super) slots: &'a mut Vec<Slot>,
 }
 
@@ -43,21 +43,21 @@ impl Chunk<'_> {
     }
 }
 
-pub(super) struct Bulk {
-    /// Its columns are the aggregates' values, their arguments, the keys, and other fields.
+pub(super) struct Columnar {
+    /// The columns are the aggregates' values, their arguments, the keys, and then other fields.
     table: Events,
     aggregate_count: usize,
     key_count: usize,
-    /// For each column after the values.
+    /// The formula of each column after the values.
     gathered: Vec<Formula>,
-    /// None if the window closes later, and gives its results itself.
+    /// `HAVING` and `SELECT`. This is None if the window closes later and gives its own results.
     results: Option<(Option<Filter>, Vec<Formula>)>,
     slots: Vec<Slot>,
     all_rows: Vec<u32>,
 }
 
-impl Bulk {
-    /// None if the query's results or aggregates need what only rows have.
+impl Columnar {
+    /// Returns None if the query needs something that only the path by rows has.
     pub(super) fn new(
         rule: &Rule,
         query: &Query,
@@ -128,7 +128,7 @@ impl Bulk {
         }
         let columns = &mut self.table.columns[self.aggregate_count..];
         for (formula, column) in self.gathered.iter_mut().zip(columns) {
-            formula.append(events, rows, sink.step, column);
+            formula.append(events, rows, sink.step.env(Time::MIN, &[]), column);
         }
     }
 
@@ -144,13 +144,13 @@ impl Bulk {
         let ids = passing.iter().map(|&row| events.id(rows[row as usize] as usize));
         let behind = ids.map(|id| (id.time, Identity::default().event(0, id)));
         sink.output.push_columns(behind, |number, column| {
-            values[number].append(&self.table, passing, sink.step, column);
+            values[number].append(&self.table, passing, sink.step.env(Time::MIN, &[]), column);
         })
     }
 }
 
-/// The expression as one over the table, to whose columns it adds the fields that it reads. None if
-/// it reads where the window starts.
+/// Rewrites an expression to read the table, and adds the fields that it needs to the table's
+/// columns. Returns None if the expression reads where the window starts.
 fn over_table(expr: &Expr, first_key: usize, columns: &mut Vec<Expr>) -> Option<Expr> {
     let (mut expr, mut fits) = (expr.clone(), true);
     expr.rewrite(&mut |part| {
@@ -158,9 +158,7 @@ fn over_table(expr: &Expr, first_key: usize, columns: &mut Vec<Expr>) -> Option<
             ExprKind::Key(key) => rules::Column::Field(first_key + key),
             ExprKind::WindowEnd => rules::Column::Time,
             ExprKind::Aggregate { .. } | ExprKind::Field { .. } => {
-                let known = columns.iter().position(|own| own == part);
-                columns.extend(known.is_none().then(|| part.clone()));
-                rules::Column::Field(known.unwrap_or(columns.len() - 1))
+                rules::Column::Field(intern(columns, part))
             }
             _ => return fits &= part.kind != ExprKind::WindowStart,
         };

@@ -6,23 +6,23 @@ use fogcep_model::rules::Pick;
 use crate::pattern::set::Set;
 use crate::state::{Cell, Position};
 
-/// Why an event cannot be had.
+/// Why a variable has no event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::pattern) enum Missing {
-    /// The candidate has none, so a condition that names it is skipped.
+pub(crate) enum Missing {
+    /// The candidate does not bind the variable, so a condition that names it is skipped.
     Unbound,
-    /// The search has not come to it, so a condition that names it may go either way.
+    /// The search has not reached the variable, so a condition that names it may go either way.
     Unknown,
 }
 
-pub(in crate::pattern) type Seen<T> = Result<T, Missing>;
+pub(crate) type Seen<T> = Result<T, Missing>;
 
 /// A candidate, or a part of one. Events are positions in the buffers of their variables.
-pub(in crate::pattern) trait Scene {
+pub(crate) trait Bindings {
     /// All of the variable's events, of which there is at least one.
     fn elements(&self, variable: usize) -> Seen<&[Position]>;
 
-    /// Its last event for [`Pick::Last`], and else its first.
+    /// The variable's last event for [`Pick::Last`], and otherwise its first.
     #[inline]
     fn pick(&self, variable: usize, pick: Pick) -> Seen<Position> {
         let elements = self.elements(variable)?;
@@ -30,13 +30,13 @@ pub(in crate::pattern) trait Scene {
     }
 }
 
-/// One event for each variable. Whoever reads it knows which of them are bound so far.
-pub(in crate::pattern) struct Skeleton<'a> {
-    pub(in crate::pattern) binding: &'a [Position],
-    pub(in crate::pattern) present: Set,
+/// One event for each variable. The caller knows which of the variables are bound so far.
+pub(crate) struct Skeleton<'a> {
+    pub(crate) binding: &'a [Position],
+    pub(crate) present: Set,
 }
 
-impl Scene for Skeleton<'_> {
+impl Bindings for Skeleton<'_> {
     #[inline]
     fn elements(&self, variable: usize) -> Seen<&[Position]> {
         match self.present.contains(variable) {
@@ -48,12 +48,12 @@ impl Scene for Skeleton<'_> {
 
 /// An event that is tested in a variable's place.
 #[derive(Clone, Copy)]
-pub(in crate::pattern) struct Trial<'a> {
-    pub(in crate::pattern) variable: usize,
-    pub(in crate::pattern) cells: &'a [Cell],
-    pub(in crate::pattern) time: Time,
+pub(crate) struct Trial<'a> {
+    pub(crate) variable: usize,
+    pub(crate) cells: &'a [Cell],
+    pub(crate) time: Time,
     /// The variable's element before that place.
-    pub(in crate::pattern) previous: Seen<Position>,
+    pub(crate) previous: Seen<Position>,
     /// Within an aggregate, the trial of the condition around it.
-    pub(in crate::pattern) outer: Option<&'a Trial<'a>>,
+    pub(crate) outer: Option<&'a Trial<'a>>,
 }

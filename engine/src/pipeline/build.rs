@@ -1,27 +1,29 @@
-//! From a program to a circuit.
+//! Builds a pipeline from a program.
 
-use fogcep_model::rules::{Body, Program, Source};
+use fogcep_model::rules::{Body, Program, Rule, Slicing, Source};
 use fogcep_model::{Duration, Name, Time};
 
 use super::agenda::Agenda;
-use super::running::{Health, Running};
+use super::runner::{RuleRunner, State};
 use super::schedule::Schedule;
 use super::writes::Writes;
-use super::{Circuit, Node, Streams};
-use crate::Options;
+use super::{Node, Pipeline};
 use crate::filter::Filters;
-use crate::operator::{self, Wiring};
+use crate::operator::Operator;
 use crate::output::Output;
-use crate::pattern::Store;
+use crate::pattern::Patterns;
+use crate::setup::Setup;
 use crate::state::{Slot, Timers};
+use crate::streams::Streams;
 use crate::table::Table;
+use crate::{Mechanism, Options};
 
 enum Planned {
     Rule(usize),
     Table(usize),
 }
 
-impl Circuit {
+impl Pipeline {
     /// Runs the program's rules in the order in which they stand.
     pub(crate) fn new(program: &Program, options: &Options) -> Self {
         let streams = Streams::new(program);
@@ -30,7 +32,7 @@ impl Circuit {
         let reads: Vec<Vec<Name>> = program.rules.iter().map(|rule| rule.tables()).collect();
         let plan = order_nodes(program, &reads);
         let begins = options.start.unwrap_or(Time::MIN);
-        let mut patterns = Store::default();
+        let mut patterns = Patterns::default();
         let mut timers = Timers::default();
         let mut nodes = Vec::with_capacity(plan.len());
         for (node, planned) in plan.iter().enumerate() {
@@ -38,20 +40,13 @@ impl Circuit {
                 Planned::Rule(rule) => {
                     let rule = &program.rules[rule];
                     let filters = &mut filters;
-                    let mut wiring = Wiring {
-                        program,
-                        options,
-                        streams: &streams,
-                        filters,
-                        patterns: &mut patterns,
-                        node,
-                    };
+                    let mut setup = Setup { program, options, streams: &streams, filters, node };
                     timers.set(node as Slot, begins);
-                    Node::Rule(Box::new(Running {
+                    Node::Rule(Box::new(RuleRunner {
                         rule: rule.clone(),
                         stream: stream(&rule.name),
                         begins,
-                        health: Health::Well(operator::build(rule, &mut wiring)),
+                        state: State::Running(operator(rule, &mut setup, &mut patterns)),
                         output: Output::in_program(rule, program, options.rule_memory_bytes),
                         batch: 0,
                         faults: Default::default(),
@@ -81,20 +76,36 @@ impl Circuit {
             written: (0..plan.len()).filter(|&n| matches!(plan[n], Planned::Table(_))).collect(),
             agenda: Agenda::new(nodes.len()),
             memory_limit_bytes: options.rule_memory_bytes,
-            position: Time::MIN,
+            watermark: Time::MIN,
             batch: 0,
             next_to_tidy: 0,
             stops: 0,
             nodes,
             streams,
             filters,
-            patterns: patterns.into(),
+            patterns,
             timers,
         }
     }
 }
 
-/// The rules, and each written table that one of them reads, right after its last writer.
+fn operator(rule: &Rule, setup: &mut Setup<'_>, patterns: &mut Patterns) -> Box<dyn Operator> {
+    if let (true, Body::Query(query)) = (setup.options.takes_slices, &rule.body)
+        && let Ok(slicing) = Slicing::of(rule, setup.program)
+    {
+        return crate::query::sliced::build((rule, query), &slicing, setup);
+    }
+    match &rule.body {
+        _ if setup.options.mechanism == Mechanism::Reference => {
+            crate::reference::build(rule, setup)
+        }
+        Body::Pattern(pattern) => crate::pattern::build(rule, pattern, setup, patterns),
+        Body::Query(query) => crate::query::build(rule, query, setup),
+        Body::Alarm(alarm) => crate::alarm::build(rule, alarm, setup),
+    }
+}
+
+/// Orders the rules, and puts each written table that they read right after its last writer.
 fn order_nodes(program: &Program, reads: &[Vec<Name>]) -> Vec<Planned> {
     let rules = (0..program.rules.len()).map(|rule| ((rule + 1, false), Planned::Rule(rule)));
     let tables = program.tables.iter().enumerate().filter_map(|(number, table)| {

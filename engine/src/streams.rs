@@ -1,19 +1,18 @@
 //! Where each stream's events lie in a step.
 
 use fogcep_model::Name;
+use fogcep_model::columns::{Events, Results};
 use fogcep_model::rules::{Program, Source};
 use foldhash::HashMap;
 
-use fogcep_model::columns::{Events, Results};
-
-/// A circuit's streams, its rules' own included, numbered in the order of their names.
+/// A pipeline's streams, its rules' own included, numbered in the order of their names.
 pub(crate) struct Streams {
     numbers: HashMap<Name, usize>,
     /// For each stream, whether its events come from outside.
     is_fed: Vec<bool>,
     /// For each stream, its place in the step's input if it has one.
     places: Vec<Option<usize>>,
-    /// For each stream, the ticks or results of this step; else no events.
+    /// For each stream, the ticks or results that the pipeline has made in this step.
     own: Vec<Results>,
     /// The streams that have events in this step.
     active: Vec<usize>,
@@ -37,7 +36,7 @@ impl Streams {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.own.len()
     }
 
@@ -51,8 +50,8 @@ impl Streams {
         self.places[stream].map_or(&self.own[stream].events, |place| &input[place])
     }
 
-    /// Notes that those events lie at that place in the input, if their stream is fed to this
-    /// circuit. Returns its number.
+    /// Notes that the events lie at that place in the input, if their stream is fed to this
+    /// pipeline. Returns the stream's number.
     pub(crate) fn admit(&mut self, events: &Events, place: usize) -> Option<usize> {
         let stream = self.number(&events.stream).filter(|&stream| self.is_fed[stream])?;
         assert!(self.places[stream].is_none(), "a batch has one entry for a stream");
@@ -61,9 +60,10 @@ impl Streams {
         Some(stream)
     }
 
-    /// Lets `fill` give one of the circuit's own streams its events. Returns how many it has.
+    /// Lets `fill` give one of the pipeline's own streams its events. Returns how many events it
+    /// got.
     #[inline]
-    pub(super) fn produce(&mut self, stream: usize, fill: impl FnOnce(&mut Results)) -> usize {
+    pub(crate) fn produce(&mut self, stream: usize, fill: impl FnOnce(&mut Results)) -> usize {
         fill(&mut self.own[stream]);
         let count = self.own[stream].events.len();
         if count > 0 {

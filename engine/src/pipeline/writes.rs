@@ -1,28 +1,28 @@
-//! From the results of a table's writers to the table.
+//! Applies the results of a table's writers to the table.
 
 use std::sync::Arc;
 
+use fogcep_model::columns::Events;
 use fogcep_model::rules;
 use fogcep_model::{Duration, Time};
 
-use super::Streams;
+use crate::streams::Streams;
 use crate::table::Table;
-use fogcep_model::columns::Events;
 
-/// A table that rules write and that the circuit reads.
+/// A table that rules write and that the pipeline reads.
 pub(super) struct Writes {
     pub(super) definition: Arc<rules::Table>,
-    /// Its number in the program.
+    /// The table's number in the program.
     pub(super) table: usize,
     /// For each writer, its stream.
     pub(super) writers: Vec<usize>,
-    /// Whether it outgrew the memory limit, which stopped its readers.
+    /// Whether the table outgrew the memory limit, which stopped its readers.
     pub(super) is_dropped: bool,
-    /// Whether it is new to a restored engine, and so takes older writes in its first step.
+    /// Whether the table is new to a restored engine, and so takes older writes in its first step.
     pub(super) catches_up: bool,
-    /// The nodes of the alarms that `EXPECT` its keys.
+    /// The nodes of the alarms that `EXPECT` the table's keys.
     pub(super) watchers: Vec<usize>,
-    /// How long before a step its readers may still look.
+    /// How long before a step the table's readers may still look.
     pub(super) history: Duration,
     /// The step's writes, as time, writer and row.
     pub(super) order: Vec<(Time, usize, usize)>,

@@ -1,59 +1,55 @@
 //! Rules that advance together.
 //!
-//! A circuit's *nodes* are its rules and its written tables, each after those that it reads. In a
-//! step the filters wake the nodes that have events, and the timers those that have a deadline.
-//! These run in order, and what a rule gives goes through the filters in turn.
+//! A pipeline's *nodes* are its rules and its written tables, each after those that it reads. In a
+//! step the filters wake the nodes that have events, and the timers those that have a deadline. The
+//! woken nodes run in order, and what a rule gives goes through the filters in turn.
 
 mod agenda;
 mod build;
-mod running;
+mod runner;
 mod saved;
 mod schedule;
-mod streams;
+
 mod writes;
 
-use std::cell::RefCell;
-
+use fogcep_model::columns::{Events, Results};
 use fogcep_model::rules::Rule;
 use fogcep_model::{Name, Time};
 
 use self::agenda::Agenda;
-
-use self::running::{Health, Running};
-
+use self::runner::{RuleRunner, State};
 use self::schedule::Schedule;
-pub(crate) use self::streams::Streams;
 use self::writes::Writes;
 use crate::filter::Filters;
-use crate::operator::Step;
-use crate::pattern::Store;
+use crate::pattern::Patterns;
 use crate::state::{Slot, Timers};
+use crate::step::Step;
+use crate::streams::Streams;
 use crate::table::Table;
 use crate::{Overload, RuleStatus};
-use fogcep_model::columns::{Events, Results};
 
-pub(crate) struct Circuit {
+pub(crate) struct Pipeline {
     nodes: Vec<Node>,
     streams: Streams,
     filters: Filters,
-    pub(crate) patterns: RefCell<Store>,
+    pub(crate) patterns: Patterns,
     schedules: Vec<Schedule>,
     tables: Vec<Table>,
     /// The nodes that are tables.
     written: Vec<usize>,
     agenda: Agenda,
-    /// By node.
+    /// Each node's next deadline.
     timers: Timers,
     memory_limit_bytes: usize,
-    position: Time,
+    watermark: Time,
     batch: u64,
     next_to_tidy: usize,
-    /// Grows whenever a rule is stopped.
+    /// Counts how often a rule has been stopped.
     pub(crate) stops: usize,
 }
 
 enum Node {
-    Rule(Box<Running>),
+    Rule(Box<RuleRunner>),
     Table(Box<Writes>),
 }
 
@@ -65,24 +61,24 @@ pub(crate) struct Bounds {
     pub(crate) clocks_until: Time,
 }
 
-/// Is given a rule's results with the number of their stream, and may swap them for none.
+/// Receives a rule's results with the number of their stream, and may swap them for empty ones.
 pub(crate) type Deliver<'a> = dyn FnMut(usize, &mut Results) + 'a;
 
-impl Circuit {
-    /// All before this has been fed.
-    pub(crate) fn position(&self) -> Time {
-        self.position
+impl Pipeline {
+    /// All input before this time has been fed.
+    pub(crate) fn watermark(&self) -> Time {
+        self.watermark
     }
 
     pub(crate) fn streams(&self) -> &Streams {
         &self.streams
     }
 
-    /// Sets the position of a circuit that has not yet taken a step.
-    pub(crate) fn start_at(&mut self, position: Time) {
-        self.position = position;
-        let begins = self.rules().map(|(_, running)| running.begins).min().unwrap_or(Time::MAX);
-        self.schedules.iter_mut().for_each(|schedule| schedule.start_at(position.max(begins)));
+    /// Sets the watermark of a pipeline that has not yet taken a step.
+    pub(crate) fn start_at(&mut self, watermark: Time) {
+        self.watermark = watermark;
+        let begins = self.rules().map(|(_, runner)| runner.begins).min().unwrap_or(Time::MAX);
+        self.schedules.iter_mut().for_each(|schedule| schedule.start_at(watermark.max(begins)));
     }
 
     /// Renews the limits that hold for one batch, which may take many steps.
@@ -91,27 +87,27 @@ impl Circuit {
         self.schedules.iter_mut().for_each(|schedule| schedule.ticks_in_batch = 0);
     }
 
-    /// No later than the first timer or tick, and not before the position.
+    /// Returns a time that is no later than the first timer or tick, and not before the watermark.
     pub(crate) fn next_deadline(&self, clocks_until: Time) -> Option<Time> {
         let ticks = self.schedules.iter().map(|schedule| schedule.next_tick);
         let deadlines =
             ticks.filter(|&tick| tick < clocks_until).chain(self.timers.next_deadline());
-        deadlines.min().map(|deadline| deadline.max(self.position))
+        deadlines.min().map(|deadline| deadline.max(self.watermark))
     }
 
-    /// Takes whole instants before `bounds.until`, which is not before the position.
+    /// Takes whole instants before `bounds.until`, which is not before the watermark.
     pub(crate) fn step(&mut self, input: &[Events], bounds: Bounds, deliver: &mut Deliver<'_>) {
         for (place, events) in input.iter().enumerate().filter(|(_, events)| !events.is_empty()) {
             if let Some(stream) = self.streams.admit(events, place) {
                 self.filters.run(stream, events, &mut self.agenda);
             }
         }
-        self.patterns.get_mut().begin_step(self.position);
+        self.patterns.begin_step(self.watermark);
         self.tick(bounds);
         while let Some((_, node)) = self.timers.pop_before(bounds.until) {
             self.agenda.add(node as usize);
         }
-        // One rule in turn, so that even one that no event wakes again drops its stale state.
+        // Each step also wakes one rule in turn, so that even an idle rule drops its stale state.
         if !self.nodes.is_empty() {
             self.next_to_tidy = (self.next_to_tidy + 1) % self.nodes.len();
             self.agenda.add(self.next_to_tidy);
@@ -121,7 +117,7 @@ impl Circuit {
             // In a cycle, a table may wake an alarm that stands before it.
             self.run_agenda(&[], bounds, deliver);
         }
-        self.position = bounds.until;
+        self.watermark = bounds.until;
         for &node in &self.written {
             if let Node::Table(writes) = &mut self.nodes[node] {
                 writes.catches_up = false;
@@ -142,7 +138,7 @@ impl Circuit {
                 schedule.next_tick = Time::MAX;
                 let name = self.streams.events(stream, &[]).stream.clone();
                 let cause = format!("time jumped over more than one million ticks of `{name}`");
-                let overload = Overload::new(self.position, cause);
+                let overload = Overload::new(self.watermark, cause);
                 self.stop_rules(&overload, |rule| rule.streams().contains(&name));
             }
         }
@@ -165,23 +161,23 @@ impl Circuit {
                 rule.streams().contains(&name) || rule.tables().iter().any(|t| tables.contains(t))
             };
             let cause =
-                Overload::new(self.position, format!("it reads `{name}`, which is overloaded"));
+                Overload::new(self.watermark, format!("it reads `{name}`, which is overloaded"));
             stopped.extend(self.stop_only(&cause, reads_it));
         }
     }
 
-    /// Gives the names of those that were running.
+    /// Returns the names of the chosen rules that were still running.
     fn stop_only(&mut self, overload: &Overload, chosen: impl Fn(&Rule) -> bool) -> Vec<Name> {
         let mut stopped = Vec::new();
         for (number, node) in self.nodes.iter_mut().enumerate() {
-            if let Node::Rule(running) = node
-                && matches!(running.health, Health::Well(_))
-                && chosen(&running.rule)
+            if let Node::Rule(runner) = node
+                && matches!(runner.state, State::Running(_))
+                && chosen(&runner.rule)
             {
-                running.stop(overload.clone(), self.agenda.counts[number]);
+                runner.stop(overload.clone(), self.agenda.counts[number]);
                 self.timers.cancel(number as Slot);
                 self.stops += 1;
-                stopped.push(running.rule.name.clone());
+                stopped.push(runner.rule.name.clone());
             }
         }
         stopped
@@ -207,31 +203,30 @@ impl Circuit {
     #[inline]
     fn run_rule(&mut self, node: usize, input: &[Events], bounds: Bounds) {
         let Bounds { until, clocks_until } = bounds;
-        let Node::Rule(running) = &mut self.nodes[node] else { return };
-        let running = &mut **running;
-        let Running { health: Health::Well(operator), output, begins, .. } = running else {
+        let Node::Rule(runner) = &mut self.nodes[node] else { return };
+        let runner = &mut **runner;
+        let RuleRunner { state: State::Running(operator), output, begins, .. } = runner else {
             return;
         };
         if until <= *begins {
             return;
         }
-        if std::mem::replace(&mut running.batch, self.batch) != self.batch {
+        if std::mem::replace(&mut runner.batch, self.batch) != self.batch {
             output.begin_batch();
         }
         let step = Step {
-            from: self.position.max(*begins),
+            from: self.watermark.max(*begins),
             until,
             clocks_until,
             tables: &self.tables,
-            faults: &running.faults,
+            faults: &runner.faults,
             memory_limit_bytes: self.memory_limit_bytes,
             begins: *begins,
             input,
             streams: &self.streams,
             filters: &self.filters,
-            patterns: &self.patterns,
         };
-        let fed = operator.feed(&step, output);
+        let fed = operator.feed(&step, &mut self.patterns, output);
         let decided = operator.undecided_from().unwrap_or(until);
         let decided = fed.as_ref().err().map_or(decided, |overload| overload.at.min(decided));
         let outcome = fed.and_then(|()| {
@@ -239,14 +234,14 @@ impl Circuit {
         });
         self.timers.set(node as Slot, operator.next_deadline().unwrap_or(Time::MAX).max(until));
 
-        let stream = running.stream;
+        let stream = runner.stream;
         let count = self.streams.produce(stream, |results| output.release(decided, results));
         if count > 0 {
-            running.results += count as u64;
+            runner.results += count as u64;
             self.filters.run(stream, self.streams.events(stream, input), &mut self.agenda);
         }
         if let Err(overload) = outcome {
-            let name = running.rule.name.clone();
+            let name = runner.rule.name.clone();
             self.stop_rules(&overload, |rule| rule.name == name);
         }
     }
@@ -257,7 +252,7 @@ impl Circuit {
             return;
         }
         let table = &mut self.tables[writes.table];
-        writes.apply(table, self.position, &self.streams, input);
+        writes.apply(table, self.watermark, &self.streams, input);
         if !writes.order.is_empty() {
             writes.watchers.iter().for_each(|&watcher| self.agenda.add(watcher));
         }
@@ -266,7 +261,7 @@ impl Circuit {
             writes.is_dropped = true;
             let name = writes.definition.name.clone();
             let what = format!("table `{name}`");
-            let overload = Overload::memory(self.position, &what, self.memory_limit_bytes);
+            let overload = Overload::memory(self.watermark, &what, self.memory_limit_bytes);
             self.stop_rules(&overload, |rule| rule.tables().contains(&name));
         }
     }
@@ -274,39 +269,39 @@ impl Circuit {
     /// Gives the results that wait only for earlier ones to be decided.
     pub(crate) fn release_held(&mut self, deliver: &mut Deliver<'_>) {
         for node in &mut self.nodes {
-            if let Node::Rule(running) = node {
+            if let Node::Rule(runner) = node {
                 let release =
-                    |results: &mut Results| running.output.release(self.position, results);
-                running.results += self.streams.produce(running.stream, release) as u64;
+                    |results: &mut Results| runner.output.release(self.watermark, results);
+                runner.results += self.streams.produce(runner.stream, release) as u64;
             }
         }
         self.streams.clear(deliver);
     }
 
-    /// The position before which the results of that node's rule are complete.
+    /// The watermark before which the results of that node's rule are complete.
     pub(crate) fn results_until(&self, node: usize) -> Time {
         match &self.nodes[node] {
-            Node::Rule(running) => running.undecided_from().unwrap_or(self.position),
-            Node::Table(_) => self.position,
+            Node::Rule(runner) => runner.undecided_from().unwrap_or(self.watermark),
+            Node::Table(_) => self.watermark,
         }
     }
 
     pub(crate) fn is_stopped(&self, node: usize) -> bool {
-        matches!(&self.nodes[node], Node::Rule(own) if matches!(own.health, Health::Stopped(..)))
+        matches!(&self.nodes[node], Node::Rule(own) if matches!(own.state, State::Stopped(..)))
     }
 
     /// Each rule's node and name.
     pub(crate) fn rule_names(&self) -> impl Iterator<Item = (usize, &Name)> {
-        self.rules().map(|(node, running)| (node, &running.rule.name))
+        self.rules().map(|(node, runner)| (node, &runner.rule.name))
     }
 
     pub(crate) fn status(&self) -> impl Iterator<Item = RuleStatus> {
-        self.rules().map(|(node, running)| running.status(self.agenda.counts[node]))
+        self.rules().map(|(node, runner)| runner.status(self.agenda.counts[node]))
     }
 
-    fn rules(&self) -> impl Iterator<Item = (usize, &Running)> {
+    fn rules(&self) -> impl Iterator<Item = (usize, &RuleRunner)> {
         self.nodes.iter().enumerate().filter_map(|(number, node)| match node {
-            Node::Rule(running) => Some((number, &**running)),
+            Node::Rule(runner) => Some((number, &**runner)),
             Node::Table(_) => None,
         })
     }

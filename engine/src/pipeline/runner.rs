@@ -1,4 +1,4 @@
-//! One rule in a circuit: its operator, its output and its counts.
+//! One rule in a pipeline: its operator, its output and its counts.
 
 use std::sync::Arc;
 
@@ -13,49 +13,49 @@ use crate::output::Output;
 use crate::snapshot::{Loader, Restored, Saver, ensure};
 use crate::{Overload, RuleStatus};
 
-pub(super) struct Running {
+pub(super) struct RuleRunner {
     pub(super) rule: Arc<Rule>,
     /// The number of the stream of its results.
     pub(super) stream: usize,
-    /// It sees no event before this.
+    /// The rule sees no event before this time.
     pub(super) begins: Time,
-    pub(super) health: Health,
+    pub(super) state: State,
     pub(super) output: Output,
-    /// The last batch in which it ran.
+    /// The last batch in which the rule ran.
     pub(super) batch: u64,
     pub(super) faults: Faults,
     pub(super) results: u64,
 }
 
-pub(super) enum Health {
-    Well(Box<dyn Operator>),
-    /// With what the filters had counted for it by then.
+pub(super) enum State {
+    Running(Box<dyn Operator>),
+    /// Also holds what the filters had counted for the rule by then.
     Stopped(Overload, FilterCounts),
 }
 
-impl Running {
-    /// Frees its state. An overloaded rule stays so until it is changed.
+impl RuleRunner {
+    /// Frees the rule's state. An overloaded rule stays stopped until it is changed.
     pub(super) fn stop(&mut self, overload: Overload, counts: FilterCounts) {
-        if matches!(self.health, Health::Well(_)) {
-            self.health = Health::Stopped(overload, counts);
+        if matches!(self.state, State::Running(_)) {
+            self.state = State::Stopped(overload, counts);
             self.output = Output::new(&self.rule, 0);
         }
     }
 
-    /// The earliest time for which it may still give a result, if that lies in the past.
+    /// The earliest past time for which the rule may still give a result.
     pub(super) fn undecided_from(&self) -> Option<Time> {
-        match &self.health {
-            Health::Well(operator) => operator.undecided_from(),
-            Health::Stopped(..) => None,
+        match &self.state {
+            State::Running(operator) => operator.undecided_from(),
+            State::Stopped(..) => None,
         }
     }
 
     pub(super) fn status(&self, counts: FilterCounts) -> RuleStatus {
-        let (counts, memory_bytes, overloaded) = match &self.health {
-            Health::Well(operator) => {
+        let (counts, memory_bytes, overloaded) = match &self.state {
+            State::Running(operator) => {
                 (counts, operator.memory_bytes() + self.output.memory_bytes(), None)
             }
-            Health::Stopped(overload, counts) => (*counts, 0, Some(overload.clone())),
+            State::Stopped(overload, counts) => (*counts, 0, Some(overload.clone())),
         };
         RuleStatus {
             rule: self.rule.name.clone(),
@@ -68,7 +68,7 @@ impl Running {
     }
 
     pub(super) fn save(&self, counts: FilterCounts, mut saver: Saver<'_>) -> checkpoint::Rule {
-        if let Health::Well(operator) = &self.health {
+        if let State::Running(operator) = &self.state {
             operator.save(&mut saver);
             self.output.save(operator.undecided_from().unwrap_or(saver.watermark), &mut saver);
         }
@@ -95,7 +95,7 @@ impl Running {
         saved: &checkpoint::Rule,
         watermark: Time,
     ) -> Restored<FilterCounts> {
-        let Health::Well(operator) = &mut self.health else { return Ok(FilterCounts::default()) };
+        let State::Running(operator) = &mut self.state else { return Ok(FilterCounts::default()) };
         let mut loader = Loader::new(watermark, &saved.sections);
         loader.alarm = saved.alarm.as_ref();
         if saved.version != self.rule.version.0 {

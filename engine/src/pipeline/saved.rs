@@ -1,10 +1,10 @@
-//! A circuit's rules and tables in a checkpoint.
+//! A pipeline's rules and tables in a checkpoint.
 
 use fogcep_model::{Canonical, Time, rules};
 use fogcep_proto::checkpoint;
 
-use super::running::Health;
-use super::{Circuit, Node};
+use super::runner::State;
+use super::{Node, Pipeline};
 use crate::snapshot::{Chosen, Loader, Restored, Saver};
 use crate::state::Slot;
 use crate::table::Table;
@@ -14,10 +14,10 @@ fn fingerprint(table: &rules::Table) -> u64 {
     (&table.fields, &table.key, &table.rows).fingerprint()
 }
 
-impl Circuit {
+impl Pipeline {
     pub(crate) fn save_rules(&self, chosen: Chosen<'_>) -> impl Iterator<Item = checkpoint::Rule> {
-        self.rules().map(move |(node, running)| {
-            running.save(self.agenda.counts[node], Saver::new(self.position, chosen))
+        self.rules().map(move |(node, runner)| {
+            runner.save(self.agenda.counts[node], Saver::new(self.watermark, chosen))
         })
     }
 
@@ -29,7 +29,7 @@ impl Circuit {
             _ => None,
         });
         written.map(|writes| {
-            let mut saver = Saver::new(self.position, &|_| true);
+            let mut saver = Saver::new(self.watermark, &|_| true);
             self.tables[writes.table].save(&mut saver);
             let (name, fingerprint) =
                 (writes.definition.name.to_string(), fingerprint(&writes.definition));
@@ -47,15 +47,15 @@ impl Circuit {
     ) -> Restored {
         for (number, node) in self.nodes.iter_mut().enumerate() {
             match node {
-                Node::Rule(running) => {
-                    running.begins = begins;
-                    if let Some((saved, watermark)) = find(&running.rule.name) {
-                        self.agenda.counts[number] = running.restore(saved, watermark)?;
+                Node::Rule(runner) => {
+                    runner.begins = begins;
+                    if let Some((saved, watermark)) = find(&runner.rule.name) {
+                        self.agenda.counts[number] = runner.restore(saved, watermark)?;
                     }
                     // The rule's next step tells its deadline.
-                    let is_well = matches!(running.health, Health::Well(_));
+                    let is_running = matches!(runner.state, State::Running(_));
                     self.timers
-                        .set(number as Slot, if is_well { running.begins } else { Time::MAX });
+                        .set(number as Slot, if is_running { runner.begins } else { Time::MAX });
                 }
                 Node::Table(writes) => {
                     let wanted = (&*writes.definition.name, fingerprint(&writes.definition));

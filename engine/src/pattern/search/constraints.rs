@@ -1,4 +1,4 @@
-//! Conditions, gaps and absences, as the language defines them.
+//! Tests conditions, contiguity and absences, as the language defines them.
 //!
 //! Each test answers for a whole candidate or for a part of one. For a part, it reports a breach
 //! only if no way of going on could heal it.
@@ -7,28 +7,28 @@ use std::sync::Arc;
 
 use fogcep_model::Time;
 
-use super::{Context, Missing, Scene, Seen, Trial};
+use super::{Bindings, Context, Missing, Seen, Trial};
 use crate::pattern::model::{Formula, Model, Term};
 use crate::pattern::store::{Buffer, Cut, Found, Head, KeyHash, Lookup, Span};
 use crate::state::Position;
 
-/// What a part of a candidate can tell.
+/// The outcome of a test on a partial candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::pattern) enum Truth {
+pub(crate) enum Truth {
     No,
     Maybe,
     Yes,
 }
 
-/// The way to those events of a variable's buffer that meet some equalities.
-pub(in crate::pattern) struct Access {
+/// Looks up the events of a variable's buffer that meet some equalities.
+pub(crate) struct Access {
     index: Lookup,
     probes: Vec<Arc<Formula>>,
 }
 
 impl Access {
     /// Each equality is a term of the variable, and a formula that the skeleton decides.
-    pub(in crate::pattern) fn new(
+    pub(crate) fn new(
         variable: usize,
         equalities: Vec<(Arc<Term>, Arc<Formula>)>,
         model: &Model,
@@ -41,39 +41,34 @@ impl Access {
         Self { index: buffer.hold_index(terms), probes }
     }
 
-    /// What the scene looks for. With a null in it, no event can qualify.
+    /// The key to look up. Returns None if it holds a null, because then no event can qualify.
     #[inline]
-    pub(in crate::pattern) fn key(
+    pub(crate) fn key(
         &self,
         cx: &Context<'_>,
         partition: KeyHash,
-        scene: &impl Scene,
+        known: &impl Bindings,
     ) -> Option<KeyHash> {
         cx.count_work(1);
         self.probes.iter().try_fold(partition, |key, probe| {
-            probe.with_value(cx, scene, None, |value| value.extend(key)).ok()?
+            probe.with_value(cx, known, None, |value| value.extend(key)).ok()?
         })
     }
 
     #[inline]
-    pub(in crate::pattern) fn rows<'a>(
-        &self,
-        buffer: &'a Buffer,
-        key: KeyHash,
-        span: &Span,
-    ) -> &'a [Position] {
+    pub(crate) fn rows<'a>(&self, buffer: &'a Buffer, key: KeyHash, span: &Span) -> &'a [Position] {
         buffer.rows(&self.index, key, span)
     }
 }
 
 /// Tests a candidate of one partition, or a part of one.
-pub(in crate::pattern) struct Gaps<'a, S> {
-    pub(in crate::pattern) cx: &'a Context<'a>,
-    pub(in crate::pattern) partition: KeyHash,
-    pub(in crate::pattern) scene: &'a S,
+pub(crate) struct Constraints<'a, S> {
+    pub(crate) cx: &'a Context<'a>,
+    pub(crate) partition: KeyHash,
+    pub(crate) known: &'a S,
 }
 
-impl<S: Scene> Gaps<'_, S> {
+impl<S: Bindings> Constraints<'_, S> {
     /// Whether `test` holds for one of the variable's events in a span that could qualify.
     #[inline]
     fn any(
@@ -83,7 +78,7 @@ impl<S: Scene> Gaps<'_, S> {
         span: &Span,
         test: impl FnMut(&Position) -> bool,
     ) -> bool {
-        access.key(self.cx, self.partition, self.scene).is_some_and(|key| {
+        access.key(self.cx, self.partition, self.known).is_some_and(|key| {
             self.cx
                 .buffer(variable)
                 .find(&access.index, key, span, &mut Found::new())
@@ -94,7 +89,7 @@ impl<S: Scene> Gaps<'_, S> {
 
     /// Whether an event of the variable's buffer qualifies, with `previous` as the element before.
     #[inline]
-    pub(in crate::pattern) fn qualifies(
+    pub(crate) fn qualifies(
         &self,
         variable: usize,
         position: Position,
@@ -104,7 +99,7 @@ impl<S: Scene> Gaps<'_, S> {
         let mut truth = Truth::Yes;
         for condition in &self.cx.model.variables[variable].conditions {
             let trial = self.cx.trial(variable, position, previous);
-            match condition.formula.test(self.cx, self.scene, &trial) {
+            match condition.formula.test(self.cx, self.known, &trial) {
                 Ok(false) => return Truth::No,
                 Ok(true) | Err(Missing::Unbound) => {}
                 Err(Missing::Unknown) => truth = Truth::Maybe,
@@ -115,13 +110,13 @@ impl<S: Scene> Gaps<'_, S> {
 
     /// Whether one of the variable's rivals holds the event.
     #[inline]
-    pub(in crate::pattern) fn is_taken(&self, variable: usize, head: &Head) -> Truth {
+    pub(crate) fn is_taken(&self, variable: usize, head: &Head) -> Truth {
         let model = self.cx.model;
-        let rivals = (model.standing(variable).rivals - model.negated).iter();
+        let rivals = (model.relations(variable).rivals - model.negated).iter();
         let mut truth = Truth::No;
         for rival in rivals.filter(|&rival| model.variables[rival].stream == head.stream) {
             let id = |&own: &Position| self.cx.head(rival, own).id();
-            match self.scene.elements(rival) {
+            match self.known.elements(rival) {
                 Ok(held) if held.binary_search_by_key(&head.id(), id).is_ok() => return Truth::Yes,
                 Ok(_) | Err(Missing::Unbound) => {}
                 Err(Missing::Unknown) => truth = Truth::Maybe,
@@ -131,7 +126,7 @@ impl<S: Scene> Gaps<'_, S> {
     }
 
     /// Whether an event that qualifies for the variable follows all of `from` and precedes `step`.
-    pub(in crate::pattern) fn breaks_next(
+    pub(crate) fn breaks_next(
         &self,
         variable: usize,
         access: &Access,
@@ -146,12 +141,7 @@ impl<S: Scene> Gaps<'_, S> {
     }
 
     /// Whether any event follows all of `from` and precedes `step`.
-    pub(in crate::pattern) fn breaks_strict(
-        &self,
-        variable: usize,
-        from: &[&Head],
-        step: &Head,
-    ) -> bool {
+    pub(crate) fn breaks_strict(&self, variable: usize, from: &[&Head], step: &Head) -> bool {
         self.cx.model.timelines.iter().any(|timeline| {
             let buffer = &self.cx.store.buffers[timeline.buffer];
             let span = between(from, step, buffer.stream());
@@ -163,7 +153,7 @@ impl<S: Scene> Gaps<'_, S> {
     }
 
     /// Whether `UNTIL` is true of the element, or of an event between it and the one it repeats.
-    pub(in crate::pattern) fn breaks_until(
+    pub(crate) fn breaks_until(
         &self,
         variable: usize,
         (repeats, element): (Option<&Head>, &Head),
@@ -181,14 +171,14 @@ impl<S: Scene> Gaps<'_, S> {
             until
                 .formula
                 .as_ref()
-                .is_none_or(|own| own.test(self.cx, self.scene, &trial) == Ok(true))
+                .is_none_or(|own| own.test(self.cx, self.known, &trial) == Ok(true))
         })
     }
 
     /// Whether an event vetoes the candidate for a negated variable. `from` are the latest events
-    /// bound before the `NOT` and `to` the earliest after it; what `fits` the window lies between
-    /// those two times. If it is strict, only the first event in the gap counts.
-    pub(in crate::pattern) fn breaks_absence(
+    /// bound before the `NOT`, and `to` the earliest after it. Only events between the two times of
+    /// `fits` count, and under `STRICT` only the first of them.
+    pub(crate) fn breaks_absence(
         &self,
         variable: usize,
         access: &Access,
@@ -196,7 +186,7 @@ impl<S: Scene> Gaps<'_, S> {
         fits: [Time; 2],
         is_strict: bool,
     ) -> bool {
-        let gap = |stream| {
+        let interval = |stream| {
             let mut span = Span::during(fits[0].max(self.cx.begins), fits[1]);
             from.iter().for_each(|head| span.start_by(Cut::before(head, stream)));
             to.iter().for_each(|head| span.end_by(Cut::after(head, stream)));
@@ -207,11 +197,12 @@ impl<S: Scene> Gaps<'_, S> {
             false => self.is_taken(variable, head),
         };
         let buffer = self.cx.buffer(variable);
-        let mut span = gap(buffer.stream());
+        let mut span = interval(buffer.stream());
         if is_strict {
             let firsts = self.cx.model.timelines.iter().filter_map(|timeline| {
                 let all = &self.cx.store.buffers[timeline.buffer];
-                let events = all.rows(&timeline.index, self.partition, &gap(all.stream())).iter();
+                let events =
+                    all.rows(&timeline.index, self.partition, &interval(all.stream())).iter();
                 let mut heads =
                     events.map(|&event| all.head(event)).inspect(|_| self.cx.count_work(1));
                 heads.find(|head| is_inside(head) != Truth::Yes)

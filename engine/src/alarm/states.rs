@@ -1,16 +1,16 @@
-//! The partitions that an alarm has something to remember of.
+//! The state of each partition of an alarm.
 
+use fogcep_model::columns::EventId;
 use fogcep_model::{Field, Time, Type};
 use fogcep_proto::Wire;
 use fogcep_proto::checkpoint::{Alarm, AlarmRule};
 
 use crate::snapshot::{Kind, Loader, Malformed, Restored, Saver, ensure, put};
 use crate::state::{Cell, Keys, Rows, Slot, Timers, entry, vec_bytes};
-use fogcep_model::columns::EventId;
 
-/// A partition is held while its alarm is raised or a hold is running. Any other is as good as
-/// new, and costs nothing. State lies in vectors by slot, and those of unused clauses stay empty.
-pub(super) struct Watches {
+/// A partition has state only while its alarm is raised or a hold is running. The state lies in
+/// vectors by slot, and the vectors of unused clauses stay empty.
+pub(super) struct AlarmStates {
     pub(super) key_types: Vec<Type>,
     /// What the cells of `latest` hold.
     fields: Vec<Field>,
@@ -18,19 +18,20 @@ pub(super) struct Watches {
     pub(super) raised: Vec<bool>,
     /// When the raising condition began.
     pub(super) since: Vec<Time>,
-    /// What results show of the latest event.
+    /// The cells of the latest event that results read.
     pub(super) latest: Rows,
-    /// When the running hold is over: the raising one, or the clearing one of a raised alarm.
+    /// When the running hold is over. That is the hold of `RAISE`, or of `CLEAR` for a raised
+    /// alarm.
     pub(super) holds: Timers,
     pub(super) reminders: Timers,
-    /// If one trigger is `SILENT` and the other may take time: when the latest event came, and when
-    /// the silence after it is long enough.
+    /// When the latest event came, and when the silence after it is long enough. This is filled
+    /// only if the rule has a `CLEAR WHEN` and one of its triggers is `SILENT`.
     pub(super) silences: Vec<Option<(Time, Time)>>,
-    /// If the alarm takes backfill, the latest event.
+    /// The id of the latest event, if the alarm takes backfill.
     pub(super) heard: Vec<Option<EventId>>,
 }
 
-impl Watches {
+impl AlarmStates {
     pub(super) fn new(key_types: Vec<Type>, fields: Vec<Field>) -> Self {
         Self {
             keys: Keys::new(key_types.len()),
@@ -46,7 +47,7 @@ impl Watches {
         }
     }
 
-    /// Starts to hold a partition that is not held.
+    /// Gives a new partition a slot.
     #[inline]
     pub(super) fn open(&mut self, key: &[Cell]) -> Slot {
         let (slot, _) = self.keys.insert(key);
@@ -55,7 +56,7 @@ impl Watches {
         slot
     }
 
-    /// Takes back a raise, with its timers.
+    /// Marks the alarm as not raised, and cancels its timers.
     pub(super) fn lower(&mut self, slot: Slot) {
         self.raised[slot as usize] = false;
         self.holds.cancel(slot);
@@ -70,14 +71,13 @@ impl Watches {
         self.heard.get_mut(slot as usize).map(Option::take);
     }
 
-    /// Closes the partition of that key, if it is held.
     pub(super) fn forget(&mut self, key: &[Cell]) {
         if let Some(slot) = self.keys.find(key) {
             self.close(slot);
         }
     }
 
-    /// No later than the first hold or reminder.
+    /// Returns a time that is no later than the first hold's end or reminder.
     #[inline]
     pub(super) fn next_deadline(&self) -> Option<Time> {
         self.holds.next_deadline().into_iter().chain(self.reminders.next_deadline()).min()
