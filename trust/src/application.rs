@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fogcep_proto::{Application, Grant, PROTOCOL};
+use fogcep_proto::{Application, Grant};
 
 use crate::certificate::Anchor;
 use crate::files::{self, Files};
@@ -28,7 +28,7 @@ impl Applicant {
 
     /// The application to send to a parent, signed with the node's key and with the join token.
     pub fn application(&self) -> Application {
-        let application = signed(&self.name, &self.key);
+        let application = statement::signed_application(&self.name, &self.key);
         let signature = self
             .token
             .signer()
@@ -52,14 +52,5 @@ impl Applicant {
             certificate,
             grant.bulletin.ok_or(Refusal::OldCoordinator)?,
         )
-    }
-}
-
-pub(crate) fn signed(name: &str, key: &Key) -> Application {
-    let (name, public_key) = (name.into(), key.public().into());
-    let bare = Application { name, public_key, protocol: PROTOCOL, ..Application::default() };
-    Application {
-        signature: key.sign(Purpose::Application, &statement::application(&bare)),
-        ..bare
     }
 }

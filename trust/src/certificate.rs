@@ -55,7 +55,7 @@ impl Anchor {
     pub(crate) fn verify(&self, der: &[u8]) -> Result<Certificate, Refusal> {
         let is_issued = |Certificate { der, begins, .. }: &Certificate| {
             let begins = std::time::Duration::from_micros(begins.micros().max(0) as u64);
-            let algorithms = crate::tls::provider().signature_verification_algorithms.all;
+            let algorithms = key::provider().signature_verification_algorithms.all;
             let verified = ParsedCertificate::try_from(der).and_then(|parsed| {
                 let time = UnixTime::since_unix_epoch(begins);
                 verify_server_cert_signed_by_trust_anchor(

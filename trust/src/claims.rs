@@ -13,30 +13,6 @@ use fogcep_proto::{Member, Members, Message, PROTOCOL, Up, up};
 use crate::key::Purpose;
 use crate::{Certificate, Identity, Refusal, statement};
 
-/// The latest attachment of each node that was seen on any link.
-pub(crate) type Sightings = BTreeMap<String, Attachment>;
-
-pub(crate) struct Attachment {
-    parent: String,
-    disk: u64,
-    count: (u32, u32),
-}
-
-impl Attachment {
-    fn of(member: &Member) -> Self {
-        let count = (member.boot, member.attachment);
-        Self { parent: member.parent.clone(), disk: member.disk, count }
-    }
-
-    /// Whether the node has moved since `old`. A former parent could otherwise show an old seal
-    /// while the node is away.
-    fn outdates(&self, old: &Member) -> bool {
-        self.disk == old.disk
-            && self.parent != old.parent
-            && self.count > (old.boot, old.attachment)
-    }
-}
-
 impl Identity {
     /// Adds this node's seal to its own entry in a message for that parent.
     pub fn vouch(&self, members: &mut Members, parent: &str) {
@@ -99,11 +75,10 @@ impl Claims {
         members.gone.iter().for_each(|name| drop(self.sealed.remove(name)));
         members.changed.iter().try_for_each(|member| self.enter(member.clone()))?;
 
-        let sightings = self.identity.sightings.lock().expect("a panic ends the process");
+        let attachments = self.identity.attachments.lock().expect("a panic ends the process");
         // An honest relay may not have heard of a revocation or a move yet, so these are left out.
         let counts = |(member, signer): &&(Member, Certificate)| {
-            let is_outdated = member.name != self.child.name
-                && sightings.get(&member.name).is_some_and(|latest| latest.outdates(member));
+            let is_outdated = member.name != self.child.name && attachments.has_moved(member);
             !is_outdated && bulletin.judge(signer).is_ok()
         };
         let parents = self.sealed.values().filter(counts).map(|(it, _)| (&it.name, &it.parent));
@@ -134,12 +109,8 @@ impl Claims {
         let signer = signer.map_err(unproven)?;
         signer.expect_name(&member.name)?;
 
-        let mut sightings = self.identity.sightings.lock().expect("a panic ends the process");
-        let is_newest = sightings.get(&member.name).is_none_or(|latest| {
-            latest.disk != member.disk || latest.count < (member.boot, member.attachment)
-        });
-        if is_newest && self.identity.bulletin().judge(&signer).is_ok() {
-            sightings.insert(member.name.clone(), Attachment::of(&member));
+        if self.identity.bulletin().judge(&signer).is_ok() {
+            self.identity.attachments.lock().expect("a panic ends the process").record(&member);
         }
         self.sealed.insert(member.name.clone(), (member, signer));
         Ok(())

@@ -9,12 +9,12 @@ use fogcep_proto::{Application, Grant, Stored};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
+use crate::attachments::Attachments;
 use crate::certificate::Anchor;
-use crate::claims::Sightings;
 use crate::error::in_file;
 use crate::files::{self, Files, read_certificate};
 use crate::key::{Key, Purpose};
-use crate::{Bulletin, Certificate, Error, Holder, Pin, Refusal, Role, Token, application};
+use crate::{Bulletin, Certificate, Error, Holder, Pin, Refusal, Role, Token, statement};
 
 /// What a node proves itself with, and judges others by.
 pub struct Identity {
@@ -24,7 +24,7 @@ pub struct Identity {
     pub(crate) anchor: Anchor,
     certificate: watch::Sender<Certificate>,
     bulletin: watch::Sender<Arc<Bulletin>>,
-    pub(crate) sightings: Mutex<Sightings>,
+    pub(crate) attachments: Mutex<Attachments>,
 }
 
 impl Identity {
@@ -70,7 +70,7 @@ impl Identity {
             anchor,
             certificate: watch::Sender::new(own),
             bulletin: watch::Sender::new(Arc::new(bulletin)),
-            sightings: Mutex::default(),
+            attachments: Mutex::default(),
         }
     }
 
@@ -132,7 +132,10 @@ impl Identity {
     /// Asks for a new certificate for the same key, however old the last one is.
     pub fn renewal(&self) -> Application {
         let own = self.certificate.borrow();
-        Application { certificate: own.der.to_vec(), ..application::signed(&own.name, &self.key) }
+        Application {
+            certificate: own.der.to_vec(),
+            ..statement::signed_application(&own.name, &self.key)
+        }
     }
 
     /// Checks the answer to a [`renewal`](Self::renewal), and stores it.

@@ -1,10 +1,11 @@
 //! A node's key, and what it signs outside TLS.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use fogcep_model::Malformed;
 use ring::rand::SystemRandom;
 use ring::signature::{self, EcdsaKeyPair, KeyPair, UnparsedPublicKey};
+use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::SigningKey;
@@ -14,6 +15,13 @@ use crate::{Error, Refusal};
 
 const ALGORITHM: &signature::EcdsaSigningAlgorithm = &signature::ECDSA_P256_SHA256_ASN1_SIGNING;
 pub(crate) const HAS_RANDOMNESS: &str = "the system gives random numbers";
+
+pub(crate) fn provider() -> &'static Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small")]
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+        LazyLock::new(|| Arc::new(crypto::ring::default_provider()));
+    &PROVIDER
+}
 
 pub(crate) type Digest = [u8; 32];
 
@@ -68,7 +76,7 @@ impl Key {
             let der = PrivatePkcs8KeyDer::from_pem_slice(text).ok()?;
             let random = SystemRandom::new();
             let pair = EcdsaKeyPair::from_pkcs8(ALGORITHM, der.secret_pkcs8_der(), &random).ok()?;
-            let for_tls = rustls::crypto::ring::sign::any_ecdsa_type(&der.into()).ok()?;
+            let for_tls = crypto::ring::sign::any_ecdsa_type(&der.into()).ok()?;
             Some(Self { pair, for_tls })
         };
         files.read(name, |text| parse(&text).ok_or("it is no P-256 key in PKCS #8"))

@@ -5,6 +5,7 @@
 //! its last bulletin, so it needs neither the cloud nor a right clock. Nothing here opens a socket.
 
 mod application;
+mod attachments;
 #[cfg(feature = "authority")]
 pub mod authority;
 mod bulletin;

@@ -4,15 +4,22 @@
 //! has only one encoding. Revocations are stored as hashes, so their bytes can never change.
 
 use fogcep_model::Canonical;
-use fogcep_proto::{Application, Member};
+use fogcep_proto::{Application, Member, PROTOCOL};
 
-use crate::key::fingerprint;
+use crate::key::{Key, Purpose, fingerprint};
 
 const VERSION: u8 = 1;
 
 /// What a node signs to show that it holds the key for which it asks a certificate.
 pub(crate) fn application(application: &Application) -> Vec<u8> {
     (VERSION, &application.name, &application.public_key).canonical()
+}
+
+/// An application that is signed with the key for which it asks a certificate.
+pub(crate) fn signed_application(name: &str, key: &Key) -> Application {
+    let (name, public_key) = (name.into(), key.public().into());
+    let bare = Application { name, public_key, protocol: PROTOCOL, ..Application::default() };
+    Application { signature: key.sign(Purpose::Application, &application(&bare)), ..bare }
 }
 
 /// What a node signs when it attaches to a parent.

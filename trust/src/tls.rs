@@ -6,11 +6,11 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
+use rustls::crypto;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -22,19 +22,13 @@ use rustls::{DistinguishedName, OtherError, SignatureScheme};
 
 use crate::certificate::Anchor;
 use crate::error::in_file;
+use crate::key::provider;
 use crate::{Error, Identity, Pin, Refusal};
 
 const PINNED: &[u8] = b"fogcep";
 const HTTP_2: &[u8] = b"h2";
 const HTTP_1: &[u8] = b"http/1.1";
 const HAS_VERSIONS: &str = "ring has cipher suites for each version";
-
-pub(crate) fn provider() -> &'static Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small")]
-    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-        LazyLock::new(|| Arc::new(crypto::ring::default_provider()));
-    &PROVIDER
-}
 
 /// Settings to dial any node of that authority's fleet over HTTP/2, showing `own` if it is given.
 pub fn for_link(pin: Pin, own: Option<&Identity>) -> Arc<ClientConfig> {

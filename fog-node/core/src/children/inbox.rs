@@ -166,9 +166,10 @@ impl Inbox {
 #[test]
 fn a_gap_in_the_name_of_a_node_elsewhere_is_its_senders() {
     use fogcep_model::columns::Batch;
-    use fogcep_plan::{DiskId, Gap};
+    use fogcep_plan::{DiskId, Gap, Source};
 
-    let (flow, cover) = crate::flow::results::flow("gate".into(), DiskId(1));
+    let flow = Gather::of(Source::whole("s".into(), [].into())).into();
+    let cover = Cover::single(&"s".into(), vec![Supplier::new("gate".into(), DiskId(1))]);
     let (layout, [from, until]) = (layout(&flow, &cover), [1, 2].map(Time::from_seconds));
     let mut inbox = Inbox::new(&"relay".into(), &flow, &cover, &Terms::at(from));
     inbox.connect(0, &layout);

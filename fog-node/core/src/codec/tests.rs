@@ -2,6 +2,7 @@ use fastrand::Rng;
 use fogcep_model::columns::{Batch, EventId};
 use fogcep_model::{Duration, Field, Point, Type, Value};
 use fogcep_plan::Gap;
+use fogcep_proto::results::ResultBatch;
 use fogcep_proto::{Down, Up, up};
 use prost::Message;
 
@@ -227,4 +228,13 @@ fn an_event_in_the_name_of_another_origin_is_refused() {
         let outcome = decoder.decode(encoder.encode(&forged).remove(0));
         assert!(matches!(outcome, Err(BadData::ForeignOrigin)), "{count}");
     }
+}
+
+#[test]
+fn results_travel_with_their_exact_position() {
+    let (mut encoder, mut decoder) = ends(&random_streams(), Time::default());
+    let batch = ResultBatch { cursor: 1_234_567, ids: vec![vec![7; 16]], ..ResultBatch::default() };
+    let position = Batch::empty(Time::from_micros(1_234_567));
+    let next = FlowBatch { results: vec![batch], ..position.into() };
+    assert_eq!(carry(encoder.encode(&next), &mut decoder), next);
 }

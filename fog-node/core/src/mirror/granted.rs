@@ -60,6 +60,8 @@ impl GrantedRules {
 
 #[test]
 fn a_former_rule_stays_granted_until_too_many_others_have_gone() {
+    use fogcep_proto::Stored;
+
     let task = |n: usize| (Name::from(format!("r{n}@gate")), Name::from(format!("r{n}")));
     let covers = |granted: &GrantedRules, n| granted.covers(&task(n).0, &task(n).1);
     let mut granted = GrantedRules::default();
@@ -67,6 +69,7 @@ fn a_former_rule_stays_granted_until_too_many_others_have_gone() {
         granted.renew(&[task(0), task(1)].into()) && !granted.renew(&[task(0), task(1)].into())
     );
     granted.renew(&(1..=MAX_FORMER_RULES).map(task).collect());
+    let mut granted = GrantedRules::from_bytes(&granted.to_bytes()).unwrap();
     assert!(covers(&granted, 0) && covers(&granted, 1));
     assert!(!granted.covers(&task(1).0, &task(2).1));
     assert!(!granted.covers(&"r1@other".into(), &task(1).1));

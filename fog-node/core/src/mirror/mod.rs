@@ -179,3 +179,45 @@ impl Mirrors {
         self.mirrors.iter().flat_map(|(node, mirror)| mirror.problems(node))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fogcep_model::columns::{Batch, EventId, Events, Origin, ResultId};
+    use fogcep_proto::results as pb;
+
+    use super::*;
+    use crate::result_log::Verdict;
+
+    fn result(rule: &str, cursor: u64) -> pb::ResultBatch {
+        let mut events = Events::new(rule.into(), [].into());
+        events.push(EventId { time: Time::default(), origin: Origin::default(), ordinal: 0 }, &[]);
+        let (cursor, stage, ids) = (Cursor(cursor), ("r@gate".into(), 1), vec![ResultId(7)]);
+        ResultBatch { cursor, stage, events, ids, verdict: Verdict::PLAIN, sends: vec![] }.to_wire()
+    }
+
+    #[test]
+    fn a_mirror_counts_the_results_that_were_dropped_unreadable_or_not_granted() {
+        let mut mirror = Mirror {
+            disk: DiskId(1),
+            note: String::new(),
+            copied: Cursor::START,
+            flow: RunningFlow::idle(Time::MIN),
+            lost_results: 0,
+            granted: GrantedRules::default(),
+            refused_results: 0,
+        };
+        mirror.granted.renew(&[("r@gate".into(), "r".into())].into());
+        let mut take = |until, results| {
+            let position = Batch::empty(results::position(Cursor(until)));
+            let (taken, has_lost) = mirror.take("gate", FlowBatch { results, ..position.into() });
+            (Vec::from_iter(taken.iter().map(|batch| batch.cursor.0)), has_lost)
+        };
+        assert_eq!(take(2, vec![result("r", 1), result("other", 2)]), (vec![1], false));
+        assert_eq!(take(6, vec![result("r", 6)]), (vec![6], true));
+        assert_eq!(
+            take(7, vec![pb::ResultBatch { ids: vec![], ..result("r", 7) }]),
+            (vec![], true)
+        );
+        assert_eq!((mirror.copied, mirror.lost_results, mirror.refused_results), (Cursor(7), 4, 1));
+    }
+}
