@@ -65,7 +65,7 @@ impl Epoch {
         held.is_superseded_by(self) || self >= held && !self.is_superseded_by(held)
     }
 
-    /// Outbids the epoch that a node reports, if that is needed and allowed. Returns whether it did.
+    /// Outbids the epoch that a node reports, if needed and allowed, and returns whether it did.
     pub fn meet(&mut self, other: &Self) -> bool {
         let is_rival = other.coordinator != self.coordinator && !self.is_superseded_by(other);
         let outbids = is_rival && (!self.lists(other) || other > self && self.can_pass(other));

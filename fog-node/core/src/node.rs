@@ -69,8 +69,9 @@ pub struct Node {
     fence: Fence,
     /// The digest of the orders that the node follows.
     orders: u64,
-    /// The latest round in which the coordinator asked for reports, and whether one is still owed.
-    poll: (u64, bool),
+    /// The latest round in which the coordinator asked for reports.
+    report_round: u64,
+    owes_report: bool,
     /// Whether the last round advanced anything, so that another one is needed.
     moved: bool,
 }
@@ -122,7 +123,8 @@ impl Node {
             event_cost: EventCost::default(),
             fence,
             orders: 0,
-            poll: (0, false),
+            report_round: 0,
+            owes_report: false,
             moved: true,
             settings,
         };
@@ -204,7 +206,7 @@ impl Node {
 
         match message.body {
             Some(down::Body::TellTime(told)) => clock.confirm(Time::from_micros(told.time)),
-            // A wiped node must not take the orders for its old disk, and skip its admission.
+            // Orders for an earlier disk would let a wiped node skip its admission.
             Some(down::Body::Orders(orders)) if orders.disk == parent.own.disk => {
                 self.fence.handle(orders, clock.steady());
             }
@@ -222,8 +224,9 @@ impl Node {
                 let now = clock.time().filter(|_| by_clock);
                 parent.reply(query::answer(&mut streams.journal, asked, now).into());
             }
-            Some(down::Body::Poll(poll)) if poll.round != self.poll.0 => {
-                self.poll = (poll.round, parent.uplink.link().is_some());
+            Some(down::Body::Poll(poll)) if poll.round != self.report_round => {
+                self.report_round = poll.round;
+                self.owes_report = parent.uplink.link().is_some();
                 let mut report = Report::default();
                 self.intake.iter().for_each(|intake| intake.report(&mut report, streams, clock));
                 self.event_cost.renew(report.streams, &mut streams.journal, clock.steady());
@@ -382,13 +385,13 @@ impl Core for Node {
                 break;
             }
         }
-        // The rest of the turn follows this commit, so that no message says what a crash could undo.
+        // All that follows comes after this commit, so no message says what a crash could undo.
         self.streams.commit(&self.clock)?;
         self.streams.backlog.review(self.streams.journal.ring(), now);
 
         let (reaches_cloud, parent) = (self.links.reaches_cloud(), &mut self.links.parent);
         // The root's own events cross no link, but their statistics matter to the plan for others.
-        let sent_bytes = if *self.settings.name == *CLOUD { u64::MAX } else { parent.sent_bytes };
+        let sent_bytes = if parent.own.name == CLOUD { u64::MAX } else { parent.sent_bytes };
         if self.intake.is_some()
             && let Some(samples) =
                 self.surveyor.work(sent_bytes, reaches_cloud, now, &mut self.streams.journal)?
@@ -403,7 +406,7 @@ impl Core for Node {
         parent.own.stalled = self.streams.outputs.stalled().iter().map(Name::to_string).collect();
         parent.own.expiring = self.streams.expiring().map(Time::micros);
         self.links.announce(&self.clock);
-        if std::mem::take(&mut self.poll.1) {
+        if std::mem::take(&mut self.owes_report) {
             let report = self.report();
             self.links.parent.reply(report.into());
         }
@@ -423,8 +426,9 @@ impl Core for Node {
 
     fn report(&self) -> Report {
         let Self { clock, streams, links, stages, .. } = self;
+        let problems = [clock.problem(), self.fence.problem(clock.steady())];
         let mut report = Report {
-            round: self.poll.0,
+            round: self.report_round,
             node: self.settings.name.to_string(),
             clock: clock.time().map(Time::micros),
             memory_bytes: self.memory_bytes() as u64,
@@ -433,11 +437,7 @@ impl Core for Node {
             status_bytes: links.parent.status_bytes,
             event_bytes: self.event_cost.event_bytes,
             links: links.children.report(clock.steady()),
-            problems: clock
-                .problem()
-                .into_iter()
-                .chain(self.fence.problem(clock.steady()))
-                .collect(),
+            problems: problems.into_iter().flatten().collect(),
             rules: stages.iter().flat_map(|stage| stage.report(&self.results)).collect(),
             sinks: self.sinks.report(&self.settings, stages.iter().map(|stage| stage.program())),
             ..Report::default()

@@ -8,12 +8,21 @@ use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::CLOUD;
 use toml::Spanned;
 
-use super::file::{self, FaultKind, Faults, Text, When};
-use super::{ScenarioError, Step, nodes};
+use super::file::{self, FaultKind, Faults, ScenarioError, Text, When};
+use super::nodes;
 use crate::{Change, NodeSpec, Rules};
 
 /// The most faults that `[faults]` may be expected to make.
 const MAX_FAULTS: i64 = 100_000;
+
+/// A change, and when it happens to whom.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "as `Fleet::change`")]
+pub struct Step {
+    pub at: Time,
+    pub node: Name,
+    pub change: Change,
+}
 
 /// A listed change, before the time of the first event is known.
 pub(super) struct Listed {
@@ -48,7 +57,7 @@ pub(super) fn read(
     ];
     let mut named = choices.into_iter().filter_map(|(node, change)| Some((node.as_ref()?, change)));
     let (node, change) = match (named.next(), named.next(), &written.apply) {
-        (None, None, Some(path)) => (CLOUD.into(), Change::Apply(super::read_rules(path, text)?)),
+        (None, None, Some(path)) => (CLOUD.into(), Change::Apply(text.read_rules(path)?)),
         (Some((node, change)), None, None) => {
             let is_cloud = nodes[nodes::find(nodes, node, text)?].is_cloud();
             if is_cloud && !matches!(change, Change::Crash | Change::Restart) {

@@ -3,8 +3,7 @@
 use fogcep_language::SourceFile;
 use toml::Spanned;
 
-use super::ScenarioError;
-use super::file::{Copies, Text};
+use super::file::{Copies, ScenarioError, Text};
 
 const MAX_COUNT: u32 = 10_000;
 const MAX_RULE_BYTES: usize = 4 << 10;
@@ -17,7 +16,7 @@ pub(super) fn generate(table: &Spanned<Copies>, text: &Text) -> Result<SourceFil
         return Err(text.error(table, problem));
     }
     let copies = (0..*count).map(|number| fill(rule.get_ref(), number, *count) + "\n");
-    let name = format!("{} (copies)", text.place(rule.span().start));
+    let name = format!("{} (copies)", text.location(rule.span().start));
     Ok(SourceFile { name, text: copies.collect() })
 }
 

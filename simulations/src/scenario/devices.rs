@@ -7,8 +7,8 @@ use fogcep_model::{Duration, Time};
 use toml::Spanned;
 
 use super::draw::{Device, draws};
-use super::file::{Devices, Text, When};
-use super::{ScenarioError, nodes};
+use super::file::{Devices, ScenarioError, Text, When};
+use super::nodes;
 use crate::NodeSpec;
 
 /// When devices start, unless the scenario says: 2025-01-01.

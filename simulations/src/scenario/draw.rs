@@ -5,8 +5,7 @@ use fogcep_model::rules::Stream;
 use fogcep_model::{Field, Point, Type, Value};
 use serde::Deserialize;
 
-use super::file::{Devices, Text};
-use super::{ScenarioError, listing};
+use super::file::{Devices, ScenarioError, Text, listing};
 
 /// Devices stand on a grid of about 110 m, ten in a row.
 const GRID_DEGREES: f64 = 0.001;

@@ -1,13 +1,15 @@
 //! `[[feed]]`: recorded events.
 
+use std::sync::Arc;
+
 use fogcep_formats::NodeInfo;
 use fogcep_model::Time;
 use fogcep_model::columns::{Batch, Events, Origin};
-use fogcep_model::rules::Program;
+use fogcep_model::rules::{Program, Stream};
 use fogcep_recordings::{Error, Input, Options, Recording, Source};
 
-use super::file::{Feed, Text};
-use super::{ScenarioError, nodes, taking_input};
+use super::file::{Feed, ScenarioError, Text};
+use super::nodes;
 use crate::NodeSpec;
 
 /// A simulation holds its events in memory, so it takes at most this much of them.
@@ -66,4 +68,8 @@ pub(super) fn read(
     let counts = counts.into_iter().filter(|&(count, _)| count > 0);
     let remarks = rejects.chain(counts.map(|(count, what)| format!("{count} {what}")));
     Ok((events.streams, remarks.collect()))
+}
+
+pub(super) fn taking_input<'a>(program: &'a Program, name: &str) -> Option<&'a Arc<Stream>> {
+    program.stream(name).filter(|stream| stream.intake().is_some())
 }

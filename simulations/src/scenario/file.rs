@@ -5,14 +5,29 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use fogcep_language::{Errors, files};
 use fogcep_model::{Duration, Name, Time, Zone};
 use fogcep_node_core::Bandwidth;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::ScenarioError;
+use crate::rules::Rules;
 
-/// A scenario's text, for errors that name their place in it.
+/// Why a scenario cannot be run.
+#[derive(Debug, thiserror::Error)]
+pub enum ScenarioError {
+    /// The scenario has a mistake. The message names its location.
+    #[error("{0}")]
+    Mistake(String),
+    /// Mistakes in its rules.
+    #[error(transparent)]
+    Rules(#[from] Errors),
+    /// A feed's file cannot be read on.
+    #[error(transparent)]
+    Feed(#[from] fogcep_recordings::Error),
+}
+
+/// A scenario's text, for errors that name their location in it.
 pub(super) struct Text<'a> {
     pub(super) path: &'a Path,
     pub(super) text: &'a str,
@@ -30,17 +45,22 @@ impl Text<'_> {
     }
 
     pub(super) fn error_at(&self, offset: usize, problem: impl fmt::Display) -> ScenarioError {
-        ScenarioError::Mistake(format!("{}: {problem}", self.place(offset)))
+        ScenarioError::Mistake(format!("{}: {problem}", self.location(offset)))
     }
 
-    pub(super) fn place(&self, offset: usize) -> String {
+    pub(super) fn location(&self, offset: usize) -> String {
         let before = &self.text[..self.text.floor_char_boundary(offset)];
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
         format!("{}:{line}:{column}", self.path.display())
     }
 
-    /// A path that the scenario names.
+    pub(super) fn read_rules(&self, path: &Spanned<PathBuf>) -> Result<Rules, ScenarioError> {
+        let files = files::read_rules(&[self.resolve(path)]);
+        Ok(Rules::with_their_tables(files.map_err(|error| self.error(path, error))?)?)
+    }
+
+    /// Resolves a path that the scenario names, relative to the scenario's file.
     pub(super) fn resolve(&self, path: &Spanned<PathBuf>) -> PathBuf {
         self.path.parent().unwrap_or(self.path).join(path.get_ref())
     }
@@ -215,4 +235,11 @@ impl TryFrom<toml::Value> for When {
             }),
         }
     }
+}
+
+/// The first few names, for a message.
+pub(super) fn listing<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let mut shown: Vec<&str> = names.by_ref().take(20).collect();
+    shown.extend(names.next().map(|_| "…"));
+    if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }

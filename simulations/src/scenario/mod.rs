@@ -12,19 +12,20 @@ mod play;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
-use fogcep_language::{Errors, files};
+use fogcep_language::files;
 use fogcep_model::columns::Events;
-use fogcep_model::rules::{Program, Stream};
+use fogcep_model::rules::Program;
 use fogcep_model::{Name, Time};
-use toml::Spanned;
 
 use self::changes::Listed;
-use self::file::{File, Text};
+pub use self::changes::Step;
+use self::feeds::taking_input;
+pub use self::file::ScenarioError;
+use self::file::{File, Text, listing};
 pub use self::plan::{plan, statistics, typical_nodes};
-use crate::{Change, NodeSpec, Rules};
+use crate::{NodeSpec, Rules};
 
 /// Everything that a simulation needs, except for its [`Options`](crate::Options).
 #[derive(Clone, Debug)]
@@ -41,29 +42,6 @@ pub struct Scenario {
     pub remarks: Vec<String>,
 }
 
-/// A change, and when it happens to whom.
-#[derive(Clone, Debug)]
-#[allow(missing_docs, reason = "as `Fleet::change`")]
-pub struct Step {
-    pub at: Time,
-    pub node: Name,
-    pub change: Change,
-}
-
-/// Why a scenario cannot be run.
-#[derive(Debug, thiserror::Error)]
-pub enum ScenarioError {
-    /// The scenario has a mistake. The message names its location.
-    #[error("{0}")]
-    Mistake(String),
-    /// Mistakes in its rules.
-    #[error(transparent)]
-    Rules(#[from] Errors),
-    /// A feed's file cannot be read on.
-    #[error(transparent)]
-    Feed(#[from] fogcep_recordings::Error),
-}
-
 impl Scenario {
     /// Reads a scenario file and all that it names, and generates what it leaves to the seed.
     pub fn load(path: &Path, seed: u64) -> Result<Self, ScenarioError> {
@@ -74,7 +52,7 @@ impl Scenario {
         let mut rng = fastrand::Rng::with_seed(seed);
 
         let mut nodes = nodes::read(&file, &text)?;
-        let mut rules = read_rules(&file.rules, &text)?;
+        let mut rules = text.read_rules(&file.rules)?;
         for copies in &file.copies {
             rules.0.files.push(copies::generate(copies, &text)?);
         }
@@ -222,21 +200,4 @@ fn declare_sinks(nodes: &mut [NodeSpec], programs: &[Program]) {
             node.sinks.extend((!node.sinks.contains(sink)).then(|| sink.clone()));
         }
     }
-}
-
-fn taking_input<'a>(program: &'a Program, name: &str) -> Option<&'a Arc<Stream>> {
-    program.stream(name).filter(|stream| stream.intake().is_some())
-}
-
-fn read_rules(path: &Spanned<PathBuf>, text: &Text) -> Result<Rules, ScenarioError> {
-    let files = files::read_rules(&[text.resolve(path)]);
-    let files = files.map_err(|error| text.error(path, error.to_string()))?;
-    Ok(Rules::with_their_tables(files)?)
-}
-
-/// The first few names, for a message.
-fn listing<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let mut shown: Vec<&str> = names.by_ref().take(20).collect();
-    shown.extend(names.next().map(|_| "…"));
-    if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }

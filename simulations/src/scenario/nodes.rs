@@ -4,8 +4,7 @@ use fogcep_model::Name;
 use fogcep_plan::CLOUD;
 use toml::Spanned;
 
-use super::ScenarioError;
-use super::file::{File, Node, Text, Topology};
+use super::file::{File, Node, ScenarioError, Text, Topology, listing};
 use crate::NodeSpec;
 
 /// The most nodes that `[topology]` makes.
@@ -53,7 +52,7 @@ pub(super) fn find(
     text: &Text,
 ) -> Result<usize, ScenarioError> {
     nodes.iter().position(|node| node.name == *name.get_ref()).ok_or_else(|| {
-        let known = super::listing(nodes.iter().map(|node| &*node.name));
+        let known = listing(nodes.iter().map(|node| &*node.name));
         text.error(name, format!("no node is called `{}`; there are {known}", name.get_ref()))
     })
 }

@@ -136,8 +136,8 @@ impl Encoder {
 
     /// Encodes the flow's next batch.
     ///
-    /// Unless the batch has gaps or results, its watermark may be rounded down by less than a second, which
-    /// takes fewer bits. The rounded watermark still passes the events and any answered request.
+    /// Unless the batch has gaps or results, its watermark may be rounded down by less than a
+    /// second, which takes fewer bits. It still passes the events and any answered request.
     pub fn encode(&mut self, next: &FlowBatch) -> Vec<Data> {
         let (Shared { position, wanted, .. }, until) = (&self.0, next.batch.until);
         let answered = Some(*wanted).filter(|&wanted| wanted <= until);

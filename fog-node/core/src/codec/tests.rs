@@ -174,7 +174,7 @@ fn a_large_batch_is_cut_into_parts() {
 }
 
 #[test]
-fn a_calm_flow_takes_a_few_bytes_a_message() {
+fn a_quiet_flow_takes_a_few_bytes_a_message() {
     let empty = stream("s", &[Type::Text, Type::Int, Type::Float]);
     let (mut encoder, mut decoder) = ends(std::slice::from_ref(&empty), START);
     let mut sizes = Vec::new();

@@ -13,7 +13,8 @@ const STEPS_BITS: u32 = 3;
 /// Rounding takes back at most this fraction of the watermark's advance.
 const ROUNDING_SHARE: i64 = 16;
 
-/// Appends `time`, in one to three bytes if it is round, or just after a round time, and near `base`.
+/// Appends `time`. It takes one to three bytes if it is near `base`, and at or just after a round
+/// time.
 pub(crate) fn write_time(time: Time, base: Time, bytes: &mut Vec<u8>) {
     BitWriter::new(bytes).time(time, base);
 }

@@ -199,7 +199,7 @@ impl IntakeHandle<'_> {
 
     /// The arrival time of an event from a broker or from HTTP, if the node takes one now.
     fn arrival(&self, broker: Option<usize>) -> Result<Time, NotTaken> {
-        // An MQTT broker that runs out of room drops events silently, whereas the ring records a gap.
+        // A full MQTT broker drops events silently, whereas a full ring records a gap.
         let can_wait =
             broker.is_none_or(|own| self.intake.watermarks.inlet.brokers[own].is_kafka());
         if can_wait && self.streams.backlog.is_too_long() {

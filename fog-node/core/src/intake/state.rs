@@ -63,7 +63,10 @@ convert!(KafkaCursors as pb::KafkaCursors:
         });
         pb::KafkaCursors { cursors: cursors.collect() }
     },
-    |all| Self(all.cursors.into_iter().map(|it| ((it.topic.into(), it.partition), it.offset)).collect()),
+    |all| {
+        let entry = |it: pb::KafkaCursor| ((it.topic.into(), it.partition), it.offset);
+        Self(all.cursors.into_iter().map(entry).collect())
+    },
 );
 
 impl Intake {
@@ -132,7 +135,7 @@ impl Intake {
         }
     }
 
-    /// Records gaps for the streams and fields that this node learns of late, and so did not decode.
+    /// Records gaps for the streams and fields that this node learnt of too late to decode.
     fn record_what_was_missed(
         &self,
         orders: &Orders,

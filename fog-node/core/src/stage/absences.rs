@@ -37,7 +37,8 @@ struct Record {
 convert!(Record as pb::MissingInput:
     |Self { gaps, skipped, given_up }| {
         let input = |((node, stream), since): (&Input, &Time)| {
-            pb::AbsentInput { node: node.to_wire(), stream: stream.to_wire(), since: since.micros() }
+            let (node, stream, since) = (node.to_wire(), stream.to_wire(), since.micros());
+            pb::AbsentInput { node, stream, since }
         };
         let [skipped, given_up] = [skipped, given_up].map(|all| all.iter().map(input).collect());
         pb::MissingInput { gaps: gaps.to_wire(), skipped, given_up }
@@ -46,8 +47,8 @@ convert!(Record as pb::MissingInput:
         let input = |pb::AbsentInput { node, stream, since }| {
             ((node.into(), stream.into()), Time::from_micros(since))
         };
-        let [skipped, given_up] = [skipped, given_up].map(|all| all.into_iter().map(input).collect());
-        Self { gaps: Wire::from_wire(gaps)?, skipped, given_up }
+        let map = |all: Vec<_>| all.into_iter().map(input).collect();
+        Self { gaps: Wire::from_wire(gaps)?, skipped: map(skipped), given_up: map(given_up) }
     },
 );
 

@@ -102,13 +102,8 @@ impl StageRunner {
             Vec::from_iter(program.rules.iter().map(|r| (r.name.clone(), r.version)))
         };
         if versions(old) != versions(new) {
-            self.output.hand_over(
-                &self.state.engine,
-                new,
-                self.position(),
-                &cx.settings.name,
-                cx.streams,
-            );
+            let (engine, position) = (&self.state.engine, self.position());
+            self.output.hand_over(engine, new, position, &cx.settings.name, cx.streams);
             self.state.change(new, &mut cx.streams.journal)?;
             self.stop_reading(cx);
         }
@@ -190,13 +185,8 @@ impl StageRunner {
         let stage = &assignment.stage;
         let presence = presence.of(&stage.cover, cx);
         let (expiring, owed) = (presence.expiring, (owed_from(stage, input), input.position));
-        self.absences.review(
-            assignment,
-            owed,
-            presence,
-            cx.clock.steady(),
-            &mut cx.streams.journal,
-        );
+        let now = cx.clock.steady();
+        self.absences.review(assignment, owed, presence, now, &mut cx.streams.journal);
         self.doubtful = self.output.mark_doubtful(self.absences.gaps(), cx.streams);
         let cover = self.absences.read(&stage.cover);
         let tree = std::mem::replace(&mut self.routes_seen, cx.children.tree.routes_revision());
@@ -241,8 +231,7 @@ impl StageRunner {
         let FlowBatch { mut batch, gaps, .. } = next;
         let (stage, input) = (&self.output.assignment.stage, &self.state.input);
         let from = input.position;
-        // A gap in a table's writers matters however old it is, because the table keeps their
-        // results.
+        // A table keeps its writers' results, so their gaps matter however old they are.
         let earliest =
             if written_streams(stage, input).is_empty() { input.began } else { Time::MIN };
         let matters = |gap: &Gap| Gap { lacks: None, ..gap.clone() }.clipped(earliest, Time::MAX);
@@ -252,14 +241,9 @@ impl StageRunner {
             self.doubtful = self.output.mark_doubtful(self.absences.gaps(), streams);
         }
         let owed = admit(&mut batch, stage, input);
-        self.state.feed(&batch, owed, &stage.program, &mut streams.journal);
-        self.output.publish(
-            &mut self.state.engine,
-            from,
-            &self.doubtful,
-            log,
-            &mut streams.journal,
-        );
+        let journal = &mut streams.journal;
+        self.state.feed(&batch, owed, &stage.program, journal);
+        self.output.publish(&mut self.state.engine, from, &self.doubtful, log, journal);
         if stage.program.rules.iter().any(|rule| self.state.engine.is_overloaded(&rule.name)) {
             self.reviewed = None;
         }

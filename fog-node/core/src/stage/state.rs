@@ -1,7 +1,5 @@
 //! The durable state of a stage: its engine, and its position in the input.
 
-use std::sync::Arc;
-
 use fogcep_engine::{Engine, Options};
 use fogcep_model::columns::Batch;
 use fogcep_model::rules::{At, Program};
@@ -151,13 +149,8 @@ impl State {
         state
     }
 
-    /// Lets new versions of rules take over at the current position. Unchanged rules keep their
-    /// state.
-    pub(super) fn change(
-        &mut self,
-        program: &Arc<Program>,
-        journal: &mut Journal,
-    ) -> Result<(), Error> {
+    /// Lets new versions of rules take over at this position. Unchanged rules keep their state.
+    pub(super) fn change(&mut self, program: &Program, journal: &mut Journal) -> Result<(), Error> {
         let input = &mut self.input;
         (input.began, input.owed, input.lacks_history) = (input.position, Owed::Nothing, true);
         self.engine = self.copy_engine(program)?;
@@ -213,7 +206,7 @@ impl EngineSetup {
     }
 
     fn options(&self, program: &Program, start: Time) -> Options {
-        // Windows that can take slices need more memory, and a node's own events never come as slices.
+        // Taking slices costs a window memory, and a node's own events never come as slices.
         let takes_slices = program.rules.iter().all(|rule| rule.at != Some(At::EachNode));
         Options { takes_slices, start: start.is_finite().then_some(start), ..self.options.clone() }
     }

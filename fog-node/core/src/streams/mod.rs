@@ -39,7 +39,7 @@ impl Streams {
         let now = clock.time().unwrap_or(Time::MIN);
         if self.journal.needs_commit(now) {
             self.journal.commit(now)?;
-            // Each change is announced to the parent, so it moves in steps of an eighth of the ring.
+            // Each change is announced to the parent, so it moves by an eighth of the ring.
             if self.journal.beyond_eighths(7, now) > self.expiring.unwrap_or(Time::MIN) {
                 self.expiring = Some(self.journal.beyond_eighths(6, now));
             }

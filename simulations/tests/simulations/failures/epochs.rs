@@ -2,7 +2,8 @@
 
 use fogcep_coordinator::core::mark_restored;
 use fogcep_plan::DiskId;
-use fogcep_proto::{Down, down};
+use fogcep_proto::node::StoredOrders;
+use fogcep_proto::{Down, Plain, down};
 use fogcep_simulations::Transit;
 use fogcep_store::{Disk, Journal, Limits, MemoryDisk};
 
@@ -20,7 +21,7 @@ fn copy(from: &MemoryDisk, to: &MemoryDisk) {
     }
 }
 
-/// Each coordinator is recognised by the one rule that it has the gateways run.
+/// In these tests, each coordinator is recognised by the one rule that it has the gateways run.
 impl History {
     fn ruled_by(rule: &str) -> Self {
         Self::of(two_gateways(), &format!("RULE {rule} SELECT v FROM A AT EACH NODE;"))
@@ -101,14 +102,14 @@ fn a_restored_coordinator_takes_over_whatever_its_clock_and_fences_the_old_one()
 
 #[test]
 fn the_later_of_two_restores_wins_even_if_the_only_witness_of_the_first_returns_late() {
-    for seed in 0..4 {
+    for further in 0..4 {
         let mut fleet = History::ruled_by("saved");
         let backup = fleet.snapshot();
-        fleet.then("two", Change::Cut).restore(&backup, seed).rule_by("first");
+        fleet.then("two", Change::Cut).restore(&backup, 0).rule_by("first");
         // Each further restore puts the witness's epoch further ahead of the backup's.
-        for _ in 0..seed {
+        for _ in 0..further {
             let latest = fleet.snapshot();
-            fleet.restore(&latest, seed);
+            fleet.restore(&latest, 0);
         }
         let first = fleet.snapshot();
         fleet
@@ -161,14 +162,13 @@ fn orders_with_an_older_serial_are_refused() {
     });
     assert_eq!(fleet.rule_by("late").rulers(), ["current"; 2]);
     assert!(fleet.problems("one").contains("it refused orders that are older than its own"));
-    assert_eq!(fleet.at(1000).problems("one"), "");
+    // An idle node reads its clock only when something wakes it.
+    assert_eq!(fleet.at(1000).event("one", "A", 0, 0).at(1001).problems("one"), "");
 }
 
 /// Format 1 stored orders without an epoch, and a catalog without one.
 #[test]
 fn a_fleet_from_before_epochs_takes_orders_and_can_fence() {
-    use fogcep_proto::{Plain, node::StoredOrders};
-
     let mut fleet = History::ruled_by("old");
     for node in ["cloud", "one", "two"] {
         let disk = fleet.then(node, Change::Kill).disk(node).clone();
