@@ -23,7 +23,7 @@ impl Secret {
 
     /// The content of a file, without the line ending that editors add.
     pub(crate) fn from_file(path: &Path) -> Result<Self, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
+        let text = fogcep_text::read_file(path).map_err(|error| error.to_string());
         let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
         Self::found(text, path.display().to_string())
     }

@@ -60,7 +60,7 @@ fn unknown_variables(
 
 /// Turns the file's settings into flags, and leaves out those that are already given.
 fn from_file(path: &Path, command: &Command, given: &ArgMatches) -> Result<Vec<OsString>, String> {
-    let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+    let text = fogcep_text::read_file(path).map_err(|error| error.to_string())?;
     let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
         // The error's own text quotes the line, which may hold a secret.
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));

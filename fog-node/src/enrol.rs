@@ -47,7 +47,7 @@ impl TokenOptions {
     pub fn read_file(path: &Path) -> anyhow::Result<Token> {
         let is_token = path.to_str().is_some_and(|path| path.parse::<Token>().is_ok());
         ensure!(!is_token, "--token-file was given a token in place of a path; use --token");
-        let read = || anyhow::Ok(std::fs::read_to_string(path)?.parse()?);
+        let read = || anyhow::Ok(fogcep_text::read_file(path)?.parse()?);
         read().with_context(|| format!("the token file {}", path.display()))
     }
 }

@@ -69,7 +69,7 @@ impl Sinks {
 }
 
 fn tables(file: &Path) -> Result<Table, String> {
-    let text = std::fs::read_to_string(file).map_err(|error| error.to_string())?;
+    let text = fogcep_text::read_file(file).map_err(|error| error.to_string())?;
     let mut settings = text.parse::<Table>().map_err(|error| error.message().to_owned())?;
     match settings.remove(KEY) {
         None => Ok(Table::new()),

@@ -5,7 +5,6 @@
 //! `fogcep-recordings` builds its file readers.
 
 mod broker;
-pub mod cells;
 pub mod json;
 pub mod mapping;
 mod message;

@@ -1,8 +1,12 @@
 //! Records: the raw input from which one event is made.
 
+use std::borrow::Cow;
+
+use encoding_rs::UTF_8;
 use fogcep_model::eval::Misfit;
 use fogcep_model::rules::Raw;
 use fogcep_model::{Point, Time, Type, Value, Zone};
+use fogcep_text::NotText;
 
 use crate::json::{Json, Kind};
 
@@ -60,22 +64,37 @@ impl Record for Delivery<'_> {
     }
 }
 
-/// A payload without a byte order mark, line end, or the terminator that C firmware may send.
+/// A payload as text, without the line end or the NUL that C firmware may send after it.
 #[inline]
-pub fn message_text(payload: &[u8]) -> Result<&str, Misfit> {
-    Ok(utf8(without_mark(payload))?.trim_end_matches(['\0', '\r', '\n']))
+pub fn message_text(payload: &[u8]) -> Result<Cow<'_, str>, Misfit> {
+    const ENDS: [char; 3] = ['\0', '\r', '\n'];
+    Ok(match fogcep_text::decode(payload).map_err(not_text)? {
+        Cow::Borrowed(text) => text.trim_end_matches(ENDS).into(),
+        Cow::Owned(text) => text.trim_end_matches(ENDS).to_owned().into(),
+    })
 }
 
-/// Drops a byte order mark.
-#[inline]
-pub fn without_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+/// A payload as bytes that can be cut at line feeds. Faulty UTF-8 is passed on as it is, so that
+/// a fault costs only its own line.
+pub(crate) fn utf8_lines(payload: &[u8]) -> Result<Cow<'_, [u8]>, Misfit> {
+    match fogcep_text::decode(payload) {
+        Ok(Cow::Borrowed(text)) => Ok(text.as_bytes().into()),
+        Ok(Cow::Owned(text)) => Ok(text.into_bytes().into()),
+        Err(error) if error.encoding == UTF_8 => Ok(without_mark(payload).into()),
+        Err(error) => Err(not_text(error)),
+    }
 }
 
-/// Reads UTF-8.
+/// Drops a byte order mark, which joined files also have at the start of later lines.
 #[inline]
-pub fn utf8(bytes: &[u8]) -> Result<&str, Misfit> {
-    str::from_utf8(bytes).map_err(|_| Misfit::new(&String::from_utf8_lossy(bytes), "is not UTF-8"))
+pub(crate) fn without_mark(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+}
+
+/// Quotes bytes that are not text.
+#[cold]
+pub fn not_text(error: NotText) -> Misfit {
+    Misfit::new(&error.lossy, &format!("is not {}", error.encoding.name()))
 }
 
 pub(crate) fn json_value(json: Json, ty: &Type, zone: &Zone) -> Result<Value, Misfit> {

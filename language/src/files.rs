@@ -18,7 +18,7 @@ fn unreadable(path: &Path, problem: impl ToString) -> Unreadable {
     Unreadable { path: path.into(), problem: problem.to_string() }
 }
 
-/// Those files, and the `.cep` files in those folders.
+/// Reads the given files, and the `.cep` files in the given folders.
 pub fn read_rules(paths: &[impl AsRef<Path>]) -> Result<Vec<SourceFile>, Unreadable> {
     let source = |path: PathBuf| {
         Ok(SourceFile { text: read_text(&path)?, name: path.display().to_string() })
@@ -26,12 +26,12 @@ pub fn read_rules(paths: &[impl AsRef<Path>]) -> Result<Vec<SourceFile>, Unreada
     list(paths, "cep")?.into_iter().map(source).collect()
 }
 
-/// A table's file, whose path is relative to the rules that name it.
+/// Reads a table's file, whose path is relative to the rules that name it.
 pub fn read_table(rules: &SourceFile, path: &str) -> io::Result<Vec<u8>> {
     read(&Path::new(&rules.name).with_file_name(path))
 }
 
-/// Each path that is no folder, and in each folder the visible files with that extension, by name.
+/// Replaces each folder among the paths by its visible files with that extension, sorted by name.
 pub fn list(paths: &[impl AsRef<Path>], extension: &str) -> Result<Vec<PathBuf>, Unreadable> {
     let mut files = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
@@ -56,11 +56,10 @@ pub fn list(paths: &[impl AsRef<Path>], extension: &str) -> Result<Vec<PathBuf>,
     Ok(files)
 }
 
-/// A file's text, without a byte order mark.
+/// Reads a text file of limited size.
 pub fn read_text(path: &Path) -> Result<String, Unreadable> {
-    let bytes = read(path).map_err(|error| unreadable(path, error))?;
-    let text = String::from_utf8(bytes).map_err(|_| unreadable(path, "this is not UTF-8 text"))?;
-    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    let text = read(path).and_then(|bytes| Ok(fogcep_text::decode(&bytes)?.into_owned()));
+    text.map_err(|error| unreadable(path, error))
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

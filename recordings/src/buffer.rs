@@ -7,12 +7,18 @@ use std::sync::atomic::Ordering;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::Progress;
-use crate::charset::{Charset, utf16};
+use crate::encoding::{Charset, utf16};
+use crate::input::File;
+use crate::options::Progress;
+use crate::report::Error;
+use fogcep_formats::MAX_MESSAGE_BYTES;
+use fogcep_formats::refusal::Refusal;
 use fogcep_formats::unpack::GZIP_MAGIC;
 
 /// Small enough that a chunk and its events stay in the processor's cache.
 const CHUNK_BYTES: usize = 64 << 10;
+
+pub(crate) const TOO_LONG: &str = "the row is over the limit, 1 MiB";
 
 type Reader = Box<dyn Read + Send>;
 
@@ -34,7 +40,12 @@ pub(crate) struct LineBuffer {
 
 impl LineBuffer {
     /// Opens a file at its first chunk, without its gzip, and with UTF-16 turned into UTF-8.
-    pub(crate) fn open(source: Reader, progress: Arc<Progress>) -> io::Result<Self> {
+    pub(crate) fn open(file: &File, progress: &Arc<Progress>) -> Result<Self, Error> {
+        let buffer = file.open().and_then(|source| Self::new(source, progress.clone()));
+        buffer.map_err(|error| Error::in_file(&file.name, error))
+    }
+
+    fn new(source: Reader, progress: Arc<Progress>) -> io::Result<Self> {
         let (mut start, mut source) = peek(Box::new(Counted { source, progress }))?;
         if start.starts_with(&GZIP_MAGIC) {
             (start, source) = peek(Box::new(MultiGzDecoder::new(source)))?;
@@ -44,7 +55,7 @@ impl LineBuffer {
         }
         let mut buffer = Self {
             source,
-            charset: Charset::Utf8,
+            charset: Charset::of(&[]),
             bytes: Vec::new(),
             start: 0,
             lines_end: 0,
@@ -100,14 +111,21 @@ impl LineBuffer {
         Ok(())
     }
 
-    /// Moves past the first line, however long it is.
-    pub(crate) fn skip_line(&mut self) -> io::Result<()> {
-        while self.lines().is_empty() && !self.is_last {
-            self.start = self.end;
-            self.fill()?;
+    /// Moves on to the next chunk, and says whether there is one. A line that has outgrown the
+    /// limit is refused and skipped.
+    pub(crate) fn advance(&mut self, refusals: &mut Vec<(u64, Refusal)>) -> io::Result<bool> {
+        if self.is_last {
+            return Ok(false);
         }
-        self.consume(memchr::memchr(self.newline, self.lines()).map_or(0, |at| at + 1), 1);
-        Ok(())
+        if self.held_bytes() > MAX_MESSAGE_BYTES {
+            refusals.push((self.line, TOO_LONG.into()));
+            while self.lines().is_empty() && !self.is_last {
+                self.start = self.end;
+                self.fill()?;
+            }
+            self.consume(memchr::memchr(self.newline, self.lines()).map_or(0, |at| at + 1), 1);
+        }
+        self.fill().map(|()| true)
     }
 
     fn read_chunk(&mut self) -> io::Result<()> {

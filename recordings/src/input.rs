@@ -8,7 +8,7 @@ use fogcep_model::Name;
 use fogcep_model::columns::Origin;
 use fogcep_model::rules::Stream;
 
-use crate::Error;
+use crate::report::Error;
 use fogcep_formats::NodeInfo;
 use fogcep_formats::mapping::InputInfo;
 
@@ -95,6 +95,10 @@ pub(crate) fn files(inputs: &[Input], streams: &[Arc<Stream>]) -> Result<Vec<Fil
     }
     files.sort_by_key(|file| file.origin);
     Ok(files)
+}
+
+pub(crate) fn total_bytes(files: &[File]) -> u64 {
+    files.iter().filter_map(|file| file.size_bytes).sum()
 }
 
 /// The number of the stream of that name; else of one that differs only in case.

@@ -6,8 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use fogcep_model::{Time, Type, Value, Zone};
 
-use crate::file::{Output, RowCollector, Targets};
 use crate::input::{find_stream, no_such_stream};
+use crate::targets::{Output, RowCollector, Targets};
 use fogcep_formats::json::{Json, Kind, Parser};
 use fogcep_formats::record::{Delivery, row_time};
 use fogcep_formats::refusal::Refusal;

@@ -2,11 +2,12 @@
 
 use fogcep_model::rules::Format;
 
-use crate::buffer::LineBuffer;
+use crate::buffer::{LineBuffer, TOO_LONG};
 use crate::jsonl::RecordedMessage;
 use fogcep_formats::MAX_MESSAGE_BYTES;
 use fogcep_formats::json::{Parser, alike};
 use fogcep_formats::mapping::Mapping;
+use fogcep_formats::refusal::Refusal;
 use fogcep_formats::unpack::is_decoded;
 use fogcep_formats::unpack::line::is_line;
 use fogcep_formats::unpack::xml::Node;
@@ -123,8 +124,23 @@ fn has_cell(line: &str, name: &str) -> bool {
 }
 
 impl Framing {
-    /// Consumes the buffer's rows, and hands over each with its line.
-    pub(crate) fn rows(self, buffer: &mut LineBuffer, mut take: impl FnMut(&[u8], u64)) {
+    /// Consumes the buffer's rows, and lets `read` have the text and the line of each that is not
+    /// blank. Returns the rows that were refused.
+    pub(crate) fn rows(
+        self,
+        buffer: &mut LineBuffer,
+        mut read: impl FnMut(&str, u64) -> Result<(), Refusal>,
+    ) -> Vec<(u64, Refusal)> {
+        let mut refusals = Vec::new();
+        let mut take = |row: &[u8], line| {
+            let outcome = match buffer.charset.decode(row) {
+                _ if row.len() > MAX_MESSAGE_BYTES => Err(TOO_LONG.into()),
+                Ok(text) if text.trim_ascii().is_empty() => Ok(()),
+                Ok(text) => read(&text, line),
+                Err(misfit) => Err(misfit.into()),
+            };
+            refusals.extend(outcome.err().map(|refusal| (line, refusal)));
+        };
         let text = buffer.lines();
         let (mut start, mut line) = (0, buffer.line);
         for end in memchr::memchr_iter(buffer.newline, text) {
@@ -137,5 +153,6 @@ impl Framing {
             take(text, buffer.line);
         }
         buffer.consume(start, line - buffer.line);
+        refusals
     }
 }

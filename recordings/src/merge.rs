@@ -8,8 +8,8 @@ use fogcep_model::columns::Events;
 use fogcep_model::rules::Stream;
 
 use crate::file::FileReader;
+use crate::report::{Error, Report};
 use crate::spill::SpilledRun;
-use crate::{Error, Report, no_events, sort_by_time};
 
 /// Fewer events than this wait for more, unless they are large.
 const MIN_BATCH_EVENTS: usize = 512;
@@ -17,6 +17,23 @@ const MAX_WAITING_BYTES: usize = 12 << 20;
 /// Files that hold back more than this are sorted instead.
 const MAX_HELD_BACK_BYTES: usize = 16 << 20;
 const MAX_INSTANT_BYTES: usize = 256 << 20;
+
+/// One entry for each stream.
+pub(crate) fn no_events(streams: &[Arc<Stream>]) -> Vec<Events> {
+    streams.iter().map(|stream| Events::new(stream.name.clone(), stream.fields.clone())).collect()
+}
+
+/// Sorts by time, and says whether that changed anything. Files are always taken in the order of
+/// their origins, so that is the order of equal times too.
+fn sort_by_time(events: &mut Events) -> bool {
+    if events.times.is_sorted() {
+        return false;
+    }
+    let mut order: Vec<(Time, usize)> = events.times.iter().copied().zip(0..).collect();
+    order.sort_by_key(|&(time, _)| time);
+    *events = events.select(order.iter().map(|&(_, row)| row));
+    true
+}
 
 /// Whole instants, with an entry for each stream, and the time before which they are complete.
 pub(crate) type Block = (Vec<Events>, Time);
@@ -144,13 +161,11 @@ impl Lane {
                 }
                 more.then_some(until.max(self.until))
             }
-            Some(Run::Spilled(run)) => run.read(&mut self.pending).map_err(Error::Spill)?,
-            Some(Run::Memory(blocks)) => blocks.pop_front().map(|(block, until)| {
-                for (to, from) in self.pending.iter_mut().zip(block) {
-                    if to.is_empty() { *to = from } else { to.append(&from) }
-                }
-                until
-            }),
+            Some(Run::Spilled(run)) => {
+                let block = run.read(&self.pending).map_err(Error::Spill)?;
+                block.map(|block| self.append(block))
+            }
+            Some(Run::Memory(blocks)) => blocks.pop_front().map(|block| self.append(block)),
             None => None,
         };
         self.until = until.unwrap_or(Time::MAX);
@@ -159,6 +174,13 @@ impl Lane {
         }
         self.pending_bytes = self.pending.iter().map(Events::size_bytes).sum();
         Ok(())
+    }
+
+    fn append(&mut self, (block, until): Block) -> Time {
+        for (to, from) in self.pending.iter_mut().zip(block) {
+            if to.is_empty() { *to = from } else { to.append(&from) }
+        }
+        until
     }
 
     /// Sorts a file's pending events, and guesses the time before which no more will come: that

@@ -1,11 +1,46 @@
 //! What became of a recording's rows.
 
-use std::fmt;
+use std::{fmt, io};
 
 use fogcep_model::{Name, Time};
 
 /// How many rejected rows are kept with their reasons.
 const MAX_KEPT_REJECTS: usize = 5;
+
+/// Why a recording cannot be read on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An input names no file, or no stream.
+    #[error("{0}")]
+    Usage(String),
+    /// A file cannot be read, or is not what its stream declares.
+    #[error("{file}: {problem}")]
+    File {
+        /// Which file.
+        file: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A row was rejected under [`Options::strict`](crate::Options::strict), or has two readings.
+    #[error("{0}")]
+    Row(RejectedRow),
+    /// The events of one instant do not fit in memory.
+    #[error("the events near {0} are over the limit for one instant, 256 MiB")]
+    Crowded(Time),
+    /// The temporary file failed.
+    #[error("cannot sort in the temporary folder; TMPDIR chooses another: {0}")]
+    Spill(io::Error),
+    /// [`assume_sorted`](crate::Options::assume_sorted) was wrong. Forget all batches, and open the recording without it.
+    #[error("the input is not sorted by time")]
+    Disorder,
+}
+
+impl Error {
+    pub(crate) fn in_file(file: &str, problem: impl ToString) -> Self {
+        Self::File { file: file.into(), problem: problem.to_string() }
+    }
+}
 
 /// Counts of a recording's rows and events.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

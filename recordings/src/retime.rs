@@ -5,7 +5,7 @@ use std::ops::Range;
 use fogcep_model::eval::Misfit;
 use fogcep_model::{Duration, Time, Zone};
 
-use crate::Row;
+use crate::rows::Row;
 use fogcep_formats::json::{Json, Kind, Parser, alike};
 use fogcep_formats::record::{TIME_NAMES, json_time, message_text};
 use fogcep_formats::unpack::fields::Fields;
@@ -20,7 +20,8 @@ impl Row {
     /// The text of a member of a payload that is a JSON object.
     pub fn member(&self, name: &str) -> Option<String> {
         let mut parser = Parser::default();
-        let member = parser.parse(message_text(&self.payload).ok()?).ok()?.member(name)?;
+        let text = message_text(&self.payload).ok()?;
+        let member = parser.parse(&text).ok()?.member(name)?;
         member.text().filter(|_| member.kind() != Kind::Null).map(String::from)
     }
 

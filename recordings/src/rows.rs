@@ -7,13 +7,14 @@ use fogcep_model::{Name, Time, Zone};
 
 use crate::buffer::LineBuffer;
 use crate::csv::ObjectReader;
-use crate::file::{advance, failure, row_text};
+use crate::input::{self, Input};
 use crate::jsonl::{NO_OBJECT, RecordedMessage, arrival};
 use crate::layout::{Framing, Layout};
-use crate::{Error, Input, Progress, RejectedRow, Report, input};
+use crate::options::Progress;
+use crate::report::{Error, RejectedRow, Report};
 use fogcep_formats::json::{Json, Kind, Parser};
 use fogcep_formats::refusal::{Cause, Refusal};
-use fogcep_formats::unpack::batch;
+use fogcep_formats::unpack::{batch, is_senml};
 
 /// A recorded message, or any other row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,11 +54,10 @@ impl Rows {
         progress: &Arc<Progress>,
     ) -> Result<impl Iterator<Item = Result<Self, Error>> + use<>, Error> {
         let (files, progress) = (input::files(inputs, &[])?, progress.clone());
-        progress.start(&files, 1);
+        progress.start(input::total_bytes(&files), 1);
         Ok(files.into_iter().map(move |file| {
-            let buffer = file.open().and_then(|source| LineBuffer::open(source, progress.clone()));
             Ok(Self {
-                buffer: buffer.map_err(|error| failure(&file.name, error))?,
+                buffer: LineBuffer::open(&file, &progress)?,
                 name: file.name,
                 stem: file.info.file,
                 reader: None,
@@ -81,7 +81,8 @@ impl Rows {
     pub fn next(&mut self, report: &mut Report) -> Result<Option<Row>, Error> {
         while self.ready.is_empty() && self.has_more {
             let mut refusals = Vec::new();
-            self.has_more = self.read(&mut refusals).map_err(|error| failure(&self.name, error))?;
+            self.has_more =
+                self.read(&mut refusals).map_err(|error| Error::in_file(&self.name, error))?;
             for (line, Refusal { reason, cause }) in refusals {
                 match cause {
                     Cause::Ambiguous => return Err(Error::Row(self.fault(line, reason))),
@@ -97,36 +98,33 @@ impl Rows {
         if reader.is_none() {
             *reader = detect(buffer)?;
         }
-        let (charset, mut parser) = (buffer.charset, Parser::default());
-        let mut found = Vec::new();
-        match reader {
-            None => {}
-            Some(Reader::Table(reader)) => reader.read(buffer, refusals, |object, line| {
-                objects(object, line, &mut parser, &mut found);
-            }),
-            Some(Reader::Objects(framing)) => {
-                framing.rows(buffer, |row, line| match row_text(row, charset) {
-                    Ok(text) if text.is_empty() => {}
-                    Ok(text) => objects(text.trim(), line, &mut parser, &mut found),
-                    Err(refusal) => found.push((line, Err(refusal))),
-                });
+        let (mut parser, mut found) = (Parser::default(), Vec::new());
+        let objects = |text: &str, line| {
+            let json = parser.parse(text.trim()).map_err(|error| error.to_string())?;
+            match is_senml(json) {
+                // The records of a SenML pack depend on each other, so they stay together.
+                true => found.push((line, Ok(plain(json.source())))),
+                false => found.extend(batch(json).map(|object| (line, row(object)))),
             }
-            Some(Reader::Texts(framing)) => framing.rows(buffer, |row, line| {
-                let text = row_text(row.trim_ascii_end(), charset);
-                let row =
-                    text.map(|text| Row { payload: text.as_bytes().into(), ..Row::default() });
-                found.extend(
-                    (!matches!(&row, Ok(row) if row.payload.is_empty())).then_some((line, row)),
-                );
+            Ok(())
+        };
+        *refusals = match reader {
+            None => Vec::new(),
+            Some(Reader::Table(reader)) => reader.read(buffer, objects),
+            Some(Reader::Objects(framing)) => framing.rows(buffer, objects),
+            Some(Reader::Texts(framing)) => framing.rows(buffer, |text, line| {
+                found.push((line, Ok(plain(text.trim_ascii_end()))));
+                Ok(())
             }),
-        }
+        };
         for (line, row) in found {
             match row {
                 Ok(row) => ready.push_back(Row { line, ..row }),
                 Err(refusal) => refusals.push((line, refusal)),
             }
         }
-        advance(buffer, refusals).map_err(|error| error.to_string())
+        refusals.sort_by_key(|(line, _)| *line);
+        buffer.advance(refusals).map_err(|error| error.to_string())
     }
 }
 
@@ -142,25 +140,14 @@ fn detect(buffer: &mut LineBuffer) -> Result<Option<Reader>, String> {
     })
 }
 
-type Found = Vec<(u64, Result<Row, Refusal>)>;
-
-fn objects(text: &str, line: u64, parser: &mut Parser, found: &mut Found) {
-    match parser.parse(text) {
-        // The records of a SenML pack mean nothing apart.
-        Ok(pack) if fogcep_formats::unpack::is_senml(pack) => found.push((line, Ok(plain(pack)))),
-        Ok(json) => found.extend(batch(json).map(|object| (line, row(object)))),
-        Err(error) => found.push((line, Err(error.to_string().into()))),
-    }
-}
-
-fn plain(json: Json) -> Row {
-    Row { payload: json.source().into(), ..Row::default() }
+fn plain(payload: &str) -> Row {
+    Row { payload: payload.into(), ..Row::default() }
 }
 
 fn row(object: Json) -> Result<Row, Refusal> {
     match RecordedMessage::of(object) {
         _ if object.kind() != Kind::Object => Err(NO_OBJECT.into()),
-        None => Ok(plain(object)),
+        None => Ok(plain(object.source())),
         Some(message) => Ok(Row {
             line: 0,
             arrival: arrival(object, Zone::utc())?,

@@ -8,9 +8,10 @@ use fogcep_model::columns::Events;
 use fogcep_model::rules::Stream;
 
 use crate::file::FileReader;
-use crate::merge::{Block, Merge, Run};
+use crate::merge::{Block, Merge, Run, no_events};
+use crate::options::Options;
+use crate::report::{Error, Report};
 use crate::spill::Spill;
-use crate::{Error, Options, Report, no_events};
 
 const SORT_MEMORY_BYTES: usize = 8 << 20;
 /// A merge holds one block of each run.
@@ -42,7 +43,9 @@ pub(crate) fn into_runs(
                 from.truncate(0);
             }
             if held_bytes > memory_bytes {
-                blocks(&held).try_for_each(|block| spill.write(&block)).map_err(Error::Spill)?;
+                blocks(&held)
+                    .try_for_each(|(block, until)| spill.write(&block, until))
+                    .map_err(Error::Spill)?;
                 runs.extend(spill.end_run().map(Run::Spilled));
                 held.iter_mut().for_each(|events| events.truncate(0));
                 held_bytes = 0;
@@ -59,7 +62,7 @@ pub(crate) fn into_runs(
             let mut merge = Merge::new(short.by_ref().take(MAX_MERGED_RUNS).collect(), streams, 0);
             while let Some((events, until)) = merge.next(report)? {
                 for (block, own_until) in blocks(&events) {
-                    spill.write(&(block, own_until.min(until))).map_err(Error::Spill)?;
+                    spill.write(&block, own_until.min(until)).map_err(Error::Spill)?;
                 }
             }
             runs.extend(spill.end_run().map(Run::Spilled));

@@ -66,8 +66,7 @@ enum Answer {
 /// Whether the file is valid TOML without any key of a file of cases, as a scenario or settings
 /// are.
 pub(crate) fn is_of_another_kind(path: &Path) -> bool {
-    let table =
-        std::fs::read_to_string(path).ok().and_then(|text| text.parse::<toml::Table>().ok());
+    let table = fogcep_text::read_file(path).ok().and_then(|text| text.parse::<toml::Table>().ok());
     table.is_some_and(|table| {
         !["case", "cases", "rules_file"].iter().any(|&key| table.contains_key(key))
     })

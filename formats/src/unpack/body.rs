@@ -1,15 +1,20 @@
 //! The body of a request.
 
+use std::borrow::Cow;
+
 use fogcep_model::Time;
 use fogcep_model::columns::Events;
 use fogcep_model::rules::Format;
 
-use super::emitter::REJECT_BYTES;
-use super::{Collector, Emitter, Unpacker, gunzipped, is_decoded, parsed};
+use super::Unpacker;
+use super::decoded::is_decoded;
+use super::emitter::{Collector, Emitter, REJECT_BYTES};
+use super::gzip::gunzipped;
+use super::json::parsed;
 use crate::MAX_MESSAGE_BYTES;
 use crate::json::{Json, Parser};
 use crate::mapping::{Mapping, OwnTime};
-use crate::record::{Delivery, without_mark};
+use crate::record::{Delivery, utf8_lines, without_mark};
 use crate::refusal::Refusal;
 use crate::write::DECODED_FIELDS;
 
@@ -29,6 +34,14 @@ impl Unpacker {
             _ if mapping.reads_bytes() => body.into(),
             Ok(body) => body,
             Err(refusal) => return collector.refuse(refusal),
+        };
+        let decodes_itself = matches!(mapping.intake.format, Format::Sparkplug | Format::Xml);
+        let body = match decodes_itself || mapping.reads_bytes() {
+            true => Cow::Borrowed(&*body),
+            false => match utf8_lines(&body) {
+                Ok(body) => body,
+                Err(misfit) => return collector.refuse(misfit.into()),
+            },
         };
         let is_decoded = self.holds_decoded(&body);
         let is_lines = is_decoded || self.is_lines(mapping, &body);
@@ -69,7 +82,7 @@ impl Unpacker {
     ) -> usize {
         let parser = &mut self.parser;
         Emitter::run(mapping, line.arrival, collector, |out| {
-            parsed(line, parser)?.map_or(Ok(()), |row| out.decoded(row))
+            parsed(line, parser, |row| out.decoded(row))
         })
     }
 
@@ -79,7 +92,7 @@ impl Unpacker {
             Format::Csv { .. } | Format::Line | Format::Regex(_) => true,
             Format::Sparkplug | Format::Xml => false,
             Format::Json | Format::Senml | Format::CloudEvents => {
-                let (first, body) = (first_line(body), without_mark(body).trim_ascii());
+                let (first, body) = (first_line(body), body.trim_ascii());
                 // A broken array or object must not be mistaken for lines, of which some would pass.
                 let opens = matches!(first.last(), Some(b'{' | b'[' | b','));
                 let is_one = || first.len() == body.len() || opens || mapping.reads_bytes();

@@ -8,7 +8,7 @@ use super::decoded;
 use super::fields::{Fields, FlatRecord};
 use crate::json::Json;
 use crate::mapping::{Mapping, OwnTime};
-use crate::record::{Delivery, Record, TIME_NAMES, message_text};
+use crate::record::{Delivery, Record, TIME_NAMES, message_text, utf8_lines};
 use crate::refusal::Refusal;
 use crate::spelling::NumberStyle;
 
@@ -139,12 +139,13 @@ impl<'a, S: Collector> Emitter<'a, S> {
         style: Option<NumberStyle>,
         mut parse: impl FnMut(&str, &mut Fields) -> Result<(), Refusal>,
     ) -> Step {
-        let lines = delivery.payload.split(|&byte| byte == b'\n');
-        let is_one = !delivery.payload.trim_ascii_end().contains(&b'\n');
+        let all = utf8_lines(delivery.payload)?;
+        let lines = all.split(|&byte| byte == b'\n');
+        let is_one = !all.trim_ascii_end().contains(&b'\n');
         for (number, payload) in (1..).zip(lines) {
             fields.clear();
             let text = message_text(payload).map_err(Refusal::from);
-            match text.and_then(|text| parse(text, fields)) {
+            match text.and_then(|text| parse(&text, fields)) {
                 Ok(()) if fields.is_empty() => {}
                 Ok(()) => {
                     let delivery = &Delivery { payload, ..*delivery };

@@ -6,7 +6,7 @@ use fogcep_model::eval::Misfit;
 use fogcep_model::rules::{PathStep, Raw};
 use fogcep_model::{Time, Type, Value, Zone};
 
-use super::{Collector, Emitter, Step};
+use super::emitter::{Collector, Emitter, Step};
 use crate::json::{Json, Kind, Parser};
 use crate::mapping::path_text;
 use crate::record::{Delivery, Record, json_time, json_value, message_text};
@@ -22,7 +22,8 @@ pub(super) fn unpack(
     if out.mapping.reads_bytes() {
         return message(delivery, None, out);
     }
-    let text = message_text(delivery.payload)?.trim();
+    let text = message_text(delivery.payload)?;
+    let text = text.trim();
     match parser.parse(text) {
         _ if text.is_empty() => Ok(()),
         Ok(json) if json.kind() == Kind::Array => {
@@ -31,6 +32,18 @@ pub(super) fn unpack(
         Ok(json) => message(delivery, Some(json), out),
         Err(error) if text.starts_with(['{', '[']) => Err(error.to_string().into()),
         Err(_) => message(delivery, None, out),
+    }
+}
+
+/// Parses a payload that must be JSON, and passes it on unless it is blank.
+pub(super) fn parsed(
+    delivery: &Delivery,
+    parser: &mut Parser,
+    then: impl FnOnce(Json) -> Step,
+) -> Step {
+    match message_text(delivery.payload)?.trim() {
+        "" => Ok(()),
+        text => then(parser.parse(text).map_err(|error| error.to_string())?),
     }
 }
 

@@ -5,6 +5,7 @@ pub mod csv;
 mod decoded;
 mod emitter;
 pub mod fields;
+mod gzip;
 mod json;
 pub mod line;
 mod regex;
@@ -13,27 +14,22 @@ mod sparkplug;
 pub mod xml;
 
 use std::borrow::Cow;
-use std::io::Read;
 
-use flate2::read::MultiGzDecoder;
 use fogcep_model::rules::Format;
 
 use crate::MAX_MESSAGE_BYTES;
 use crate::json::{Json, Parser};
 use crate::mapping::Mapping;
-use crate::record::{Delivery, message_text};
-use crate::refusal::Refusal;
+use crate::record::Delivery;
 pub use decoded::is_decoded;
 pub use emitter::Collector;
-use emitter::{Emitter, Step, Stop};
+use emitter::Emitter;
 use fields::Fields;
+pub use gzip::{GZIP_MAGIC, gunzipped};
 pub use json::batch;
 pub use senml::is_senml;
 pub use sparkplug::NAMESPACE;
 pub use sparkplug::{Births, Declared, SavedBirths, subscriptions};
-
-/// The first bytes of gzip.
-pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Finds the events in payloads, and reuses its buffers from one payload to the next.
 #[derive(Default)]
@@ -41,6 +37,7 @@ pub struct Unpacker {
     pub(crate) births: Births,
     parser: Parser,
     fields: Fields,
+    splitter: csv::Splitter,
 }
 
 impl Unpacker {
@@ -63,7 +60,7 @@ impl Unpacker {
         delivery: Delivery,
         collector: &mut impl Collector,
     ) -> usize {
-        let Self { births, parser, fields } = self;
+        let Self { births, parser, fields, splitter } = self;
         Emitter::run(mapping, delivery.arrival, collector, |out| {
             if delivery.payload.len() > MAX_MESSAGE_BYTES {
                 // An inlet cuts a huge message short, so its size is not known here.
@@ -86,12 +83,14 @@ impl Unpacker {
             match &mapping.intake.format {
                 _ if payload.is_empty() => Ok(()),
                 Format::Json => json::unpack(delivery, parser, out),
-                Format::CloudEvents => parsed(delivery, parser)?
-                    .map_or(Ok(()), |json| json::cloud_events(delivery, json, out)),
-                Format::Senml => parsed(delivery, parser)?
-                    .map_or(Ok(()), |json| senml::unpack(delivery, json, fields, out)),
+                Format::CloudEvents => {
+                    json::parsed(delivery, parser, |json| json::cloud_events(delivery, json, out))
+                }
+                Format::Senml => json::parsed(delivery, parser, |json| {
+                    senml::unpack(delivery, json, fields, out)
+                }),
                 Format::Csv { separator, columns } => {
-                    csv::unpack(delivery, *separator, columns, fields, out)
+                    csv::unpack(delivery, *separator, columns, splitter, fields, out)
                 }
                 Format::Line => out.lines(delivery, fields, None, line::parse),
                 Format::Regex(_) => regex::unpack(delivery, fields, out),
@@ -117,32 +116,4 @@ pub fn unpack_row(
 /// Gives the collector the event of a row that [is decoded](is_decoded).
 pub fn unpack_decoded(mapping: &mut Mapping, row: Json, collector: &mut impl Collector) {
     Emitter::run(mapping, None, collector, |out| out.decoded(row));
-}
-
-/// Parses a payload that must be JSON. Returns `None` if the payload is blank.
-fn parsed<'a>(delivery: &Delivery<'a>, parser: &'a mut Parser) -> Result<Option<Json<'a>>, Stop> {
-    match message_text(delivery.payload)?.trim() {
-        "" => Ok(None),
-        text => Ok(Some(parser.parse(text).map_err(|error| error.to_string())?)),
-    }
-}
-
-/// Decompresses gzip up to the limit, and leaves any other bytes as they are.
-#[inline]
-pub fn gunzipped(bytes: &[u8], limit_bytes: usize) -> Result<Cow<'_, [u8]>, Refusal> {
-    match bytes.starts_with(&GZIP_MAGIC) {
-        true => inflated(MultiGzDecoder::new(bytes), limit_bytes).map(Cow::Owned),
-        false => Ok(bytes.into()),
-    }
-}
-
-fn inflated(decoder: impl Read, limit_bytes: usize) -> Result<Vec<u8>, Refusal> {
-    let mut bytes = Vec::new();
-    match decoder.take(limit_bytes as u64 + 1).read_to_end(&mut bytes) {
-        Ok(count) if count <= limit_bytes => Ok(bytes),
-        Ok(_) => {
-            Err(format!("it decompresses to over the limit, {} MiB", limit_bytes >> 20).into())
-        }
-        Err(error) => Err(format!("it cannot be decompressed: {error}").into()),
-    }
 }

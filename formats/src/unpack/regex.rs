@@ -2,8 +2,8 @@
 
 use fogcep_model::eval::Misfit;
 
+use super::emitter::{Collector, Emitter, Step};
 use super::fields::{Fields, FlatRecord};
-use super::{Collector, Emitter, Step};
 use crate::record::{Delivery, message_text};
 
 pub(super) fn unpack(
@@ -11,7 +11,7 @@ pub(super) fn unpack(
     fields: &mut Fields,
     out: &mut Emitter<impl Collector>,
 ) -> Step {
-    let text = message_text(delivery.payload)?;
+    let text = &*message_text(delivery.payload)?;
     let Some(regex) = out.mapping.regex.as_ref().filter(|_| !text.is_empty()) else {
         return Ok(());
     };

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use fogcep_model::Time;
 use fogcep_model::eval::Misfit;
 
+use super::emitter::{Collector, Emitter, Step};
 use super::fields::{Fields, FlatRecord};
 use super::json::batch;
-use super::{Collector, Emitter, Step};
 use crate::json::{Json, Kind};
 use crate::record::Delivery;
 use crate::refusal::Refusal;

@@ -7,11 +7,12 @@ use encoding_rs::{Encoding, UTF_8};
 use fogcep_model::eval::Misfit;
 use fogcep_model::rules::{PathStep, Raw};
 use fogcep_model::{Type, Value, Zone};
+use fogcep_text::{decode, decode_as};
 use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Collector, Emitter, Step};
+use super::emitter::{Collector, Emitter, Step};
 use crate::json::MAX_DEPTH;
 use crate::mapping::path_text;
 use crate::record::{Delivery, Record, named_point};
@@ -108,17 +109,14 @@ fn equal_range(sorted: &[Node], order: impl Fn(&Node) -> Ordering) -> &[Node] {
     &rest[..rest.partition_point(|node| order(node).is_eq())]
 }
 
-/// The text by its byte order mark; else as UTF-8, if it is that; else as it declares.
+/// Decodes a document. Only one that is not UTF-8 is read in the encoding that it declares.
 fn decoded(payload: &[u8]) -> Result<Cow<'_, str>, Refusal> {
     let declared = || match Reader::from_reader(payload).read_event().ok()? {
         Event::Decl(declaration) => Encoding::for_label(&declaration.encoding()?.ok()?),
         _ => None,
     };
-    let encoding = str::from_utf8(payload).map_or_else(|_| declared(), |_| None);
-    match encoding.unwrap_or(UTF_8).decode(payload) {
-        (_, encoding, true) => Err(format!("not XML: it is not valid {}", encoding.name()).into()),
-        (text, ..) => Ok(text),
-    }
+    let text = decode(payload).or_else(|_| decode_as(declared().unwrap_or(UTF_8), payload));
+    Ok(text.map_err(|error| format!("not XML: it is not valid {}", error.encoding.name()))?)
 }
 
 struct Problem(String);

@@ -3,8 +3,8 @@
 use fogcep_model::rules::Rule;
 use fogcep_model::{Field, Name, Value};
 
-use super::json::as_text;
-use super::{ResultRow, display};
+use super::json::{as_text, display};
+use super::row::ResultRow;
 
 /// One table for the results of several rules: `rule`, `ts`, every column that any of them has,
 /// `result_id` and `result_status`.

@@ -5,7 +5,7 @@ use fogcep_model::columns::{Data, Events};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{ResultRow, display};
+use super::row::ResultRow;
 
 /// The member that holds an event's fields by their declared names, past all `FROM` clauses.
 pub(crate) const DECODED_FIELDS: &str = "$fields";
@@ -87,6 +87,12 @@ pub fn write_value(out: &mut Vec<u8>, value: &Value) {
             write_value(out, value);
         }),
     }
+}
+
+/// Appends what `Display` prints.
+pub(super) fn display(out: &mut Vec<u8>, value: impl std::fmt::Display) {
+    use std::io::Write;
+    write!(out, "{value}").expect("a vector takes every write");
 }
 
 pub(super) fn plain(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {

@@ -4,9 +4,10 @@ use fogcep_model::columns::{Events, ResultId};
 use fogcep_model::rules::{Send, TemplatePart};
 use fogcep_model::{Name, Value};
 
+use super::body::Syntax;
 use super::json::as_text;
+use super::row::{ResultRow, Status};
 use super::template::{Filled, Piece, Template};
-use super::{ResultRow, Status, Syntax};
 
 /// One result with its rule's templates. The sink fills those in, because only it knows where the
 /// values land. So a result that was set aside can be sent again under mended settings.
@@ -28,6 +29,10 @@ pub struct Parcel {
     pub body: Option<Vec<TemplatePart>>,
     /// How many earlier clauses of its rule send to the same sink.
     pub earlier: usize,
+}
+
+fogcep_proto::message! {
+    Parcel as fogcep_proto::node::Parcel { id, events, status, missing, estimated, topic, body, earlier }
 }
 
 impl Parcel {

@@ -147,3 +147,32 @@ fn decoding_allocates_nothing_for_each_event() {
     // The columns grow by doubling.
     assert!(allocations.count_total < 200, "{allocations:?}");
 }
+
+#[test]
+fn messages_and_bodies_are_decoded_alike_in_every_text_format() {
+    let utf16 = |text: &str| -> Vec<u8> {
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+    };
+    for (format, text) in [
+        ("json", "{\"v\": \"5 °C\"}"),
+        ("csv", "v\r\n5 °C\r\n"),
+        ("line", "# a\nm v=\"5 °C\""),
+        ("xml", "<r v='5 °C'/>"),
+        ("regex '(?P<v>.+)'", "5 °C\n"),
+    ] {
+        let mut decoder = decoder(&format!("STREAM s (v TEXT) FORMAT {format} MQTT 'x';"));
+        for payload in [format!("\u{feff}{text}").into(), utf16(text)] {
+            publish(&mut decoder, "x", &payload);
+            decoder.post("s", &payload, NOW, timely);
+            assert_eq!(taken(&mut decoder), ["s@100 5 °C"; 2], "{format}");
+        }
+        let latin1 = Vec::from_iter(text.chars().map(|c| c as u8));
+        for damaged in [latin1, [utf16(text), vec![0]].concat()] {
+            let posted = decoder.post("s", &damaged, NOW, timely).unwrap();
+            for outcome in [publish(&mut decoder, "x", &damaged), posted] {
+                assert_eq!((outcome.accepted, outcome.rejected()), (0, 1), "{format}");
+                assert!(outcome.rejects[0].reason.contains("UTF-"), "{outcome:?}");
+            }
+        }
+    }
+}

@@ -1,17 +1,17 @@
 //! A table's CSV file, as a spreadsheet or a person may have written it.
+//!
+//! Rule versions hash a table's rows, and stored files are compiled again. A file that was accepted
+//! once must therefore give the same rows for good, which is why its reader is lenient.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use fogcep_text::csv::{Cells, Reader, SEPARATORS};
 
 use crate::errors::{Problem, Result};
 use crate::limits;
 use crate::syntax::ast::Word;
 use fogcep_model::{Field, Type, Value, Zone};
-
-/// The likeliest last, which is the one that wins a tie.
-const SEPARATORS: [u8; 4] = *b"|\t;,";
 
 pub(super) fn rows(
     path: &Word,
@@ -24,20 +24,21 @@ pub(super) fn rows(
         let limit = limits::TABLE_FILE_BYTES >> 20;
         return Err(path.span.error(format!("a table's file is limited to {limit} MiB")));
     }
-    let text = decode(bytes).map_err(|line| at(line, "this is not UTF-8 text".into()))?;
-    let (separator, header) = header(&text, fields);
-    let columns = fields.iter().map(|field| column(&header, field, |message| at(1, message)));
+    // A line feed that a shell appended to a file in UTF-16 is half a character.
+    let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    let bytes = if is_utf16 { &bytes[..bytes.len() & !1] } else { bytes };
+    let text = fogcep_text::decode(bytes).map_err(|error| at(error.line(), error.to_string()))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let separator = separator(text, fields);
+    let mut records = records(text, separator);
+    let (header_line, header) = records.next().unwrap_or((1, Vec::new()));
+    let columns =
+        fields.iter().map(|field| column(&header, field, |message| at(header_line, message)));
     let columns: Vec<usize> = columns.collect::<Result<_>>()?;
 
-    let mut lines = Lines { text: &text, counted: 0, line: 1 };
     let mut lines_by_key = BTreeMap::new();
     let mut rows = Vec::new();
-    for record in reader(&text, separator).into_records() {
-        let record = record.map_err(|cause| at(lines.line, cause.to_string()))?;
-        let line = lines.of(&record);
-        if record.iter().all(str::is_empty) {
-            continue;
-        }
+    for (line, record) in records {
         if record.len() != header.len() {
             let (cells, names) = (record.len(), header.len());
             return Err(at(line, format!("this row has {cells} cells, and the header {names}")));
@@ -59,53 +60,43 @@ pub(super) fn rows(
     Ok(rows)
 }
 
-/// UTF-8, or UTF-16 with a byte order mark. The error is the line of the first bad byte.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, usize> {
-    let (unit, rest): (fn([u8; 2]) -> u16, _) = match bytes {
-        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
-        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
-        _ => {
-            let line = |end| 1 + bytes[..end].iter().filter(|byte| **byte == b'\n').count();
-            let text = str::from_utf8(bytes).map_err(|error| line(error.valid_up_to()))?;
-            return Ok(text.trim_start_matches('\u{feff}').into());
-        }
-    };
-    let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).map(Cow::from).map_err(|_| 1)
+/// Each row that is not blank, with its line and its trimmed cells.
+fn records(mut text: &str, separator: u8) -> impl Iterator<Item = (usize, Vec<String>)> {
+    let (mut reader, mut cells, mut next_line) = (Reader::lenient(separator), Cells::default(), 1);
+    let all = std::iter::from_fn(move || {
+        cells.resize(0);
+        let rest = Some(text.as_bytes()).filter(|rest| !rest.is_empty())?;
+        let (length, lines) = reader.read_row(rest, &mut cells).expect("the reader is lenient");
+        let line = next_line;
+        (text, next_line) = (&text[length..], line + lines as usize);
+        Some((line, Vec::from_iter(cells.texts().map(|cell| cell.trim().to_owned()))))
+    });
+    all.filter(|(_, record)| !record.iter().all(String::is_empty))
 }
 
-fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).flexible(true).trim(csv::Trim::All).from_reader(text.as_bytes())
-}
-
-/// The separator under which the header names most of the fields, and that header.
-fn header(text: &str, fields: &[Field]) -> (u8, StringRecord) {
-    let read = |separator| reader(text, separator).headers().cloned().unwrap_or_default();
+/// The separator under which the header names most of the fields.
+fn separator(text: &str, fields: &[Field]) -> u8 {
     let fit = |separator: &u8| {
-        let header = read(*separator);
+        let (_, header) = records(text, *separator).next().unwrap_or_default();
         let named = |field: &&Field| header.iter().any(|name| alike(name, &field.name));
         (fields.iter().filter(named).count(), header.len())
     };
-    let separator = SEPARATORS.into_iter().max_by_key(fit).unwrap_or(b',');
-    (separator, read(separator))
+    // The last of equal maxima wins.
+    SEPARATORS.into_iter().rev().max_by_key(fit).unwrap_or(b',')
 }
 
 fn alike(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
-fn column(
-    header: &StringRecord,
-    field: &Field,
-    error: impl Fn(String) -> Problem,
-) -> Result<usize> {
+fn column(header: &[String], field: &Field, error: impl Fn(String) -> Problem) -> Result<usize> {
     let name = &*field.name;
     let exact = header.iter().any(|cell| cell == name);
-    let fits = |at: &usize| if exact { &header[*at] == name } else { alike(&header[*at], name) };
+    let fits = |at: &usize| if exact { header[*at] == name } else { alike(&header[*at], name) };
     match (0..header.len()).filter(fits).collect::<Vec<_>>()[..] {
         [column] => Ok(column),
-        [] => Err(error(format!("the header has no column `{name}`")).suggest(name, header)),
+        [] => Err(error(format!("the header has no column `{name}`"))
+            .suggest(name, header.iter().map(String::as_str))),
         _ => Err(error(format!("the header has more than one column `{name}`"))),
     }
 }
@@ -120,22 +111,4 @@ fn value(cell: &str, ty: &Type, separator: u8) -> Result<Value, String> {
         cell = format!("{whole}.{fraction}").into();
     }
     Value::parse(&cell, ty, Zone::utc()).map_err(|cause| cause.to_string())
-}
-
-/// Counts lines up to each record. The reader's own count is off after a blank line or a CRLF.
-struct Lines<'a> {
-    text: &'a str,
-    counted: usize,
-    line: usize,
-}
-
-impl Lines<'_> {
-    fn of(&mut self, record: &StringRecord) -> usize {
-        let bytes = self.text.as_bytes();
-        let start = record.position().map_or(self.counted, |position| position.byte() as usize);
-        let start = start + bytes[start..].iter().take_while(|b| b"\r\n".contains(b)).count();
-        self.line += bytes[self.counted..start].iter().filter(|byte| **byte == b'\n').count();
-        self.counted = start;
-        self.line
-    }
 }

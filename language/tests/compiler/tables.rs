@@ -15,6 +15,8 @@ fn ordinary_spellings_of_a_file_give_the_same_rows() {
         "\u{feff} MAX ;note;Room\r\n21,5;\"a;\nb\";Küche\r\n\r\nNA;;hall\r\n;;".as_bytes(),
         "room|max\n\"Küche\"| 21.5\nhall|null".as_bytes(),
         &utf16,
+        &[&utf16[..], b"\n"].concat(),
+        "\n\nroom,max\r\"Kü\"che,\"\u{a0}21.5 \"\rhall,\"".as_bytes(),
     ];
     for file in files {
         let program = with_table_file(TABLE, file).unwrap();

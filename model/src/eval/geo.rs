@@ -1,5 +1,8 @@
 //! Points, distances and polygons.
 
+use geo::{Coord, Intersects, LineString, Polygon};
+use wkt::Wkt;
+
 use super::Fault;
 use super::cache::Cache;
 use crate::rules::function::Geo;
@@ -38,27 +41,24 @@ impl Point {
     }
 }
 
-/// WKT's `POINT(longitude latitude)`, or `latitude, longitude` as maps print it.
+/// Reads `latitude, longitude` as maps print it, or WKT's `POINT(longitude latitude)`.
 pub(super) fn parse_point(text: &str) -> Option<Point> {
-    if let Some(rest) = after_word(text, "POINT") {
-        return wkt_position(bracketed(rest)?);
+    if let Some((latitude, longitude)) = text.split_once(',') {
+        return Point::new(latitude.trim().parse().ok()?, longitude.trim().parse().ok()?);
     }
-    let (latitude, longitude) = text.split_once(',')?;
-    Point::new(latitude.trim().parse().ok()?, longitude.trim().parse().ok()?)
+    let Wkt::Point(point) = parse_wkt(text)? else { return None };
+    on_earth(point.coord()?)
 }
 
-/// Polygons whose edges are straight in degrees. Each is an outline and its holes.
-pub(super) struct Area(Vec<Vec<Ring>>);
-
-type Ring = Vec<Point>;
+/// Polygons whose edges are straight in degrees.
+pub(super) struct Area(Vec<Polygon>);
 
 impl Area {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let ring = |text: &str| list(text, wkt_position).filter(|ring| ring.len() >= 3);
-        let polygon = |text: &str| list(text, ring);
-        let polygons = match after_word(text, "MULTIPOLYGON") {
-            Some(rest) => list(rest, polygon),
-            None => after_word(text, "POLYGON").and_then(polygon).map(|only| vec![only]),
+        let polygons = match parse_wkt(text) {
+            Some(Wkt::Polygon(only)) => polygon(&only).map(|only| vec![only]),
+            Some(Wkt::MultiPolygon(all)) => all.polygons().iter().map(polygon).collect(),
+            _ => None,
         };
         polygons.map(Self).ok_or_else(|| {
             "this is not a WKT polygon; write three or more corners, longitude first: \
@@ -67,48 +67,35 @@ impl Area {
         })
     }
 
-    /// A point on an edge is inside.
+    /// A point on an edge is inside, even on the edge of a hole.
     fn contains(&self, point: Point) -> bool {
-        self.0.iter().any(|rings| {
-            let mut inside = false;
-            for ring in rings {
-                for (a, b) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-                    let (ax, ay) = (a.longitude - point.longitude, a.latitude - point.latitude);
-                    let (bx, by) = (b.longitude - point.longitude, b.latitude - point.latitude);
-                    let turn = ax * by - ay * bx;
-                    if turn == 0.0 && ax * bx <= 0.0 && ay * by <= 0.0 {
-                        return true;
-                    }
-                    // Count the edges that cross a ray from the point to the east.
-                    inside ^= (ay > 0.0) != (by > 0.0) && (turn > 0.0) == (by > ay);
-                }
-            }
-            inside
-        })
+        self.0.iter().any(|polygon| polygon.intersects(&coord(point)))
     }
 }
 
-fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
-    let (head, rest) = text.trim_start().split_at_checked(word.len())?;
-    head.eq_ignore_ascii_case(word).then_some(rest)
-}
-
-fn bracketed(text: &str) -> Option<&str> {
-    text.trim().strip_prefix('(')?.strip_suffix(')')
-}
-
-/// `(item, item, …)`, where an item may hold brackets and commas of its own.
-fn list<T>(text: &str, item: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+/// The `wkt` crate ignores what follows a geometry, and recurses without limit. So the brackets
+/// must close at the text's end, and nest no deeper than those of a `MULTIPOLYGON`.
+fn parse_wkt(text: &str) -> Option<Wkt> {
     let mut depth = 0;
-    let between_items = |c: char| {
+    let end = text.find(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
-        c == ',' && depth == 0
-    };
-    bracketed(text)?.split(between_items).map(item).collect()
+        depth > 3 || depth == 0 && c == ')'
+    })?;
+    (text[end..].trim_end() == ")").then(|| text.replace(char::is_whitespace, " ").parse().ok())?
 }
 
-fn wkt_position(text: &str) -> Option<Point> {
-    let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
-    let (longitude, latitude) = (numbers.next()??, numbers.next()??);
-    Point::new(latitude, longitude).filter(|_| numbers.next().is_none())
+fn polygon(polygon: &wkt::types::Polygon) -> Option<Polygon> {
+    let mut rings = polygon.rings().iter().map(|ring| -> Option<LineString> {
+        let corners = Some(ring.coords()).filter(|corners| corners.len() >= 3)?;
+        corners.iter().map(|corner| on_earth(corner).map(coord)).collect()
+    });
+    Some(Polygon::new(rings.next()??, rings.collect::<Option<_>>()?))
+}
+
+fn on_earth(&wkt::types::Coord { x, y, z, m }: &wkt::types::Coord) -> Option<Point> {
+    Point::new(y, x).filter(|_| z.is_none() && m.is_none())
+}
+
+fn coord(point: Point) -> Coord {
+    Coord { x: point.longitude, y: point.latitude }
 }

@@ -114,10 +114,20 @@ fn polygons_have_edges_and_holes() {
         inside(at(8.0, 1.0), area) => false;
         inside(at(5.0, 4.0), area) => true;
         inside(at(2.5, 2.5), area) => false;
+        inside(at(2.0, 2.5), area) => true;
+        inside(at(1.0, 1.0), "multipolygon (((5 5,6 5,6 6)), ((0 0,2 0,2 2)))") => true;
     }
     let degree = at(0.0, 0.0).unwrap().distance(at(1.0, 0.0).unwrap());
     assert_eq!(degree.round(), 111_195.0);
-    assert!(Function::named("inside").unwrap().check_literal(1, &"POLYGON(0 0)".into()).is_err());
+    for text in [
+        "POLYGON(0 0)",
+        "POLYGON((0 0, 1 1))",
+        "POLYGON((0 0, 1 0, 1 91))",
+        "POLYGON((0 0, 1 0, 1 1)), POLYGON((5 5, 6 5, 6 6))",
+        &"GEOMETRYCOLLECTION(".repeat(50_000),
+    ] {
+        assert!(Function::named("inside").unwrap().check_literal(1, &text.into()).is_err());
+    }
 }
 
 #[test]

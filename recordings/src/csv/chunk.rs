@@ -3,12 +3,11 @@
 //! Most chunks have no quotes and the same number of cells on every line, and are a [`Grid`] as they
 //! lie. Any other chunk is copied, row by row, into that regular form.
 
-use super::grid::{Grid, Spans};
-use crate::buffer::LineBuffer;
-use crate::file::TOO_LONG;
+use super::grid::{Dialect, Grid, Spans};
+use crate::buffer::{LineBuffer, TOO_LONG};
 use fogcep_formats::MAX_MESSAGE_BYTES;
-use fogcep_formats::cells::{BAD_QUOTE, Cells, Dialect, Quote};
 use fogcep_formats::refusal::Refusal;
+use fogcep_text::csv::{BadQuote, Cells, Reader};
 
 /// Rows of equally many cells.
 #[derive(Clone, Copy)]
@@ -58,6 +57,7 @@ pub(super) struct Splitter {
     /// How many it has up to its last name. A row may leave out the rest.
     named_width: usize,
     grid: Grid,
+    reader: Reader,
     copy: Cells,
     lines: Vec<u64>,
 }
@@ -69,6 +69,7 @@ impl Splitter {
             width,
             named_width,
             grid: Grid::new(),
+            reader: Reader::strict(dialect.separator, dialect.newline),
             copy: Cells::default(),
             lines: vec![],
         }
@@ -97,41 +98,41 @@ impl Splitter {
         refusals: &mut Vec<(u64, Refusal)>,
     ) -> (usize, u64) {
         let (text, newline) = (buffer.lines(), self.dialect.newline);
-        self.copy.truncate(0);
+        self.copy.resize(0);
         self.lines.clear();
         let (mut at, mut line) = (0, buffer.line);
         while at < text.len() {
             let (rest, first) = (&text[at..], self.lines.len() * self.width);
             let first_line =
                 || (memchr::memchr(newline, rest).map_or(rest.len(), |end| end + 1), 1);
-            let ((length, lines), verdict) = match self.copy.push_row(rest, self.dialect) {
+            let ((length, lines), verdict) = match self.reader.read_row(rest, &mut self.copy) {
                 Ok((length, lines)) if length > MAX_MESSAGE_BYTES => {
                     ((length, lines), Err(TOO_LONG.into()))
                 }
                 Ok(extent) => (extent, self.fit(first)),
-                Err(Quote::Open)
+                Err(BadQuote { is_open: true })
                     if !buffer.is_last && buffer.held_bytes() - at <= MAX_MESSAGE_BYTES =>
                 {
-                    self.copy.truncate(first);
+                    self.copy.resize(first);
                     break;
                 }
                 // Only this line is lost, so that a stray quote cannot swallow the rows after it.
-                Err(_) => (first_line(), Err(BAD_QUOTE.into())),
+                Err(error) => (first_line(), Err(error.to_string().into())),
             };
             match verdict {
                 Ok(true) => self.lines.push(line),
                 Ok(false) => {}
                 Err(refusal) => refusals.push((line, refusal)),
             }
-            self.copy.truncate(self.lines.len() * self.width);
+            self.copy.resize(self.lines.len() * self.width);
             (at, line) = (at + length, line + lines);
         }
         (at, line - buffer.line)
     }
 
-    /// Brings the row that starts at that cell to the header's width. False if it is blank.
-    fn fit(&mut self, first: usize) -> Result<bool, Refusal> {
-        let count = self.copy.len() - first;
+    /// Checks the width of the row that starts at the cell `first`. Returns false if the row is blank.
+    fn fit(&self, first: usize) -> Result<bool, Refusal> {
+        let count = self.copy.count() - first;
         let filled = (0..count).rfind(|cell| !self.copy.get(first + cell).is_empty());
         match filled {
             None => Ok(false),
@@ -139,10 +140,7 @@ impl Splitter {
                 Err(format!("the header has {} cells, and this row {count}", self.named_width)
                     .into())
             }
-            Some(_) => {
-                (count..self.width).for_each(|_| self.copy.end_cell());
-                Ok(true)
-            }
+            Some(_) => Ok(true),
         }
     }
 }

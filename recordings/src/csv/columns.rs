@@ -12,7 +12,7 @@ use super::chunk::Chunk;
 use super::grid::Spans;
 use super::header::Header;
 use super::numbers;
-use crate::charset::Charset;
+use crate::encoding::Charset;
 use fogcep_formats::mapping::{Mapping, expressions, path_text};
 use fogcep_formats::record::{Record, TIME_NAMES};
 use fogcep_formats::refusal::Refusal;

@@ -3,12 +3,11 @@
 //! Places are 16 bits wide, and the arrays have room for any of them. So the loops over a column
 //! check no bounds, and may read a whole word before a cell's end or after its start.
 
+use fogcep_text::csv::Cells;
 use wide::bytemuck::cast;
 use wide::{u8x16, u16x8};
 
-use super::header::MAX_COLUMNS;
-use fogcep_formats::cells::{Cells, Dialect};
-
+pub(super) const MAX_COLUMNS: usize = 4096;
 const CAPACITY: usize = 1 << u16::BITS;
 const MARGIN: usize = 32;
 
@@ -28,6 +27,12 @@ static AFTER_BITS: [([u16; 8], u16); 256] = {
     }
     table
 };
+
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub(super) separator: u8,
+    pub(super) newline: u8,
+}
 
 /// Rows of equally many cells, each followed by one byte that is not part of it.
 pub(super) struct Grid {
@@ -85,9 +90,10 @@ impl Grid {
     /// Takes rows that were copied. If they do not fit, every cell reads as empty.
     pub(super) fn adopt(&mut self, cells: &Cells, width: usize) {
         (self.width, self.is_crlf) = (0, false);
-        if cells.text.len() <= CAPACITY {
-            self.text[MARGIN..][..cells.text.len()].copy_from_slice(&cells.text);
-            self.starts.iter_mut().zip(&cells.starts).for_each(|(own, &start)| *own = start as u16);
+        let (text, starts) = cells.packed();
+        if text.len() <= CAPACITY {
+            self.text[MARGIN..][..text.len()].copy_from_slice(text);
+            self.starts.iter_mut().zip(starts).for_each(|(own, &start)| *own = start as u16);
             self.width = width;
         } else {
             (0..).zip(&mut self.starts[..=width]).for_each(|(start, own)| *own = start);

@@ -3,17 +3,16 @@
 use std::cmp::Reverse;
 
 use super::chunk::Splitter;
+use super::grid::{Dialect, MAX_COLUMNS};
 use crate::buffer::LineBuffer;
-use crate::charset::Charset;
+use crate::encoding::Charset;
 use crate::input::listing;
-use fogcep_formats::cells::{Cells, Dialect};
 use fogcep_formats::json::alike;
 use fogcep_formats::spelling::NumberStyle;
+use fogcep_text::csv::{Cells, Reader, SEPARATORS};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and comments may stand above the header.
 const MAX_PREAMBLE_LINES: usize = 32;
-pub(super) const MAX_COLUMNS: usize = 4096;
 
 pub(super) struct Header {
     pub(super) names: Vec<String>,
@@ -37,21 +36,21 @@ impl Candidate {
         let (text, newline) = (buffer.lines(), buffer.newline);
         let line_starts =
             std::iter::once(0).chain(memchr::memchr_iter(newline, text).map(|end| end + 1));
-        let mut all = Vec::new();
+        let mut readers = SEPARATORS.map(|own| (own, Reader::strict(own, newline)));
+        let (mut all, mut cells) = (Vec::new(), Cells::default());
         for (lines_above, start) in line_starts.enumerate().take(MAX_PREAMBLE_LINES + 1) {
-            for dialect in SEPARATORS.map(|separator| Dialect { separator, newline }) {
-                let mut cells = Cells::default();
-                if let Ok((length, lines)) = cells.push_row(&text[start..], dialect)
-                    && cells.len() <= MAX_COLUMNS
-                    && !cells.iter().all(<[u8]>::is_empty)
-                {
-                    let name = |cell| buffer.charset.decode_lossy(cell).into_owned();
-                    let extent = (start + length, lines_above as u64 + lines);
+            for &mut (separator, ref mut reader) in &mut readers {
+                cells.resize(0);
+                let Ok((length, lines)) = reader.read_row(&text[start..], &mut cells) else {
+                    continue;
+                };
+                let names = (0..cells.count()).map(|cell| cells.get(cell));
+                if cells.count() <= MAX_COLUMNS && !names.clone().all(<[u8]>::is_empty) {
                     all.push(Self {
-                        names: cells.iter().map(name).collect(),
-                        dialect,
+                        names: names.map(|name| buffer.charset.decode_lossy(name).into()).collect(),
+                        dialect: Dialect { separator, newline },
                         lines_above,
-                        extent,
+                        extent: (start + length, lines_above as u64 + lines),
                     });
                 }
             }

@@ -11,12 +11,12 @@ mod objects;
 use fogcep_model::rules::ExprKind;
 use fogcep_model::{Time, Zone};
 
-use super::buffer::LineBuffer;
-use super::file::{Output, Targets};
+use crate::buffer::LineBuffer;
+use crate::targets::{Output, Targets};
 use chunk::{Chunk, Splitter};
 use columns::{Binding, column_name};
 use fogcep_formats::mapping::expressions;
-use fogcep_formats::record::{Delivery, TIME_NAMES, utf8};
+use fogcep_formats::record::{Delivery, TIME_NAMES, not_text};
 use fogcep_formats::refusal::Refusal;
 use header::Header;
 use names::Names;
@@ -27,11 +27,13 @@ enum Route {
     To(usize),
     ByName(usize, Names),
     /// Each row is an MQTT message.
-    Message {
-        topic: usize,
-        payload: usize,
-        arrival: Option<usize>,
-    },
+    Message(MessageColumns),
+}
+
+struct MessageColumns {
+    topic: usize,
+    payload: usize,
+    arrival: Option<usize>,
 }
 
 pub(super) struct CsvReader {
@@ -72,12 +74,10 @@ impl CsvReader {
             Route::ByName(column, names) => {
                 names.distribute(chunk, *column, &targets.streams, &mut self.rows, &mut refusals);
             }
-            Route::Message { topic, payload, arrival } => {
+            Route::Message(columns) => {
                 for row in all_rows.filter(|&row| !chunk.is_blank(row)) {
-                    match message(chunk, row, *topic, *payload, *arrival) {
-                        Ok(delivery) => targets.message(delivery, false, chunk.line(row), output),
-                        Err(refusal) => refusals.push((row, refusal)),
-                    }
+                    let outcome = message(chunk, row, columns, targets, output);
+                    refusals.extend(outcome.err().map(|refusal| (row, refusal)));
                 }
             }
         }
@@ -124,7 +124,7 @@ fn route(header: &Header, targets: &Targets) -> Result<Route, String> {
     }
     if let (Some(topic), Some(payload)) = (header.column("topic")?, header.column("payload")?) {
         let arrival = header.any_column(&TIME_NAMES)?;
-        return Ok(Route::Message { topic, payload, arrival });
+        return Ok(Route::Message(MessageColumns { topic, payload, arrival }));
     }
     let column = match header.column("stream")? {
         Some(column) => column,
@@ -136,22 +136,19 @@ fn route(header: &Header, targets: &Targets) -> Result<Route, String> {
     Ok(Route::ByName(column, Names::default()))
 }
 
+/// Feeds a row to the streams as an MQTT message.
 fn message(
-    chunk: Chunk<'_>,
+    chunk: Chunk,
     row: u32,
-    topic: usize,
-    payload: usize,
-    arrival: Option<usize>,
-) -> Result<Delivery<'_>, Refusal> {
-    let time = |column| Time::parse(utf8(chunk.cell(row, column))?, Zone::utc());
-    Ok(Delivery {
-        payload: chunk.cell(row, payload),
-        topic: Some(
-            utf8(chunk.cell(row, topic)).map_err(|misfit| Refusal::misfit("topic", &misfit))?,
-        ),
-        arrival: arrival
-            .map(time)
-            .transpose()
-            .map_err(|misfit| Refusal::misfit("time", &misfit))?,
-    })
+    &MessageColumns { topic, payload, arrival }: &MessageColumns,
+    targets: &mut Targets,
+    output: &mut Output,
+) -> Result<(), Refusal> {
+    let text = |column| fogcep_text::decode(chunk.cell(row, column)).map_err(not_text);
+    let topic = text(topic).map_err(|misfit| Refusal::misfit("topic", &misfit))?;
+    let arrival = arrival.map(|column| Time::parse(&text(column)?, Zone::utc())).transpose();
+    let arrival = arrival.map_err(|misfit| Refusal::misfit("time", &misfit))?;
+    let delivery = Delivery { payload: chunk.cell(row, payload), topic: Some(&topic), arrival };
+    targets.message(delivery, false, chunk.line(row), output);
+    Ok(())
 }

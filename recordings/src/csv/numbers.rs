@@ -83,7 +83,7 @@ fn eights<const N: usize, const DIGITS: usize>(cells: Spans, rows: [u32; N]) -> 
 
 #[test]
 fn columns_of_digits_agree_with_the_standard_parser() {
-    let dialect = fogcep_formats::cells::Dialect { separator: b',', newline: b'\n' };
+    let dialect = super::grid::Dialect { separator: b',', newline: b'\n' };
     let mut random = fastrand::Rng::with_seed(1);
     let mut cell = || {
         let byte = |random: &mut fastrand::Rng| match random.u8(..) {

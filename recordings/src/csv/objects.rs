@@ -23,21 +23,22 @@ impl ObjectReader {
         Ok(Some(Self { splitter: header.splitter(), header }))
     }
 
-    /// Consumes the buffer's whole rows, and hands over each with its line.
+    /// Consumes the buffer's whole rows, and lets `take` have each with its line. Returns the rows
+    /// that were refused.
     pub(crate) fn read(
         &mut self,
         buffer: &mut LineBuffer,
-        refusals: &mut Vec<(u64, Refusal)>,
-        mut take: impl FnMut(&str, u64),
-    ) {
-        let (chunk, bytes, lines) = self.splitter.split(buffer, refusals);
+        mut take: impl FnMut(&str, u64) -> Result<(), Refusal>,
+    ) -> Vec<(u64, Refusal)> {
+        let mut refusals = Vec::new();
+        let (chunk, bytes, lines) = self.splitter.split(buffer, &mut refusals);
         for row in (0..chunk.rows() as u32).filter(|&row| !chunk.is_blank(row)) {
-            match object(&self.header, chunk, row) {
-                Ok(object) => take(&object.to_string(), chunk.line(row)),
-                Err(refusal) => refusals.push((chunk.line(row), refusal)),
-            }
+            let (object, line) = (object(&self.header, chunk, row), chunk.line(row));
+            let outcome = object.and_then(|object| take(&object.to_string(), line));
+            refusals.extend(outcome.err().map(|refusal| (line, refusal)));
         }
         buffer.consume(bytes, lines);
+        refusals
     }
 }
 

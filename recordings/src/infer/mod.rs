@@ -8,7 +8,7 @@ mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Row;
+use crate::rows::Row;
 use declaration::Declaration;
 use fogcep_formats::unpack::{NAMESPACE, gunzipped};
 use fogcep_formats::{MAX_MESSAGE_BYTES, topic_matches};

@@ -1,5 +1,6 @@
 //! The paths and values of samples of one kind.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_language::compile;
@@ -9,7 +10,7 @@ use fogcep_model::{Time, Value};
 
 use super::column::Column;
 use super::words::is_quotable;
-use crate::Row;
+use crate::rows::Row;
 use fogcep_formats::json::{self, Json, Parser};
 use fogcep_formats::mapping::{InputInfo, Mapping, OwnTime, path_text};
 use fogcep_formats::record::{Delivery, message_text};
@@ -49,8 +50,11 @@ impl Kind {
             return Self::Xml;
         }
         let is_binary = |c: char| c.is_control() && !c.is_whitespace();
-        let text = message_text(payload).ok().filter(|text| !text.contains(is_binary));
-        let Some(text) = text.map(str::trim) else { return Self::Binary };
+        // Two bytes that look like the mark of UTF-16 more likely start a binary number.
+        let text = match message_text(payload) {
+            Ok(Cow::Borrowed(text)) if !text.contains(is_binary) => text.trim(),
+            _ => return Self::Binary,
+        };
         if text.starts_with(['{', '[']) {
             let is_event = |json: Json| json.exact_member("specversion").is_some();
             match Parser::default().parse(text) {
@@ -61,11 +65,12 @@ impl Kind {
             }
         }
         let first = text.lines().find(|line| !line.starts_with('#')).unwrap_or(text);
-        let has_number = |cells: Vec<String>| {
-            let is_number = |cell: &String| cell.replace(',', ".").parse::<f64>().is_ok();
+        let has_number = |cells: Vec<&str>| {
+            let is_number = |cell: &&str| cell.replace(',', ".").parse::<f64>().is_ok();
             cells.len() > 1 && cells.iter().any(is_number)
         };
-        match b"\t;|,".iter().find(|&&mark| csv::split(first, mark).is_ok_and(has_number)) {
+        let mut splitter = csv::Splitter::default();
+        match b"\t;|,".iter().find(|&&mark| splitter.split(first, mark).is_ok_and(has_number)) {
             _ if line::is_line(first) => Self::Line,
             Some(&separator) => Self::Csv(separator),
             None => Self::Bare { is_number: text.parse::<f64>().is_ok() },
@@ -80,6 +85,7 @@ pub(super) struct Survey {
     pub(super) found: Found,
     /// Decodes the formats whose fields are fixed.
     probe: Option<(Mapping, Unpacker)>,
+    splitter: csv::Splitter,
 }
 
 /// Columns in the order in which they first came.
@@ -129,13 +135,20 @@ impl Survey {
         for field in probe.iter().flat_map(|(mapping, _)| mapping.stream.fields.iter()) {
             found.add(&[member(&field.name)], "");
         }
-        Self { kind, samples: 0, has_retained: false, found, probe }
+        Self {
+            kind,
+            samples: 0,
+            has_retained: false,
+            found,
+            probe,
+            splitter: csv::Splitter::default(),
+        }
     }
 
     pub(super) fn add(&mut self, row: &Row, payload: &[u8]) {
         self.samples += 1;
         self.has_retained |= row.retained;
-        let (found, text) = (&mut self.found, message_text(payload).unwrap_or_default());
+        let (found, text) = (&mut self.found, &*message_text(payload).unwrap_or_default());
         if let Some((mapping, unpacker)) = &mut self.probe {
             let delivery = Delivery { payload, topic: row.topic.as_deref(), arrival: row.arrival };
             unpacker.learn_births([&*mapping].into_iter(), delivery, row.retained);
@@ -158,7 +171,9 @@ impl Survey {
                 }
             }
             Kind::Line => text.lines().for_each(|text| found.line(text)),
-            Kind::Csv(separator) => text.lines().for_each(|text| found.cells(text, separator)),
+            Kind::Csv(separator) => text.lines().for_each(|line| {
+                found.cells(&self.splitter.split(line, separator).unwrap_or_default(), separator);
+            }),
             Kind::Bare { .. } => found.add(&[], text),
             Kind::Senml | Kind::Sparkplug | Kind::Binary => {}
         }
@@ -274,10 +289,10 @@ impl Found {
         }
     }
 
-    fn cells(&mut self, text: &str, separator: u8) {
-        for (number, cell) in (1..).zip(csv::split(text, separator).unwrap_or_default()) {
-            let plain = csv::style(separator).respell(&cell, &fogcep_model::Type::Float);
-            let text = plain.ok().flatten().unwrap_or(cell);
+    fn cells(&mut self, cells: &[&str], separator: u8) {
+        for (number, cell) in (1..).zip(cells) {
+            let plain = csv::style(separator).respell(cell, &fogcep_model::Type::Float);
+            let text = plain.ok().flatten().unwrap_or_else(|| (*cell).into());
             self.add(&[member(&format!("c{number}"))], &text);
         }
     }

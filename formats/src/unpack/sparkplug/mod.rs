@@ -8,8 +8,9 @@ use fogcep_model::rules::{Format, Intake};
 use fogcep_model::{Name, Time};
 use prost::Message;
 
+use super::emitter::{Collector, Emitter, Step};
 use super::fields::{Fields, FlatRecord};
-use super::{Collector, Emitter, Step, gunzipped};
+use super::gzip::gunzipped;
 use crate::MAX_MESSAGE_BYTES;
 use crate::record::Delivery;
 use crate::refusal::Refusal;

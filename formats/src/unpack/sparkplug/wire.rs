@@ -10,7 +10,7 @@ use prost::Message;
 
 use crate::MAX_MESSAGE_BYTES;
 use crate::refusal::Refusal;
-use crate::unpack::{GZIP_MAGIC, gunzipped, inflated};
+use crate::unpack::gzip::{GZIP_MAGIC, gunzipped, inflated};
 
 /// The `uuid` of a payload whose `body` is another, compressed.
 const COMPRESSED: &str = "SPBV1.0_COMPRESSED";

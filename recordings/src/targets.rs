@@ -1,0 +1,121 @@
+//! The streams that a file's rows can go to, and the events that the rows become.
+
+use std::sync::Arc;
+
+use fogcep_formats::mapping::{Mapping, OwnTime};
+use fogcep_formats::record::Delivery;
+use fogcep_formats::refusal::{Cause, Refusal};
+use fogcep_formats::unpack::{Collector, Unpacker};
+use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::rules::Stream;
+use fogcep_model::{Duration, Time};
+
+use crate::report::Report;
+
+/// How far ahead of its arrival a node lets an event be.
+const MAX_AHEAD: Duration = Duration::from_seconds(60);
+
+/// The streams that a file's rows can go to.
+pub(crate) struct Targets {
+    pub(crate) streams: Arc<[Arc<Stream>]>,
+    /// One for each stream.
+    pub(crate) mappings: Vec<Mapping>,
+    /// The stream of all rows, if the input names one.
+    pub(crate) given: Option<usize>,
+    pub(crate) unpacker: Unpacker,
+}
+
+/// Where the rows of one chunk go.
+pub(crate) struct Output<'a> {
+    /// One entry for each stream.
+    pub(crate) events: &'a mut [Events],
+    pub(crate) origin: Origin,
+    pub(crate) report: &'a mut Report,
+    /// With their lines, in any order.
+    pub(crate) refusals: Vec<(u64, Refusal)>,
+}
+
+impl Targets {
+    /// Feeds a recorded MQTT message to every stream that subscribes to it.
+    pub(crate) fn message(
+        &mut self,
+        delivery: Delivery,
+        retained: bool,
+        line: u64,
+        output: &mut Output,
+    ) {
+        self.unpacker.learn_births(self.mappings.iter(), delivery, retained);
+        let mut heard = false;
+        for (stream, mapping) in self.mappings.iter_mut().enumerate() {
+            if delivery.topic.is_some_and(|topic| mapping.subscribes(topic, retained)) {
+                heard = true;
+                let mut collector =
+                    RowCollector { is_message: true, ..RowCollector::new(output, stream, line) };
+                self.unpacker.payload(mapping, delivery, &mut collector);
+            }
+        }
+        output.report.unsubscribed += u64::from(!heard);
+    }
+}
+
+/// Takes the events of one row.
+pub(crate) struct RowCollector<'a, 'b> {
+    output: &'a mut Output<'b>,
+    stream: usize,
+    line: u64,
+    /// Whether it is a recorded message, which a node would have judged by its arrival.
+    is_message: bool,
+    last_time: Option<Time>,
+}
+
+impl<'a, 'b> RowCollector<'a, 'b> {
+    pub(crate) fn new(output: &'a mut Output<'b>, stream: usize, line: u64) -> Self {
+        Self { output, stream, line, is_message: false, last_time: None }
+    }
+
+    /// Lets the next row read a local time that occurs twice by this one's.
+    pub(crate) fn finish(self, mapping: &mut Mapping) {
+        if let Some(time) = self.last_time {
+            mapping.zone.set_near(time);
+        }
+    }
+}
+
+impl Collector for RowCollector<'_, '_> {
+    fn events(&mut self) -> &mut Events {
+        &mut self.output.events[self.stream]
+    }
+
+    fn admit(
+        &mut self,
+        mapping: &Mapping,
+        own: OwnTime,
+        arrival: Option<Time>,
+    ) -> Result<(), Refusal> {
+        let timely = match arrival {
+            Some(arrival) if self.is_message => arrival - mapping.intake.late..=arrival + MAX_AHEAD,
+            _ => Time::MIN..=Time::MAX,
+        };
+        let time = match (arrival.filter(|_| mapping.gives_way(&own)), own) {
+            (_, Ok(Some(time))) if timely.contains(&time) => time,
+            (Some(arrival), _) => arrival,
+            (None, own) => {
+                let time = own?.ok_or_else(|| mapping.timeless())?;
+                self.output.report.untimely += 1;
+                time
+            }
+        };
+        let id = EventId { time, origin: self.output.origin, ordinal: 0 };
+        self.events().push_id(id);
+        self.last_time = Some(time);
+        Ok(())
+    }
+
+    fn refuse(&mut self, mut refusal: Refusal) {
+        // One device's message casts no doubt on those of others.
+        if self.is_message {
+            refusal.cause = Cause::Unreadable;
+        }
+        self.output.refusals.push((self.line, refusal));
+    }
+}
