@@ -1,4 +1,4 @@
-//! What a broker's client and a node's core must agree on, although neither may use the other.
+//! Types that a broker's client and a node's core share. Neither crate may depend on the other.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,18 @@ use fogcep_model::Name;
 /// An MQTT client holds at most this many messages that the broker might send again.
 pub const MAX_IN_DOUBT: u64 = 4096;
 
-/// A step through one partition of a log, in which the node keeps its own place.
+/// One record of a Kafka partition. The node stores its own offsets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LogRecord {
-    /// The log.
+    /// The record's topic.
     pub topic: Name,
-    /// Which part of it.
+    /// The record's partition.
     pub partition: i32,
-    /// The offset at which to go on.
+    /// The offset at which reading resumes.
     pub next: i64,
-    /// None if the step passes no message.
+    /// The message, or `None` if the record only advances the offset.
     pub value: Option<Vec<u8>>,
 }
 
-/// For each topic and partition, the offset at which to go on.
+/// The offset at which reading resumes, for each topic and partition.
 pub type Cursors = BTreeMap<(Name, i32), i64>;

@@ -1,7 +1,7 @@
-//! JSON as a flat list of spans of its text.
+//! A JSON scanner that records where each value lies in the text.
 //!
 //! Devices print a bare `nan` or `inf`, which general parsers refuse, and a field's type decides
-//! how its number is read. So this parser only finds where the values are, and allocates nothing.
+//! how its number is read. So this parser only finds the values, and converts none.
 
 use std::borrow::Cow;
 use std::ops::Range;

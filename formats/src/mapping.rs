@@ -114,7 +114,7 @@ impl Mapping {
 
     /// Whether the arrival time replaces an unusable own time. A format's timestamp is replaced
     /// only under `OR ARRIVAL`.
-    pub fn gives_way(&self, own: &OwnTime) -> bool {
+    pub fn falls_back_to_arrival(&self, own: &OwnTime) -> bool {
         match &self.intake.time {
             Some(from) => from.or_arrival,
             None => !self.intake.format.has_time() || matches!(own, Ok(None)),

@@ -1,4 +1,4 @@
-//! Messages to events.
+//! Decodes a node's live messages and requests into events.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -18,31 +18,31 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// A message from a broker.
 #[derive(Clone, Copy, Debug)]
 pub struct Message<'a> {
-    /// Where it was published.
+    /// The topic on which the message was published.
     pub topic: &'a str,
-    /// What it says.
+    /// The message's bytes.
     pub payload: &'a [u8],
-    /// When the node took it in.
+    /// When the node received the message.
     pub arrival: Time,
-    /// Whether the broker delivered it on subscribing, from its store.
+    /// Whether this is a retained message, which the broker sends on subscribing.
     pub retained: bool,
 }
 
 /// What became of a message or a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
-    /// How many events it gave.
+    /// How many events were accepted.
     pub accepted: usize,
-    /// The events that it failed to give, the late ones included.
+    /// The events that were rejected, including late ones.
     pub rejects: Vec<Reject>,
     /// Divisions by zero and overflows in `FROM` expressions, which gave null.
     pub faults: u64,
-    /// What a broker's message came to, once unpacked.
+    /// The size of a broker's message once it was unpacked.
     pub bytes: usize,
 }
 
 impl Outcome {
-    /// How many events were behind their stream's progress.
+    /// How many events were behind their stream's watermark.
     pub fn late(&self) -> usize {
         self.rejects.iter().filter(|reject| reject.late).count()
     }
@@ -56,13 +56,13 @@ impl Outcome {
 /// An event that was not taken in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reject {
-    /// Whose event it would have been.
+    /// The stream to which the event would have belonged.
     pub stream: Name,
-    /// In words for the user.
+    /// The explanation for the user.
     pub reason: String,
-    /// Whether its only fault is to be behind the stream's progress.
+    /// Whether the event's only fault is to be behind the stream's watermark.
     pub late: bool,
-    /// Its time and its device, if that time is its only fault.
+    /// The event's time and device, if that time is its only fault.
     pub untimely: Option<Untimely>,
 }
 
@@ -116,8 +116,9 @@ impl Decoder {
         outcome
     }
 
-    /// Feeds the body of a request to one stream: a message of its format, or one a line, or events
-    /// from [`write_event`](crate::write_event). None if no stream of that name takes input.
+    /// Feeds a request's body to one stream. The body is one message, one message a line, or events
+    /// from [`write_event`](crate::write_event). Returns `None` if no stream of that name takes
+    /// input.
     pub fn post(
         &mut self,
         stream: &str,
@@ -134,7 +135,7 @@ impl Decoder {
         Some(outcome)
     }
 
-    /// What Sparkplug births have declared, which must outlive this decoder and the process.
+    /// What Sparkplug births have declared. The caller must keep this across decoders and restarts.
     pub fn births(&mut self) -> &mut Births {
         &mut self.unpacker.births
     }
@@ -169,7 +170,9 @@ impl Collector for Live<'_> {
         let untimely = |time| Box::new(Untimely { time, device: mapping.device(self.events) });
         let time = match own {
             Ok(Some(time)) if self.timely.contains(&time) => time,
-            _ if mapping.gives_way(&own) => arrival.map_or(start, |arrival| arrival.max(start)),
+            _ if mapping.falls_back_to_arrival(&own) => {
+                arrival.map_or(start, |arrival| arrival.max(start))
+            }
             Ok(Some(time)) if time < start => {
                 let reason = format!("{time} is late: the stream has reached {start}");
                 return Err(Refusal { reason, cause: Cause::Late(untimely(time)) });

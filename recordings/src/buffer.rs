@@ -15,7 +15,7 @@ use fogcep_formats::MAX_MESSAGE_BYTES;
 use fogcep_formats::refusal::Refusal;
 use fogcep_formats::unpack::GZIP_MAGIC;
 
-/// Small enough that a chunk and its events stay in the processor's cache.
+/// A chunk is small enough to stay in the processor's cache together with its events.
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub(crate) const TOO_LONG: &str = "the row is over the limit, 1 MiB";
@@ -34,7 +34,7 @@ pub(crate) struct LineBuffer {
     pub(crate) newline: u8,
     /// Whether the buffer holds the rest of the file.
     pub(crate) is_last: bool,
-    /// The number of its first line.
+    /// The number of the buffer's first line.
     pub(crate) line: u64,
 }
 
@@ -89,18 +89,18 @@ impl LineBuffer {
         &self.bytes[self.start..self.lines_end]
     }
 
-    /// How much the buffer holds, with the start of a line at its end.
+    /// How many bytes the buffer holds, including an incomplete last line.
     pub(crate) fn held_bytes(&self) -> usize {
         self.end - self.start
     }
 
-    /// Moves past that many bytes, which are that many lines.
+    /// Moves past some bytes, which hold the given number of lines.
     pub(crate) fn consume(&mut self, bytes: usize, lines: u64) {
         self.start += bytes;
         self.line += lines;
     }
 
-    /// Reads on, and keeps what has not been consumed.
+    /// Reads more of the file, and keeps what has not been consumed.
     pub(crate) fn fill(&mut self) -> io::Result<()> {
         if !self.is_last {
             self.bytes.copy_within(self.start..self.end, 0);
@@ -153,7 +153,7 @@ impl LineBuffer {
     }
 }
 
-/// A source's first four bytes, which it will give again.
+/// Returns a reader's first four bytes, and a reader that starts with them again.
 fn peek(mut source: Reader) -> io::Result<(Vec<u8>, Reader)> {
     let mut start = Vec::new();
     source.by_ref().take(4).read_to_end(&mut start)?;

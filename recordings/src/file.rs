@@ -1,4 +1,4 @@
-//! One file, read a chunk at a time.
+//! Decodes one file into events, a chunk at a time.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub(crate) struct FileReader {
     strict: bool,
     buffer: LineBuffer,
     targets: Targets,
-    /// None until the first line that is not blank.
+    /// The format is detected at the first line that is not blank.
     format: Option<Format>,
 }
 
@@ -105,7 +105,7 @@ impl FileReader {
     }
 }
 
-/// None if the buffer's lines are blank, and so are consumed.
+/// Detects the file's format. Blank lines are consumed and give `None`.
 fn detect(buffer: &mut LineBuffer, targets: &Targets) -> Result<Option<Format>, String> {
     const WHOSE: &str = "this is not CSV or JSON Lines; give the input as STREAM=FILE, \
                          for a stream of its FORMAT";

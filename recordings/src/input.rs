@@ -1,4 +1,4 @@
-//! Inputs, and the files that they name.
+//! Expands a recording's inputs to the files that they name.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -12,32 +12,31 @@ use crate::report::Error;
 use fogcep_formats::NodeInfo;
 use fogcep_formats::mapping::InputInfo;
 
-/// Some rows, and who took them in.
+/// A source of rows, and the node that is said to have received them.
 #[derive(Clone, Debug)]
 pub struct Input {
-    /// The stream of every row; if none, each row shows its own.
+    /// The stream of every row. Without it, each row must show its own stream.
     pub stream: Option<Name>,
     /// Where the rows are.
     pub source: Source,
-    /// Orders events of equal time. Inputs of one origin go in the order in which they are given.
+    /// Orders events of equal time. Inputs of one origin keep the order in which they are given.
     pub origin: Origin,
     /// What `$node` stands for.
     pub node: NodeInfo,
 }
 
-/// Where rows are.
+/// Where an input's rows come from.
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// A file; or the files below a folder or that match a glob, by name, but no hidden ones,
-    /// and none of a folder's papers, such as its licence.
+    /// A file, a folder or a glob. Hidden files, and a folder's README and the like, are left out.
     Path(PathBuf),
     /// Standard input.
     Stdin,
     /// A file's content.
     Memory {
-        /// What messages and `$file` call it.
+        /// The file's name, for messages and `$file`.
         name: String,
-        /// Its bytes.
+        /// The file's bytes.
         content: Arc<[u8]>,
     },
 }
@@ -49,7 +48,7 @@ pub(crate) struct File {
     pub(crate) stream: Option<usize>,
     pub(crate) origin: Origin,
     pub(crate) info: InputInfo,
-    /// None for a pipe.
+    /// A pipe has no size.
     pub(crate) size_bytes: Option<u64>,
     source: Source,
 }
@@ -64,7 +63,7 @@ impl File {
     }
 }
 
-/// All files of the inputs, by origin.
+/// Lists the files of all inputs, sorted by origin.
 pub(crate) fn files(inputs: &[Input], streams: &[Arc<Stream>]) -> Result<Vec<File>, Error> {
     if inputs.iter().filter(|input| matches!(input.source, Source::Stdin)).count() > 1 {
         return Err(Error::Usage("standard input can be read only once".into()));
@@ -101,7 +100,7 @@ pub(crate) fn total_bytes(files: &[File]) -> u64 {
     files.iter().filter_map(|file| file.size_bytes).sum()
 }
 
-/// The number of the stream of that name; else of one that differs only in case.
+/// Finds the number of the stream of that name, or else of one that differs only in case.
 pub(crate) fn find_stream(streams: &[Arc<Stream>], name: &str) -> Option<usize> {
     let exact = streams.binary_search_by(|stream| (*stream.name).cmp(name)).ok();
     exact.or_else(|| {
@@ -114,7 +113,7 @@ pub(crate) fn no_such_stream(streams: &[Arc<Stream>], name: &str) -> String {
     fogcep_model::eval::Misfit::new(name, &format!("is not among the streams: {known}")).to_string()
 }
 
-/// The first names, for a message.
+/// Joins the first 20 names for an error message.
 pub(crate) fn listing<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     let short = |name: &str| name.chars().take(40).filter(|c| !c.is_control()).collect();
     let mut shown: Vec<String> = names.by_ref().take(20).map(short).collect();
@@ -122,7 +121,7 @@ pub(crate) fn listing<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
     if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }
 
-/// `$file`: the name without its folder and extension, nor a `.gz` after that.
+/// The value of `$file`: the name without its folder, its extension and any `.gz`.
 fn stem(name: &str) -> Option<Name> {
     let path = Path::new(name.strip_suffix(".gz").unwrap_or(name));
     Some(path.file_stem()?.to_str()?.into())
@@ -149,18 +148,18 @@ fn expand(path: &Path) -> Result<Vec<Sized>, Error> {
     if found.is_empty() { Err(failure(&"no files")) } else { Ok(found) }
 }
 
-/// False for a hidden file, and for the papers that come with a set of data.
+/// Returns false for hidden files and for the documentation that comes with a data set.
 fn may_hold_rows(name: &str) -> bool {
     let name = name.to_lowercase();
-    let is_paper = matches!(
+    let is_documentation = matches!(
         name.strip_suffix(".txt").unwrap_or(&name),
         "readme" | "license" | "licence" | "copying" | "thumbs.db" | "desktop.ini"
     );
     let is_other_kind = [".md", ".pdf", ".cep", ".toml"].iter().any(|end| name.ends_with(end));
-    !(name.starts_with('.') || is_paper || is_other_kind)
+    !(name.starts_with('.') || is_documentation || is_other_kind)
 }
 
-/// `above` holds the folders being walked, to which a link must not lead back.
+/// Walks a folder. `above` holds the enclosing folders, so that a link cannot cause a loop.
 fn collect(path: &Path, above: &mut Vec<PathBuf>, found: &mut Vec<Sized>) -> Result<(), Error> {
     let failure = |error: io::Error| Error::Usage(format!("{}: {error}", path.display()));
     let metadata = path.metadata().map_err(failure)?;

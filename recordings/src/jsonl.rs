@@ -1,4 +1,4 @@
-//! JSON Lines.
+//! Reads JSON Lines, whose rows are events or recorded MQTT messages.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,4 @@
-//! Tells from a file's first lines what its rows are.
+//! Detects from a file's first lines what its rows are.
 
 use fogcep_model::rules::Format;
 
@@ -12,7 +12,6 @@ use fogcep_formats::unpack::is_decoded;
 use fogcep_formats::unpack::line::is_line;
 use fogcep_formats::unpack::xml::Node;
 
-/// How many lines are looked at.
 const SAMPLE_LINES: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,13 +28,13 @@ pub(crate) enum Layout {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Framing {
     Line,
-    /// The buffer holds all of it.
+    /// The whole file is one row, and the buffer holds all of it.
     File,
 }
 
 impl Layout {
-    /// `mapping` is the stream of all rows, if that is known. None if the buffer's lines are blank,
-    /// and so are consumed.
+    /// Detects the layout. `mapping` is the stream of all rows, if that is known. Blank lines are
+    /// consumed and give `None`.
     pub(crate) fn detect(
         buffer: &mut LineBuffer,
         mapping: Option<&Mapping>,
@@ -99,7 +98,7 @@ impl Layout {
     }
 }
 
-/// None if that first line does not start JSON.
+/// Returns `None` if the first line does not start JSON.
 fn json_framing(first: &str, later: &[&str]) -> Option<Framing> {
     let inside = first.strip_prefix('[').map(|rest| rest.trim_start().as_bytes());
     if !first.starts_with('{') && !matches!(inside, Some([] | [b'{' | b']', ..])) {

@@ -1,7 +1,8 @@
-//! Files of recorded events, read as if they were sorted by time.
+//! Internal to fogcep: reads files of recorded events as if they were sorted by time, and
+//! [infers](Inference) streams from samples.
 //!
 //! Memory is bounded whatever the files' length and order. A [`Recording`] either sorts its input
-//! first, spilling to a temporary file, or takes it to be sorted, and says so if it is not.
+//! first, spilling to a temporary file, or assumes that it is sorted and fails if it is not.
 
 mod buffer;
 mod csv;
@@ -37,8 +38,8 @@ pub use rows::{Row, Rows};
 /// More files than this are sorted one after another, and not read side by side.
 const MAX_OPEN_FILES: usize = 64;
 
-/// Gives the events of some files as [`Batch`]es of whole instants, in order, without the repeats
-/// of `DISTINCT` streams, and numbered.
+/// Reads some files as [`Batch`]es in time order. Events of equal time share a batch and are
+/// numbered, and `DISTINCT` streams lose their repeats.
 pub struct Recording {
     streams: Arc<[Arc<Stream>]>,
     merge: Merge,
@@ -49,7 +50,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Opens the inputs. Unless they are taken to be sorted, this reads them to their ends.
+    /// Opens the inputs. Unless they are assumed to be sorted, this reads them to their ends.
     pub fn open(program: &Program, inputs: &[Input], options: &Options) -> Result<Self, Error> {
         let takes_input = |stream: &&Arc<Stream>| stream.intake().is_some();
         let streams: Arc<[_]> = program.streams.iter().filter(takes_input).cloned().collect();
@@ -84,7 +85,7 @@ impl Recording {
         self.sorted_events.is_none()
     }
 
-    /// The next events; none at the end. No batch is empty, and the last ends right after the
+    /// Returns the next batch, which is never empty. The last batch's watermark lies just after the
     /// last event.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
         let Some((mut all, until)) = self.merge.next(&mut self.report)? else { return Ok(None) };

@@ -1,4 +1,4 @@
-//! Several sorted runs as one.
+//! Merges sorted runs. Each run has a watermark, and events before the lowest one are released.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,49 +11,48 @@ use crate::file::FileReader;
 use crate::report::{Error, Report};
 use crate::spill::SpilledRun;
 
-/// Fewer events than this wait for more, unless they are large.
+/// A block waits for this many events, unless they are large.
 const MIN_BATCH_EVENTS: usize = 512;
 const MAX_WAITING_BYTES: usize = 12 << 20;
-/// Files that hold back more than this are sorted instead.
+/// Files that make the merge buffer more than this count as unsorted.
 const MAX_HELD_BACK_BYTES: usize = 16 << 20;
 const MAX_INSTANT_BYTES: usize = 256 << 20;
 
-/// One entry for each stream.
+/// An empty set of events for each stream.
 pub(crate) fn no_events(streams: &[Arc<Stream>]) -> Vec<Events> {
     streams.iter().map(|stream| Events::new(stream.name.clone(), stream.fields.clone())).collect()
 }
 
-/// Sorts by time, and says whether that changed anything. Files are always taken in the order of
-/// their origins, so that is the order of equal times too.
-fn sort_by_time(events: &mut Events) -> bool {
+/// Sorts stably by time. Files are read in the order of their origins, so equal times keep that
+/// order.
+fn sort_by_time(events: &mut Events) {
     if events.times.is_sorted() {
-        return false;
+        return;
     }
     let mut order: Vec<(Time, usize)> = events.times.iter().copied().zip(0..).collect();
     order.sort_by_key(|&(time, _)| time);
     *events = events.select(order.iter().map(|&(_, row)| row));
-    true
 }
 
-/// Whole instants, with an entry for each stream, and the time before which they are complete.
+/// The events of each stream, and the watermark before which they are complete.
 pub(crate) type Block = (Vec<Events>, Time);
 
 pub(crate) enum Run {
-    /// A file that is taken to be sorted.
+    /// A file that is assumed to be sorted.
     File(Box<FileReader>),
     Spilled(SpilledRun),
     Memory(VecDeque<Block>),
 }
 
-/// A run, and those of its events that have been read.
+/// One input of the merge: a run, and the events that were read from it.
 struct Lane {
-    /// None at its end.
+    /// The run is dropped at its end.
     run: Option<Run>,
     pending: Vec<Events>,
-    /// For each stream, how many of its pending events are already given.
+    /// For each stream, how many of its pending events have been released.
     taken: Vec<usize>,
     pending_bytes: usize,
-    /// No earlier event is expected.
+    /// The run's watermark: no earlier event is expected.
     until: Time,
     /// Whether the file has had rows out of order.
     jitters: bool,
@@ -64,7 +63,7 @@ pub(crate) struct Merge {
     lanes: Vec<Lane>,
     streams: Arc<[Arc<Stream>]>,
     min_events: usize,
-    /// All events before this are given.
+    /// All events before this time have been released.
     until: Time,
 }
 
@@ -86,7 +85,7 @@ impl Merge {
         }
     }
 
-    /// The next block that has events.
+    /// Returns the next block that has events.
     pub(crate) fn next(&mut self, report: &mut Report) -> Result<Option<Block>, Error> {
         loop {
             let until = self.lanes.iter().map(|lane| lane.until).min().unwrap_or(Time::MAX);
@@ -107,7 +106,7 @@ impl Merge {
         }
     }
 
-    /// As of each lane's last refill.
+    /// The size of all buffered events, as of each lane's last refill.
     fn pending_bytes(&self) -> usize {
         self.lanes.iter().map(|lane| lane.pending_bytes).sum()
     }
@@ -119,7 +118,7 @@ impl Merge {
             {
                 let count = from.count_before(until);
                 if to.is_empty() && *taken == 0 && count > from.len() / 2 {
-                    // Moves the vectors and copies what stays, which for one file is next to nothing.
+                    // This moves the vectors and copies only the few events that stay.
                     *to = from.take_before(until);
                 } else if count > *taken {
                     to.extend(from, *taken..count);
@@ -128,7 +127,7 @@ impl Merge {
             }
         }
         if self.lanes.len() > 1 {
-            block.iter_mut().for_each(|events| _ = sort_by_time(events));
+            block.iter_mut().for_each(sort_by_time);
         }
         let last = block.iter().filter_map(|events| events.times.last()).max();
         self.until = last.filter(|_| until == Time::MAX).map_or(until, |last| last.next());
@@ -144,7 +143,8 @@ impl Lane {
         self.pending.iter().zip(&self.taken).map(due).sum()
     }
 
-    /// Reads on. An event before `given_until` comes too late.
+    /// Reads the run's next block or chunk. An event before `given_until` shows that a file is
+    /// unsorted.
     fn refill(&mut self, given_until: Time, report: &mut Report) -> Result<(), Error> {
         for (events, taken) in self.pending.iter_mut().zip(&mut self.taken) {
             if *taken > 0 {
@@ -183,8 +183,8 @@ impl Lane {
         until
     }
 
-    /// Sorts a file's pending events, and guesses the time before which no more will come: that
-    /// of the chunk's latest event; or of its earliest, if the file has had rows out of order.
+    /// Sorts a file's pending events and guesses its watermark. That is the new chunk's latest
+    /// time, or its earliest once the file has had rows out of order.
     fn order(&mut self, old_lengths: &[usize]) -> Time {
         let new =
             || self.pending.iter().zip(old_lengths).map(|(events, &old)| &events.times[old..]);
@@ -195,7 +195,7 @@ impl Lane {
             return new().filter_map(<[Time]>::last).max().copied().unwrap_or(Time::MIN);
         }
         let earliest = new().flatten().min().copied().unwrap_or(Time::MIN);
-        self.pending.iter_mut().for_each(|events| _ = sort_by_time(events));
+        self.pending.iter_mut().for_each(sort_by_time);
         earliest
     }
 }

@@ -8,14 +8,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct Options {
     /// The first rejected row is an error.
     pub strict: bool,
-    /// Read each file once, as it lies, at the risk of [`Disorder`](crate::Error::Disorder). Rows that are only a
-    /// little out of place are put right. Ignored for pipes, which cannot be read again.
+    /// Reads each file once without sorting, at the risk of [`Disorder`](crate::Error::Disorder).
+    /// Rows that are only a little out of order are put right. Pipes ignore this, because they
+    /// cannot be read again.
     pub assume_sorted: bool,
     /// Where another thread can watch the work.
     pub progress: Arc<Progress>,
     /// A batch waits for this many events, unless they are large.
     pub min_batch_events: usize,
-    /// How many bytes of events are sorted in memory at a time; 8 MiB if none.
+    /// How many bytes of events are sorted in memory at a time. The default is 8 MiB.
     pub sort_memory_bytes: Option<usize>,
 }
 
@@ -24,7 +25,8 @@ pub struct Options {
 pub struct Progress {
     total_bytes: AtomicU64,
     pub(crate) read_bytes: AtomicU64,
-    /// Of a recording that is sorted first: the share of its bytes whose events have been given.
+    /// In the second pass of a sort, the share of the input's bytes whose events have been
+    /// returned.
     pub(crate) merged_bytes: AtomicU64,
     /// 1, or 2 if the recording is sorted first.
     passes: AtomicU64,
@@ -38,12 +40,12 @@ impl Progress {
         self.passes.store(passes, Ordering::Relaxed);
     }
 
-    /// The size of all files as they lie on disk, and of what pipes have given so far.
+    /// The size of all files on disk, plus what pipes have given so far.
     pub fn total_bytes(&self) -> u64 {
         self.total_bytes.load(Ordering::Relaxed).max(self.read_bytes.load(Ordering::Relaxed))
     }
 
-    /// How much of that is done. Where the input is sorted first, reading it counts for half.
+    /// How much of the total is done. If the input is sorted first, reading it counts for half.
     pub fn done_bytes(&self) -> u64 {
         let [read, merged, passes] = [&self.read_bytes, &self.merged_bytes, &self.passes]
             .map(|counter| counter.load(Ordering::Relaxed));

@@ -1,4 +1,4 @@
-//! What became of a recording's rows.
+//! The errors that end a recording, and the counts of what became of its rows.
 
 use std::{fmt, io};
 
@@ -7,7 +7,7 @@ use fogcep_model::{Name, Time};
 /// How many rejected rows are kept with their reasons.
 const MAX_KEPT_REJECTS: usize = 5;
 
-/// Why a recording cannot be read on.
+/// Why a recording cannot be read further.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -17,9 +17,9 @@ pub enum Error {
     /// A file cannot be read, or is not what its stream declares.
     #[error("{file}: {problem}")]
     File {
-        /// Which file.
+        /// The file's name.
         file: String,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         problem: String,
     },
     /// A row was rejected under [`Options::strict`](crate::Options::strict), or has two readings.
@@ -31,7 +31,8 @@ pub enum Error {
     /// The temporary file failed.
     #[error("cannot sort in the temporary folder; TMPDIR chooses another: {0}")]
     Spill(io::Error),
-    /// [`assume_sorted`](crate::Options::assume_sorted) was wrong. Forget all batches, and open the recording without it.
+    /// The input was assumed to be sorted and is not. The caller must discard all batches, and open
+    /// the recording again without that assumption.
     #[error("the input is not sorted by time")]
     Disorder,
 }
@@ -46,13 +47,13 @@ impl Error {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// Events given.
+    /// The events returned so far.
     pub events: u64,
     /// Events that `DISTINCT` dropped.
     pub repeats: u64,
     /// Rows, or elements of messages, that were rejected.
     pub rejected: u64,
-    /// The first few of those.
+    /// The first few rejected rows.
     pub first_rejects: Vec<RejectedRow>,
     /// Recorded messages that no stream subscribes to.
     pub unsubscribed: u64,
@@ -60,9 +61,9 @@ pub struct Report {
     pub untimely: u64,
     /// Divisions by zero and overflows in `FROM` expressions, which gave null.
     pub faults: u64,
-    /// The time of the first event given.
+    /// The time of the first event returned.
     pub first_time: Option<Time>,
-    /// The time of the latest event given.
+    /// The time of the latest event returned.
     pub last_time: Option<Time>,
 }
 
@@ -79,11 +80,11 @@ impl Report {
 /// A row that gave no event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RejectedRow {
-    /// Its file, as the user named it.
+    /// The row's file, as the user named it.
     pub file: Name,
-    /// The line on which it starts, from 1.
+    /// The line on which the row starts, from 1.
     pub line: u64,
-    /// In words for the user.
+    /// The explanation for the user.
     pub reason: String,
 }
 

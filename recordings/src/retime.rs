@@ -1,4 +1,4 @@
-//! The times inside a row's payload, if that is JSON or line protocol.
+//! Finds and shifts the times inside a payload of JSON or line protocol, for `replay --now`.
 
 use std::ops::Range;
 
@@ -13,7 +13,8 @@ use fogcep_formats::unpack::line;
 
 /// SenML's base time.
 const BASE_TIME: &str = "bt";
-/// Enough for any zone. What lies further from a row's time is something else, such as an uptime.
+/// A day covers any zone's offset. A value further from the row's time is something else, such as
+/// an uptime.
 const NEAR: Duration = Duration::from_seconds(24 * 3_600);
 
 impl Row {
@@ -25,14 +26,15 @@ impl Row {
         member.text().filter(|_| member.kind() != Kind::Null).map(String::from)
     }
 
-    /// Its arrival; or else the first time in its payload, which `names` may help to find.
+    /// The row's arrival, or else the likeliest time in its payload. `names` are tried before the
+    /// usual names.
     pub fn time(&self, names: &[String]) -> Result<Option<Time>, Misfit> {
         let own = || self.stamps(names).into_iter().min_by_key(|stamp| stamp.rank);
         self.arrival.map(Ok).or_else(|| Some(own()?.time)).transpose()
     }
 
-    /// Moves the payload's times that are near `old`, each by `shift`, which is also given the
-    /// newest of them. Says whether there were any.
+    /// Replaces each of the payload's times near `old` by `shift(time, newest of those times)`, and
+    /// says whether there were any.
     pub fn retime(
         &mut self,
         names: &[String],
@@ -41,22 +43,22 @@ impl Row {
     ) -> bool {
         let near = |stamp: Stamp| {
             let time = stamp.time.ok().filter(|time| (old - NEAR..old + NEAR).contains(time))?;
-            Some((stamp.place, time))
+            Some((stamp.range, time))
         };
         let stamps: Vec<_> = self.stamps(names).into_iter().filter_map(near).collect();
         let Some(newest) = stamps.iter().map(|stamp| stamp.1).max() else { return false };
         let (mut payload, mut copied) = (Vec::new(), 0);
-        for (place, time) in stamps {
-            payload.extend(&self.payload[copied..place.start]);
-            payload.extend(spelt_like(&self.payload[place.clone()], shift(time, newest)).bytes());
-            copied = place.end;
+        for (range, time) in stamps {
+            payload.extend(&self.payload[copied..range.start]);
+            payload.extend(spelt_like(&self.payload[range.clone()], shift(time, newest)).bytes());
+            copied = range.end;
         }
         payload.extend(&self.payload[copied..]);
         self.payload = payload;
         true
     }
 
-    /// In the payload's order.
+    /// Finds the payload's times, in the order in which they are written.
     fn stamps(&self, names: &[String]) -> Vec<Stamp> {
         let Ok(text) = str::from_utf8(&self.payload) else { return Vec::new() };
         let mut stamps = Vec::new();
@@ -70,10 +72,12 @@ impl Row {
             let mut fields = Fields::default();
             if let (Ok(()), Some(time)) = (line::parse(line, &mut fields), fields.stamp) {
                 let line = line.trim_end();
-                let place = start + line.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+                let range = start + line.trim_end_matches(|c: char| c.is_ascii_digit()).len();
                 stamps.push(Stamp {
-                    place: place..start + line.len(),
+                    range: range..start + line.len(),
                     time: Ok(time),
+                    /// The index of the member's name among the known names, and its depth. The
+                    /// lowest rank wins.
                     rank: (0, 0),
                 });
             }
@@ -84,9 +88,9 @@ impl Row {
 }
 
 struct Stamp {
-    place: Range<usize>,
+    range: Range<usize>,
     time: Result<Time, Misfit>,
-    /// Its name's place among the names, and its depth.
+    /// Its name's range among the names, and its depth.
     rank: (usize, usize),
 }
 
@@ -100,7 +104,7 @@ fn json_stamps(json: Json, names: &[&str], depth: usize, stamps: &mut Vec<Stamp>
         } else if let Some(preference) = names.iter().position(|known| alike(&name, known))
             && let Some(time) = json_time(Some(value), Zone::utc()).transpose()
         {
-            stamps.push(Stamp { place: value.range(), time, rank: (preference, depth) });
+            stamps.push(Stamp { range: value.range(), time, rank: (preference, depth) });
         }
     }
 }

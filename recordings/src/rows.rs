@@ -1,4 +1,4 @@
-//! A file's rows as they lie, without any stream's declaration.
+//! Reads a file's rows without a stream's declaration, for `infer` and `replay --mqtt`.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,13 +19,13 @@ use fogcep_formats::unpack::{batch, is_senml};
 /// A recorded message, or any other row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Row {
-    /// The line on which it starts.
+    /// The line on which the row starts.
     pub line: u64,
-    /// Only a recorded message has one.
+    /// A recorded message's topic.
     pub topic: Option<String>,
     /// A recorded message's arrival.
     pub arrival: Option<Time>,
-    /// Whether a broker delivered it from its store.
+    /// Whether the row is a retained MQTT message.
     pub retained: bool,
     /// A message's payload, a row of CSV as a JSON object, or else the row itself.
     pub payload: Vec<u8>,
@@ -48,7 +48,7 @@ enum Reader {
 }
 
 impl Rows {
-    /// Opens each file of the inputs in its turn.
+    /// Returns a reader for each file of the inputs. Files are opened one at a time.
     pub fn open(
         inputs: &[Input],
         progress: &Arc<Progress>,
@@ -67,17 +67,17 @@ impl Rows {
         }))
     }
 
-    /// What `$file` is.
+    /// The value of `$file`.
     pub fn stem(&self) -> Option<&str> {
         self.stem.as_deref()
     }
 
-    /// A fault of the row on that line.
+    /// Describes a fault of the row on that line.
     pub fn fault(&self, line: u64, reason: impl ToString) -> RejectedRow {
         RejectedRow { file: self.name.clone(), line, reason: reason.to_string() }
     }
 
-    /// The next row that can be read. Others are counted in the report.
+    /// Returns the next readable row, and counts unreadable ones in the report.
     pub fn next(&mut self, report: &mut Report) -> Result<Option<Row>, Error> {
         while self.ready.is_empty() && self.has_more {
             let mut refusals = Vec::new();

@@ -1,4 +1,4 @@
-//! Files in any order, cut into sorted runs.
+//! The first half of an external merge sort: cuts files in any order into sorted runs.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,7 +18,8 @@ const SORT_MEMORY_BYTES: usize = 8 << 20;
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_MERGED_RUNS: usize = 128;
 
-/// Reads the files to their ends. Gives few enough runs to merge at once, and their events' number.
+/// Reads the files to their ends. Returns few enough runs to merge at once, and the number of
+/// events.
 pub(crate) fn into_runs(
     readers: impl Iterator<Item = Result<FileReader, Error>>,
     streams: &Arc<[Arc<Stream>]>,
@@ -71,7 +72,8 @@ pub(crate) fn into_runs(
     Ok((runs, count))
 }
 
-/// The events in order, in blocks of whole instants. The last block leads to [`Time::MAX`].
+/// Sorts events into blocks, and never parts equal times. The last block's watermark is
+/// [`Time::MAX`].
 fn blocks(all: &[Events]) -> impl Iterator<Item = Block> {
     let numbered = all.iter().zip(0_u32..).flat_map(|(events, stream)| {
         events.times.iter().zip(0_u32..).map(move |(&time, row)| (time, stream, row))

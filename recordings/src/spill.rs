@@ -1,4 +1,4 @@
-//! Sorted runs in a temporary file, which has no name and so cannot outlive the process.
+//! Keeps sorted runs in a temporary file, which has no name and so cannot outlive the process.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -33,7 +33,8 @@ impl Spill {
         Ok(())
     }
 
-    /// The blocks since the last call. They may be read once all writing is done.
+    /// Ends a run of the blocks written since the last call. It may be read once all writing is
+    /// done.
     pub(crate) fn end_run(&mut self) -> Option<SpilledRun> {
         let range = self.run.clone();
         self.run.start = self.run.end;

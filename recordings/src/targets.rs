@@ -15,7 +15,6 @@ use crate::report::Report;
 /// How far ahead of its arrival a node lets an event be.
 const MAX_AHEAD: Duration = Duration::from_seconds(60);
 
-/// The streams that a file's rows can go to.
 pub(crate) struct Targets {
     pub(crate) streams: Arc<[Arc<Stream>]>,
     /// One for each stream.
@@ -31,7 +30,7 @@ pub(crate) struct Output<'a> {
     pub(crate) events: &'a mut [Events],
     pub(crate) origin: Origin,
     pub(crate) report: &'a mut Report,
-    /// With their lines, in any order.
+    /// The refused rows with their lines, in any order.
     pub(crate) refusals: Vec<(u64, Refusal)>,
 }
 
@@ -63,7 +62,7 @@ pub(crate) struct RowCollector<'a, 'b> {
     output: &'a mut Output<'b>,
     stream: usize,
     line: u64,
-    /// Whether it is a recorded message, which a node would have judged by its arrival.
+    /// Whether the row is a recorded message, whose time a node would have judged by its arrival.
     is_message: bool,
     last_time: Option<Time>,
 }
@@ -73,7 +72,7 @@ impl<'a, 'b> RowCollector<'a, 'b> {
         Self { output, stream, line, is_message: false, last_time: None }
     }
 
-    /// Lets the next row read a local time that occurs twice by this one's.
+    /// Remembers this row's time, which decides the next row's if that falls in a repeated hour.
     pub(crate) fn finish(self, mapping: &mut Mapping) {
         if let Some(time) = self.last_time {
             mapping.zone.set_near(time);
@@ -96,7 +95,7 @@ impl Collector for RowCollector<'_, '_> {
             Some(arrival) if self.is_message => arrival - mapping.intake.late..=arrival + MAX_AHEAD,
             _ => Time::MIN..=Time::MAX,
         };
-        let time = match (arrival.filter(|_| mapping.gives_way(&own)), own) {
+        let time = match (arrival.filter(|_| mapping.falls_back_to_arrival(&own)), own) {
             (_, Ok(Some(time))) if timely.contains(&time) => time,
             (Some(arrival), _) => arrival,
             (None, own) => {

@@ -1,4 +1,4 @@
-//! The body of a request.
+//! Splits the body of an HTTP request into messages.
 
 use std::borrow::Cow;
 
@@ -111,7 +111,7 @@ fn parse<'a>(parser: &'a mut Parser, bytes: &'a [u8]) -> Option<Json<'a>> {
     parser.parse(str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_MESSAGE_BYTES)?).ok()
 }
 
-/// Names the line in every reason.
+/// A collector that adds the line's number to every refusal.
 struct OnLine<'a, S> {
     collector: &'a mut S,
     line: Option<u64>,

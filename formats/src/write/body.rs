@@ -1,4 +1,4 @@
-//! Keeps a value within its place in a document.
+//! Escapes values for the body of a message, so that no value can change the document's structure.
 
 use serde::de::IgnoredAny;
 
@@ -9,13 +9,13 @@ use super::template::{Filled, Piece};
 /// The kind of document that a body is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
-    /// A value between quotes is escaped, and any other is a whole JSON value.
+    /// In JSON a value between quotes is escaped, and any other is a whole JSON value.
     Json,
-    /// Also SOAP and HTML. A value is text: in an element, a quoted attribute or a CDATA section.
+    /// In XML, SOAP and HTML a value is text in an element, a quoted attribute or a CDATA section.
     Xml,
-    /// `a=1&b=2`. A value is percent-encoded.
+    /// In a form such as `a=1&b=2` a value is percent-encoded.
     Form,
-    /// A value stands as it is.
+    /// In plain text a value is not escaped.
     Text,
 }
 
@@ -31,7 +31,7 @@ impl Syntax {
         }
     }
 
-    /// Its usual `Content-Type`.
+    /// The usual `Content-Type` of this syntax.
     pub fn media_type(self) -> &'static str {
         match self {
             Self::Json => "application/json",
@@ -43,8 +43,8 @@ impl Syntax {
 }
 
 impl Filled {
-    /// What the template looks like, whatever the values are. `[{{a}}, {{b}}]` is JSON, and
-    /// `[{{rule}}] is down` is not.
+    /// Guesses the syntax from the template's text alone. `[{{a}}, {{b}}]` is JSON, and `[{{rule}}]
+    /// is down` is not.
     pub fn syntax(&self) -> Syntax {
         let outline = self.outline("0");
         match outline.trim().as_bytes() {
@@ -58,7 +58,7 @@ impl Filled {
         }
     }
 
-    /// As a document of that kind.
+    /// Writes the body with its values escaped for that syntax.
     pub fn written_as(&self, syntax: Syntax) -> Result<String, String> {
         match syntax {
             Syntax::Json => Ok(self.json()),
@@ -96,18 +96,18 @@ impl Filled {
     }
 
     fn xml(&self) -> Result<String, String> {
-        let (mut body, mut place) = (String::new(), XmlPlace::Content);
+        let (mut body, mut context) = (String::new(), XmlContext::Content);
         for piece in &self.0 {
             if let Piece::Text(text) = piece {
-                place = place.after(text);
+                context = context.after(text);
                 body += text;
                 continue;
             }
-            let (before, after) = match place {
-                XmlPlace::Content | XmlPlace::Attribute(_) => ("", ""),
+            let (before, after) = match context {
+                XmlContext::Content | XmlContext::Attribute(_) => ("", ""),
                 // No escape works within the section, so the value stands between two.
-                XmlPlace::Cdata => ("]]>", "<![CDATA["),
-                XmlPlace::Tag | XmlPlace::Comment => {
+                XmlContext::Cdata => ("]]>", "<![CDATA["),
+                XmlContext::Tag | XmlContext::Comment => {
                     return Err("its body is XML, where a value must stand between tags or \
                                 within an attribute's quotes"
                         .into());
@@ -122,16 +122,16 @@ impl Filled {
 }
 
 #[derive(Clone, Copy)]
-enum XmlPlace {
+enum XmlContext {
     Content,
     Tag,
-    /// With the quote that ends it.
+    /// An attribute's value, and the quote that ends it.
     Attribute(&'static str),
     Cdata,
     Comment,
 }
 
-impl XmlPlace {
+impl XmlContext {
     fn after(mut self, mut text: &str) -> Self {
         while let Some(first) = text.chars().next() {
             let exits: &[(&str, Self)] = match self {

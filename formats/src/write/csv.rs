@@ -1,4 +1,4 @@
-//! Results as CSV that is safe to open in a spreadsheet.
+//! Writes results as CSV that is safe to open in a spreadsheet.
 
 use fogcep_model::rules::Rule;
 use fogcep_model::{Field, Name, Value};
@@ -81,7 +81,7 @@ fn text_cell(out: &mut Vec<u8>, text: &str) {
     let guard = if is_formula { "'" } else { "" };
     // Spreadsheets in many countries split at semicolons.
     if text.contains([',', ';', '\t', '"', '\r', '\n']) || text.trim() != text {
-        // There the quotes stand in the middle of a cell, and protect nothing.
+        // To such a spreadsheet our quotes lie within a cell, so each piece needs its own guard.
         let mut pieces =
             text.split_inclusive([';', '\t', '\r', '\n']).map(|own| own.replace('"', "\"\""));
         display(out, format_args!("\"{guard}{}", pieces.next().unwrap_or_default()));

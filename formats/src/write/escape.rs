@@ -1,14 +1,15 @@
-//! Keeps a value within its place in a topic, a URL, a header, an address or a path.
+//! Escapes values for a topic, a URL, a header, an address or a path, so that no value can change
+//! the structure around it.
 
 use std::fmt::Write;
 
 use super::template::Filled;
 
-/// File systems allow 255, and rotation adds a few.
+/// File systems allow 255 bytes, and rotation adds a few to a name.
 const MAX_FILE_NAME_BYTES: usize = 240;
 
 impl Filled {
-    /// As an MQTT topic. A value stays within its level: `/`, wildcards, `%`, a `$` that would
+    /// Writes an MQTT topic. A value stays within its level: `/`, wildcards, `%`, a `$` that would
     /// begin the topic, and characters that brokers refuse are percent-encoded.
     pub fn topic(&self) -> Result<String, String> {
         let is_forbidden = |c: char| matches!(c, '+' | '#') || c.is_control() || is_noncharacter(c);
@@ -25,7 +26,7 @@ impl Filled {
         }
     }
 
-    /// As the path and the query of a URL. A value stays within its segment or its parameter.
+    /// Writes the path and the query of a URL. A value stays within its segment or its parameter.
     pub fn url(&self) -> Result<String, String> {
         let url = self.percent_encoded(|c, _| !is_unreserved(c));
         let path = |url: &str| url.split('?').next().unwrap_or_default().to_owned();
@@ -40,20 +41,20 @@ impl Filled {
         }
     }
 
-    /// As the value of an HTTP header. What could end the header, a quoted string or an item of a
+    /// Writes the value of an HTTP header. What could end the header, a quoted string or an item of a
     /// list is percent-encoded, as is all beyond ASCII.
     pub fn header(&self) -> String {
         self.percent_encoded(|c, _| !matches!(c, ' '..='~') || "%\"\\,;".contains(c))
     }
 
-    /// As a mail's subject or a line of a file. A value's line breaks and other control characters
+    /// Writes a mail's subject or a line of a file. A value's line breaks and other control characters
     /// become spaces.
     pub fn line(&self) -> String {
         let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
         self.escaped(|c, out| out.push(if breaks(c) { ' ' } else { c }))
     }
 
-    /// As one recipient of a mail. A value is a whole plain address, or a part of one that leaves
+    /// Writes one recipient of a mail. A value is a whole plain address, or a part of one that leaves
     /// the `@` to the template.
     pub fn address(&self) -> Result<String, String> {
         let (has_at, mut is_plain) = (self.outline("").contains('@'), true);
@@ -64,7 +65,7 @@ impl Filled {
         if is_plain { Ok(address) } else { Err(format!("{address:?} is no plain mail address")) }
     }
 
-    /// As a path below some folder. A value stays within its name, and hides no file: all but
+    /// Writes a path below some folder. A value stays within its name, and hides no file: all but
     /// letters, digits, `-`, `_` and an inner `.` is percent-encoded.
     pub fn path(&self) -> Result<String, String> {
         let path = self.percent_encoded(|c, before| match c {

@@ -1,4 +1,4 @@
-//! Results and events as JSON.
+//! Writes results and events as JSON.
 
 use fogcep_model::Value;
 use fogcep_model::columns::{Data, Events};
@@ -36,7 +36,7 @@ impl ResultRow<'_> {
         out.push(b'}');
     }
 
-    /// The same object, to stand within other JSON.
+    /// The result as a JSON value that can be embedded in other JSON.
     pub fn to_json(&self) -> Box<RawValue> {
         let mut json = Vec::new();
         self.write_json(&mut json);
@@ -115,7 +115,7 @@ fn list<T>(
     out.push(close);
 }
 
-/// A value where text is wanted: as `CAST` gives it, but lists and events as JSON.
+/// Writes a value as `CAST` to TEXT does, but lists and records as JSON.
 pub(super) fn as_text(value: &Value) -> String {
     if !matches!(value, Value::List(_) | Value::Record(_)) {
         return value.to_string();

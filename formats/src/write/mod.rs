@@ -1,4 +1,4 @@
-//! Results to bytes.
+//! Writes results as JSON, as CSV, or through the templates of a sink.
 
 mod body;
 mod csv;

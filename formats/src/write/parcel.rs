@@ -9,24 +9,19 @@ use super::json::as_text;
 use super::row::{ResultRow, Status};
 use super::template::{Filled, Piece, Template};
 
-/// One result with its rule's templates. The sink fills those in, because only it knows where the
-/// values land. So a result that was set aside can be sent again under mended settings.
-#[derive(Clone, Debug, PartialEq)]
+/// One result with its rule's templates. The sink fills them in, because only it knows how to
+/// escape the values. A dead letter can therefore be sent again under corrected settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Parcel {
-    /// The result's id, by which a receiver can know a repeat.
+    /// The result's id, by which a receiver can recognise a repeat.
     pub id: ResultId,
-    /// One row.
-    pub events: Events,
-    /// Whether the result is final, provisional or retracted.
-    pub status: Status,
-    /// The nodes whose input was absent.
-    pub missing: Vec<Name>,
-    /// The sensors that stood in.
-    pub estimated: Vec<Name>,
-    /// The clause's `TOPIC`.
-    pub topic: Option<Vec<TemplatePart>>,
-    /// The clause's `BODY`.
-    pub body: Option<Vec<TemplatePart>>,
+    /// The result, as a single row.
+    events: Events,
+    status: Status,
+    missing: Vec<Name>,
+    estimated: Vec<Name>,
+    topic: Option<Vec<TemplatePart>>,
+    body: Option<Vec<TemplatePart>>,
     /// How many earlier clauses of its rule send to the same sink.
     pub earlier: usize,
 }
@@ -36,7 +31,7 @@ fogcep_proto::message! {
 }
 
 impl Parcel {
-    /// That result, as one of its rule's `SEND` clauses sends it.
+    /// Packs a result for the `SEND` clause with the index `clause`.
     pub fn new(result: ResultRow, sends: &[Send], clause: usize) -> Self {
         let send = &sends[clause];
         Self {
@@ -64,7 +59,8 @@ impl Parcel {
         json
     }
 
-    /// Equal for repeats of a delivery, and different for each status and clause of a result.
+    /// A key that is equal for repeats of a delivery, and differs for each status and clause of a
+    /// result.
     pub fn idempotency_key(&self) -> String {
         let mut key = self.id.to_string();
         key.extend((self.status != Status::Final).then(|| format!("-{}", self.status)));
@@ -115,7 +111,8 @@ impl Parcel {
         })
     }
 
-    /// As in a rule, a column hides a fact of the same name, which `$name` still reaches.
+    /// Looks up a hole's name. As in a rule, a column hides a built-in name, which `$name` still
+    /// reaches.
     fn named(&self, name: &str) -> Option<Piece> {
         let fields = &self.events.fields;
         if let Some(column) = fields.iter().position(|field| *field.name == *name) {

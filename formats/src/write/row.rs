@@ -1,4 +1,4 @@
-//! One result, as it is written.
+//! One result and its status, as the writers take it.
 
 use std::fmt;
 
@@ -6,11 +6,11 @@ use fogcep_model::Name;
 use fogcep_model::columns::{Events, ResultId, Results};
 use serde::{Deserialize, Serialize};
 
-/// How sure a result is.
+/// Whether a result may still change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    /// It stands.
+    /// The result will not change.
     Final,
     /// Some input was absent. A final or a retracted result follows, under the same id.
     Provisional,
@@ -39,27 +39,27 @@ impl fmt::Display for Status {
     }
 }
 
-/// One result, and what is said about it when it is written.
+/// One result, and the facts that are written with it.
 #[derive(Clone, Copy, Debug)]
 pub struct ResultRow<'a> {
-    /// The results of its rule.
+    /// The results of the same rule.
     pub events: &'a Events,
-    /// Which of them.
+    /// The result's row in `events`.
     pub row: usize,
-    /// Its id.
+    /// The result's id.
     pub id: ResultId,
-    /// How sure it is.
+    /// Whether the result may still change.
     pub status: Status,
-    /// Its place among the stored results.
+    /// The result's position in the result log, if it is stored.
     pub cursor: Option<u64>,
     /// The nodes whose input was absent.
     pub missing: &'a [Name],
-    /// The sensors that stood in.
+    /// The sensors that stood in for absent ones.
     pub estimated: &'a [Name],
 }
 
 impl<'a> ResultRow<'a> {
-    /// That row as a final result, with nothing more to say.
+    /// Describes a row as a final result without a cursor.
     pub fn new(results: &'a Results, row: usize) -> Self {
         Self {
             events: &results.events,

@@ -49,7 +49,7 @@ impl TryFrom<String> for Template {
 }
 
 impl Template {
-    /// The names in its holes.
+    /// The names in the template's holes.
     pub fn holes(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {
             Part::Hole(name) => Some(&**name),
@@ -57,7 +57,8 @@ impl Template {
         })
     }
 
-    /// With a harmless value in each hole, so that its text can be checked before any result comes.
+    /// Fills each hole with a harmless value, so that the template can be checked before any result
+    /// comes.
     pub fn sample(&self) -> Filled {
         self.fill(|_| Ok(Piece::Value("x".into()))).expect("every hole has a value")
     }
@@ -74,12 +75,12 @@ impl Template {
     }
 }
 
-/// A template's text and a result's values, still apart. Each way to join them escapes the values
-/// for one kind of place.
+/// A template's text and a result's values, not yet joined. Each method that joins them escapes the
+/// values for one kind of destination.
 pub struct Filled(pub(super) Vec<Piece>);
 
 pub(super) enum Piece {
-    /// From the template, and trusted.
+    /// Text from the template, which is trusted.
     Text(Name),
     Value(Value),
     /// A rule's `TOPIC`. Where slashes divide, each level is a value; elsewhere the whole is one.
@@ -97,12 +98,12 @@ impl Piece {
 }
 
 impl Filled {
-    /// With the values as they are.
+    /// Joins the pieces without escaping.
     pub fn text(&self) -> String {
         self.escaped(|c, out| out.push(c))
     }
 
-    /// With each character of a value appended by `escape`.
+    /// Joins the pieces, and lets `escape` append each character of a value.
     pub fn escaped(&self, mut escape: impl FnMut(char, &mut String)) -> String {
         let mut out = String::new();
         for piece in &self.0 {
@@ -120,7 +121,7 @@ impl Filled {
         out
     }
 
-    /// Only the template's text, with `stand_in` for each value.
+    /// Joins the template's text with `stand_in` in place of each value.
     pub(super) fn outline(&self, stand_in: &str) -> String {
         let pieces = self.0.iter().map(|piece| match piece {
             Piece::Text(text) => text,

@@ -1,4 +1,7 @@
-//! Times from numbers and from text.
+//! Reads times from numbers and from text.
+//!
+//! A declared layout goes to jiff. A text without one is cut into its parts once, which is faster
+//! than trying layouts in turn and shows whether its day and month could be swapped.
 
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
@@ -35,7 +38,8 @@ impl Time {
         YEARS.contains(&micros).then_some(Self::from_micros(micros))
     }
 
-    /// Seconds since the epoch if below 10^11, else milli-, micro- or nanoseconds by its size.
+    /// Reads a count since the epoch: seconds if below 10^11, else milli-, micro- or nanoseconds by
+    /// its size.
     #[inline]
     pub fn from_epoch(count: i64) -> Option<Self> {
         Self::checked(match micros_per_unit(count) {
@@ -44,7 +48,7 @@ impl Time {
         })
     }
 
-    /// As [`Time::from_epoch`], to the nearest microsecond.
+    /// Reads a count as [`Time::from_epoch`] does, to the nearest microsecond.
     pub fn from_epoch_float(count: f64) -> Option<Self> {
         let whole = kernel::float_to_int(count).ok()?;
         let fraction = count.fract() * micros_per_unit(whole).unwrap_or(0) as f64;
@@ -75,7 +79,8 @@ impl Time {
         }
     }
 
-    /// Reads `2025-01-20T08:00:00`, with any fraction and offset. The fast part of [`Time::parse`].
+    /// Reads `2025-01-20T08:00:00`, with any fraction and offset. This is the fast path of
+    /// [`Time::parse`].
     #[inline]
     pub fn parse_iso(text: &[u8], zone: &Zone) -> Option<Self> {
         let (head, mut rest) = text.split_first_chunk::<19>()?;
@@ -123,7 +128,7 @@ pub fn check_layout(layout: &str) -> Result<(), String> {
     })
 }
 
-/// None for nanoseconds.
+/// The unit that a count's size implies. Returns `None` for nanoseconds.
 #[inline]
 fn micros_per_unit(count: i64) -> Option<i64> {
     match count.unsigned_abs() {

@@ -1,7 +1,7 @@
-//! A chunk of lines as a table of cells.
+//! Splits a chunk of lines into a table of cells.
 //!
-//! Most chunks have no quotes and the same number of cells on every line, and are a [`Grid`] as they
-//! lie. Any other chunk is copied, row by row, into that regular form.
+//! Most chunks have no quotes and the same number of cells on every line, and a [`Grid`] indexes
+//! those directly. The general [`Reader`] copies any other chunk into that regular form.
 
 use super::grid::{Dialect, Grid, Spans};
 use crate::buffer::{LineBuffer, TOO_LONG};
@@ -16,7 +16,7 @@ pub(super) struct Chunk<'a> {
     rows: usize,
     width: usize,
     first_line: u64,
-    /// Rows that were copied, and so are unquoted and trimmed, and the line of each.
+    /// The cells and each row's line, if the general reader has unquoted and trimmed them.
     copy: Option<(&'a Cells, &'a [u64])>,
 }
 
@@ -29,7 +29,8 @@ impl<'a> Chunk<'a> {
         self.copy.map_or(self.first_line + u64::from(row), |(_, lines)| lines[row as usize])
     }
 
-    /// For the quick parsers. Where rows are very long, every cell is empty here.
+    /// A column for the fast parsers. If the rows are too long for the grid, every cell is empty
+    /// here.
     #[inline]
     pub(super) fn column(&self, column: usize) -> Spans<'a> {
         self.grid.column(column)
@@ -49,12 +50,12 @@ impl<'a> Chunk<'a> {
     }
 }
 
-/// Keeps its memory from one chunk to the next.
+/// Splits chunks, and reuses its buffers from one to the next.
 pub(super) struct Splitter {
     dialect: Dialect,
     /// How many cells the header has.
     width: usize,
-    /// How many it has up to its last name. A row may leave out the rest.
+    /// How many cells the header has up to its last name. A row may leave out the rest.
     named_width: usize,
     grid: Grid,
     reader: Reader,
@@ -75,7 +76,7 @@ impl Splitter {
         }
     }
 
-    /// The buffer's whole rows, and how many bytes and lines they take.
+    /// Splits the buffer's whole rows, and also returns how many bytes and lines they take.
     pub(super) fn split(
         &mut self,
         buffer: &LineBuffer,

@@ -1,7 +1,7 @@
-//! Rows of one stream to events, a column at a time.
+//! Turns the rows of one stream into events, a column at a time.
 //!
-//! Plain cells go straight into their vectors. One that the quick parsers do not take, and every
-//! computed field, goes through the stream's [`Mapping`], which alone decides what is refused.
+//! Plain cells go straight into their vectors. Computed fields, and cells that the fast parsers do
+//! not take, go through the stream's [`Mapping`], which alone decides what is refused.
 
 use fogcep_model::columns::{Column, Data, Events, Origin};
 use fogcep_model::eval::Misfit;
@@ -20,7 +20,7 @@ use fogcep_formats::spelling::NumberStyle;
 
 /// A stream's declaration, bound to a file's columns.
 pub(super) struct Binding {
-    /// Each of its paths is now the number of a column.
+    /// The stream's mapping, with a column's number in place of each path.
     pub(super) mapping: Mapping,
     /// The column that stands for the arrival time.
     arrival: Option<usize>,
@@ -201,7 +201,7 @@ fn grow<T: Clone + Default>(values: &mut Vec<T>, count: usize) -> &mut [T] {
     &mut values[first..]
 }
 
-/// The column, if the expression is nothing more.
+/// The column's number, if the expression only reads a column.
 fn plain_column(expr: &Expr) -> Option<usize> {
     match &expr.kind {
         ExprKind::Raw(Raw::Path(path)) => column_of(path),
@@ -265,7 +265,7 @@ fn bind(expr: &mut Expr, header: &Header) -> Result<(), Unbound> {
     Ok(())
 }
 
-/// A row. A path is a column's number, and for `$topic[n]` then a level's.
+/// A row as a record. A path holds a column's number, followed by the level for `$topic[n]`.
 struct CsvRecord<'a> {
     chunk: Chunk<'a>,
     row: u32,

@@ -1,6 +1,6 @@
-//! Where the cells of a chunk lie.
+//! The fast path for CSV without quotes: finds all cells of a chunk with SIMD.
 //!
-//! Places are 16 bits wide, and the arrays have room for any of them. So the loops over a column
+//! Offsets are 16 bits wide, and the arrays have room for any of them. So the loops over a column
 //! check no bounds, and may read a whole word before a cell's end or after its start.
 
 use fogcep_text::csv::Cells;
@@ -13,13 +13,13 @@ const MARGIN: usize = 32;
 
 type Text = [u8; MARGIN + CAPACITY + MARGIN];
 
-/// For each byte, the places after its set bits, and how many those are.
+/// For each byte, the positions after its set bits, and their number.
 static AFTER_BITS: [([u16; 8], u16); 256] = {
     let (mut table, mut byte) = ([([0; 8], 0); 256], 0_usize);
     while byte < 256 {
-        let (mut bits, (places, count)) = (byte, &mut table[byte]);
+        let (mut bits, (offsets, count)) = (byte, &mut table[byte]);
         while bits != 0 {
-            places[*count as usize] = bits.trailing_zeros() as u16 + 1;
+            offsets[*count as usize] = bits.trailing_zeros() as u16 + 1;
             *count += 1;
             bits &= bits - 1;
         }
@@ -37,9 +37,9 @@ pub(super) struct Dialect {
 /// Rows of equally many cells, each followed by one byte that is not part of it.
 pub(super) struct Grid {
     text: Box<Text>,
-    /// Where each cell starts, and where one more would, which may wrap to zero.
+    /// The offset of each cell, and of the end. The last may wrap to zero.
     starts: Box<[u16; CAPACITY + MAX_COLUMNS + 8]>,
-    /// Zero if every cell reads as empty.
+    /// The number of cells in a row, or zero if every cell reads as empty.
     width: usize,
     /// Whether every row's last cell is followed by two bytes, CR and LF.
     is_crlf: bool,
@@ -50,8 +50,8 @@ impl Grid {
         Self { text: zeroed(), starts: zeroed(), width: 0, is_crlf: false }
     }
 
-    /// Takes whole lines, and gives their number. None unless they fit, have no quotes, and each
-    /// has `width` cells.
+    /// Indexes whole lines and returns their number. Returns `None` unless they fit, have no
+    /// quotes, and each has `width` cells.
     pub(super) fn index(&mut self, lines: &[u8], dialect: Dialect, width: usize) -> Option<usize> {
         if lines.len() > CAPACITY || memchr::memchr(b'"', lines).is_some() {
             return None;
@@ -69,7 +69,7 @@ impl Grid {
         row_ends.all(|end| self.text[end] == dialect.newline).then_some(rows)
     }
 
-    /// Gives the number of cells. No branch depends on the text.
+    /// Returns the number of cells. No branch depends on the text.
     fn find_starts(&mut self, bytes: usize, dialect: Dialect) -> usize {
         let [separators, newlines] = [dialect.separator, dialect.newline].map(u8x16::splat);
         let (mut count, mut offset, starts) = (0, u16x8::ZERO, &mut self.starts[1..]);
@@ -77,9 +77,9 @@ impl Grid {
             let lane = u8x16::from_array(lane);
             let ends = (lane.simd_eq(separators) | lane.simd_eq(newlines)).to_bitmask();
             for half in (ends as u16).to_le_bytes() {
-                let (places, found) = AFTER_BITS[usize::from(half)];
-                let places: [u16; 8] = cast(u16x8::from(places) + offset);
-                starts[count % CAPACITY..][..8].copy_from_slice(&places);
+                let (offsets, found) = AFTER_BITS[usize::from(half)];
+                let offsets: [u16; 8] = cast(u16x8::from(offsets) + offset);
+                starts[count % CAPACITY..][..8].copy_from_slice(&offsets);
                 count += usize::from(found);
                 offset += u16x8::splat(8);
             }
@@ -87,7 +87,7 @@ impl Grid {
         count
     }
 
-    /// Takes rows that were copied. If they do not fit, every cell reads as empty.
+    /// Takes rows from the general reader. If they do not fit, every cell reads as empty.
     pub(super) fn adopt(&mut self, cells: &Cells, width: usize) {
         (self.width, self.is_crlf) = (0, false);
         let (text, starts) = cells.packed();
@@ -111,12 +111,12 @@ impl Grid {
     }
 }
 
-/// Built on the heap, where pages that stay untouched cost nothing.
+/// Builds an array on the heap, where untouched pages cost nothing.
 fn zeroed<T: Clone + Default + std::fmt::Debug, const N: usize>() -> Box<[T; N]> {
     vec![T::default(); N].try_into().expect("it has that length")
 }
 
-/// The cells of one column, with any spaces around them. Small enough to live in registers.
+/// The cells of one column, with any spaces around them. It is small enough to live in registers.
 #[derive(Clone, Copy)]
 pub(super) struct Spans<'a> {
     text: &'a Text,
@@ -127,37 +127,38 @@ pub(super) struct Spans<'a> {
 }
 
 impl<'a> Spans<'a> {
-    /// Where a cell starts, where the next one does, and the gap between them.
+    /// Where a cell starts, where the next one starts, and how many bytes separate the two cells.
     #[inline(always)]
-    fn place(self, row: u32) -> (usize, usize, usize) {
+    fn bounds(self, row: u32) -> (usize, usize, usize) {
         let cell = usize::from(row.wrapping_mul(self.width) as u16);
         (self.starts[cell].into(), self.starts[cell + 1].into(), if self.has_cr { 2 } else { 1 })
     }
 
     #[inline(always)]
     pub(super) fn get(self, row: u32) -> &'a [u8] {
-        let (start, next, gap) = self.place(row);
-        &self.text[MARGIN + start..MARGIN + next.wrapping_sub(gap) % CAPACITY]
+        let (start, next, between) = self.bounds(row);
+        &self.text[MARGIN + start..MARGIN + next.wrapping_sub(between) % CAPACITY]
     }
 
-    /// A cell of 1 to 15 bytes and the byte after it, and then zeros.
+    /// Returns a cell of 1 to 15 bytes and the byte after it, padded with zeros.
     #[inline(always)]
     pub(super) fn padded(self, row: u32) -> Option<[u64; 2]> {
         static KEPT: [[u8; 16]; 2] = [[0xff; 16], [0; 16]];
-        let (start, next, gap) = self.place(row);
-        let last = Some(next.wrapping_sub(start + gap + 1)).filter(|&last| last < 15)?;
+        let (start, next, between) = self.bounds(row);
+        let last = Some(next.wrapping_sub(start + between + 1)).filter(|&last| last < 15)?;
         let [text, kept] = [&self.text[MARGIN + start..], &KEPT.as_flattened()[14 - last..]];
         let [text, kept]: [[u64; 2]; 2] = cast([first::<16>(text), first(kept)]);
         Some([text[0] & kept[0], text[1] & kept[1]])
     }
 
-    /// For a cell of 1 to `N` bytes: the `N` bytes that end with it, and a mask of its own.
+    /// Returns the `N` bytes that end with a cell of 1 to `N` bytes, and a mask of the cell's
+    /// bytes.
     #[inline(always)]
     pub(super) fn ending<const N: usize>(self, row: u32) -> Option<([u8; N], [u8; N])> {
         static KEPT: [[u8; 16]; 2] = [[0; 16], [0xff; 16]];
-        let (start, next, gap) = self.place(row);
-        let last = Some(next.wrapping_sub(start + gap + 1)).filter(|&last| last < N)?;
-        let text = first(&self.text[MARGIN - N - gap..][next..]);
+        let (start, next, between) = self.bounds(row);
+        let last = Some(next.wrapping_sub(start + between + 1)).filter(|&last| last < N)?;
+        let text = first(&self.text[MARGIN - N - between..][next..]);
         Some((text, first(&KEPT.as_flattened()[17 - N + last..])))
     }
 }

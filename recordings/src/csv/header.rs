@@ -1,4 +1,4 @@
-//! Finding a file's header and its separator.
+//! Finds a file's header and its separator.
 
 use std::cmp::Reverse;
 
@@ -26,12 +26,12 @@ struct Candidate {
     names: Vec<String>,
     dialect: Dialect,
     lines_above: usize,
-    /// From the file's start to its end.
+    /// The bytes and lines from the file's start to this candidate's end.
     extent: (usize, u64),
 }
 
 impl Candidate {
-    /// All that are not blank.
+    /// Cuts each of the first lines that is not blank at each separator.
     fn all(buffer: &LineBuffer) -> Vec<Self> {
         let (text, newline) = (buffer.lines(), buffer.newline);
         let line_starts =
@@ -58,7 +58,7 @@ impl Candidate {
         all
     }
 
-    /// Consumes it, and all above it.
+    /// Makes this candidate the header, and consumes the file up to its end.
     fn adopt(&self, buffer: &mut LineBuffer) -> Header {
         buffer.consume(self.extent.0, self.extent.1);
         let style = NumberStyle::of(buffer.lines(), self.dialect.separator);
@@ -74,8 +74,8 @@ impl Candidate {
 }
 
 impl Header {
-    /// Consumes the header, and all above it. It is the first line and separator that give the
-    /// most of the `wanted` names.
+    /// Consumes the file up to the end of its header: the first line and separator that give most
+    /// of the `wanted` names.
     pub(super) fn find(buffer: &mut LineBuffer, wanted: &[String]) -> Result<Self, String> {
         let rank = |Candidate { names, lines_above, .. }: &Candidate| {
             let known = wanted.iter().filter(|wanted| names.iter().any(|name| alike(name, wanted)));
@@ -85,8 +85,8 @@ impl Header {
         Ok(best.ok_or("its first lines hold no header of at most 4096 columns")?.adopt(buffer))
     }
 
-    /// As [`Header::find`], where no name is known: it is the fullest line without numbers among
-    /// those that are cut into equally many cells most often. None if there is no such line.
+    /// Finds a header when no name is known. It takes the commonest separator and width, and of
+    /// those lines the fullest one without numbers.
     pub(super) fn guess(buffer: &mut LineBuffer) -> Option<Self> {
         let all = Candidate::all(buffer);
         let form = |own: &Candidate| (own.dialect.separator, own.names.len());
@@ -104,7 +104,8 @@ impl Header {
         Splitter::new(self.dialect, self.names.len(), last_name.map_or(0, |at| at + 1))
     }
 
-    /// The column of that name; else one whose name differs only in case and surrounding spaces.
+    /// Finds the column of that name, or else one whose name differs only in case and surrounding
+    /// spaces.
     pub(super) fn column(&self, name: &str) -> Result<Option<usize>, String> {
         let all = |same: fn(&str, &str) -> bool| -> Vec<usize> {
             (0..self.names.len()).filter(|&column| same(&self.names[column], name)).collect()
@@ -119,7 +120,7 @@ impl Header {
         }
     }
 
-    /// The column of the first of those names that it has.
+    /// Finds the column of the first of those names that the header has.
     pub(super) fn any_column(&self, names: &[&str]) -> Result<Option<usize>, String> {
         names.iter().find_map(|name| self.column(name).transpose()).transpose()
     }

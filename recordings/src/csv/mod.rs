@@ -1,4 +1,4 @@
-//! CSV with a header, in any of the usual dialects.
+//! Reads CSV with a header, in any of the usual dialects.
 
 mod chunk;
 mod columns;
@@ -40,9 +40,9 @@ pub(super) struct CsvReader {
     header: Header,
     splitter: Splitter,
     route: Route,
-    /// For each stream: its rows in this chunk.
+    /// Each stream's rows in the current chunk.
     rows: Vec<Vec<u32>>,
-    /// For each stream, made at its first row, since a file need not have other streams' columns.
+    /// Each stream is bound at its first row, because a file need not have other streams' columns.
     bindings: Vec<Option<Binding>>,
 }
 

@@ -1,4 +1,4 @@
-//! Rows to streams, by the name in one of their cells.
+//! Routes rows to streams by the name in one of their cells.
 
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ impl Names {
             self.found[missed as usize] = stream;
             row = missed + 1;
         }
-        // A loop of its own, so that a row need not wait for the previous one's look-up.
+        // This is a separate loop, so that no row waits for the previous row's look-up.
         for (row, &stream) in (0..).zip(&self.found) {
             if let Some(rows) = rows.get_mut(stream as usize) {
                 rows.push(row);
@@ -71,7 +71,7 @@ fn recall(slots: &[(Key, u32); SLOTS], cells: Spans, first: u32, found: &mut [u3
     None
 }
 
-/// A short cell and the byte after it, which ends every cell and so tells its length. Never zero.
+/// A short cell and the byte after it, which marks the cell's end. A key is never zero.
 #[derive(Clone, Copy, PartialEq)]
 struct Key([u64; 2]);
 

@@ -1,8 +1,8 @@
-//! Columns of plainly written numbers, which is where most of a file's time goes.
+//! Parses columns of plain numbers, which takes most of the time spent on a file.
 //!
-//! Each function fills `values` from the cells of `rows`, and lists the places that it could not
-//! read, which it leaves as they are. Digits are converted 32 at a time, with zeros before each number, so
-//! that nothing branches on how long one is.
+//! Each function fills `values` from the cells of `rows`, and returns the indices that it could not
+//! read. Digits are converted 32 at a time, with zeros before each number, so that no branch
+//! depends on a number's length.
 
 use fogcep_model::Time;
 use wide::bytemuck::cast;
@@ -50,7 +50,8 @@ fn in_groups<const N: usize, T>(
     misses
 }
 
-/// Tells how many it has mapped. Apart from its caller, this loop keeps all in registers.
+/// Maps until `map` fails, and returns the count. It is not inlined, so that its loop stays in
+/// registers.
 #[inline(never)]
 fn while_some<A: Copy, B>(from: &[A], to: &mut [B], map: &impl Fn(A) -> Option<B>) -> usize {
     let mut pairs = from.iter().zip(to);
@@ -59,7 +60,8 @@ fn while_some<A: Copy, B>(from: &[A], to: &mut [B], map: &impl Fn(A) -> Option<B
         .unwrap_or(from.len())
 }
 
-/// The number in each eight digits of some cells, if each has one to `DIGITS` and nothing else.
+/// Converts each group of eight digits in `N` cells. Returns `None` unless every cell is one to
+/// `DIGITS` digits.
 #[inline(always)]
 fn eights<const N: usize, const DIGITS: usize>(cells: Spans, rows: [u32; N]) -> Option<[i64; 4]> {
     let (mut texts, mut masks) = ([[0; DIGITS]; N], [[0; DIGITS]; N]);
@@ -71,14 +73,14 @@ fn eights<const N: usize, const DIGITS: usize>(cells: Spans, rows: [u32; N]) -> 
             |bytes: &[[u8; DIGITS]]| u8x16::from_array(bytes.as_flattened().as_chunks().0[half]);
         (lane(&texts) ^ u8x16::splat(b'0')) & lane(&masks)
     });
-    let strays = lanes[0].max(lanes[1]).saturating_add(u8x16::splat(0x80 - 10)).to_bitmask();
+    let non_digits = lanes[0].max(lanes[1]).saturating_add(u8x16::splat(0x80 - 10)).to_bitmask();
     let fours = |lane: u8x16| {
         let twos: u16x8 = (cast::<_, u16x8>(lane) * u16x8::splat(10 << 8 | 1)) >> 8;
         cast::<_, i16x8>(twos).dot(cast([[100_i16, 1]; 4]))
     };
     let fours = i16x8::from_i32x8_saturate(cast([fours(lanes[0]), fours(lanes[1])]));
     let eights: [u32; 4] = cast(fours.dot(cast([[10_000_i16, 1]; 4])));
-    (strays == 0 && cfg!(target_endian = "little")).then(|| eights.map(i64::from))
+    (non_digits == 0 && cfg!(target_endian = "little")).then(|| eights.map(i64::from))
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn columns_of_digits_agree_with_the_standard_parser() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut cell = || {
         let byte = |random: &mut fastrand::Rng| match random.u8(..) {
-            stray if random.u8(..30) == 0 && !b",\r\n\"".contains(&stray) => stray,
+            other if random.u8(..30) == 0 && !b",\r\n\"".contains(&other) => other,
             _ => random.u8(b'0'..=b'9'),
         };
         let length = if random.u8(..8) == 0 { random.usize(..=20) } else { random.usize(1..=8) };

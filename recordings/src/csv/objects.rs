@@ -1,4 +1,4 @@
-//! Rows as JSON objects, where no stream says what their cells are.
+//! Reads rows of CSV as JSON objects, where no stream says what their cells are.
 
 use fogcep_model::Type;
 use serde_json::{Map, Number, Value};
@@ -61,7 +61,7 @@ fn object(header: &Header, chunk: Chunk, row: u32) -> Result<Value, Refusal> {
     Ok(members.into())
 }
 
-/// None unless JSON holds it exactly: `007` and long serial numbers stay text.
+/// Reads a number only if JSON holds it exactly, so `007` and long serial numbers stay text.
 fn number(text: &str) -> Option<Number> {
     text.parse().ok().filter(|number: &Number| !number.is_f64() || text.contains('.'))
 }

@@ -1,4 +1,4 @@
-//! What the values at one path have in common.
+//! Tracks what the sampled values at one path have in common.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +6,7 @@ use fogcep_model::eval::layouts;
 use fogcep_model::rules::PathStep;
 use fogcep_model::{Time, Type, Value, Zone};
 
-/// From the narrowest. TEXT takes whatever these do not.
+/// The candidate types, narrowest first. TEXT takes whatever these do not.
 const TYPES: [Type; 5] = [Type::Int, Type::Float, Type::Bool, Type::Point, Type::Time];
 const COMPACT_DATE: &str = "%Y%m%d";
 
@@ -20,7 +20,7 @@ pub(super) struct Column {
     fits: [bool; 5],
     /// For each order of day and month, the layouts that read all values.
     pub(super) layouts: Vec<Vec<String>>,
-    /// From the least to the greatest of those that are numbers.
+    /// The range of the values that are numbers.
     pub(super) range: RangeInclusive<f64>,
 }
 
@@ -64,7 +64,7 @@ impl Column {
         }
     }
 
-    /// Narrows it to what another column's values allow too.
+    /// Keeps only the types that another column's values fit too.
     pub(super) fn merge(&mut self, other: &Self) {
         self.fits.iter_mut().zip(other.fits).for_each(|(own, other)| *own &= other);
         self.count += other.count;
@@ -90,7 +90,7 @@ impl Column {
         })
     }
 
-    /// Whether it is a member of the message itself, with that name in any case.
+    /// Whether the column is a top-level member with that name, in any case.
     pub(super) fn is_called(&self, name: &str) -> bool {
         matches!(&self.path[..], [PathStep::Member(own)] if fogcep_formats::json::alike(own, name))
     }

@@ -1,4 +1,4 @@
-//! A survey as the text of a `STREAM`.
+//! Writes a survey as the text of a `STREAM`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,7 +10,7 @@ use super::column::Column;
 use super::survey::{Found, Kind, Survey, key};
 use super::{time, words};
 
-/// A message with more fields than this beside its list is one event, and the list a detail of it.
+/// A message with more fields than this beside its list is one event, and gets no `EACH`.
 const MAX_FIELDS_BESIDE_EACH: usize = 5;
 /// The fields of SenML and Sparkplug whose type the values decide.
 const READINGS: [&str; 2] = ["value", "sum"];
@@ -29,7 +29,8 @@ struct Field {
 }
 
 impl Declaration {
-    /// `levels` are those of its topics. `is_routed` says that a field `stream` names it.
+    /// `levels` are those of the stream's topics. `is_routed` says that rows name the stream in a
+    /// field `stream`.
     pub(super) fn new(
         name: String,
         survey: &Survey,
@@ -48,7 +49,7 @@ impl Declaration {
         own.clauses.extend(each.map(|path| format!("EACH {}", words::path(&plain(path, survey)))));
         let mut columns = columns(survey, each);
         columns.retain(|column| !(is_routed && column.is_called("stream")));
-        // Those that a path starts with are kept for fields without FROM.
+        // The names of top-level members are reserved for fields without FROM.
         let roots = columns.iter().filter_map(|column| column.names().next());
         let mut taken: BTreeSet<String> = roots.chain(["ts"]).map(String::from).collect();
         let time_columns = own.time(survey, &columns, is_file);
@@ -63,7 +64,7 @@ impl Declaration {
             });
         }
         for (number, column) in columns.iter().enumerate() {
-            // In `FORMAT csv` a field holds its cell's place.
+            // In `FORMAT csv` cells go by position, so even the time needs a field.
             if matches!(kind, Kind::Csv(_)) || !time_columns.contains(&number) {
                 own.field(column, *kind, is_file, &mut taken);
             }
@@ -157,7 +158,7 @@ fn format(kind: Kind, is_file: bool) -> Option<String> {
     Some(name.into())
 }
 
-/// The one list that a message is little more than.
+/// Finds the path for `EACH`: the message's only list, if few fields stand beside it.
 fn each(found: &Found) -> Option<&[PathStep]> {
     let (prefix, path) = found.lists.first_key_value()?;
     let inside = format!("{prefix}\r");
@@ -172,7 +173,8 @@ fn each(found: &Found) -> Option<&[PathStep]> {
         .then_some(path)
 }
 
-/// The columns by the paths that read them. Those that one path reads become one.
+/// Gives each column the path that the declaration will use, and merges columns that then share
+/// one.
 fn columns(survey: &Survey, each: Option<&[PathStep]>) -> Vec<Column> {
     let mut columns: Vec<Column> = Vec::new();
     for found in &survey.found.columns {

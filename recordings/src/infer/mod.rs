@@ -1,4 +1,4 @@
-//! From samples to `STREAM` declarations that read them.
+//! Writes `STREAM` declarations that read some samples.
 
 mod column;
 mod declaration;
@@ -24,14 +24,14 @@ const MAX_LISTED_TOPICS: usize = 32;
 #[derive(Default)]
 pub struct Inference {
     groups: Vec<Group>,
-    /// The group of each topic's first message, which later ones follow.
+    /// The group of each topic's first message. Later messages on the topic join that group.
     topics: BTreeMap<String, usize>,
 }
 
 struct Group {
     key: Key,
     survey: Survey,
-    /// The levels that all its topics share, and `+` for the others.
+    /// The levels that all the group's topics share, and `+` for the others.
     filter: Vec<String>,
 }
 
@@ -39,7 +39,7 @@ struct Group {
 enum Key {
     /// Rows, and what their `stream` field says.
     Rows(Option<String>),
-    /// Messages of one kind, on topics of so many levels.
+    /// Messages of one kind, and the number of levels in their topics.
     Messages(Kind, usize),
 }
 
@@ -88,8 +88,8 @@ impl Inference {
         known
     }
 
-    /// The text of the declarations, which is empty if no sample said anything. A stream goes by
-    /// `name`, or else by its topics. `filter` is what the samples were chosen by.
+    /// Writes the declarations, which are empty if all samples were. A stream is called `name`, or
+    /// else after its topics. `filter` is the topic filter that chose the samples.
     pub fn declarations(&self, name: Option<&str>, filter: Option<&str>) -> String {
         let stated = self.groups.iter().filter_map(|group| match &group.key {
             Key::Rows(name) => name.clone(),
@@ -126,7 +126,7 @@ impl Inference {
         Vec::from_iter(self.groups.iter().enumerate().map(declare)).join("\n")
     }
 
-    /// Filters for a group's topics that, if they can, match no other group's.
+    /// Builds filters for a group's topics that, if possible, match no other group's.
     fn filters(&self, number: usize) -> Vec<String> {
         let Group { key, filter, .. } = &self.groups[number];
         let rest = if matches!(key, Key::Messages(Kind::Sparkplug, _)) { "/#" } else { "" };

@@ -1,4 +1,4 @@
-//! The paths and values of samples of one kind.
+//! Collects the paths and values of samples of one kind.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,7 @@ use fogcep_formats::unpack::{Collector, NAMESPACE, Unpacker, batch, csv, is_senm
 /// Further paths are left out.
 const MAX_COLUMNS: usize = 500;
 const MAX_PATH_STEPS: usize = 16;
-/// Of an array of plain values, only so many are declared.
+/// How many elements of an array of plain values are declared.
 const MAX_INDICES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -88,11 +88,11 @@ pub(super) struct Survey {
     splitter: csv::Splitter,
 }
 
-/// Columns in the order in which they first came.
+/// The columns found so far, in the order of their first appearance.
 #[derive(Default)]
 pub(super) struct Found {
     pub(super) columns: Vec<Column>,
-    /// By [`key`].
+    /// Each column's number, by its [`key`].
     numbers: BTreeMap<String, usize>,
     /// The keys of objects and arrays.
     containers: BTreeSet<String>,
@@ -101,11 +101,11 @@ pub(super) struct Found {
     /// The `date` and the `time` of a row, joined by a space.
     pub(super) date_and_time: Option<Column>,
     pub(super) has_left_out: bool,
-    /// Why the first sample that the probe refused was refused.
+    /// The reason for the probe's first refusal.
     pub(super) refusal: Option<String>,
 }
 
-/// Paths that differ only in case read the same values.
+/// Identifies a path. Paths that differ only in case read the same values, and so share a key.
 pub(super) fn key(path: &[PathStep]) -> String {
     let step = |step: &PathStep| match step {
         PathStep::Member(name) => format!("\n{}", name.trim().to_lowercase()),

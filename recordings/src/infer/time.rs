@@ -1,4 +1,4 @@
-//! Which columns hold an event's time.
+//! Chooses the columns that hold an event's time.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::column::Column;
 use super::words;
 use fogcep_formats::record::TIME_NAMES;
 
-/// The years 2000 to 2100, in which a number that is called something like a time is taken for one.
+/// A number with a name like a time's counts as one if it lies in the years 2000 to 2100.
 const PLAUSIBLE: Range<Time> = Time::from_seconds(946_684_800)..Time::from_seconds(4_102_444_800);
 const PARTS: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
 const NO_ZONE: &str =
@@ -17,7 +17,7 @@ const NO_ZONE: &str =
 pub(super) struct Choice {
     /// What follows `TIME FROM`.
     pub(super) clause: String,
-    /// The numbers of the columns that it uses up.
+    /// The numbers of the columns that the clause reads.
     pub(super) columns: Vec<usize>,
     pub(super) notes: Vec<String>,
 }
@@ -48,7 +48,7 @@ pub(super) fn choose(columns: &[Column], joined: Option<&Column>, is_file: bool)
     two_columns().or_else(one_column).or_else(parts)
 }
 
-/// Lower for a name that is more likely the time's.
+/// Ranks a column by its name. The likeliest name of a time ranks lowest.
 fn preference(column: &Column) -> (usize, usize) {
     let name = column.names().next_back().unwrap_or_default().trim().to_lowercase();
     let hints = ["time", "date", "stamp", "epoch"];

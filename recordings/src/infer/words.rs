@@ -1,4 +1,4 @@
-//! Names and texts from samples, as the rule language spells them.
+//! Writes names and texts from samples in the rule language.
 
 use std::collections::BTreeSet;
 
@@ -45,7 +45,7 @@ fn snake_case(name: &str) -> String {
     snake
 }
 
-/// A plain name that is not yet taken: of the last part, or else of more parts.
+/// Makes up an unused name that needs no quotes: from the last part, or else from more parts.
 pub(super) fn fresh<'a>(
     parts: impl IntoIterator<Item = &'a str>,
     fallback: &str,

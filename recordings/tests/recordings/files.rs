@@ -160,7 +160,7 @@ fn doubt_about_a_whole_file_is_an_error() {
 }
 
 #[test]
-fn a_folders_papers_are_no_input() {
+fn a_folders_documents_are_no_input() {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in [("LICENSE.txt", "Use it."), ("notes.md", "# A"), ("license.csv", "ts\n1")]
     {

@@ -1,26 +1,26 @@
-//! What edge nodes and devices declared in their last births.
+//! Remembers what edge nodes and devices declared in their latest births.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// For all births together.
+/// The limit for all births together.
 pub(super) const MAX_BYTES: usize = 16 << 20;
 
 /// The names, aliases and types of Sparkplug metrics, which only births declare.
 #[derive(Default)]
 pub struct Births {
-    /// By `group/edge/device`, whose last part is empty for an edge node.
+    /// The births by `group/edge/device`, whose last part is empty for an edge node.
     known: BTreeMap<String, Birth>,
     size_bytes: usize,
     /// Whether a birth was left out for lack of room.
     pub(super) has_overflowed: bool,
     unsaved: BTreeSet<String>,
-    /// The size of all parts since the last whole one.
+    /// The size of all parts saved since the last whole one.
     saved_bytes: usize,
 }
 
-/// One part of what [`Births::restore`] needs.
+/// The births that changed between two calls of [`Births::save`], or all of them.
 pub struct SavedBirths {
-    /// Whether it makes all earlier parts needless.
+    /// Whether this part holds all births, and so replaces the earlier parts.
     pub is_whole: bool,
     /// The metrics of each source.
     pub births: Vec<(String, Vec<Declared>)>,
@@ -40,7 +40,7 @@ pub struct Declared {
 #[derive(PartialEq)]
 pub(super) struct Birth {
     by_name: Vec<Declared>,
-    /// Each alias, and its place in `by_name`.
+    /// Each alias, and its metric's index in `by_name`.
     by_alias: Vec<(u64, usize)>,
 }
 
@@ -67,7 +67,7 @@ impl Birth {
 }
 
 impl Births {
-    /// Takes up the parts that [`Births::save`] gave, in their order.
+    /// Rebuilds the births from the parts that [`Births::save`] gave, in their order.
     pub fn restore(parts: Vec<SavedBirths>) -> Self {
         let mut births = Self::default();
         for (source, metrics) in parts.into_iter().flat_map(|part| part.births) {

@@ -1,6 +1,6 @@
-//! The parts of Sparkplug B's Protocol Buffers messages that are read.
+//! The parts of Sparkplug B's Protocol Buffers messages that fogcep reads.
 //!
-//! Metrics stay bytes until their turn, so that a bad one costs only itself.
+//! Each metric is decoded separately, so that a malformed one does not reject the others.
 
 use std::fmt;
 
@@ -52,7 +52,7 @@ pub(super) struct Metric {
     pub(super) alias: Option<u64>,
     #[prost(uint64, optional, tag = "3")]
     pub(super) timestamp: Option<u64>,
-    /// Zero if it is left to the birth.
+    /// Zero means that the birth gives the type.
     #[prost(uint32, tag = "4")]
     pub(super) datatype: u32,
     #[prost(bool, tag = "5")]
@@ -94,7 +94,7 @@ pub(super) struct Template {
 }
 
 impl Reading {
-    /// As other formats would spell it; None for a float that is no number.
+    /// Writes the reading as other formats would. A float that is not finite gives `None`.
     pub(super) fn text(&self, datatype: u32) -> Result<Option<String>, &'static str> {
         let text = |value: &dyn fmt::Display| Ok(Some(value.to_string()));
         let bits = match self {
