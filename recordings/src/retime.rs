@@ -76,8 +76,6 @@ impl Row {
                 stamps.push(Stamp {
                     range: range..start + line.len(),
                     time: Ok(time),
-                    /// The index of the member's name among the known names, and its depth. The
-                    /// lowest rank wins.
                     rank: (0, 0),
                 });
             }
@@ -90,7 +88,7 @@ impl Row {
 struct Stamp {
     range: Range<usize>,
     time: Result<Time, Misfit>,
-    /// Its name's range among the names, and its depth.
+    /// The index of the member's name among the known names, and its depth. The lowest rank wins.
     rank: (usize, usize),
 }
 

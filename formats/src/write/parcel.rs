@@ -11,7 +11,7 @@ use super::template::{Filled, Piece, Template};
 
 /// One result with its rule's templates. The sink fills them in, because only it knows how to
 /// escape the values. A dead letter can therefore be sent again under corrected settings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Parcel {
     /// The result's id, by which a receiver can recognise a repeat.
     pub id: ResultId,
@@ -22,8 +22,8 @@ pub struct Parcel {
     estimated: Vec<Name>,
     topic: Option<Vec<TemplatePart>>,
     body: Option<Vec<TemplatePart>>,
-    /// How many earlier clauses of its rule send to the same sink.
-    pub earlier: usize,
+    /// How many earlier clauses of the rule send to the same sink.
+    earlier: usize,
 }
 
 fogcep_proto::message! {

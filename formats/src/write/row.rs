@@ -3,12 +3,10 @@
 use std::fmt;
 
 use fogcep_model::Name;
-use fogcep_model::columns::{Events, ResultId, Results};
-use serde::{Deserialize, Serialize};
+use fogcep_model::columns::{Cursor, Events, ResultId, Results};
 
 /// Whether a result may still change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Status {
     /// The result will not change.
     Final,
@@ -51,7 +49,7 @@ pub struct ResultRow<'a> {
     /// Whether the result may still change.
     pub status: Status,
     /// The result's position in the result log, if it is stored.
-    pub cursor: Option<u64>,
+    pub cursor: Option<Cursor>,
     /// The nodes whose input was absent.
     pub missing: &'a [Name],
     /// The sensors that stood in for absent ones.

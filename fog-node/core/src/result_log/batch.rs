@@ -46,7 +46,7 @@ convert!(ResultBatch as pb::ResultBatch:
         incarnation: stage.1,
         events: events.to_wire(),
         ids: ids.to_wire(),
-        status: status_to_wire(verdict.status),
+        status: verdict.status.to_wire(),
         settles: verdict.settles,
         missing: verdict.missing.to_wire(),
         estimated: verdict.estimated.to_wire(),
@@ -58,7 +58,7 @@ convert!(ResultBatch as pb::ResultBatch:
             return Err(Malformed);
         }
         let verdict = Verdict {
-            status: status_from_wire(wire.status)?,
+            status: Wire::from_wire(wire.status)?,
             settles: wire.settles,
             missing: Wire::from_wire(wire.missing)?,
             estimated: Wire::from_wire(wire.estimated)?,
@@ -67,19 +67,6 @@ convert!(ResultBatch as pb::ResultBatch:
         Self { cursor, stage, events, ids, verdict, sends: Wire::from_wire(wire.sends)? }
     },
 );
-
-pub(crate) fn status_to_wire(status: Status) -> i32 {
-    i32::from(match status {
-        Status::Final => pb::Status::Final,
-        Status::Provisional => pb::Status::Provisional,
-        Status::Retracted => pb::Status::Retracted,
-    })
-}
-
-pub(crate) fn status_from_wire(number: i32) -> Result<Status, Malformed> {
-    let all = [Status::Final, Status::Provisional, Status::Retracted];
-    all.into_iter().find(|&status| status_to_wire(status) == number).ok_or(Malformed)
-}
 
 impl ResultBatch {
     /// Each result, ready to be written.

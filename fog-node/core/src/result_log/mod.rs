@@ -13,7 +13,6 @@ use fogcep_proto::Wire;
 use fogcep_store::{Error, Journal};
 
 pub use self::batch::{ResultBatch, StageId, Verdict};
-pub(crate) use self::batch::{status_from_wire, status_to_wire};
 use self::unsettled::Unsettled;
 
 /// A stored batch holds at most so many results, so that a reader can take a few at a time.

@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_formats::Parcel;
 use fogcep_model::columns::ResultId;
-use fogcep_model::{Malformed, Name, Time};
+use fogcep_model::{Name, Time};
 use fogcep_proto::node::{self as pb, DeadLetterRange, DeadLetterRetries};
-use fogcep_proto::{FailedDelivery, Plain, Stored, Wire, convert};
+use fogcep_proto::{FailedDelivery, Plain, Stored, message};
 use fogcep_store::{Error, Journal, Limits};
-
-use crate::result_log::{status_from_wire, status_to_wire};
 
 /// Beyond this many results, or this share of the journal, the oldest are pushed out.
 const MAX_RESULTS: usize = 10_000;
@@ -38,36 +36,7 @@ struct DeadLetter {
     time: Option<Time>,
 }
 
-convert!(DeadLetter as pb::DeadLetter:
-    |Self { parcel, reason, time }| {
-        let Parcel { id, events, status, missing, estimated, topic, body, earlier } = parcel;
-        let parcel = pb::Parcel {
-            id: id.to_wire(),
-            events: events.to_wire(),
-            status: status_to_wire(*status),
-            missing: missing.to_wire(),
-            estimated: estimated.to_wire(),
-            topic: topic.to_wire(),
-            body: body.to_wire(),
-            earlier: earlier.to_wire(),
-        };
-        pb::DeadLetter { parcel: Some(parcel), reason: reason.clone(), time: time.to_wire() }
-    },
-    |pb::DeadLetter { parcel, reason, time }| {
-        let parcel = parcel.ok_or(Malformed)?;
-        let parcel = Parcel {
-            id: Wire::from_wire(parcel.id)?,
-            events: Wire::from_wire(parcel.events)?,
-            status: status_from_wire(parcel.status)?,
-            missing: Wire::from_wire(parcel.missing)?,
-            estimated: Wire::from_wire(parcel.estimated)?,
-            topic: Wire::from_wire(parcel.topic)?,
-            body: Wire::from_wire(parcel.body)?,
-            earlier: Wire::from_wire(parcel.earlier)?,
-        };
-        Self { parcel, reason, time: Wire::from_wire(time)? }
-    },
-);
+message! { DeadLetter as pb::DeadLetter { parcel, reason, time } }
 
 impl DeadLetters {
     pub(super) fn load(sink: &Name, limits: Limits, journal: &mut Journal) -> Result<Self, Error> {
