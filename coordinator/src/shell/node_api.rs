@@ -3,14 +3,13 @@
 
 #![expect(dead_code, reason = "these items only carry descriptions")]
 
-use utoipa::{OpenApi, ToResponse, ToSchema};
+use utoipa::{OpenApi, ToSchema};
 
 #[derive(OpenApi)]
-#[openapi(paths(healthz, readyz, metrics, whoami, ingest), components(responses(Failure)))]
+#[openapi(paths(healthz, readyz, metrics, whoami, ingest), components(schemas(Failure)))]
 pub(super) struct NodeApi;
 
-/// Refused or failed.
-#[derive(ToResponse)]
+#[derive(ToSchema)]
 struct Failure {
     /// The cause, in words.
     error: String,
@@ -33,8 +32,16 @@ fn metrics() {}
 struct Caller {
     id: Option<String>,
     name: Option<String>,
-    /// `ingest`, `read` or `admin`.
-    role: String,
+    #[schema(inline)]
+    role: Role,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "lowercase")]
+enum Role {
+    Ingest,
+    Read,
+    Admin,
 }
 
 /// The caller's token and role, on any node

@@ -61,13 +61,16 @@ impl Api {
             Access::Read => (json!([{ "token": ["read"] }]), "Needs a read or admin token."),
             Access::Admin => (json!([{ "token": ["admin"] }]), "Needs an admin token."),
         };
+        let failure =
+            json!({ "application/json": { "schema": { "$ref": "#/components/schemas/Failure" } } });
         let words = route.path.split(|c: char| !c.is_alphanumeric());
         let id = Vec::from_iter(words.filter(|word| !["", "v1"].contains(word))).join("_");
         for (method, operation) in json!(entry).as_object_mut().into_iter().flatten() {
             operation["operationId"] = format!("{method}_{id}").into();
             (operation["security"], operation["description"]) = (security.clone(), who.into());
             operation["responses"]["200"]["description"] = "Done.".into();
-            operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Failure" });
+            operation["responses"]["default"] =
+                json!({ "description": "Refused or failed.", "content": failure });
             self.document["paths"][&route.path][method] = operation.take();
         }
         self.routes.push(route);
