@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fogcep_plan::MAX_DEPTH;
 use fogcep_proto::credentials::Seal;
-use fogcep_proto::{Member, Members, Message, PROTOCOL, Up, up};
+use fogcep_proto::{Member, Members, Message, Up, up};
 
 use crate::key::Purpose;
 use crate::{Certificate, Identity, Refusal, statement};
@@ -31,25 +31,18 @@ pub struct Claims {
     sealed: BTreeMap<String, (Member, Certificate)>,
     /// The members that the core has been told of.
     believed: BTreeSet<String>,
-    speaks_other_protocol: bool,
 }
 
 impl Claims {
     /// Begins to check the link of the node that showed that certificate.
     pub fn new(identity: Arc<Identity>, child: Certificate) -> Self {
-        let (sealed, believed) = Default::default();
-        Self { identity, child, sealed, believed, speaks_other_protocol: false }
+        Self { identity, child, sealed: BTreeMap::new(), believed: BTreeSet::new() }
     }
 
     /// The part of a message that may be believed. It fails on what no honest child sends.
     pub fn screen(&mut self, message: Up) -> Result<Option<Up>, Refusal> {
         let is_believed = match &message.body {
-            // The core refuses such a child at its `Hello`, in words that say what to upgrade.
-            _ if self.speaks_other_protocol => false,
-            Some(up::Body::Hello(hello)) => {
-                self.speaks_other_protocol = hello.protocol != PROTOCOL;
-                self.child.expect_name(&hello.name).map(|()| true)?
-            }
+            Some(up::Body::Hello(hello)) => self.child.expect_name(&hello.name).map(|()| true)?,
             // An honest relay may pass on the last words of a node that has just gone.
             Some(up::Body::Report(report)) => self.believed.contains(&report.node),
             Some(up::Body::Samples(samples)) => self.believed.contains(&samples.node),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fogcep_model::{Duration, Time};
-use fogcep_proto::{Application, Hello, Member, Members, Message, PROTOCOL, Report, Up, up};
+use fogcep_proto::{Application, Hello, Member, Members, Message, Report, Up, up};
 use tempfile::TempDir;
 
 use crate::authority::{Authority, Terms};
@@ -278,16 +278,16 @@ fn a_child_cannot_take_anothers_name() {
 }
 
 #[test]
-fn only_the_hello_of_another_protocol_reaches_the_core_which_refuses_it() {
+fn a_proof_of_protocol_1_does_not_end_the_link_before_the_core_names_the_upgrade() {
     let mut fleet = Fleet::new();
     let gate = fleet.node("gate");
     let unreadable = Member { proof: vec![1, 2, 3], ..attached(&gate, "cloud", 1) };
-    for (protocol, outcome) in [(1, Ok(None)), (PROTOCOL, Err(Refusal::Unproven("gate".into())))] {
-        let (mut link, hello) = (fleet.link(&gate), Hello { protocol, name: gate.name(), disk: 0 });
-        assert!(link.screen(hello.into()).unwrap().is_some());
-        let members = Members { changed: vec![unreadable.clone()], gone: vec![] };
-        assert_eq!(link.screen(members.into()), outcome);
-    }
+    let mut bytes = Up::from(Members { changed: vec![unreadable], gone: vec![] }).encode_to_vec();
+    let screen = |bytes: &[u8]| fleet.link(&gate).screen(Up::decode(bytes).unwrap());
+    assert_eq!(screen(&bytes), Err(Refusal::Unproven("gate".into())));
+    // This is the tag of field 3, in which protocol 1 sent its members.
+    bytes[0] = 3 << 3 | 2;
+    assert_eq!(screen(&bytes), Ok(Some(Up::default())));
 }
 
 #[test]
