@@ -38,7 +38,7 @@ fn a_stride_changes_the_steps_and_no_result() {
     let by = |stride| drive(&program, &inputs(&program), stride);
     let (whole, steps) = by(Stride::WHOLE);
     assert_eq!((whole.ids.len(), steps), (60, 2));
-    assert_eq!(by(Stride { events: 8, timers: None }), (whole.clone(), 5));
+    assert_eq!(by(Stride { events: 8, timers: None }), (whole.clone(), 6));
     assert_eq!(
         by(Stride { events: usize::MAX, timers: Some(Duration::from_seconds(10)) }),
         (whole, 5)
