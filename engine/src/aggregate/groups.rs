@@ -140,7 +140,8 @@ impl Groups {
         entry: &Entry,
         row: usize,
     ) -> Restored {
-        ensure(entry.accumulators.len() == entry.times.len() * aggregators.len())?;
+        // A window without a time is one row.
+        ensure(entry.accumulators.len() == entry.times.len().max(1) * aggregators.len())?;
         self.open(group);
         let mut saved = aggregators.iter().zip(&entry.accumulators[row * aggregators.len()..]);
         let mut outcome = Ok(());

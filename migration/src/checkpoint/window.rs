@@ -31,7 +31,7 @@ layout! {
         _period: (u32, u64),
         _zone: Option<String>,
         /// The start and the end of the one window that all groups share.
-        current: Option<(Time, Time)>,
+        _current: Option<(Time, Time)>,
         open: Open,
         fill: Option<Fill>,
     }
@@ -119,9 +119,9 @@ pub(super) fn convert(bytes: &mut Input, window: Option<&Window>, to: &mut Secti
 }
 
 impl Open {
-    /// Fills in a group's entry as one window, which ends at that time.
-    fn fill(&self, slot: usize, end: Time, entry: &mut Entry) -> Result {
-        entry.set_times([end]);
+    /// Fills in a group's entry as one window. Only a session has an `end`.
+    fn fill(&self, slot: usize, end: Option<Time>, entry: &mut Entry) -> Result {
+        entry.set_times(end);
         entry.accumulators = self.groups.get(slot)?.to_vec();
         append(entry, self.newest.get(slot)?);
         Ok(())
@@ -131,14 +131,12 @@ impl Open {
 fn growing(Growing { open, batch_events, .. }: Growing, to: &mut Sections) -> Result {
     open.keys.convert((Kind::Window, 0), to, &mut |slot, entry| {
         entry.batch_events = batch_events.get(slot).copied().unwrap_or(0);
-        open.fill(slot, Time::MAX, entry)
+        open.fill(slot, None, entry)
     })
 }
 
-fn tumbling(Tumbling { current, open, fill, .. }: Tumbling, to: &mut Sections) -> Result {
-    open.keys.convert((Kind::Window, 0), to, &mut |slot, entry| {
-        open.fill(slot, current.ok_or(Malformed)?.1, entry)
-    })?;
+fn tumbling(Tumbling { open, fill, .. }: Tumbling, to: &mut Sections) -> Result {
+    open.keys.convert((Kind::Window, 0), to, &mut |slot, entry| open.fill(slot, None, entry))?;
     let Some(Fill { keys, ends, aggregates, newest, .. }) = fill else { return Ok(()) };
     keys.convert((Kind::Fill, 0), to, &mut |slot, entry| {
         entry.set_times([*at(&ends, slot)?]);
@@ -163,8 +161,9 @@ fn hopping(Hopping { size, every, open, queues, panes, .. }: Hopping, to: &mut S
 }
 
 fn session(Session { open, ends, .. }: Session, to: &mut Sections) -> Result {
-    open.keys
-        .convert((Kind::Window, 0), to, &mut |slot, entry| open.fill(slot, ends.get(slot), entry))
+    open.keys.convert((Kind::Window, 0), to, &mut |slot, entry| {
+        open.fill(slot, Some(ends.get(slot)), entry)
+    })
 }
 
 fn sliding(Sliding { open, events, .. }: Sliding, to: &mut Sections) -> Result {

@@ -2,8 +2,6 @@
 //!
 //! A group's aggregates hold all its events since its last batch ended, or since the rule began.
 
-use fogcep_model::Time;
-
 use super::{Event, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::Leaving;
@@ -53,16 +51,15 @@ impl Window for Growing {
 
     fn save(&self, saver: &mut Saver<'_>) {
         self.open.save(saver, |slot, entry| {
-            entry.set_times([Time::MAX]);
             entry.batch_events = self.counts.get(slot as usize).copied().unwrap_or(0);
         });
     }
 
     fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
-        self.open.restore(select, loader, |slot, _, saved| {
+        self.open.restore(select, loader, |slot, stored| {
             let Some(size) = self.batch_size else { return Ok(()) };
-            *entry(&mut self.counts, slot) = saved.batch_events;
-            ensure(saved.batch_events < size)
+            *entry(&mut self.counts, slot) = stored.entry.batch_events;
+            ensure(stored.entry.batch_events < size)
         })
     }
 }

@@ -181,7 +181,7 @@ impl Open {
         self.keys.remove(slot);
     }
 
-    /// Saves each group as one window. `describe` adds when that window ends.
+    /// Saves each group as one window. `describe` adds what this kind of window needs.
     fn save(&self, saver: &mut Saver<'_>, describe: impl Fn(Slot, &mut Entry)) {
         for (slot, key) in self.keys.iter() {
             saver.key(Kind::Window, 0, key, |entry| {
@@ -192,17 +192,17 @@ impl Open {
         }
     }
 
-    /// Undoes [`Open::save`], and calls `restored` with each group and the end of its window.
+    /// Undoes [`Open::save`], and calls `restored` with each group and its entry.
     fn restore(
         &mut self,
         select: &Select,
         loader: &mut Loader<'_>,
-        mut restored: impl FnMut(Slot, Time, &Entry) -> Restored,
+        mut restored: impl FnMut(Slot, &Stored<'_>) -> Restored,
     ) -> Restored {
         loader.each(Kind::Window, 0, &select.key_types, |stored| {
-            let (slot, end) = (self.reopen(select, stored)?, stored.time()?);
+            let slot = self.reopen(select, stored)?;
             self.groups.restore(slot, &select.aggregators, stored.entry, 0)?;
-            restored(slot, end, stored.entry)
+            restored(slot, stored)
         })
     }
 

@@ -62,7 +62,8 @@ impl Window for Session {
 
     fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
         let watermark = loader.watermark;
-        self.open.restore(select, loader, |slot, end, _| {
+        self.open.restore(select, loader, |slot, stored| {
+            let end = stored.time()?;
             self.ends.set(slot, end);
             ensure(end >= watermark)
         })

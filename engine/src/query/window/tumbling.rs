@@ -12,7 +12,7 @@ use super::{Chunk, Event, Gridded, Open, Select, Sink, Traits, Window};
 use crate::Overload;
 use crate::aggregate::{Accumulator, Leaving};
 use crate::input::Layout;
-use crate::snapshot::{Loader, Restored, Saver, ensure};
+use crate::snapshot::{Loader, Restored, Saver};
 use crate::state::Slot;
 use crate::status::MAX_RESULTS_PER_EVENT;
 
@@ -131,14 +131,14 @@ impl Window for Tumbling {
     }
 
     fn save(&self, saver: &mut Saver<'_>) {
-        self.open.save(saver, |_, entry| entry.set_times(self.current.map(|window| window.end)));
+        self.open.save(saver, |_, _| {});
         self.fill.iter().for_each(|fill| fill.save(saver));
     }
 
     fn restore(&mut self, select: &Select, loader: &mut Loader<'_>) -> Restored {
         // A window closes only once the watermark has passed its end.
         let current = self.periods.around(loader.watermark - Duration::from_micros(1));
-        self.open.restore(select, loader, |_, end, _| ensure(end == current.end))?;
+        self.open.restore(select, loader, |_, _| Ok(()))?;
         if let Some(fill) = &mut self.fill {
             fill.restore(select, current, &self.periods, loader)?;
         }
