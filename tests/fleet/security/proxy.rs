@@ -63,6 +63,11 @@ fn a_proxy_carries_enrolment_links_and_commands() {
     let output = command.env("https_proxy", &proxy).env("no_proxy", "other").output().unwrap();
     assert!(text(&output.stdout).contains(r#""ppm":7"#), "{}", text(&output.stderr));
 
+    let mut command = fleet.command(&["results", "--coordinator", "https://other.invalid"]);
+    let output = command.env("https_proxy", &proxy).env("no_proxy", "other").output().unwrap();
+    let refusal = format!("the proxy {address}: it refused the tunnel with status 403");
+    assert!(text(&output.stderr).contains(&refusal), "{}", text(&output.stderr));
+
     fleet.kill("variable");
     let wrong = proxy.replace("p%40ss", "hunter2");
     fleet.start_under("variable", &["env", &format!("FOGCEP_PROXY={wrong}")]);

@@ -2,7 +2,7 @@ use std::net::TcpListener;
 use std::panic::resume_unwind;
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Redirect};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -91,6 +91,8 @@ fn an_answer_that_blames_the_result_sets_it_aside_and_any_other_holds_it() {
     site.await_error("out", "429");
     receiver.judge_by(|_| Some(StatusCode::SERVICE_UNAVAILABLE.into_response()));
     site.await_error("out", "503");
+    receiver.judge_by(|_| Some(Redirect::temporary("/elsewhere").into_response()));
+    site.await_error("out", "307 Temporary Redirect; redirects are not followed");
     receiver.judge_by(|_| None);
     site.await_sink("out", json!({ "backlog": 0, "set_aside": 3, "error": null }));
     assert_eq!(receiver.numbers(), [0, 4, 5]);
