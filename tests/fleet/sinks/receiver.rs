@@ -2,12 +2,13 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use axum::serve::Listener;
+use axum::serve::{Listener, ListenerExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -27,6 +28,8 @@ pub(super) struct Receiver {
     tls: Option<TlsAcceptor>,
     judge: Arc<Mutex<Judge>>,
     accepted: Arc<Mutex<Vec<(Parts, String)>>>,
+    /// How many connections without TLS it has accepted.
+    pub(super) connections: Arc<AtomicUsize>,
     runtime: Option<Runtime>,
 }
 
@@ -36,7 +39,8 @@ impl Receiver {
         let (port, tls) = (free_port(), files.map(acceptor));
         let url = format!("http{}://127.0.0.1:{port}", if tls.is_some() { "s" } else { "" });
         let judge = Arc::new(Mutex::<Judge>::new(|_| None));
-        let mut receiver = Self { url, port, tls, judge, accepted: Arc::default(), runtime: None };
+        let (accepted, connections) = Default::default();
+        let mut receiver = Self { url, port, tls, judge, accepted, connections, runtime: None };
         receiver.start();
         receiver
     }
@@ -63,9 +67,11 @@ impl Server for Receiver {
         });
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind(("127.0.0.1", self.port))).unwrap();
+        let connections = self.connections.clone();
+        let count = move |_: &mut TcpStream| _ = connections.fetch_add(1, Ordering::Relaxed);
         match self.tls.clone() {
             Some(tls) => runtime.spawn(axum::serve(Secured(listener, tls), routes).into_future()),
-            None => runtime.spawn(axum::serve(listener, routes).into_future()),
+            None => runtime.spawn(axum::serve(listener.tap_io(count), routes).into_future()),
         };
         self.runtime = Some(runtime);
     }

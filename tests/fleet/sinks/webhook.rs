@@ -1,5 +1,6 @@
 use std::net::TcpListener;
 use std::panic::resume_unwind;
+use std::sync::atomic::Ordering;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
@@ -97,6 +98,17 @@ fn an_answer_that_blames_the_result_sets_it_aside_and_any_other_holds_it() {
     site.await_sink("out", json!({ "backlog": 0, "set_aside": 3, "error": null }));
     assert_eq!(receiver.numbers(), [0, 4, 5]);
     assert!(!std::fs::read_to_string(site.log_path("cloud")).unwrap().contains("t0ps3cret"));
+}
+
+#[test]
+fn all_results_share_one_connection() {
+    let (files, receiver) = (Files::new(), Receiver::new(None));
+    receiver.judge_by(|_| Some("thank you".into_response()));
+    let settings = format!("[sinks.out]\ntype = 'http'\nurl = '{}'", receiver.url);
+    let site = Site::cloud(&files, &settings, "SEND TO out");
+    site.send_numbers(0..300);
+    site.await_sink("out", json!({ "delivered": 300 }));
+    assert_eq!(receiver.connections.load(Ordering::Relaxed), 1);
 }
 
 #[test]

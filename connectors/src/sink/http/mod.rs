@@ -44,6 +44,9 @@ impl HttpSink {
         match client.send(request).await {
             Ok(response) => {
                 let answer = Answer::read(response).await;
+                // This lets the client's task return the connection to its pool. Otherwise the next
+                // request would open a second one, which a small device may never serve.
+                tokio::task::yield_now().await;
                 self.client = Some(client);
                 Ok(answer)
             }
