@@ -20,8 +20,8 @@ const CLIENT_VARIABLES: &[&str] = &["FOGCEP_COORDINATOR", "FOGCEP_TOKEN", "FOGCE
 const TOKEN_FLAGS: &[&str] = &["token", "token_file"];
 
 /// Parses a program's arguments, of which one is `--config FILE`. On a mistake it exits with code 2.
-pub fn parse<P: Parser>(arguments: impl IntoIterator<Item = OsString>) -> P {
-    try_parse(arguments.into_iter().collect()).unwrap_or_else(|error| error.exit())
+pub fn parse<P: Parser>(arguments: Vec<OsString>) -> P {
+    try_parse(arguments).unwrap_or_else(|error| error.exit())
 }
 
 fn try_parse<P: Parser>(mut arguments: Vec<OsString>) -> Result<P, clap::Error> {

@@ -106,7 +106,8 @@ pub fn command() -> clap::Command {
 }
 
 /// Runs the program `fog-node`. The first argument is the name by which it was called.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+// A generic parameter would have each program that calls this compile the whole shell again.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let Arguments { name, parent, backup, token, proxy, options } = parse(arguments);
     let uplinks = std::iter::once(parent).chain(backup).map(Name::from).collect();
     let default_port = options.inputs.ingest.then_some(INGEST_PORT);

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use fogcep_formats::{NodeInfo, ResultRow};
+use fogcep_formats::ResultRow;
 use fogcep_language::{SourceFile, compile_sources, files};
 use fogcep_model::columns::{Origin, Results};
 use fogcep_model::rules::Program;
@@ -17,8 +17,8 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use crate::failure::{bad_usage, describe};
-use crate::rules;
 use crate::runner::{Runner, Sink, Summary};
+use crate::{inputs, rules};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -113,8 +113,6 @@ impl Case {
             toml::Value::String(text) => Time::parse(&text, Zone::utc()),
             other => Time::parse(&other.to_string(), Zone::utc()),
         });
-        let mut labels = written.labels;
-        let name = labels.remove("name").map_or("local".into(), Into::into);
         let input = Input {
             stream: None,
             source: Source::Memory {
@@ -122,7 +120,7 @@ impl Case {
                 content: written.input.as_bytes().into(),
             },
             origin: Origin::default(),
-            node: NodeInfo { name, labels },
+            node: inputs::node(&Vec::from_iter(written.labels)),
         };
         let until = until.transpose().context("`until`")?;
         Ok(Self { name: written.name, sources, files: written.files, input, until, answer })

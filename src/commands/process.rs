@@ -12,7 +12,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn arguments(self, program: &str) -> impl Iterator<Item = OsString> {
-        std::iter::once(program.into()).chain(self.flags)
+    pub(crate) fn arguments(self, program: &str) -> Vec<OsString> {
+        std::iter::once(program.into()).chain(self.flags).collect()
     }
 }

@@ -57,7 +57,7 @@ pub fn command() -> clap::Command {
 }
 
 /// The program `fogcep coordinator`. The first argument is the program's name.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let Arguments { options, strategy, authority } = shell::parse(arguments);
     let authority = FleetAuthority::new(authority, &options);
     let role = Role {
