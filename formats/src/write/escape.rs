@@ -41,21 +41,21 @@ impl Filled {
         }
     }
 
-    /// Writes the value of an HTTP header. What could end the header, a quoted string or an item of a
-    /// list is percent-encoded, as is all beyond ASCII.
+    /// Writes the value of an HTTP header. What could end the header, a quoted string or an item of
+    /// a list is percent-encoded, as is all beyond ASCII.
     pub fn header(&self) -> String {
         self.percent_encoded(|c, _| !matches!(c, ' '..='~') || "%\"\\,;".contains(c))
     }
 
-    /// Writes a mail's subject or a line of a file. A value's line breaks and other control characters
-    /// become spaces.
+    /// Writes a mail's subject or a line of a file. A value's line breaks and other control
+    /// characters become spaces.
     pub fn line(&self) -> String {
         let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
         self.escaped(|c, out| out.push(if breaks(c) { ' ' } else { c }))
     }
 
-    /// Writes one recipient of a mail. A value is a whole plain address, or a part of one that leaves
-    /// the `@` to the template.
+    /// Writes one recipient of a mail. A value is a whole plain address, or a part of one that
+    /// leaves the `@` to the template.
     pub fn address(&self) -> Result<String, String> {
         let (has_at, mut is_plain) = (self.outline("").contains('@'), true);
         let address = self.escaped(|c, out| {

@@ -27,7 +27,9 @@ pub struct Parcel {
 }
 
 fogcep_proto::message! {
-    Parcel as fogcep_proto::node::Parcel { id, events, status, missing, estimated, topic, body, earlier }
+    Parcel as fogcep_proto::node::Parcel {
+        id, events, status, missing, estimated, topic, body, earlier
+    }
 }
 
 impl Parcel {

@@ -131,7 +131,7 @@ impl Splitter {
         (at, line - buffer.line)
     }
 
-    /// Checks the width of the row that starts at the cell `first`. Returns false if the row is blank.
+    /// Checks the width of the row that starts at the cell `first`. A blank row gives false.
     fn fit(&self, first: usize) -> Result<bool, Refusal> {
         let count = self.copy.count() - first;
         let filled = (0..count).rfind(|cell| !self.copy.get(first + cell).is_empty());
