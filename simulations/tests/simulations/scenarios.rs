@@ -54,7 +54,12 @@ fn a_storm_follows_from_its_seed() {
     assert_ne!(one.changes, other.changes);
 }
 
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 5] = [
+    (
+        "sends.cep",
+        "RULE up SELECT v FROM a SEND TO pager;
+         RULE here SELECT v FROM a AT EACH NODE SEND TO horn;",
+    ),
     ("rules.cep", "STREAM a (v INT) TIME FROM ts; RULE all SELECT v FROM a GIVE UP AFTER 5m;"),
     ("more.cep", "RULE total SELECT sum(v) FROM a; RULE big SELECT v FROM a WHERE v > 1;"),
     ("one.csv", "ts,v\n1000,1\n1300,2\n1600,3\n1900,4\n"),
@@ -102,6 +107,18 @@ fn with_changes(changes: &str) -> Report {
     let report = simulate(&load(&format!("{TWO_GATEWAYS}{changes}]")).unwrap(), Options::default());
     assert!(report.central.holds(), "{report:#?}");
     report
+}
+
+#[test]
+fn every_sink_that_the_rules_name_exists_where_they_run() {
+    let scenario =
+        load(&format!(r#"{TWO_GATEWAYS}{{ at = "+500s", apply = "sends.cep" }}]"#)).unwrap();
+    let mut fleet = scenario.fleet(Options::default());
+    scenario.play(&mut fleet, |_| {}).unwrap();
+    let mut sent = Vec::from_iter(fleet.trace().deliveries.iter().map(|it| (&*it.node, &*it.sink)));
+    sent.sort();
+    let [pager, one, two] = [("cloud", "pager"), ("one", "horn"), ("two", "horn")];
+    assert_eq!(sent, [pager, pager, pager, one, one, two]);
 }
 
 #[test]
