@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use fogcep_proto::Hello;
+use fogcep_proto::{Hello, Members, Message, Up};
 use fogcep_store::Folder;
 
 use crate::harness::{Fleet, text};
@@ -20,6 +20,14 @@ fn a_child_of_another_protocol_is_told_which_node_to_upgrade() {
         let said = refusal(&fleet, "cloud", Some(&gate), vec![hello.into()]);
         assert_eq!(said, format!("cloud speaks protocol 2, not {protocol}: {words}"));
     }
+}
+
+/// A child sends both at once. Version 1 must read the first, and pass over the second.
+#[test]
+fn hello_has_the_bytes_of_protocol_1_and_members_a_number_that_it_does_not_know() {
+    let hello = Hello { protocol: 2, name: "g".into(), disk: 1 };
+    assert_eq!(Up::from(hello).encode_to_vec(), b"\x12\x0e\x08\x02\x12\x01g\x19\x01\0\0\0\0\0\0\0");
+    assert_eq!(Up::from(Members::default()).encode_to_vec(), [9 << 3 | 2, 0]);
 }
 
 /// Version 1 can then restore the backup, which is the way back from an upgrade.
