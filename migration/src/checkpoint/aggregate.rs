@@ -3,7 +3,7 @@
 use fogcep_model::{Malformed, Value};
 use fogcep_proto::checkpoint::{Accumulator, Sum};
 
-use super::state::{Cell, Result, cells};
+use super::state::{Cell, Packed, Result, cells};
 use crate::v1::{Decode, Input, get, variant};
 
 const DIGIT_BITS: i32 = 32;
@@ -15,7 +15,7 @@ layout! {
         _input_offsets: Vec<u64>,
         _input_width: u64,
         _has_fixed_size: bool,
-        accumulators: Vec<Accumulator>,
+        accumulators: Packed<Accumulator>,
         _heap_bytes: u64,
     }
 
@@ -42,11 +42,8 @@ layout! {
 }
 
 impl Groups {
-    pub(super) fn get(&self, slot: usize) -> Result<&[Accumulator]> {
-        match self.of_empty_group.len() {
-            0 => Ok(&[]),
-            width => self.accumulators.chunks_exact(width).nth(slot).ok_or(Malformed),
-        }
+    pub(super) fn get(&self, slot: usize) -> Result<Vec<Accumulator>> {
+        self.accumulators.row(slot, self.of_empty_group.len())
     }
 }
 

@@ -3,6 +3,8 @@
 //! An operator gives each key a number, its *slot*, and keeps the key's state under that number in
 //! several vectors. A freed slot keeps its stale state, so only [`Keys`] tells which slots count.
 
+use std::marker::PhantomData;
+
 use fogcep_model::columns::{EventId, Origin};
 use fogcep_model::{Canonical, Duration, Malformed, Name, Take, Time, Value};
 use fogcep_proto::checkpoint::{Entry, Kind, Sections};
@@ -17,7 +19,7 @@ const SHORT_TEXT_BYTES: usize = 14;
 decoders! {
     for usize: |bytes| Take::take(bytes)?;
     for i128: |bytes| Take::take(bytes)?;
-    for u128: |bytes| i128::take(bytes).map(|zigzag| (zigzag << 1 ^ zigzag >> 127) as u128)?;
+    for u128: |bytes| Take::take(bytes)?;
     for Time: |bytes| Take::take(bytes)?;
     for Duration: |bytes| Take::take(bytes)?;
     for Name: |bytes| Take::take(bytes)?;
@@ -57,6 +59,34 @@ impl Decode for Cell {
 impl Canonical for Cell {
     fn write(&self, bytes: &mut Vec<u8>) {
         self.0.write(bytes);
+    }
+}
+
+/// A long list whose items stay encoded until they are needed. Decoded all at once, they could take
+/// several times the memory that their rule has.
+pub(super) struct Packed<T> {
+    bytes: Vec<u8>,
+    starts: Vec<usize>,
+    items: PhantomData<T>,
+}
+
+impl<T: Decode> Decode for Packed<T> {
+    fn decode(bytes: &mut Input) -> Result<Self> {
+        let (count, first): (usize, Input) = (get(bytes)?, *bytes);
+        let start = |_| {
+            let start = first.len() - bytes.len();
+            T::decode(bytes).map(|_| start)
+        };
+        let starts = (0..count).map(start).collect::<Result<_>>()?;
+        Ok(Self { bytes: first[..first.len() - bytes.len()].into(), starts, items: PhantomData })
+    }
+}
+
+impl<T: Decode> Packed<T> {
+    /// The items of one slot, where each slot has `width` of them.
+    pub(super) fn row(&self, slot: usize, width: usize) -> Result<Vec<T>> {
+        let starts = self.starts.get(slot.saturating_mul(width)..).and_then(|it| it.get(..width));
+        starts.ok_or(Malformed)?.iter().map(|&start| get(&mut &self.bytes[start..])).collect()
     }
 }
 

@@ -122,7 +122,7 @@ impl Open {
     /// Fills in a group's entry as one window. Only a session has an `end`.
     fn fill(&self, slot: usize, end: Option<Time>, entry: &mut Entry) -> Result {
         entry.set_times(end);
-        entry.accumulators = self.groups.get(slot)?.to_vec();
+        entry.accumulators = self.groups.get(slot)?;
         append(entry, self.newest.get(slot)?);
         Ok(())
     }
@@ -152,7 +152,7 @@ fn hopping(Hopping { size, every, open, queues, panes, .. }: Hopping, to: &mut S
         let queue = at(&queues, slot)?;
         entry.set_times(queue.panes.iter().map(|&(last_window, _)| end_of(last_window)));
         for &(_, pane) in &queue.panes {
-            entry.accumulators.extend_from_slice(panes.get(pane)?);
+            entry.accumulators.extend(panes.get(pane)?);
         }
         entry.cumulative_panes = queue.cumulative;
         append(entry, open.newest.get(slot)?);
