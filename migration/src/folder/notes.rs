@@ -174,3 +174,26 @@ impl Programs {
         }
     }
 }
+
+/// The fixtures' fleets read no Kafka, were never restored, and retry nothing.
+#[test]
+fn notes_that_the_fixtures_may_lack_keep_their_contents() {
+    #[track_caller]
+    fn check(key: &str, old: &[u8], new: impl Message) {
+        assert_eq!(convert_message(key, old).unwrap(), new.encode_to_vec());
+    }
+    let cursor = KafkaCursor { topic: "t".into(), partition: 2, offset: 64 };
+    check("cursors", b"\x01\x01\x01t\x04\x80\x01", KafkaCursors { cursors: vec![cursor] });
+    let receipt = Receipt { digest: 7, minute: 9, ..Receipt::default() };
+    check("receipts/broker/0", &[1, 1, 7, 9, 0, 0], Receipts { receipts: vec![receipt] });
+    check("session", &[1], Session {});
+    check("catalog/restoration", &[1, 5, 1, 6], Restoration { restored_micros: 5, wait: Some(3) });
+    check("sink/hook/again", &[1, 2, 3, 4], DeadLetterRetries { serials: vec![3, 4] });
+    check("sink/again", &[1, 8, 1, 2], SinkCursor { cursor: 8, send: 1, unseen: 2 });
+    check("mirror/gate/00ff", &[1, 20, 3], MirrorPosition { copied: 9, lost_results: 3 });
+
+    let field = fogcep_proto::values::Field { name: "f".into(), kind: 2, ..Default::default() };
+    let gained = vec![GainedField { field: Some(field), lacking_until: 3 }];
+    let streams = [("s".into(), StreamHoles { gained, ..StreamHoles::default() })].into();
+    check("holes", b"\x01\x01\x01s\0\0\x01\x01f\x02\x06", Holes { streams });
+}
