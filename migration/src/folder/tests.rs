@@ -105,6 +105,8 @@ fn a_crash_at_any_write_leaves_a_folder_that_is_upgraded_to_the_same_bytes() {
             assert!(is_whole || left["version"] == b"fogcep data 2\n", "version 1 would start");
             assert!(Disks::with(&left).journal().is_err(), "a journal opened halfway");
             disks.upgrade().unwrap();
+            // A finished upgrade must have synced all that it wrote.
+            disks.0.iter().for_each(|disk| disk.crash(&mut rng));
             assert!(disks.snapshot() == new, "{node}, after {writes} writes");
             true
         });
