@@ -21,11 +21,9 @@ mod segment;
 mod tests;
 mod trust;
 
-use fogcep_model::Malformed;
 use fogcep_store::{Disk, Error, Folder};
 
 use self::files::{DRAFT, Files};
-use crate::v1::{self, Decode, Decoded};
 
 const VERSION_FILE: &str = "version";
 
@@ -69,9 +67,4 @@ fn convert(data: &mut Files, mut trust: Option<Files>) -> Result<(), Error> {
         tracing::info!("upgraded the data folder to version 2");
     }
     Ok(())
-}
-
-/// Version 1 began each note, result batch and trust file with the byte 1.
-fn versioned<T: Decode>(bytes: &[u8]) -> Decoded<T> {
-    v1::decode(bytes.strip_prefix(&[1]).ok_or(Malformed)?)
 }

@@ -13,9 +13,10 @@ use fogcep_proto::{Message, Wire};
 use fogcep_store::Error;
 
 use super::results::{cursor_before, result_id};
-use super::versioned;
 use crate::checkpoint;
-use crate::v1::{Decode, Decoded, blob, choices, decoders, get, records, some, variant, verbatim};
+use crate::v1::{
+    Decode, Decoded, blob, choices, decoders, get, records, some, variant, verbatim, versioned,
+};
 
 const ORDERS: &str = "orders";
 const RULEBOOK: &str = "catalog/rulebook";

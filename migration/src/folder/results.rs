@@ -8,8 +8,7 @@ use fogcep_model::{Malformed, Take, Value};
 use fogcep_proto::results::ResultBatch;
 use fogcep_proto::{Wire, values};
 
-use super::versioned;
-use crate::v1::{Decoded, Input, list, records, some, variant};
+use crate::v1::{Decoded, Input, list, records, some, variant, versioned};
 
 pub(super) const STREAM: &str = "$ledger";
 

@@ -6,8 +6,7 @@ use fogcep_proto::credentials::*;
 use fogcep_store::Error;
 
 use super::files::Files;
-use super::versioned;
-use crate::v1::{Decoded, Input, list, records, some, variant};
+use crate::v1::{Decoded, Input, list, records, some, variant, versioned};
 
 records! {
     Bulletin { serial, time, permits, revoked: |bytes| list(bytes, array::<16>) }

@@ -28,6 +28,12 @@ pub(crate) fn decode<T: Decode>(mut bytes: Input) -> Decoded<T> {
     T::decode(&mut bytes).ok().filter(|_| bytes.is_empty()).ok_or(Malformed)
 }
 
+/// Reads a note, a result batch or a trust file. Version 1 began each with the byte 1.
+#[cfg(feature = "folders")]
+pub(crate) fn versioned<T: Decode>(bytes: Input) -> Decoded<T> {
+    decode(bytes.strip_prefix(&[1]).ok_or(Malformed)?)
+}
+
 pub(crate) fn get<T: Decode>(bytes: &mut Input) -> Decoded<T> {
     T::decode(bytes)
 }
