@@ -56,7 +56,7 @@ pub struct Incoming<'a> {
 }
 
 /// What became of a request's events.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Posted {
     /// How many were taken in.
     pub accepted: usize,
