@@ -6,12 +6,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use fogcep_model::Name;
-use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 
 /// A journal that holds events of some stream.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Supplier {
     /// The node whose journal it is.
     pub node: Name,
@@ -41,8 +40,7 @@ pub fn scoped(rule: &Name, scope: Option<&Name>) -> Name {
 }
 
 /// Suppliers of one stream, sorted by node. A thousand stages share one list, and compare its digest.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "Vec<Supplier>", into = "Vec<Supplier>")]
+#[derive(Clone, Debug)]
 pub struct Suppliers(Arc<(Digest, Vec<Supplier>)>);
 
 impl Suppliers {
@@ -65,12 +63,6 @@ impl From<Vec<Supplier>> for Suppliers {
     }
 }
 
-impl From<Suppliers> for Vec<Supplier> {
-    fn from(suppliers: Suppliers) -> Self {
-        suppliers.to_vec()
-    }
-}
-
 impl Deref for Suppliers {
     type Target = [Supplier];
 
@@ -88,7 +80,7 @@ impl PartialEq for Suppliers {
 /// For each stream that has any, the suppliers that a flow must read, each exactly once.
 ///
 /// A cover does not name the tree. Each node splits it by the child that leads to each supplier.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cover(BTreeMap<Name, Suppliers>);
 
 impl Cover {
@@ -147,7 +139,7 @@ impl FromIterator<(Name, Suppliers)> for Cover {
 }
 
 /// A random number that a journal draws when it is created. It tells a wiped node from its past.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DiskId(pub u64);
 
 impl fmt::Display for DiskId {

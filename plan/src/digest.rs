@@ -1,11 +1,9 @@
 //! Digests, which name a definition by its content.
 
-use serde::{Deserialize, Serialize};
-
 use fogcep_model::Canonical;
 
 /// The hash of a value's canonical form.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Digest(pub [u8; 16]);
 
 impl Digest {

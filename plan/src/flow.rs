@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use fogcep_model::rules::{Expr, Pattern, Stream};
 use fogcep_model::{Duration, Name, Time};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Cover, Digest, Gather, Grid, Source};
 
@@ -25,7 +24,7 @@ struct Definition {
 }
 
 /// The last step of a [`Flow`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Op {
     /// One stream from all its suppliers, merged on the way up.
     Gather(Box<Gather>),
@@ -47,7 +46,7 @@ pub enum Op {
 ///
 /// An event is passed on once, when the first match that it takes part in completes. It may then
 /// be up to a window late.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PartialMatch {
     /// The streams that the pattern names.
     pub streams: Vec<Arc<Stream>>,
@@ -56,7 +55,7 @@ pub struct PartialMatch {
 }
 
 /// Events that travel only when asked for, by key and interval.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Pull {
     /// What is asked for, and when.
     pub cause: Cause,
@@ -67,7 +66,7 @@ pub struct Pull {
 }
 
 /// Why events are pulled.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
     /// An event of a pattern's rare step needs those of a frequent one around it, from everywhere.
     Step {
@@ -216,17 +215,5 @@ impl From<Gather> for Flow {
 impl PartialEq for Flow {
     fn eq(&self, other: &Self) -> bool {
         self.id() == other.id()
-    }
-}
-
-impl Serialize for Flow {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.op().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Flow {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Op::deserialize(deserializer).map(Self::new)
     }
 }

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use fogcep_model::{Name, Time};
-use serde::{Deserialize, Serialize};
 
 /// A span of an origin's stream that a stage will never evaluate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
     /// The node whose events are missing.
     pub node: Name,

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use fogcep_model::rules::{Column, Expr, ExprKind, Program, Slicing};
 use fogcep_model::{Duration, Field, Name, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::{Flow, PartialMatch};
 
 /// A stream, filtered and projected.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Source {
     /// A declared stream, or a rule.
     pub stream: Name,
@@ -40,7 +39,7 @@ impl Source {
 }
 
 /// The steps that run for each supplier of a stream, in the order of these fields.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Gather {
     /// What a [host](crate::Supplier::host) reads in place of the supplier's journal.
     pub supply: Option<Flow>,
@@ -75,7 +74,7 @@ impl Gather {
 }
 
 /// The reasons for which an origin sends an event. One is enough.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct EdgeFilter {
     /// Some reader needs every event of which this is true.
     pub always: Option<Expr>,
@@ -99,7 +98,7 @@ impl EdgeFilter {
 
 /// A judgement that an origin makes as if it saw all events of its keys. Where it does not, a
 /// [ownership conflict](crate::Cause::Conflict) fetches what it has dropped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Local {
     /// The event takes part in a match.
     Match(PartialMatch),
@@ -110,7 +109,7 @@ pub enum Local {
 }
 
 /// The no-change filter, which drops the events that would leave a condition alarm as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NoChange {
     /// The columns of the alarm's partition.
     pub keys: Vec<usize>,
@@ -130,7 +129,7 @@ pub struct NoChange {
 
 /// Sends enough events of each key that no event is more than two periods after one that was sent:
 /// the first after a pause at once, and the last of each period when that ends.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Heartbeat {
     /// The columns of the key.
     pub keys: Vec<usize>,
@@ -143,7 +142,7 @@ pub struct Heartbeat {
 }
 
 /// Time cut into equal spans, aligned to the epoch. The infinities are on every grid.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grid(pub Duration);
 
 impl Grid {

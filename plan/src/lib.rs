@@ -12,7 +12,6 @@ mod gather;
 mod orders;
 mod stage;
 mod survey;
-pub mod versioned;
 
 pub use cover::{Cover, DiskId, Supplier, Suppliers, scoped};
 pub use digest::Digest;

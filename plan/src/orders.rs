@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use fogcep_model::rules::Stream;
 use fogcep_model::{Name, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::{Assignment, Digest};
 
 /// A node keeps its last orders on its disk, and follows them with or without an uplink.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Orders {
     /// The streams that it takes in, by name.
     pub streams: Vec<Declared>,
@@ -30,7 +29,7 @@ impl Orders {
 }
 
 /// A stream that takes input.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Declared {
     /// The stream's definition.
     pub stream: Arc<Stream>,
@@ -39,7 +38,7 @@ pub struct Declared {
 }
 
 /// Permission to take in events. It is given once every stage waits for this origin.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Admission {
     /// How far stages had read each stream without this origin. Its earlier events are late.
     pub floors: BTreeMap<Name, Time>,
@@ -48,7 +47,7 @@ pub struct Admission {
 }
 
 /// The streams that a node takes in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Takes {
     /// Every declared stream.
     All,

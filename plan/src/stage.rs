@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time};
-use serde::{Deserialize, Serialize};
 
 use crate::{Cover, Flow, Gap, Op};
 
 /// Rules that read a flow and write their results to a node's journal, at one position.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     /// The [`scoped`](crate::scoped) name of its first rule. The stage's state is stored under this name.
     pub name: Name,
@@ -38,7 +37,7 @@ impl Stage {
 }
 
 /// A stage, and what the coordinator's catalog says about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
     /// What to run.
     pub stage: Stage,

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use fogcep_model::rules::Expr;
 use fogcep_model::{Duration, Field, Name};
-use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 
 /// What an origin counts on one stream.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Survey {
     /// The stream's name.
     pub stream: Name,
@@ -29,7 +28,7 @@ impl Survey {
 }
 
 /// An origin's counts. Older events weigh less.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
     /// The [`Survey::id`] that it answers.
     pub survey: u32,
@@ -46,7 +45,7 @@ pub struct Sample {
 }
 
 /// The least hashes of a set of keys, ascending. They tell its size, and its overlap with another.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeySketch(Vec<u32>);
 
 impl KeySketch {

@@ -184,7 +184,10 @@ pub(crate) fn family(condition: &Expr) -> u64 {
 /// Whether some step is strictly contiguous, so that an event which fails every condition still
 /// matters.
 pub(crate) fn is_strict(pattern: &Pattern) -> bool {
-    pattern.variables.iter().any(|v| v.gap == Contiguity::Strict || v.between == Contiguity::Strict)
+    pattern
+        .variables
+        .iter()
+        .any(|v| v.contiguity == Contiguity::Strict || v.between == Contiguity::Strict)
 }
 
 /// Whether ticks reach each of the rule's keys that has had an event, whatever the conditions.

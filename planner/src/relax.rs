@@ -26,7 +26,7 @@ pub(crate) fn relaxation(pattern: &Pattern, steps: &[usize]) -> Pattern {
 /// Whether a step is taken once and as `ANY`. Only then may other steps' conditions read it in a
 /// relaxation, because an event that `NEXT` would have taken instead need not satisfy them.
 pub(crate) fn is_plain(variable: &Variable) -> bool {
-    !variable.repeated && variable.gap == Contiguity::Any
+    !variable.repeated && variable.contiguity == Contiguity::Any
 }
 
 fn relax(pattern: &Pattern, step: usize, steps: &[usize]) -> Variable {
@@ -48,7 +48,7 @@ fn relax(pattern: &Pattern, step: usize, steps: &[usize]) -> Variable {
     let conditions = variable.conditions.iter().filter(holds_for_all).map(renumber).collect();
     Variable {
         repeated: false,
-        gap: Contiguity::Any,
+        contiguity: Contiguity::Any,
         between: Contiguity::Next,
         conditions,
         ..variable.clone()

@@ -64,7 +64,7 @@ impl Matcher<'_> {
         let (Some(&first), Some(&from)) = (step.events.first(), step.follows.iter().max()) else {
             return true;
         };
-        let policy = self.pattern.variables[step.variable].gap;
+        let policy = self.pattern.variables[step.variable].contiguity;
         (from..first)
             .filter(|event| step.follows.iter().all(|earlier| self.precedes(*earlier, *event)))
             .filter(|event| self.precedes(*event, first))
@@ -98,7 +98,7 @@ impl Matcher<'_> {
             .filter(|event| own().all(|own| own != *event))
             .filter(|event| step.before.iter().all(|earlier| !self.precedes(*event, *earlier)))
             .filter(|event| step.after.iter().all(|later| !self.precedes(*later, *event)));
-        let strict = self.pattern.variables[step.variable].gap == Contiguity::Strict
+        let strict = self.pattern.variables[step.variable].contiguity == Contiguity::Strict
             && !step.follows.is_empty();
         interval
             .take(if strict { 1 } else { usize::MAX })

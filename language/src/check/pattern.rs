@@ -119,7 +119,11 @@ fn shape_of(
                 keys: Vec::new(),
                 negated: step.negated,
                 repeated: repeats(step.quantifier.as_ref()),
-                gap: step.policy.unwrap_or(if step.negated { Contiguity::Any } else { policy }),
+                contiguity: step.policy.unwrap_or(if step.negated {
+                    Contiguity::Any
+                } else {
+                    policy
+                }),
                 between: step.between.unwrap_or(Contiguity::Next),
                 until: None,
                 conditions: Vec::new(),

@@ -50,8 +50,8 @@ fn no_text_panics() {
     SOUND.iter().for_each(|rules| drop(crate::accepted(rules)));
     let mistakes = MISTAKES.iter().map(|(rules, _)| unmarked(rules));
     let texts: Vec<String> = SOUND.map(String::from).into_iter().chain(mistakes).collect();
-    let seeds = std::env::var("FOGCEP_SEEDS").map_or(4_000, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+
+    for seed in fogcep_testkit::seeds(4_000) {
         let text = mutated(&mut fastrand::Rng::with_seed(seed), &texts);
         let report =
             |errors| NarratableReportHandler::new().render_report(&mut String::new(), &errors);

@@ -1,7 +1,6 @@
 //! The unit in which events move.
 
 use crate::Time;
-use serde::{Deserialize, Serialize};
 
 use super::Events;
 
@@ -9,7 +8,7 @@ use super::Events;
 ///
 /// A batch holds whole instants, so no operator ever sees half of one. The order across streams
 /// follows from the times and the streams' names, and is not stored.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
     /// At most one entry for a stream, sorted by name; each sorted by id and all before `until`.
     pub streams: Vec<Events>,

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::{Field, Name, Time, Value};
-use serde::{Deserialize, Serialize};
 
 use super::{Column, Origin};
 
 /// Identifies an event within its stream. Events are ordered as their ids are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventId {
     /// The event's `ts`.
     pub time: Time,

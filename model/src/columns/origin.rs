@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use internment::Intern;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The name of the node, or the place on the command line, that took an event in.
 ///
@@ -64,17 +63,5 @@ impl PartialOrd for Origin {
 impl fmt::Debug for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name().fmt(f)
-    }
-}
-
-impl Serialize for Origin {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.name().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Origin {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::new(&String::deserialize(deserializer)?))
     }
 }

@@ -3,14 +3,13 @@
 use std::fmt;
 
 use crate::rules::Rule;
-use serde::{Deserialize, Serialize};
 
 use super::Events;
 
 /// A hash of the rule's version, the keys, and the events, window or alarm instant behind a result.
 ///
 /// It is the same whichever plan, node, mechanism or retry produced the result.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResultId(pub u128);
 
 impl ResultId {

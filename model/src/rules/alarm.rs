@@ -1,12 +1,10 @@
 //! `ALARM` rules.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Body, Expr, ExprKind, Input, Program, Rule};
 use crate::{Duration, Name, Value};
 
 /// What an `ALARM` rule watches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Alarm {
     /// `ON`: source 0.
     pub input: Input,
@@ -25,7 +23,7 @@ pub struct Alarm {
 }
 
 /// What raises or clears an alarm.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Trigger {
     /// The condition; none stands for `SILENT`.
     pub condition: Option<Expr>,

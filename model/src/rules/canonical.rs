@@ -45,7 +45,7 @@ canonical! {
     Estimate { stream, meters }
 
     Pattern { variables, shape, within, keep, skip, having }
-    Variable { name, stream, keys, negated, repeated, gap, between, until, conditions }
+    Variable { name, stream, keys, negated, repeated, contiguity, between, until, conditions }
     enum Shape { 0 => Step(variable, times), 1 => Seq(parts, times), 2 => And(parts), 3 => Or(parts) }
     Times { min, max }
     enum Contiguity { 0 => Any, 1 => Next, 2 => Strict }

@@ -1,7 +1,5 @@
 //! Typed expressions.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Function, Raw};
 use crate::{Name, Type, Value};
 
@@ -9,7 +7,7 @@ use crate::{Name, Type, Value};
 ///
 /// Every conversion is an explicit [`Function::Cast`], so a function's arguments have exactly the
 /// types of one of its signatures. Constant parts are folded to literals.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expr {
     /// The type of its value.
     pub ty: Type,
@@ -21,7 +19,7 @@ pub struct Expr {
 ///
 /// A *source* is a pattern's variable by its number; or, in a query or an alarm, 0 for its
 /// [`Input`](super::Input) and n for the right side of its n-th join; or 0 for a stream's own event.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ExprKind {
     /// A constant, perhaps null.
     Literal(Value),
@@ -77,7 +75,7 @@ pub enum ExprKind {
 }
 
 /// Which event of a source. Only a repeated variable has more than one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pick {
     /// The only one, or the element being tested or aggregated.
     Current,
@@ -90,7 +88,7 @@ pub enum Pick {
 }
 
 /// A part of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Column {
     /// `ts`.
     Time,
@@ -99,7 +97,7 @@ pub enum Column {
 }
 
 /// An aggregate function. All of them skip nulls.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Aggregate {
     /// The number of events, or of values.
     Count,

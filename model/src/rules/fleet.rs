@@ -3,14 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{ExprKind, Program, Rule, Version};
 use crate::{Name, Value};
 
 /// `AT`: the rule runs as a separate copy in each *scope*.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum At {
     /// A scope is a node's name, and holds that node's own events.
     EachNode,
@@ -39,7 +38,7 @@ impl fmt::Display for At {
 }
 
 /// `ESTIMATE stream WITHIN n METERS`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Estimate {
     /// A stream that the rule reads, and that has a [`Sensor`](super::Sensor).
     pub stream: Name,

@@ -1,9 +1,7 @@
 //! Operators and scalar functions.
 
-use serde::{Deserialize, Serialize};
-
 /// An operator or a scalar function. A null argument gives null, except where a variant says so.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
     /// Two INTs, two FLOATs, two durations, or a time and a duration in that order.
     Add,
@@ -93,7 +91,7 @@ numbers! {
 macro_rules! family {
     ($(#[$doc:meta])* $family:ident { $($member:ident = $number:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[allow(missing_docs, reason = "the manual describes each under its name")]
         pub enum $family {
             $($member = $number),*

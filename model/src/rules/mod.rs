@@ -28,7 +28,6 @@ pub use partial::{Measure, Partial};
 pub use pattern::{Contiguity, Keep, Pattern, Shape, Skip, Times, Variable};
 pub use query::{Branch, Fill, FillWith, Input, Join, JoinKind, Period, Query, Window};
 pub use rule::{Body, Delivery, OnChange, Rule, Send, Template, TemplatePart, Version};
-use serde::{Deserialize, Serialize};
 pub use slicing::Slicing;
 pub use stream::{Cron, Format, Intake, PathStep, Raw, Sensor, Source, Stream, TimeFrom};
 pub use table::{Table, Write, Writer};
@@ -36,7 +35,7 @@ pub use table::{Table, Write, Writer};
 use crate::{Field, Name};
 
 /// A closed set of checked streams, tables and rules.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
     /// Sorted by name.
     pub streams: Vec<Arc<Stream>>,

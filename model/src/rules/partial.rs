@@ -1,13 +1,11 @@
 //! The parts of aggregates that merge exactly, in any order.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Aggregate, Expr, ExprKind};
 use crate::{Canonical, Field, Type, Value};
 
 /// One thing that a [`Slicing`](super::Slicing) computes. Aggregates share them: `avg(x)` is made
 /// of the partials of `sum(x)` and `count(x)`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Partial {
     /// What is kept of the argument's values, nulls aside.
     pub measure: Measure,
@@ -16,7 +14,7 @@ pub struct Partial {
 }
 
 /// What a [`Partial`] keeps, and the columns that it has in a slice row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     /// Their number.
     Count,

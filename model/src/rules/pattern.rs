@@ -1,12 +1,10 @@
 //! `PATTERN` rules.
 
-use serde::{Deserialize, Serialize};
-
 use super::Expr;
 use crate::{Duration, Name};
 
 /// What a `PATTERN` rule looks for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     /// The variables, in the order in which they stand in the text.
     pub variables: Vec<Variable>,
@@ -23,7 +21,7 @@ pub struct Pattern {
 }
 
 /// One step of a pattern.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Variable {
     /// The name that the rule gives it.
     pub name: Name,
@@ -38,8 +36,8 @@ pub struct Variable {
     pub repeated: bool,
     /// The contiguity before this step: its own, or else that of `MATCH`. Its position may make it `ANY`.
     /// A negated variable has `ANY` or `STRICT`.
-    pub gap: Contiguity,
-    /// The policy between the elements that its own quantifier repeats.
+    pub contiguity: Contiguity,
+    /// The contiguity between the elements that its own quantifier repeats.
     pub between: Contiguity,
     /// `UNTIL`.
     pub until: Option<Expr>,
@@ -48,7 +46,7 @@ pub struct Variable {
 }
 
 /// The arrangement of a pattern's variables.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     /// The variable of that number.
     Step(usize, Times),
@@ -61,7 +59,7 @@ pub enum Shape {
 }
 
 /// A quantifier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Times {
     /// At least so many.
     pub min: u32,
@@ -75,7 +73,7 @@ impl Times {
 }
 
 /// Which events may lie between a step's event and the one before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Contiguity {
     /// Any events may.
     Any,
@@ -86,7 +84,7 @@ pub enum Contiguity {
 }
 
 /// Which candidates stay, among those that bind the same events to their unquantified variables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Keep {
     /// The one with most events.
     Longest,
@@ -95,7 +93,7 @@ pub enum Keep {
 }
 
 /// Which later candidates a result removes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Skip {
     /// Every candidate that does not begin after the result's last event.
     PastLast,

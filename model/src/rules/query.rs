@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::Expr;
 use crate::{Duration, Field, Name};
 
 /// What a `SELECT` rule computes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Query {
     /// `FROM`: source 0.
     pub input: Input,
@@ -27,7 +25,7 @@ pub struct Query {
 }
 
 /// One stream, or the `UNION` of several.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Input {
     /// The fields of all branches, by name. Those of a single stream are its own.
     pub fields: Arc<[Field]>,
@@ -36,7 +34,7 @@ pub struct Input {
 }
 
 /// One stream of an [`Input`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Branch {
     /// A stream or a rule.
     pub stream: Name,
@@ -45,7 +43,7 @@ pub struct Branch {
 }
 
 /// One `JOIN`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Join {
     /// A stream or a rule; a table for [`JoinKind::Table`].
     pub right: Name,
@@ -58,7 +56,7 @@ pub struct Join {
 }
 
 /// The three joins.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum JoinKind {
     /// Every pair at most so far apart.
     Within(Duration),
@@ -69,7 +67,7 @@ pub enum JoinKind {
 }
 
 /// The events over which a query aggregates.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Window {
     /// Back to back. Calendar periods follow the IANA zone, or UTC.
     Tumbling(Period, Option<Name>),
@@ -93,7 +91,7 @@ pub enum Window {
 }
 
 /// The length of a tumbling window.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Period {
     /// Always the same.
     Fixed(Duration),
@@ -106,7 +104,7 @@ pub enum Period {
 }
 
 /// `FILL … FOR d`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fill {
     /// What an empty window's aggregates are.
     pub with: FillWith,
@@ -115,7 +113,7 @@ pub struct Fill {
 }
 
 /// What an empty window's aggregates are. Counts are always 0.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FillWith {
     /// Null.
     Null,

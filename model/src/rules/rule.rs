@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Alarm, At, Estimate, Expr, ExprKind, Input, JoinKind, Pattern, Query};
 use crate::{Duration, Field, Name};
 
 /// A checked rule. Its results are a stream of its name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     /// Unique among streams, tables and rules.
     pub name: Name,
@@ -42,11 +40,11 @@ pub struct Rule {
 
 /// A hash of all that decides a rule's results: not its layout, its comments, its `SEND` clauses,
 /// its `DELAY`, or how it waits for an unreachable node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Version(pub u64);
 
 /// The three kinds of rule.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     /// `PATTERN`.
     Pattern(Pattern),
@@ -68,7 +66,7 @@ impl Body {
 }
 
 /// `ON CHANGE column [BY x], … [OR EVERY d]`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OnChange {
     /// Columns of the result, each with the least difference that counts; durations in seconds.
     pub columns: Vec<(usize, Option<f64>)>,
@@ -77,7 +75,7 @@ pub struct OnChange {
 }
 
 /// `SEND … TO sink`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Send {
     /// The sink's name in the node's settings.
     pub sink: Name,
@@ -90,7 +88,7 @@ pub struct Send {
 }
 
 /// Which results a sink gets.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delivery {
     /// Each result once, as soon as it is known.
     First,
@@ -104,7 +102,7 @@ pub enum Delivery {
 pub type Template = Vec<TemplatePart>;
 
 /// A piece of a [`Template`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum TemplatePart {
     /// Text that is sent as it is written.
     Text(Name),

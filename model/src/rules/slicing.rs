@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 
 use super::{Body, Column, Expr, ExprKind, Partial, Period, Program, Query, Rule, Window};
 use crate::{Duration, Field, Name, Zone};
@@ -15,7 +14,7 @@ const LONGEST_MICROS: i64 = 3_600_000_000;
 ///
 /// A row has the id of its group's newest event. Its columns are the stream's own fields, of which
 /// only the keys and [`Slicing::newest`] are present, and then those of each [`Partial`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Slicing {
     /// A stream or a rule.
     pub stream: Name,

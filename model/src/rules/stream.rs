@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::Expr;
 use crate::{Duration, Field, Name};
 
 /// A named sequence of events.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stream {
     /// Unique among streams, tables and rules.
     pub name: Name,
@@ -29,7 +27,7 @@ impl Stream {
 }
 
 /// Where a stream's events come from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     /// Messages and rows of files.
     Intake(Box<Intake>),
@@ -45,7 +43,7 @@ pub enum Source {
 }
 
 /// The clauses of a `STREAM` that takes input.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Intake {
     /// For each field, an expression of its type over [`Raw`] pieces.
     pub values: Vec<Expr>,
@@ -72,7 +70,7 @@ pub struct Intake {
 }
 
 /// `TIME FROM expr [AS 'layout'] [OR ARRIVAL]`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TimeFrom {
     /// A TIME; or a TEXT if there is a layout.
     pub value: Expr,
@@ -83,7 +81,7 @@ pub struct TimeFrom {
 }
 
 /// Which field names a device, and which locates it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sensor {
     /// The number of the field that names it.
     pub id: usize,
@@ -92,7 +90,7 @@ pub struct Sensor {
 }
 
 /// How a message's bytes are read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Format {
     /// An object, an array of them, or a bare value.
     Json,
@@ -125,7 +123,7 @@ impl Format {
 }
 
 /// A piece of a message, or of what is known about it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Raw {
     /// `ENERGY.Power`, `rxInfo[0].rssi`, or a column of a file. Never empty.
     Path(Vec<PathStep>),
@@ -146,7 +144,7 @@ pub enum Raw {
 }
 
 /// One step into a message.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PathStep {
     /// A member of an object.
     Member(Name),
@@ -155,7 +153,7 @@ pub enum PathStep {
 }
 
 /// Five cron fields as bit sets: bit n is set if the value n is listed.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cron {
     /// 0 to 59.
     pub minutes: u64,

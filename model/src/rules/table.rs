@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Field, Name, Value};
 
 /// Rows by key: those of its file, then changed by its writers' results.
 ///
 /// A table is thus a function of streams, and every engine that reads it keeps its own copy.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Table {
     /// Unique among streams, tables and rules.
     pub name: Name,
@@ -24,7 +22,7 @@ pub struct Table {
 }
 
 /// A rule that changes a table. A result of time t is seen by events later than t.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Writer {
     /// The name of the rule whose results are written.
     pub rule: Name,
@@ -35,7 +33,7 @@ pub struct Writer {
 }
 
 /// What a result does to the row of its key.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Write {
     /// Adds it, or sets the columns that the result has and keeps the others.
     Upsert,

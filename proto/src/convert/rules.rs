@@ -28,7 +28,7 @@ message! {
 
     Pattern as pb::Pattern { variables, shape, within, keep, skip, having }
     Variable as pb::Variable {
-        name, stream, keys, negated, repeated, gap: contiguity, between, until, conditions
+        name, stream, keys, negated, repeated, contiguity, between, until, conditions
     }
     Times as pb::shape::Times { min, max }
 

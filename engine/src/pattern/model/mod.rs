@@ -105,8 +105,9 @@ impl Model {
         let negated = all().filter(|(_, (own, _))| own.negated).map(|(number, _)| number).collect();
         let plain = all().filter(|(_, (own, v))| !own.repeated && !v.relations.is_quantified);
         let anchors = plain.map(|(number, _)| number).collect::<Set>() - negated;
-        let is_strict =
-            |v: &rules::Variable| v.gap == Contiguity::Strict || v.between == Contiguity::Strict;
+        let is_strict = |v: &rules::Variable| {
+            v.contiguity == Contiguity::Strict || v.between == Contiguity::Strict
+        };
         let timelines =
             if pattern.variables.iter().any(is_strict) { builder.timelines() } else { Vec::new() };
         let mut held = builder.held;
@@ -160,7 +161,7 @@ impl Builder<'_, '_> {
                 own.keys.clone()
             },
             is_repeated: own.repeated,
-            contiguity: own.gap,
+            contiguity: own.contiguity,
             between: own.between,
             conditions: Vec::new(),
             until: None,

@@ -8,8 +8,6 @@ mod ints;
 mod tests;
 
 use crate::{Canonical, Malformed, Name, Take, Time, Type, Value};
-use serde::{Deserialize, Serialize};
-use serde_bytes::Bytes;
 
 use super::{Column, Data, Events, Nulls, Origin, Texts};
 
@@ -51,22 +49,6 @@ impl Events {
             *column = input.column(&field.ty, rows)?;
         }
         Ok(self)
-    }
-}
-
-/// Packed, with the stream's name and fields, so that stored events outlive the rules they came under.
-impl Serialize for Events {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut bytes = Vec::new();
-        self.pack(&[], &mut bytes);
-        (&self.stream, &self.fields, Bytes::new(&bytes)).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Events {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (stream, fields, bytes): (_, _, &[u8]) = Deserialize::deserialize(deserializer)?;
-        Self::new(stream, fields).unpack(&[], &mut &bytes[..]).map_err(serde::de::Error::custom)
     }
 }
 
