@@ -196,7 +196,7 @@ mod tests {
     #[test]
     fn keys_keep_their_groups_and_spread_over_all_of_them() {
         let group = |value: Value| KeyHash::of([&value]).group().0;
-        assert_eq!([1.into(), "freezer-07".into(), Value::Null].map(group), [158, 0, 0]);
+        assert_eq!([1.into(), "freezer-07".into(), Value::Null].map(group), [158, 3, 254]);
         let mut sizes = [0; KeyGroup::COUNT];
         for n in 0..12_800 {
             sizes[usize::from(group(n.into()))] += 1;

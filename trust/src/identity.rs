@@ -42,7 +42,11 @@ impl Identity {
         if certificate.public_key != key.public() {
             return Err(in_file(&path)("it is not for the key beside it"));
         }
-        let bulletin = files.read(files::BULLETIN, |bytes| Bulletin::from_bytes(&bytes))?;
+        // The seal shows damage to the file. Only a bulletin that was just migrated has none.
+        let bulletin = files.read(files::BULLETIN, |bytes| {
+            let stored = Bulletin::from_bytes(&bytes).map_err(|_| Refusal::BadBulletin)?;
+            stored.sealed.clone().map_or(Ok(stored), |sealed| Bulletin::unseal(sealed, &anchor))
+        })?;
         Ok(Some(Self::new(files, key, anchor, certificate, bulletin)))
     }
 
