@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use fogcep_model::{Name, Time};
 
 /// How a [`Runtime`](crate::Runtime) runs its rules. Start from the default, as more may be added.
@@ -39,8 +41,9 @@ impl Default for Options {
 }
 
 /// What finds the candidates of patterns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
+#[serde(rename_all = "lowercase")]
 pub enum Mechanism {
     /// Whichever suits the rates that the engine measures.
     #[default]

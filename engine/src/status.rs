@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use fogcep_model::{Name, Time};
 
 /// The most results that one event may give in one rule.
 pub(crate) const MAX_RESULTS_PER_EVENT: usize = 1_000_000;
 
 /// How one rule is doing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RuleStatus {
     /// The rule's name.
@@ -27,7 +29,7 @@ pub struct RuleStatus {
 }
 
 /// Why a rule was stopped. The other rules go on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Overload {
     /// The rule gave its results before this time, and gives no others.

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 
+use serde::{Deserialize, Serialize};
+
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
 /// An instant, in microseconds since the Unix epoch.
 ///
 /// [`Time::MIN`] and [`Time::MAX`] are infinities: adding or taking a duration leaves them as they
 /// are, and any other instant saturates at them.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Time(i64);
 
 impl Time {
@@ -94,7 +96,7 @@ impl fmt::Debug for Time {
 }
 
 /// A signed length of time, in microseconds. Arithmetic saturates.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Duration(i64);
 
 impl Duration {

@@ -5,13 +5,15 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Duration, Time};
 
 /// The name of a stream, rule, table, field or node. Cheap to clone.
 pub type Name = Arc<str>;
 
 /// The type of a field or an expression. Every type admits null.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     /// A 64-bit integer.
     Int,
@@ -54,7 +56,7 @@ impl fmt::Display for Type {
 }
 
 /// A named, typed column of a stream, a table or a rule's results.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// The name as declared.
     pub name: Name,
@@ -63,7 +65,7 @@ pub struct Field {
 }
 
 /// A place on Earth, in degrees.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// North of the equator, from -90 to 90.
     pub latitude: f64,
@@ -82,7 +84,7 @@ impl Point {
 ///
 /// `Eq`, `Ord` and `Hash` are those of a *key*: null equals null and sorts first, and the two
 /// zeros of a float are one. SQL's comparisons, where null is unknown, are functions.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant is the `Type` of its name")]
 pub enum Value {
     #[default]

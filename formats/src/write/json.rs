@@ -31,7 +31,7 @@ impl ResultRow<'_> {
         }
         if let Some(cursor) = self.cursor {
             out.extend(b",\"cursor\":");
-            plain(out, &cursor.0);
+            plain(out, &cursor);
         }
         out.push(b'}');
     }

@@ -76,7 +76,7 @@ decoders! {
 pub(super) fn convert(part: NotePart, programs: &Programs) -> Result<NotePart, Error> {
     let NotePart { key, message } = part;
     let converted = match key.strip_prefix("stage/") {
-        Some(stage) => convert_stage_part(message, &programs.of(stage)),
+        Some(stage) => convert_stage_part(message, stage, programs),
         None => convert_message(&key, &message),
     };
     let message = converted.map_err(Error::unreadable(&key))?;
@@ -126,12 +126,16 @@ fn broker_receipts(bytes: &[u8]) -> Decoded<Vec<u8>> {
     Ok(all.encode_to_vec())
 }
 
-fn convert_stage_part(old: Vec<u8>, program: &Program) -> Result<Vec<u8>, Box<dyn StdError>> {
+fn convert_stage_part(
+    old: Vec<u8>,
+    stage: &str,
+    programs: &Programs,
+) -> Result<Vec<u8>, Box<dyn StdError>> {
     let mut new: StagePart = versioned(&old)?;
     // A checkpoint can be a good part of the node's memory.
     drop(old);
     if let Some(stage_part::Part::Checkpoint(saved)) = &mut new.part {
-        saved.engine = checkpoint::upgrade(&saved.engine, program)?;
+        saved.engine = checkpoint::upgrade(&saved.engine, &programs.of(stage))?;
     }
     Ok(new.encode_to_vec())
 }

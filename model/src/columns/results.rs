@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::rules::Rule;
 
 use super::Events;
@@ -9,7 +11,7 @@ use super::Events;
 /// A hash of the rule's version, the keys, and the events, window or alarm instant behind a result.
 ///
 /// It is the same whichever plan, node, mechanism or retry produced the result.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ResultId(pub u128);
 
 impl ResultId {
