@@ -31,7 +31,7 @@ const OF_NODE: &[Metric<Report>] = &[
 const OF_STREAM: &[Metric<StreamReport>] = &[
     ("events_accepted", Counter, "Events taken in.", |stream| stream.accepted),
     ("events_rejected", Counter, "Events refused, but for late ones.", |stream| stream.rejected),
-    ("events_late", Counter, "Events behind their stream's progress.", |stream| stream.late),
+    ("events_late", Counter, "Events behind their stream's watermark.", |stream| stream.late),
 ];
 
 #[rustfmt::skip]

@@ -56,7 +56,7 @@ fn kind(rule: &ast::Rule) -> Result<&'static Kind> {
         return Ok(kind);
     };
     let help = match (*stray, kind.head) {
-        ("SUPPRESS", _) => "an alarm is raised only once; calm it with FOR and CLEAR WHEN",
+        ("SUPPRESS", _) => "an alarm is raised only once; steady it with FOR and CLEAR WHEN",
         ("GROUP BY", _) => "write PARTITION BY",
         ("WITHIN", "SELECT") => "write `WINDOW SLIDING d`, or `JOIN s WITHIN d ON …`",
         ("WINDOW", "PATTERN") => "write `WITHIN d`",

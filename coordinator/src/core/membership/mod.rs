@@ -62,7 +62,7 @@ pub(crate) struct Observed<'a> {
 impl Observed<'_> {
     /// The watermark of each stream that the node takes in, in microseconds, as last reported.
     pub(super) fn watermarks(&self) -> impl Iterator<Item = i64> {
-        self.report.iter().flat_map(|report| &report.streams).map(|stream| stream.progress)
+        self.report.iter().flat_map(|report| &report.streams).map(|stream| stream.watermark)
     }
 }
 

@@ -224,7 +224,7 @@ pub(super) fn starts(
         }
         let report = membership.reports.of(origin, root)?;
         let reported = report.streams.iter().find(|own| *own.stream == **stream)?;
-        Some(Time::from_micros(reported.progress)).filter(|watermark| watermark.is_finite())
+        Some(Time::from_micros(reported.watermark)).filter(|watermark| watermark.is_finite())
     };
     let start = |Placed { origins, roots, .. }: &Placed| {
         let inputs =

@@ -40,7 +40,7 @@ impl Counters {
 
     pub(super) fn report(&self, stream: &Name, watermark: Time) -> proto::StreamReport {
         let counts = self.streams.get(stream).cloned().unwrap_or_default();
-        proto::StreamReport { stream: stream.to_string(), progress: watermark.micros(), ..counts }
+        proto::StreamReport { stream: stream.to_string(), watermark: watermark.micros(), ..counts }
     }
 }
 
