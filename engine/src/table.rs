@@ -83,6 +83,11 @@ impl Table {
         slots.filter_map(move |slot| self.row(slot, time).map(|row| (self.keys.key(slot), row)))
     }
 
+    /// The time of the newest write that the table still remembers.
+    pub(crate) fn last_change(&self) -> Time {
+        self.log.front().map_or(Time::MIN, |_| self.log.header(self.log.end() - 1).time)
+    }
+
     /// The writes of the current step with their keys, in order.
     pub(crate) fn changes(&self) -> impl Iterator<Item = (Change, &[Cell])> {
         let changes = (self.step_start..self.log.end()).map(|position| *self.log.header(position));

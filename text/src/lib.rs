@@ -44,6 +44,17 @@ pub fn decode_as<'a>(
     }
 }
 
+/// Reads the given encoding from the middle of a text, where no byte order mark can stand.
+pub fn decode_piece<'a>(
+    encoding: &'static Encoding,
+    bytes: &'a [u8],
+) -> Result<Cow<'a, str>, NotText> {
+    match encoding.decode_without_bom_handling(bytes) {
+        (text, false) => Ok(text),
+        (lossy, true) => Err(NotText { encoding, lossy: lossy.into_owned() }),
+    }
+}
+
 /// Reads a whole file and [decodes](decode) it.
 pub fn read_file(path: impl AsRef<Path>) -> io::Result<String> {
     Ok(decode(&std::fs::read(path)?)?.into_owned())

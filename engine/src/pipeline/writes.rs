@@ -38,6 +38,8 @@ impl Writes {
         input: &[Events],
     ) {
         let from = if self.catches_up { Time::MIN } else { from };
+        // A restored table may come from a pipeline that was ahead, and hold these writes already.
+        let from = from.max(table.last_change());
         self.order.clear();
         for (writer, &stream) in self.writers.iter().enumerate() {
             let results = streams.events(stream, input);

@@ -97,3 +97,21 @@ fn a_cycle_that_was_saved_before_its_first_batch_goes_on() {
     let mut bench = bench.restored(program(rules));
     assert_eq!(bench.feed(&[("a", 1, &[1, 2]), ("a", 2, &[1, 3])], 3), ["r 1 1 2", "r 2 1 5"]);
 }
+
+#[test]
+fn a_new_reader_that_lags_does_not_write_its_table_twice() {
+    // `lags` waits for FILL LINEAR with the writer's results, which the table has already taken.
+    let rules = "TABLE t (k INT KEY, v INT);
+        RULE filled SELECT avg(v) AS m FROM a WHERE k = 0 WINDOW TUMBLING 10s FILL LINEAR FOR 1h;
+        RULE writer SELECT k, v FROM a WHERE k = 1 UPSERT INTO t;
+        RULE reader PATTERN a x WHERE t[1].v > 100 WITHIN 1h RETURN x.v;
+        RULE lags SELECT k FROM filled UNION writer WHERE k > 1;";
+    let mut bench = Bench::with(program(rules), Options::default());
+    bench.feed(&[("a", 1, &[0, 1]), ("a", 60, &[1, 5]), ("a", 90, &[1, 6])], 100);
+    let added = "RULE added PATTERN filled x WITHIN 1h RETURN t[1].v AS v;";
+    let edited = || program(&format!("{rules} {added}"));
+    let mut bench = bench.restored(edited());
+    bench.feed(&[("a", 105, &[0, 3])], 115);
+    let results = bench.restored(edited()).feed(&[("a", 116, &[0, 3])], 125);
+    assert!(results.contains(&"added 120 6".into()), "{results:?}");
+}

@@ -46,15 +46,14 @@ impl Value {
     /// An empty text is null. So are `NA`, `NaN` and `null`, in any case, unless `ty` is TEXT.
     pub fn parse(text: &str, ty: &Type, zone: &Zone) -> Result<Self, Misfit> {
         let word = text.trim();
-        let is_any = |words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
         let value = match ty {
             Type::Text => return Ok((!text.is_empty()).then_some(text).into()),
-            _ if is_any(&["", "na", "nan", "null"]) => return Ok(Self::Null),
+            _ if is_any_of(word, ["", "na", "nan", "null"]) => return Ok(Self::Null),
             Type::Time => return Time::parse(word, zone).map(Self::Time),
             Type::Int => int(word).map(Self::Int),
             Type::Float => float(word).map(Self::Float),
-            Type::Bool if is_any(&["true", "on", "yes", "1", "1.0"]) => Some(true.into()),
-            Type::Bool if is_any(&["false", "off", "no", "0", "0.0"]) => Some(false.into()),
+            Type::Bool if is_any_of(word, ["true", "on", "yes", "1", "1.0"]) => Some(true.into()),
+            Type::Bool if is_any_of(word, ["false", "off", "no", "0", "0.0"]) => Some(false.into()),
             Type::Point => geo::parse_point(word).map(Self::Point),
             Type::Duration => match float(word) {
                 Some(count) => seconds(count).ok(),
@@ -122,6 +121,12 @@ fn int(word: &str) -> Option<i64> {
     const EXACT: f64 = (1_u64 << 53) as f64;
     let whole = |float: &f64| float.fract() == 0.0 && float.abs() < EXACT;
     word.parse().ok().or_else(|| float(word).filter(whole).map(|float| float as i64))
+}
+
+/// Inlined, so that each comparison is with a constant.
+#[inline(always)]
+fn is_any_of<const N: usize>(word: &str, words: [&str; N]) -> bool {
+    words.iter().any(|known| word.eq_ignore_ascii_case(known))
 }
 
 /// Numbers with units, which add up: `30 MINUTES`, `500ms`, `1.5h`, `1h 30m`.

@@ -81,7 +81,7 @@ impl Time {
 
     /// Reads `2025-01-20T08:00:00`, with any fraction and offset. This is the fast path of
     /// [`Time::parse`].
-    #[inline]
+    #[inline(always)]
     pub fn parse_iso(text: &[u8], zone: &Zone) -> Option<Self> {
         let (head, mut rest) = text.split_first_chunk::<19>()?;
         if [head[4], head[7], head[13], head[16]] != *b"--::" || !matches!(head[10], b'T' | b' ') {
@@ -168,7 +168,7 @@ fn sixtieths(rest: &mut &[u8]) -> Option<i8> {
 }
 
 /// Takes `.25`, if it is there, and gives its microseconds.
-#[inline]
+#[inline(always)]
 fn fraction(rest: &mut &[u8]) -> i32 {
     let [b'.' | b',', b'0'..=b'9', ..] = rest else { return 0 };
     *rest = &rest[1..];

@@ -1,6 +1,6 @@
 //! Splits a chunk of lines into a table of cells.
 //!
-//! Most chunks have no quotes and the same number of cells on every line, and a [`Grid`] indexes
+//! Most chunks have plain quotes or none, and the same number of cells on every line, and a [`Grid`] indexes
 //! those directly. The general [`Reader`] copies any other chunk into that regular form.
 
 use super::grid::{Dialect, Grid, Spans};
@@ -37,7 +37,7 @@ impl<'a> Chunk<'a> {
     }
 
     /// A cell, without its quotes or the spaces outside them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cell(&self, row: u32, column: usize) -> &'a [u8] {
         match self.copy {
             Some((cells, _)) => cells.get(row as usize * self.width + column),

@@ -1,4 +1,4 @@
-//! The fast path for CSV without quotes: finds all cells of a chunk with SIMD.
+//! The fast path for regular CSV: finds all cells of a chunk with SIMD.
 //!
 //! Offsets are 16 bits wide, and the arrays have room for any of them. So the loops over a column
 //! check no bounds, and may read a whole word before a cell's end or after its start.
@@ -43,30 +43,81 @@ pub(super) struct Grid {
     width: usize,
     /// Whether every row's last cell is followed by two bytes, CR and LF.
     is_crlf: bool,
+    /// The offsets of the separators that stood within quotes, and so end no cell.
+    hidden: Vec<usize>,
 }
 
 impl Grid {
     pub(super) fn new() -> Self {
-        Self { text: zeroed(), starts: zeroed(), width: 0, is_crlf: false }
+        Self { text: zeroed(), starts: zeroed(), width: 0, is_crlf: false, hidden: Vec::new() }
     }
 
-    /// Indexes whole lines and returns their number. Returns `None` unless they fit, have no
-    /// quotes, and each has `width` cells.
+    /// Indexes whole lines and returns their number. Returns `None` unless they fit, each has
+    /// `width` cells, and their quotes are [plain](Self::unquote).
     pub(super) fn index(&mut self, lines: &[u8], dialect: Dialect, width: usize) -> Option<usize> {
-        if lines.len() > CAPACITY || memchr::memchr(b'"', lines).is_some() {
+        if lines.len() > CAPACITY {
             return None;
         }
-        self.text[MARGIN..][..lines.len()].copy_from_slice(lines);
-        self.text[MARGIN + lines.len()..][..MARGIN].fill(0);
+        let bytes = self.unquote(lines, dialect)?;
+        self.text[MARGIN + bytes..][..MARGIN].fill(0);
         let rows = memchr::memchr_iter(dialect.newline, lines).count();
-        if self.find_starts(lines.len(), dialect) != rows * width {
+        if self.find_starts(bytes, dialect) != rows * width {
             return None;
         }
+        self.hidden.iter().for_each(|&at| self.text[MARGIN + at] = dialect.separator);
         let row_ends = self.starts[1..=rows * width].chunks_exact(width);
         let mut row_ends = row_ends.map(|row| MARGIN + usize::from(row[width - 1].wrapping_sub(1)));
         self.is_crlf = row_ends.clone().all(|end| self.text[end - 1..=end] == *b"\r\n");
         self.width = width;
         row_ends.all(|end| self.text[end] == dialect.newline).then_some(rows)
+    }
+
+    /// Copies the lines without their quotes, and returns the length of the copy.
+    ///
+    /// Returns `None` unless each pair of quotes spans a whole cell on one line. White space at a
+    /// quoted cell's edge also needs the general reader, because the grid's cells are trimmed.
+    fn unquote(
+        &mut self,
+        mut rest: &[u8],
+        Dialect { separator, newline }: Dialect,
+    ) -> Option<usize> {
+        let (copy, mut end) = (&mut self.text[MARGIN..], 0);
+        self.hidden.clear();
+        while let Some(open) = memchr::memchr(b'"', rest) {
+            copy[end..][..open].copy_from_slice(&rest[..open]);
+            end += open;
+            let start = end;
+            rest = &rest[open + 1..];
+            loop {
+                let stop = memchr::memchr3(b'"', separator, newline, rest)?;
+                copy[end..][..stop].copy_from_slice(&rest[..stop]);
+                end += stop;
+                match &rest[stop..] {
+                    [b'"', b'"', after @ ..] => rest = after,
+                    [b'"', after @ ..] => break rest = after,
+                    [byte, after @ ..] if *byte == separator => {
+                        self.hidden.push(end);
+                        rest = after;
+                    }
+                    _ => return None,
+                }
+                // A doubled quote leaves one, and a separator hides behind one for now.
+                copy[end] = b'"';
+                end += 1;
+            }
+            let is_border = |byte: &u8| *byte == separator || *byte == newline;
+            let after = rest
+                .strip_prefix(b"\r")
+                .filter(|after| after.starts_with(b"\n") && newline == b'\n');
+            let is_whole = copy[..start].last().is_none_or(is_border)
+                && after.unwrap_or(rest).first().is_some_and(is_border);
+            let hides_tab = separator == b'\t' && !self.hidden.is_empty();
+            if !is_whole || hides_tab || copy[start..end].trim_ascii().len() < end - start {
+                return None;
+            }
+        }
+        copy[end..][..rest.len()].copy_from_slice(rest);
+        Some(end + rest.len())
     }
 
     /// Returns the number of cells. No branch depends on the text.
@@ -177,4 +228,30 @@ fn a_full_grid_has_its_last_cell() {
         assert_eq!(grid.column(1).get(rows as u32 - 1), last.as_bytes());
     }
     assert_eq!(Grid::new().index(b"a,b,c\nd\n", dialect, 2), None);
+}
+
+#[test]
+fn what_the_grid_takes_it_reads_as_the_general_reader_does() {
+    let pieces =
+        ["a", "1", " ", "\"", "\"\"", ",", "\t", "\r", "\n", "\"a\"", "\"a,b\"", "\"a\"\"b\""];
+    let (mut rng, mut grid, mut quoted) = (fastrand::Rng::with_seed(1), Grid::new(), 0);
+    for (separator, newline) in [(b',', b'\n'), (b'\t', b'\n'), (b',', b'\r')] {
+        let mut reader = fogcep_text::csv::Reader::strict(separator, newline);
+        for _ in 0..20_000 {
+            let mut text = Vec::new();
+            for end in [separator, newline] {
+                (0..rng.usize(..3)).for_each(|_| text.extend(rng.choice(pieces).unwrap().bytes()));
+                text.push(end);
+            }
+            let Some(rows) = grid.index(&text, Dialect { separator, newline }, 2) else { continue };
+            let (mut cells, mut rest) = (Cells::default(), &text[..]);
+            while !rest.is_empty() {
+                rest = &rest[reader.read_row(rest, &mut cells).unwrap().0..];
+            }
+            let own = (0..2 * rows).map(|n| grid.column(n % 2).get(n as u32 / 2).trim_ascii());
+            assert!(own.eq(cells.texts().map(str::as_bytes)), "{}", text.escape_ascii());
+            quoted += usize::from(text.contains(&b'"'));
+        }
+    }
+    assert!(quoted > 1_000, "{quoted}");
 }

@@ -144,7 +144,9 @@ fn message(
     targets: &mut Targets,
     output: &mut Output,
 ) -> Result<(), Refusal> {
-    let text = |column| fogcep_text::decode(chunk.cell(row, column)).map_err(not_text);
+    let text = |column| {
+        fogcep_text::decode_piece(encoding_rs::UTF_8, chunk.cell(row, column)).map_err(not_text)
+    };
     let topic = text(topic).map_err(|misfit| Refusal::misfit("topic", &misfit))?;
     let arrival = arrival.map(|column| Time::parse(&text(column)?, Zone::utc())).transpose();
     let arrival = arrival.map_err(|misfit| Refusal::misfit("time", &misfit))?;
