@@ -32,7 +32,9 @@ fn a_stored_rule_has_its_pinned_version_and_bytes() {
     let program = compile("STREAM s (x INT); RULE r SELECT x FROM s WHERE x > 1;").unwrap();
     let hex: String =
         program.rules[0].to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-    assert_eq!((program.rules[0].version.0, &*hex), (0, ""));
+    let pinned = "0a017211e160bf1161aa75b61a3212300a0e0a030a017812070a0173120208001a1e0a060a0032021800\
+        0a060a001a0201020a0c0a021003100222040806100422030a01782a080a060a003202180050808ece1c588080b1988b0f";
+    assert_eq!((program.rules[0].version.0, &*hex), (0xb675_aa61_11bf_60e1, pinned));
 }
 
 #[test]
