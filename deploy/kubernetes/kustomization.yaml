@@ -9,4 +9,4 @@ configMapGenerator:
 images:
   # Add `newName`, for the registry that holds your image.
   - name: fogcep
-    newTag: 0.1.0
+    newTag: 0.2.0

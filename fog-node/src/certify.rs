@@ -110,8 +110,8 @@ impl Trust for Credentials {
 
     async fn certify(&self, request: Request<Application>) -> Result<Response<Grant>, Status> {
         let Application { name, protocol, .. } = request.get_ref();
-        let checked = check_protocol(&self.identity.name(), (*protocol).max(1));
-        checked.and(check_name(name)).map_err(Status::permission_denied)?;
+        let checked = check_protocol(&self.identity.name(), name, (*protocol).max(1));
+        check_name(name).and(checked).map_err(Status::permission_denied)?;
         let grant = timeout(APPLICATION_TIMEOUT, self.pass_on(request.into_inner())).await;
         grant.map_err(|_| Status::unavailable("too many nodes are enrolling"))?.map(Response::new)
     }

@@ -27,10 +27,12 @@ pub use wire::{Plain, Stored, Wire};
 pub const PROTOCOL: u32 = 2;
 
 /// Refuses a child that speaks another protocol than its parent, in words that name the remedy.
-pub fn check_protocol(parent: &str, child_protocol: u32) -> Result<(), String> {
+pub fn check_protocol(parent: &str, child: &str, child_protocol: u32) -> Result<(), String> {
     let remedy = match child_protocol.cmp(&PROTOCOL) {
         std::cmp::Ordering::Equal => return Ok(()),
-        std::cmp::Ordering::Less => "this node, which keeps journalling its events until then",
+        std::cmp::Ordering::Less => {
+            &format!("{child}, which keeps journalling its events until then")
+        }
         std::cmp::Ordering::Greater => parent,
     };
     Err(format!(

@@ -13,7 +13,7 @@ fn a_child_of_another_protocol_is_told_which_node_to_upgrade() {
     let mut fleet = Fleet::secure(&[]);
     let gate = identity(&mut fleet, "gate");
     for (protocol, words) in [
-        (1, "upgrade fogcep on this node, which keeps journalling its events until then"),
+        (1, "upgrade fogcep on gate, which keeps journalling its events until then"),
         (3, "upgrade fogcep on cloud"),
     ] {
         let hello = Hello { protocol, name: "gate".into(), ..Hello::default() };

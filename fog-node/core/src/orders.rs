@@ -47,7 +47,7 @@ impl Fence {
     pub(crate) fn handle(&mut self, message: proto::Orders, now: Time) {
         self.refusal = self.accept(message).err().map(|reason| (reason, now));
         if let Some(problem) = self.problem(now) {
-            tracing::warn!(epoch = ?self.newest.0, "{problem}");
+            tracing::warn!("{problem}");
         }
     }
 
@@ -82,6 +82,9 @@ impl Fence {
 
     pub(crate) fn problem(&self, now: Time) -> Option<String> {
         let (reason, _) = self.refusal.filter(|&(_, refused)| now < refused + REFUSAL_SHOWN)?;
-        Some(format!("it refused orders {reason}"))
+        Some(format!(
+            "in the last {} minutes it refused orders {reason}",
+            REFUSAL_SHOWN.seconds() / 60.0
+        ))
     }
 }

@@ -28,7 +28,7 @@ impl OwnEpoch {
     pub(super) fn renew(&mut self, root: &mut Node) -> proto::Epoch {
         let reported = root.links().members().filter_map(reported);
         if reported.fold(false, |has_bid, other| self.epoch.meet(&other) | has_bid) {
-            tracing::info!(epoch = ?self.epoch, "taking nodes over from another coordinator");
+            tracing::info!("taking nodes over from another coordinator");
             root.journal().put_note(NOTE, &self.epoch);
         }
         if self.has_rules { self.epoch.to_wire() } else { self.epoch.superseding_none().to_wire() }

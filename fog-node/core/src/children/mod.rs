@@ -108,8 +108,8 @@ impl Children {
 
     pub(crate) fn handle_hello(&mut self, id: LinkId, hello: Hello) -> Result<(), String> {
         let (parent, name) = (&self.tree.own_name, &hello.name);
-        fogcep_proto::check_protocol(parent, hello.protocol)?;
         check_name(name)?;
+        fogcep_proto::check_protocol(parent, name, hello.protocol)?;
         if self.tree.member(name).is_some_and(|member| member.disk != hello.disk) {
             return Err(format!(
                 "another node called `{name}` is connected; give each its own name"
