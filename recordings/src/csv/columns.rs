@@ -180,6 +180,15 @@ impl Binding {
                     }
                 }
             }
+            (Some(cell), _, _) if expr.ty == Type::Bool => {
+                for (at, &row) in rows.iter().enumerate() {
+                    column.push(&match chunk.cell(row, cell) {
+                        b"true" | b"1" => Value::Bool(true),
+                        b"false" | b"0" => Value::Bool(false),
+                        _ => evaluate(at),
+                    });
+                }
+            }
             (Some(cell), Data::Text(_), _) => {
                 for (at, &row) in rows.iter().enumerate() {
                     match (str::from_utf8(chunk.cell(row, cell)), &mut column.data) {
