@@ -109,13 +109,11 @@ fn the_gateway_holds_no_compiler_and_nothing_of_the_cloud() {
     }
 }
 
+/// postcard writes a struct's layout, so what it stored would not survive a refactoring.
 #[test]
-fn only_the_migration_uses_postcard() {
+fn no_crate_uses_postcard() {
     for (name, dependencies) in manifests() {
-        assert!(
-            name == "migration" || !dependencies.contains("postcard"),
-            "`{name}` uses postcard"
-        );
+        assert!(!dependencies.contains("postcard"), "`{name}` uses postcard");
     }
 }
 
