@@ -50,3 +50,10 @@ pub struct Assignment {
     /// Inputs that were retired or wiped. Whatever it has not read of these spans is lost.
     pub departed: Vec<Gap>,
 }
+
+impl Assignment {
+    /// Whether the stage replaces one whose state it could not take over.
+    pub fn has_predecessor(&self) -> bool {
+        self.departed.iter().any(|gap| gap.stream == self.stage.name)
+    }
+}

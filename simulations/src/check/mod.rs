@@ -89,13 +89,15 @@ impl Comparison {
         });
         // A late event has another id than it would have had in time, and so have its results.
         let has_late_events = fleet.trace().events.has_old_events();
-        if has_late_events {
+        // A broker's backlog is late too, if the gateway has lost its watermark with its disk.
+        if has_late_events || extra.iter().any(|row| row.late) {
             let mut by_content = BTreeMap::<_, Vec<_>>::new();
             expected
                 .values()
                 .for_each(|row| by_content.entry(content(row)).or_default().push(row.id));
             extra.retain(|row| {
-                let twin = by_content.get_mut(&content(row)).and_then(Vec::pop);
+                let twins = by_content.get_mut(&content(row));
+                let twin = twins.filter(|_| has_late_events || row.late).and_then(Vec::pop);
                 twin.and_then(|id| expected.remove(&id)).is_none()
             });
         }

@@ -6,7 +6,7 @@ use fogcep_model::rules::Send;
 use fogcep_model::{Duration, Malformed, Name};
 use fogcep_proto::{Wire, convert, results as pb};
 
-use super::cue::{Cue, Overlay};
+use super::cue::{AlarmChange, Cue, Overlay};
 use crate::sink::Keying;
 
 /// A stage's name and incarnation.
@@ -50,7 +50,7 @@ pub struct Verdict {
     pub alarm_is_open: Option<bool>,
     /// What it means for its key's state, if only final results count.
     pub cue: Option<Cue>,
-    /// This is present while its key's alarm has provisional results.
+    /// This is present while its key's state has provisional results.
     pub overlay: Option<Overlay>,
     /// The nodes whose input was absent.
     pub missing: Vec<Name>,
@@ -122,6 +122,11 @@ impl ResultBatch {
             missing: &self.verdict.missing,
             estimated: &self.verdict.estimated,
         }
+    }
+
+    /// What a result says of its alarm, if it is that of an alarm which sends.
+    pub(crate) fn alarm_change(&self, row: usize) -> Option<AlarmChange> {
+        Some(AlarmChange::of(&self.events.value(row, self.keying?.alarm?)))
     }
 
     /// The cursor of the last result.

@@ -17,17 +17,19 @@ pub enum Cue {
     Bygone(Duration),
 }
 
-/// What a result means for its key's alarm, if provisional results count too.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What a result means for its key's state, if provisional results count too.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Overlay {
-    /// The key's state after this result.
+    /// For an alarm, the key's state after this result.
     pub alarm_is_open: bool,
     /// What the result has to do with that state.
     pub cue: Option<Cue>,
+    /// If it retracts the latest result of an `ON CHANGE` rule, the values of the one before.
+    pub uncovered: Vec<Value>,
 }
 
 oneof! { Cue as pb::Cue, pb::cue::Kind { Past, Restated, Present, Bygone(age) } }
-message! { Overlay as pb::Overlay { alarm_is_open, cue } }
+message! { Overlay as pb::Overlay { alarm_is_open, cue, uncovered } }
 
 /// What an alarm's result says in its column `alarm`.
 #[derive(Clone, Copy, PartialEq)]

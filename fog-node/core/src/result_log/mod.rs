@@ -3,9 +3,9 @@
 //! The journal stores the log, so it is committed together with the stages' state and bounded by
 //! the ring. Sinks, the API and the coordinator's mirrors each read it from a cursor of their own.
 
-mod alarms;
 mod batch;
 mod cue;
+mod states;
 mod unsettled;
 
 use std::ops::Range;
@@ -16,10 +16,10 @@ use fogcep_model::{Name, Time};
 use fogcep_proto::Wire;
 use fogcep_store::{Error, Journal};
 
-use self::alarms::Alarms;
 pub use self::batch::{ResultBatch, StageId, Verdict};
 pub(crate) use self::cue::AlarmChange;
 pub use self::cue::{Cue, Overlay};
+use self::states::States;
 use self::unsettled::Unsettled;
 
 /// A stored batch holds at most so many results, so that a reader can take a few at a time.
@@ -30,21 +30,21 @@ pub(super) struct ResultLog {
     /// The cursor of the last result, which may not be committed yet.
     last: Cursor,
     unsettled: Unsettled,
-    alarms: Alarms,
+    states: States,
 }
 
 impl ResultLog {
     pub(super) fn load(journal: &mut Journal) -> Result<Self, Error> {
         let unsettled = Unsettled::load(journal)?;
-        let alarms = Alarms::load(journal, &unsettled.of_rules(|_, _| true))?;
-        Ok(Self { last: journal.last_cursor(), unsettled, alarms })
+        let states = States::load(journal, &unsettled.of_rules(|_, _| true))?;
+        Ok(Self { last: journal.last_cursor(), unsettled, states })
     }
 
     /// Stages the batch's results, except those that repeat what the log already says.
     pub(super) fn emit(&mut self, journal: &mut Journal, batch: &ResultBatch) {
         let verdict = &batch.verdict;
         let is_plain = verdict.status == Status::Final && !verdict.settles;
-        if is_plain && self.unsettled.len() == 0 && !Alarms::follows(batch) {
+        if is_plain && self.unsettled.len() == 0 && !States::follows(batch) {
             return self.append(journal, batch);
         }
         let news = batch.judged(|row| {
@@ -59,7 +59,7 @@ impl ResultLog {
             if batch.verdict.settles {
                 batch.previous = Some(self.unsettled.settled_by(&batch));
             }
-            for batch in self.alarms.take(journal, batch) {
+            for batch in self.states.take(journal, batch) {
                 self.append(journal, &batch);
                 self.unsettled.record(journal, batch);
             }
@@ -86,7 +86,7 @@ impl ResultLog {
     ) {
         let orphans = self.unsettled.of_rules(&is_orphan);
         self.retract(journal, orphans);
-        self.alarms.forget(journal, is_orphan);
+        self.states.forget(journal, is_orphan);
     }
 
     fn retract(&mut self, journal: &mut Journal, batches: Vec<ResultBatch>) {

@@ -5,7 +5,7 @@
 
 use fogcep_formats::{Audience, Medium, Parcel, ResultRow, Status};
 use fogcep_model::rules::{Delivery, Send, TemplatePart};
-use fogcep_model::{Duration, Time};
+use fogcep_model::{Duration, Time, Value};
 
 use super::key::Letter;
 use crate::result_log::{AlarmChange, Cue, ResultBatch};
@@ -17,7 +17,7 @@ const COMMANDS_WITHIN: Duration = Duration::from_seconds(5 * 60);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     AsItIs,
-    /// With its alarm's present state in the column `alarm`.
+    /// With its key's present state: in an alarm's column `alarm`, and otherwise in all columns.
     AsState,
     /// Through `RETRACT BODY`.
     Retracting,
@@ -35,17 +35,21 @@ pub(super) struct Hearing<'a> {
     shown: Option<Vec<TemplatePart>>,
     cue: Option<Cue>,
     alarm_is_open: Option<bool>,
+    uncovered: &'a [Value],
 }
 
 impl<'a> Hearing<'a> {
     pub(super) fn new(audience: &'a Audience, batch: &'a ResultBatch, clause: usize) -> Self {
         let (send, verdict) = (&batch.sends[clause], &batch.verdict);
-        let (cue, alarm_is_open) = match verdict.overlay {
-            Some(own) if send.delivery != Delivery::Final => (own.cue, Some(own.alarm_is_open)),
-            _ => (verdict.cue, verdict.alarm_is_open),
+        let is_alarm = batch.keying.is_some_and(|keying| keying.alarm.is_some());
+        let (cue, alarm_is_open, uncovered) = match &verdict.overlay {
+            Some(own) if send.delivery != Delivery::Final => {
+                (own.cue, is_alarm.then_some(own.alarm_is_open), &own.uncovered[..])
+            }
+            _ => (verdict.cue, verdict.alarm_is_open, &[][..]),
         };
         let shown = audience.shown(send, &batch.events.fields);
-        Self { audience, batch, clause, send, shown, cue, alarm_is_open }
+        Self { audience, batch, clause, send, shown, cue, alarm_is_open, uncovered }
     }
 
     /// How the sink hears the word in that row, if it does.
@@ -56,11 +60,17 @@ impl<'a> Hearing<'a> {
         if is_tentative && self.send.delivery == Delivery::Final {
             return None;
         }
-        match (self.cue.filter(|_| !self.keeps_ledger()), self.change(row)) {
+        match (self.cue.filter(|_| !self.keeps_ledger()), self.batch.alarm_change(row)) {
             (Some(Cue::Present), Some(_)) if !self.is_retraction() => Some(Form::AsState),
             (Some(Cue::Present), Some(_)) if self.shows_alarm_but_no_status() => {
                 Some(Form::AsState)
             }
+            (Some(Cue::Present), None)
+                if !self.uncovered.is_empty() && !self.shows(TemplatePart::Status) =>
+            {
+                Some(Form::AsState)
+            }
+            (Some(Cue::Past), None) => None,
             // A false alarm is taken back once, and not while another is open.
             (Some(Cue::Past), Some(change)) if self.is_retraction() => {
                 let is_due = change == AlarmChange::Raised && self.alarm_is_open == Some(false);
@@ -80,7 +90,7 @@ impl<'a> Hearing<'a> {
             }
             () if self.shows(TemplatePart::Status) => Some(Form::AsItIs),
             // An alarm's dead letter may still be its key's state, under another id.
-            () => self.change(row).is_none().then_some(Form::Mute),
+            () => self.batch.alarm_change(row).is_none().then_some(Form::Mute),
         }
     }
 
@@ -119,6 +129,9 @@ impl<'a> Hearing<'a> {
             (Form::AsState, Some(column), Some(is_open)) => {
                 parcel.set_value(column, if is_open { "raised" } else { "cleared" }.into());
             }
+            (Form::AsState, ..) => {
+                (0..).zip(self.uncovered).for_each(|(at, own)| parcel.set_value(at, own.clone()));
+            }
             _ => {}
         }
         let is_past = self.cue.map_or(self.is_retraction(), |cue| cue == Cue::Past);
@@ -131,7 +144,7 @@ impl<'a> Hearing<'a> {
         let is_command = self.audience.medium == Medium::Mqtt && self.shown.is_some();
         let is_delayed = verdict.late || verdict.revision > 0 || parcel.corrects;
         let within = self.send.within.or((is_command && is_delayed).then_some(COMMANDS_WITHIN))?;
-        match (self.cue, self.change(row)) {
+        match (self.cue, self.batch.alarm_change(row)) {
             (Some(Cue::Present), Some(_)) => None,
             (None, Some(AlarmChange::Raised | AlarmChange::Cleared)) if !parcel.corrects => None,
             // An incident is told whole or not at all, so the time of its delivery must not count.
@@ -156,11 +169,6 @@ impl<'a> Hearing<'a> {
             true => self.send.delivery != Delivery::Final,
             false => self.batch.previous.is_some(),
         }
-    }
-
-    /// What the result says of its alarm, if it is an alarm's.
-    fn change(&self, row: usize) -> Option<AlarmChange> {
-        Some(AlarmChange::of(&self.batch.events.value(row, self.batch.keying?.alarm?)))
     }
 
     fn shows(&self, part: TemplatePart) -> bool {

@@ -14,7 +14,7 @@ pub struct Keying {
     /// So many of the first columns are the key.
     pub(crate) key_count: usize,
     /// Whether a result tells its key's state, and so outdates the earlier ones.
-    is_state: bool,
+    pub(crate) is_state: bool,
     /// For an alarm, the column that says `raised` or `cleared`.
     pub(crate) alarm: Option<usize>,
 }

@@ -12,7 +12,7 @@ use fogcep_store::Journal;
 
 use super::absences::Absences;
 use super::correction::{Correction, KeyResults, Row, Yield};
-use super::forgotten::Forgotten;
+use super::forgotten::{Forgotten, Owner};
 use super::outages;
 use super::state::Fed;
 use crate::clock::earliest;
@@ -115,7 +115,7 @@ impl Output {
             let Some((rule, stream, mut batch)) = self.prepare(results, Time::MIN, journal) else {
                 continue;
             };
-            if self.doubtful.is_empty() && self.forgotten.all().is_empty() {
+            if self.doubtful.is_empty() && self.forgotten.is_empty() {
                 log.emit(journal, &batch);
             } else {
                 let (events, times) = (&batch.events, &batch.events.times);
@@ -266,8 +266,9 @@ impl Output {
     /// rules that read those results get these spans as gaps of their own.
     pub(super) fn mark_doubtful(&mut self, mut gaps: Vec<Gap>, streams: &mut Streams) {
         let own = gaps.len();
-        gaps.extend_from_slice(self.forgotten.all());
-        gaps.iter_mut().for_each(|gap| gap.until = self.doubt_ends(gap));
+        gaps.iter_mut().for_each(|gap| gap.until = self.doubt_ends((gap, Owner::Stage)));
+        let doubt = |own: (&Gap, Owner)| Gap { until: self.doubt_ends(own), ..own.0.clone() };
+        gaps.extend(self.forgotten.all().map(doubt));
         for (_, stream) in self.streams() {
             let all = gaps.iter().chain(self.outages.iter().map(|(outage, _)| outage));
             streams.gaps.set_doubtful(&stream, all.cloned().collect());
@@ -278,8 +279,9 @@ impl Output {
     }
 
     /// The time from which a gap can no longer affect a result.
-    fn doubt_ends(&self, gap: &Gap) -> Time {
+    fn doubt_ends(&self, (gap, owner): (&Gap, Owner)) -> Time {
         match &self.assignment.stage.program.rules[..] {
+            _ if owner == Owner::Predecessor => gap.until,
             [rule] => rule.reach().map_or(Time::MAX, |reach| gap.until + reach),
             _ => Time::MAX,
         }
@@ -289,7 +291,8 @@ impl Output {
     /// has decided, every gap counts that has not ended by its time.
     pub(super) fn missing(&self, key: &Key, time: Time, is_decided_later: bool) -> Vec<Name> {
         let of_stage = self.doubtful.iter().filter(|gap| time < gap.until);
-        let of_key = self.forgotten.of(key).filter(|gap| time < self.doubt_ends(gap));
+        let of_key = self.forgotten.of(key).filter(|&own| time < self.doubt_ends(own));
+        let of_key = of_key.map(|(gap, _)| gap);
         let begun = of_stage.chain(of_key).filter(|gap| gap.from <= time || is_decided_later);
         let mut nodes = Vec::from_iter(begun.map(|gap| gap.node.clone()));
         nodes.sort();

@@ -394,7 +394,8 @@ impl StageRunner {
     }
 
     pub(super) fn gaps(&self) -> Vec<Gap> {
-        [&self.absences.gaps()[..], self.output.forgotten.all()].concat()
+        let forgotten = self.output.forgotten.all().map(|(gap, _)| gap.clone());
+        self.absences.gaps().into_iter().chain(forgotten).collect()
     }
 
     pub(crate) fn report(&self, log: &ResultLog) -> impl Iterator<Item = RuleReport> {

@@ -145,10 +145,10 @@ impl State {
         }
         let mut state = Self {
             engine: setup.restore(&stage.program, &checkpoint, input.began)?,
+            rules: Evaluator::new(&stage.program, setup.clone(), input.began),
             input,
             late,
             history: History::load(&stage.name, journal)?,
-            rules: Evaluator::new(&stage.program, setup.clone()),
             note,
             checkpoint_bytes: checkpoint.len(),
             replay_bytes: 0,
@@ -195,7 +195,7 @@ impl State {
     }
 
     pub(super) fn begin(
-        Assignment { stage, incarnation, .. }: &Assignment,
+        assignment @ Assignment { stage, incarnation, .. }: &Assignment,
         start: Time,
         setup: EngineSetup,
         cx: &mut FlowContext,
@@ -213,12 +213,12 @@ impl State {
             },
             late: LateKeys::default(),
             history: History::load(&stage.name, &mut cx.streams.journal)?,
-            rules: Evaluator::new(&stage.program, setup),
+            rules: Evaluator::new(&stage.program, setup, start),
             note: note(&stage.name),
             checkpoint_bytes: 0,
             replay_bytes: 0,
         };
-        state.history.clear(false, &mut cx.streams.journal);
+        state.history.clear(assignment.has_predecessor(), &mut cx.streams.journal);
         state.checkpoint(stage, cx)?;
         Ok(state)
     }
@@ -233,7 +233,7 @@ impl State {
         let input = &mut self.input;
         (input.began, input.owed, input.lacks_history) = (input.position, Owed::Nothing, true);
         self.engine = self.copy_engine(&stage.program)?;
-        let rules = Evaluator::new(&stage.program, self.rules.setup.clone());
+        let rules = Evaluator::new(&stage.program, self.rules.setup.clone(), self.input.began);
         let uncorrected = self.late.change_rules(self.input.position, (&self.rules, &rules))?;
         self.rules = rules;
         self.history.clear(true, &mut cx.streams.journal);

@@ -8,7 +8,14 @@ const WARM: &str = "RULE r ALARM ON A PARTITION BY k RAISE WHEN v > 8 FOR 10 SEC
 
 impl History {
     /// An event that says it happened at that second.
-    fn late(&mut self, node: &str, stream: &str, second: i64, k: i64, v: i64) -> &mut Self {
+    pub(super) fn late(
+        &mut self,
+        node: &str,
+        stream: &str,
+        second: i64,
+        k: i64,
+        v: i64,
+    ) -> &mut Self {
         // A simulated node moves its watermarks only when some event or reader waits for that.
         self.event(node, "C", 0, 0).run_for(Duration::from_millis(10)).unwrap();
         self.burst(node, stream, time(second), [(k, v)])
@@ -255,4 +262,39 @@ fn a_replay_gets_the_columns_that_slices_do_without() {
     assert!(fleet.explanation().contains("slices"), "{}", fleet.explanation());
     fleet.at(640).late("one", "A", 550, 1, 9).at(645);
     assert_eq!(fleet.lines()[9..], ["final r 600: 1 6000", "final #1 r 600: 1 6001"]);
+}
+
+#[test]
+fn a_late_event_from_before_a_wipe_says_so_and_repeats_no_id() {
+    let mut fleet = History::of(two_gateways(), &TOTAL.replace(';', " AT EACH NODE;"));
+    fleet.at(1).event("one", "A", 1, 7).at(30).then("one", Change::Wipe);
+    fleet.at(31).then("one", Change::Restart).at(60).late("one", "A", 2, 1, 1);
+    fleet.at(70).late("one", "A", 3, 1, 2).at(80);
+    let lines = [
+        "final r 10: 1 7 one",
+        "final late r 10: 1 1 one without one",
+        "final late #1 r 10: 1 3 one without one",
+    ];
+    assert_eq!(fleet.lines(), lines);
+    let ids = fleet.ids();
+    assert!(ids[0] != ids[1] && ids[1] == ids[2]);
+}
+
+#[test]
+fn a_late_event_from_before_an_edit_marks_its_result_and_the_readers_but_nothing_later() {
+    let rules = |limit| {
+        format!("{} RULE s SELECT k, alarm FROM r;", WARM.replace("v > 8", &format!("v > {limit}")))
+    };
+    let mut fleet = History::of(two_gateways(), &rules(8));
+    fleet.at(80).event("one", "A", 2, 9).at(85).event("one", "A", 2, 0);
+    fleet.at(100).reapply(&rules(7)).at(110).event("one", "A", 1, 9);
+    fleet.at(112).late("one", "A", 20, 1, 9).at(130).event("one", "A", 1, 0).at(300);
+    let lines = [
+        "final late r 30: 1 raised 20 9 without cloud",
+        "final late s 30: 1 raised without cloud",
+        "final r 130: 1 cleared 20 0",
+        "final s 130: 1 cleared",
+    ];
+    assert_eq!(fleet.sorted_lines(), lines);
+    assert!(fleet.rule("r").problems.concat().contains("it is missing `r`"));
 }

@@ -13,6 +13,7 @@ mod listening;
 mod matching;
 mod outages;
 mod thrift;
+mod valves;
 
 use std::ops::{Deref, DerefMut};
 

@@ -56,7 +56,7 @@ pub(super) fn check(fleet: &Fleet) -> Result<(), String> {
                 (false, true) => {
                     check_pages(rule, &heard).and_then(|()| check_states(rule, &heard, &standing))
                 }
-                (false, false) if rule.on_change.is_some() => Ok(()),
+                (false, false) if rule.on_change.is_some() => check_values(rule, &heard, &standing),
                 (false, false) => check_texts(&heard, &standing),
             };
             let is_provisional = |parcel: &&Parcel| parcel.row().status == Status::Provisional;
@@ -96,6 +96,24 @@ fn no_pager_is_misled_about_an_alarm() {
     assert!(taken_back > 0 || seeds.count() < 18, "no alarm was taken back");
 }
 
+/// A sum that a fault or a late event proves wrong may turn out not to have changed at all.
+#[test]
+fn no_valve_is_left_with_a_former_value() {
+    const RULES: [&str; 3] = [
+        "SELECT v FROM A PARTITION BY k ON CHANGE v BY 4",
+        "SELECT max(v) > 4 AS high FROM A WINDOW TUMBLING 3 SECONDS GROUP BY k ON CHANGE high",
+        "SELECT count(*) % 2 AS odd FROM A WINDOW TUMBLING 5 SECONDS ON CHANGE odd",
+    ];
+    let (seeds, mut taken_back) = (fogcep_testkit::seeds(18), 0);
+    for seed in seeds.clone() {
+        let world = World::around(RULES[seed as usize % RULES.len()], seed).with_late_events();
+        let (fleet, _) = super::play(&world, |_| {})
+            .unwrap_or_else(|finding| panic!("{world}\n{finding:?}\nwith FOGCEP_SEED={seed}"));
+        taken_back += fleet.results().filter(|row| row.status == Status::Retracted).count();
+    }
+    assert!(taken_back > 0 || seeds.count() < 18, "no value was taken back");
+}
+
 fn corrections(fleet: &Fleet) -> impl Iterator<Item = &Parcel> {
     let texts = fleet.trace().deliveries.iter().filter(|sent| &*sent.sink == "text");
     texts.map(|sent| &sent.parcel).filter(|parcel| parcel.corrects)
@@ -132,16 +150,30 @@ fn check_texts(heard: &[&Parcel], standing: &Standing) -> Result<(), String> {
         }
     }
     believed.retain(|_, text| text != "void");
-    let shown = |row: &ResultRow| {
-        let value = row.events.value(row.row, row.events.fields.len() - 1);
-        let mut json = Vec::new();
-        fogcep_formats::write_value(&mut json, &value);
-        match value {
-            Value::List(_) | Value::Record(_) => format!("={}", String::from_utf8_lossy(&json)),
-            value => format!("={value}"),
-        }
-    };
     agree(believed, standing.iter().map(|(&id, row)| (id, shown(row))).collect())
+}
+
+/// The last text about each key of an `ON CHANGE` rule is that of a result which no other follows.
+fn check_values(rule: &Rule, heard: &[&Parcel], standing: &Standing) -> Result<(), String> {
+    let mut believed = BTreeMap::from_iter(heard.iter().map(|it| (key(rule, &it.row()), text(it))));
+    believed.retain(|_, text| text != "void");
+    let mut rows = Vec::from_iter(standing.values());
+    // The log does not tell the order of one instant's results once some of them were corrected.
+    rows.sort_by_key(|row| {
+        (row.events.times[row.row], believed.get(&key(rule, row)) == Some(&shown(row)))
+    });
+    agree(believed, rows.into_iter().map(|row| (key(rule, row), shown(row))).collect())
+}
+
+/// What the text sinks should hear of a result that is no alarm's.
+fn shown(row: &ResultRow) -> String {
+    let value = row.events.value(row.row, row.events.fields.len() - 1);
+    let mut json = Vec::new();
+    fogcep_formats::write_value(&mut json, &value);
+    match value {
+        Value::List(_) | Value::Record(_) => format!("={}", String::from_utf8_lossy(&json)),
+        value => format!("={value}"),
+    }
 }
 
 /// Nobody is paged for an alarm that is open, and nothing is cleared twice.

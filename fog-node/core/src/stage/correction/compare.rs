@@ -28,6 +28,12 @@ pub(in crate::stage) struct Word {
     pub(in crate::stage) previous: Option<Row>,
 }
 
+impl Word {
+    pub(super) fn stands(&self) -> bool {
+        self.verdict.status == Status::Final
+    }
+}
+
 /// The results of one key of one rule, before and after a replay.
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -74,10 +80,22 @@ impl Ledger {
         self.given.values().map(|(_, word)| word)
     }
 
+    /// The latest result that stands before that time.
+    fn last_before(&self, time: Time) -> Option<&Word> {
+        let earlier = self.given.values().filter(|(_, word)| word.stands() && word.row.time < time);
+        earlier.max_by_key(|(place, word)| (word.row.time, *place)).map(|(_, word)| word)
+    }
+
+    /// Whether a replay from that time on takes back every result that the ledger knows to stand.
+    pub(super) fn is_emptied(&self, from: Time) -> bool {
+        self.replayed.is_empty()
+            && self.given().any(Word::stands)
+            && self.last_before(from).is_none()
+    }
+
     pub(super) fn compare(&self, terms: &Terms) -> Correction {
-        let stands = |word: &Word| word.verdict.status == Status::Final;
         let mut old = Vec::from_iter(self.given.values());
-        old.retain(|(_, word)| stands(word) && terms.span.contains(&word.row.time));
+        old.retain(|(_, word)| word.stands() && terms.span.contains(&word.row.time));
         old.sort_by_key(|(place, word)| (word.row.time, *place));
         let old = Vec::from_iter(old.into_iter().map(|(_, word)| word));
         let new = Vec::from_iter(self.replayed.iter().filter(|row| terms.span.contains(&row.time)));
@@ -131,7 +149,10 @@ impl Ledger {
         let withdrawn = old.iter().filter_map(|word| rows(word)).collect();
         let added = standing.iter().filter_map(|(word, _)| rows(word)).collect();
 
-        let present = standing.last().map(|(word, _)| revised(word, &word.row, Status::Final));
+        // The key of an `ON CHANGE` rule may fall back on a result that was not replayed.
+        let earlier = self.last_before(terms.span.start).filter(|_| alarm.is_none());
+        let present = standing.last().map(|(word, _)| word).or(earlier);
+        let present = present.map(|word| revised(word, &word.row, Status::Final));
         let state = StateCorrection { words: &mut words, former: old.last().copied(), present };
         match alarm {
             Some(Alarm(column)) => state.cue_alarm(column, terms.published),
@@ -145,8 +166,7 @@ impl Ledger {
     fn first_word(&self, row: &Row, terms: &Terms) -> Word {
         let mut row = row.clone();
         // An alarm that a correction moved has kept its id, which then belongs to another time.
-        while self.given.get(&row.id).is_some_and(|(_, word)| word.verdict.status == Status::Final)
-        {
+        while self.given.get(&row.id).is_some_and(|(_, word)| word.stands()) {
             row.id.0 = row.id.0.wrapping_add(1);
         }
         let revision = self.given.get(&row.id).map_or(0, |(_, word)| word.verdict.revision + 1);

@@ -1,6 +1,5 @@
 //! Makes a correction safe for a receiver that goes by the last message about a key.
 
-use fogcep_formats::Status;
 use fogcep_model::Time;
 
 use super::compare::Word;
@@ -19,9 +18,10 @@ impl StateCorrection<'_> {
     pub(super) fn cue_on_change(self) {
         let Self { words, former, present } = self;
         words.iter_mut().for_each(|word| word.verdict.cue = Some(Cue::Past));
-        let (Some(present), Some(last)) = (present, words.last()) else { return };
-        let is_same = former.is_some_and(|former| former.row.values == present.row.values);
-        words.extend((last.row.id != present.row.id).then_some(present));
+        let Some(last) = words.last() else { return };
+        let is_same =
+            former.map(|own| &own.row.values) == present.as_ref().map(|own| &own.row.values);
+        words.extend(present.filter(|present| present.row.id != last.row.id));
         let last = words.last_mut().expect("there was one");
         last.verdict.cue = Some(if is_same { Cue::Restated } else { Cue::Present });
     }
@@ -30,14 +30,13 @@ impl StateCorrection<'_> {
     pub(super) fn cue_alarm(self, column: usize, now: Time) {
         let Self { words, former, present } = self;
         let change = |word: &Word| AlarmChange::of(&word.row.values[column]);
-        let stands = |word: &Word| word.verdict.status == Status::Final;
         let (Some(first), Some(last)) = (words.first(), words.last()) else { return };
         // Without a result in the span, the alarm is as it was before the first word.
         let is_open_after = |latest: Option<&Word>| {
             latest.map_or(change(first) != AlarmChange::Raised, |own| change(own).leaves_open())
         };
         let (was_open, is_open) = (is_open_after(former), is_open_after(present.as_ref()));
-        let is_misleading = stands(last) && change(last).leaves_open() != is_open;
+        let is_misleading = last.stands() && change(last).leaves_open() != is_open;
         let present_id = present.as_ref().map(|present| present.row.id);
         words.extend(present.filter(|_| is_misleading));
 
@@ -49,7 +48,7 @@ impl StateCorrection<'_> {
                 AlarmChange::Reminder => false,
                 AlarmChange::Cleared => told_open,
             };
-            let cue = if is_turn && stands(word) && !(was_open && is_open) {
+            let cue = if is_turn && word.stands() && !(was_open && is_open) {
                 told_open = !told_open;
                 began = if told_open { word.row.time } else { began };
                 told.push(number);
@@ -62,7 +61,8 @@ impl StateCorrection<'_> {
             (word.verdict.cue, word.verdict.alarm_is_open) = (Some(cue), Some(is_open));
         }
         let turning = if told_open != is_open {
-            let is_false_alarm = |word: &Word| !stands(word) && change(word) == AlarmChange::Raised;
+            let is_false_alarm =
+                |word: &Word| !word.stands() && change(word) == AlarmChange::Raised;
             let false_alarm = words.iter().rposition(is_false_alarm);
             false_alarm.filter(|_| !is_open && told.is_empty()).or(Some(words.len() - 1))
         } else if is_open {

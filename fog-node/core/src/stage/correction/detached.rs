@@ -259,7 +259,9 @@ impl DetachedKey {
 
         for all in engine.drain_batches() {
             // An alarm that begins also watches the other keys of its EXPECT table.
-            let own = all.filtered(|&row| rules.key_of_result(&all.events, row) == self.key.hash);
+            let is_own = |row: &usize| rules.key_of_result(&all.events, *row) == self.key.hash;
+            let mut own = all.filtered(is_own);
+            rules.set_apart(&mut own);
             let again = self.withdrawn.iter().filter(|result| own.ids.contains(&result.id));
             out.revisions.extend(again.map(|result| (result.id, result.revision + 1)));
             if !own.ids.is_empty() {

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fogcep_engine::Engine;
-use fogcep_model::columns::{Batch, Events};
+use fogcep_model::columns::{Batch, Events, Results};
 use fogcep_model::key::{Key, KeyHash, KeyPart, key_of};
 use fogcep_model::rules::{Body, JoinKind, Program, Rule, Slicing};
 use fogcep_model::{Duration, Malformed, Name, Time};
 use fogcep_proto::scalar;
 use fogcep_store::Error;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::stage::setup::EngineSetup;
 
@@ -46,6 +47,8 @@ impl Borrow<KeyHash> for KeyId {
 pub(in crate::stage) struct Evaluator {
     pub(in crate::stage) program: Arc<Program>,
     pub(in crate::stage) setup: EngineSetup,
+    /// The position at which these rules began.
+    began: Time,
     /// This is `None` unless the keys are independent.
     key_columns: Option<BTreeMap<Name, Vec<usize>>>,
     /// The columns of a result that hold its [`KeyId`].
@@ -57,7 +60,7 @@ pub(in crate::stage) struct Evaluator {
 }
 
 impl Evaluator {
-    pub(in crate::stage) fn new(program: &Arc<Program>, setup: EngineSetup) -> Self {
+    pub(in crate::stage) fn new(program: &Arc<Program>, setup: EngineSetup, began: Time) -> Self {
         let only = if let [rule] = &program.rules[..] { Some(rule) } else { None };
         let key_columns = only.and_then(|rule| rule.key_columns(program));
         let key_count = only.filter(|_| key_columns.is_some()).map_or(0, |rule| rule.key_count());
@@ -67,6 +70,7 @@ impl Evaluator {
         Self {
             program: program.clone(),
             setup,
+            began,
             key_columns,
             result_columns: (0..key_count).collect(),
             slicing: only.and_then(|rule| Slicing::of(rule, program).ok()),
@@ -113,6 +117,14 @@ impl Evaluator {
 
     pub(super) fn key_of_result(&self, results: &Events, row: usize) -> KeyHash {
         hash(results, &self.result_columns, row)
+    }
+
+    /// Gives the results from before the rules began ids of their own. A lost stage, or the same rule
+    /// on an earlier day, may have used the usual ones, and its results cannot be corrected from here.
+    pub(super) fn set_apart(&self, results: &mut Results) {
+        let early = results.events.count_before(self.began);
+        let salt = xxh3_128(&self.began.micros().to_le_bytes());
+        results.ids[..early].iter_mut().for_each(|id| id.0 ^= salt);
     }
 
     /// Divides events or changes by key, and leaves out the keys that are not wanted.

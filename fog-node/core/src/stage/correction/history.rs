@@ -33,8 +33,8 @@ const WIDEST_STEP: Duration = Duration::from_seconds(86_400);
 pub(in crate::stage) struct History {
     /// They are sorted by position.
     pub(super) snapshots: Vec<Snapshot>,
-    /// Whether other rules, or an earlier release, judged the events before the first snapshot.
-    pub(super) is_edited: bool,
+    /// Whether other rules, or a stage that this one replaces, judged the events before it began.
+    pub(super) has_predecessor: bool,
     note: String,
 }
 
@@ -53,7 +53,7 @@ pub(in crate::stage) struct Snapshot {
 }
 
 message! {
-    History as pb::History { snapshots, is_edited; note }
+    History as pb::History { snapshots, has_predecessor; note }
     Snapshot as pb::Snapshot { position, owed_from, lacks_history, cursor, uncounted, parts }
 }
 
@@ -63,13 +63,13 @@ impl History {
         Ok(Self { note: note.clone(), ..journal.read_note(&note)?.pop().unwrap_or_default() })
     }
 
-    /// Deletes every snapshot. `is_edited` will describe the next one.
-    pub(in crate::stage) fn clear(&mut self, is_edited: bool, journal: &mut Journal) {
+    /// Deletes every snapshot. `has_predecessor` will describe the next one.
+    pub(in crate::stage) fn clear(&mut self, has_predecessor: bool, journal: &mut Journal) {
         if !self.snapshots.is_empty() {
             (0..self.snapshots.len()).rev().for_each(|number| self.remove(number, journal));
             journal.forget_note(&self.note);
         }
-        self.is_edited = is_edited;
+        self.has_predecessor = has_predecessor;
     }
 
     /// The position of the newest snapshot.

@@ -34,6 +34,7 @@ use self::replay::{Outcome, Replay};
 use self::sources::Sources;
 use self::watch::Watch;
 use super::absences::Absences;
+use super::forgotten::Owner;
 use super::output::Output;
 use super::state::State;
 use crate::flow::FlowContext;
@@ -257,16 +258,19 @@ impl Corrector {
             return Ok(false);
         }
         replay.catch_up(state, cx)?;
+        if replay.look_back(&state.rules) {
+            (self.replay, *cx.moved) = (Some(replay), true);
+            return Ok(false);
+        }
 
         let forgotten = replay.forgotten(|gap| absences.includes(gap));
-        for (key, gap) in
-            forgotten.iter().flat_map(|(key, gaps)| gaps.iter().map(move |gap| (key, gap)))
-        {
-            output.forgotten.add(&key.bytes, gap, &mut cx.streams.journal);
+        let own = forgotten.iter().flat_map(|(key, gaps)| gaps.iter().map(move |gap| (key, gap)));
+        let partial = replay.partial().map(|it| (it, Owner::Predecessor));
+        for ((key, gap), owner) in own.map(|it| (it, Owner::Stage)).chain(partial) {
+            output.forgotten.add(&key.bytes, (gap, owner), &mut cx.streams.journal);
         }
         output.mark_doubtful(absences.gaps(), cx.streams);
-        let Outcome { replayed, corrections, costs } =
-            replay.end(state, output, &forgotten, &cx.settings.name);
+        let Outcome { replayed, corrections, costs } = replay.end(state, output, &forgotten);
         for (rule, correction, lag) in corrections {
             output.correct(rule, correction, (state.input.position, lag), log, cx.streams);
         }

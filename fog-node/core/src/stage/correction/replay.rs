@@ -42,6 +42,8 @@ pub(super) struct Replay {
     /// The result log has been read up to this cursor.
     cursor: Cursor,
     has_read_all: bool,
+    /// Whether the log is being read again, for what stood before the keys' replays begin.
+    looks_back: bool,
     /// The input that the replay lacks, whichever key it may concern.
     pub(super) gaps: Vec<Gap>,
 }
@@ -101,6 +103,7 @@ impl Replay {
             pull: None,
             cursor,
             has_read_all: false,
+            looks_back: false,
             gaps,
         };
         replay.pull_rest(state, (sources, cover), cx);
@@ -234,7 +237,7 @@ impl Replay {
                 break;
             }
             let (batches, span) = result_log::read_stage(journal, stage, self.cursor)?;
-            if span.start > self.cursor.next() {
+            if span.start > self.cursor.next() && !self.looks_back {
                 self.gaps.push(gap(&cx.settings.name, &stage.0, self.span()));
             }
             self.cursor = span.end.previous();
@@ -270,7 +273,7 @@ impl Replay {
             // A key's clock may go back, but that takes back no result unless it was a false silence.
             let key = &own.start.key;
             let given = own.ledgers.values().flat_map(Ledger::given);
-            let standing = given.filter(|word| word.verdict.status == Status::Final);
+            let standing = given.filter(|word| word.stands());
             let times = standing.map(|word| word.row.time);
             let kept = times.filter(|&time| !is_silence || time <= key.newest).max();
             let until = match own.pull_until < self.began {
@@ -282,6 +285,21 @@ impl Replay {
             own.advance(until, (state, &cx.settings.name), &mut cx.streams.journal)?;
         }
         Ok(())
+    }
+
+    /// Starts on the whole result log if a key of an `ON CHANGE` rule is left without a result, since
+    /// its receivers must then hear its last one again. Returns whether it does.
+    pub(super) fn look_back(&mut self, rules: &Evaluator) -> bool {
+        for Rerun { start, ledgers, .. } in self.keys.values_mut() {
+            let is_emptied = |(&(rule, _), ledger): (&(usize, Key), &Ledger)| {
+                rules.program.rules[rule].on_change.is_some() && ledger.is_emptied(start.from)
+            };
+            if start.cursor > Cursor::START && ledgers.iter().any(is_emptied) {
+                (start.cursor, self.cursor) = (Cursor::START, Cursor::START);
+                (self.looks_back, self.has_read_all) = (true, false);
+            }
+        }
+        !self.has_read_all
     }
 
     /// For each key that lacks any, the input that the stage did not know to be missing.
@@ -296,27 +314,27 @@ impl Replay {
         self.keys.iter().filter_map(of_key).collect()
     }
 
+    /// The keys that have only their late events in some span.
+    pub(super) fn partial(&self) -> impl Iterator<Item = (&KeyId, &Gap)> {
+        self.keys.iter().filter_map(|(key, own)| Some((key, own.start.partial.as_ref()?)))
+    }
+
     /// Compares the results with those that stand.
     pub(super) fn end(
         self,
         state: &State,
         output: &Output,
         forgotten: &BTreeMap<KeyId, Vec<Gap>>,
-        node: &Name,
     ) -> Outcome {
         let (reach, look_ahead) = (state.rules.warm_up.unwrap_or_default(), state.rules.look_ahead);
         let (mut replayed, mut corrections, mut costs) =
             (Replayed::default(), Vec::new(), Vec::new());
         for (id, Rerun { start, pull_until, pulled_rows, again, ledgers, .. }) in self.keys {
-            let Start { mut key, from, partial_until, .. } = start;
+            let Start { mut key, from, .. } = start;
             let is_past = pull_until < self.began;
             let gaps = forgotten.get(&id).into_iter().flatten();
             let blind = &Vec::from_iter(gaps.map(|gap| gap.from - look_ahead..gap.until + reach));
-            let missing = &|time: Time| {
-                let mut nodes = output.missing(&id.bytes, time, look_ahead > Duration::ZERO);
-                nodes.extend((time < partial_until && nodes.is_empty()).then(|| node.clone()));
-                nodes
-            };
+            let missing = &|time| output.missing(&id.bytes, time, look_ahead > Duration::ZERO);
             let lag = if is_past {
                 state.late.detached.get(&id).map(|own| own.lag)
             } else {

@@ -1,6 +1,7 @@
 //! Decides where the replay of each key starts, and loads its state and its changes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use fogcep_engine::checkpoints;
 use fogcep_model::columns::{Batch, Cursor};
@@ -27,8 +28,8 @@ pub(super) struct Start {
     pub(super) lacks_history: bool,
     /// Its results from `from` on follow this cursor.
     pub(super) cursor: Cursor,
-    /// Before this time it has only its late events, although other rules have judged more.
-    pub(super) partial_until: Time,
+    /// The span in which it has only its late events, since the others went to the stage's predecessor.
+    pub(super) partial: Option<Gap>,
     /// The spans that this key alone cannot be replayed over.
     pub(super) lost: Vec<Gap>,
 }
@@ -140,37 +141,31 @@ impl Base<'_> {
         let State { input, history, rules, .. } = state;
         let (first, floor) = (first_result(&key, state), floor(state));
         let from = first.max(self.oldest);
-        let lost = Vec::from_iter(
-            (first < from).then(|| gap(node, &rules.program.rules[0].name, first..from)),
-        );
+        let lacks = |span: Range<Time>| {
+            (!span.is_empty()).then(|| gap(node, &rules.program.rules[0].name, span))
+        };
+        let mut lost = Vec::from_iter(lacks(first..from));
         for own in changes.streams.iter_mut().filter(|own| !self.fills(&own.stream, state)) {
             own.take_before(self.oldest);
         }
         let Self { snapshot, state: saved, oldest } = self;
-        let (mut key, pull_from, partial_until) = match saved {
-            Some(saved) => (DetachedKey::new(key, saved, oldest), snapshot.owed_from, Time::MIN),
+        let (mut key, pull_from, partial) = match saved {
+            Some(saved) => (DetachedKey::new(key, saved, oldest), snapshot.owed_from, None),
             None => {
                 let read = changes.streams.iter().filter(|own| !rules.only_writes(&own.stream));
                 let firsts = read.filter_map(|own| own.times.first().copied());
                 let begins = firsts.fold(floor, Time::min).max(oldest);
                 let blank = rules.save(&rules.setup.start(&rules.program, begins), &key);
-                let is_partial = history.is_edited || floor > input.began;
-                let partial_until = if is_partial { floor } else { Time::MIN };
-                (DetachedKey::new(key, blank, begins), begins.max(floor), partial_until)
+                // An earlier release kept no snapshots.
+                lost.extend(lacks(begins.max(input.began)..floor));
+                let partial = lacks(begins..input.began).filter(|_| history.has_predecessor);
+                (DetachedKey::new(key, blank, begins), begins.max(floor), partial)
             }
         };
         key.take_changes(changes, input.position, rules);
         // Without a snapshot before them, the results may lie anywhere in the log.
         let is_after = snapshot.position <= from.max(floor);
         let cursor = if is_after { snapshot.cursor } else { Cursor::START };
-        Start {
-            key,
-            from,
-            pull_from,
-            lacks_history: snapshot.lacks_history,
-            cursor,
-            partial_until,
-            lost,
-        }
+        Start { key, from, pull_from, lacks_history: snapshot.lacks_history, cursor, partial, lost }
     }
 }
