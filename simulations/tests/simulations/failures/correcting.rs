@@ -17,11 +17,5 @@ fn neither_a_rule_nor_its_reader_is_exact_while_a_key_waits_to_be_corrected() {
     assert_eq!(fleet.rule("r").correcting, 1);
 
     fleet.at(115).assert_state("s", RuleState::Exact, "");
-    // A corrected row is another event to its reader, so the result of the former row is taken back.
-    let lines = fleet.lines();
-    assert_eq!(
-        lines[lines.len() - 2..],
-        ["retracted late #1 s 60: 9001", "final late s 60: 9002"],
-        "{lines:?}"
-    );
+    assert_eq!(fleet.lines().last().unwrap(), "final #2 s 60: 9002");
 }

@@ -298,3 +298,41 @@ fn a_late_event_from_before_an_edit_marks_its_result_and_the_readers_but_nothing
     assert_eq!(fleet.sorted_lines(), lines);
     assert!(fleet.rule("r").problems.concat().contains("it is missing `r`"));
 }
+
+fn lines_of(fleet: &History, rule: &str) -> Vec<String> {
+    fleet.lines().into_iter().filter(|line| line.contains(&format!(" {rule} "))).collect()
+}
+
+#[test]
+fn a_reader_corrects_its_result_in_place_unless_that_is_about_another_key() {
+    let rules = format!("{TOTAL} RULE s SELECT k, total FROM r WHERE total > 5;");
+    let mut fleet = History::of(two_gateways(), &rules);
+    fleet.at(1).event("one", "A", 1, 6).event("one", "A", 2, 7).event("one", "A", 3, 1).at(40);
+    fleet.late("one", "A", 2, 1, -5).burst("one", "A", time(2), [(2, 1), (3, 8)]).at(50);
+    let lines = [
+        "final s 10: 1 6",
+        "final s 10: 2 7",
+        "retracted #1 s 10: 1 6",
+        "final #1 s 10: 2 8",
+        "final late s 10: 3 9",
+    ];
+    assert_eq!(lines_of(&fleet, "s"), lines);
+}
+
+#[test]
+fn a_reader_of_an_alarm_does_not_page_again_when_the_incident_moves() {
+    let rules = format!("{WARM} RULE s SELECT k, since FROM r WHERE alarm = 'raised';");
+    let mut fleet = History::of(two_gateways(), &rules);
+    fleet.at(10).event("one", "A", 1, 9).at(30).late("one", "A", 4, 1, 9).at(35);
+    assert_eq!(lines_of(&fleet, "s"), ["final s 20: 1 10", "final #1 s 14: 1 4"]);
+}
+
+#[test]
+fn a_match_that_a_late_event_joins_is_the_same_match() {
+    let rule = "RULE r PATTERN SEQ(A a+, B b) PARTITION BY k WITHIN 1 MINUTE
+                AFTER MATCH SKIP PAST LAST RETURN count(a) AS n;";
+    let mut fleet = History::of(two_gateways(), rule);
+    fleet.at(1).event("one", "A", 1, 0).at(10).event("one", "B", 1, 0);
+    fleet.at(20).late("two", "A", 5, 1, 0).at(25).late("two", "A", 6, 1, 0).at(30);
+    assert_eq!(fleet.lines(), ["final r 10: 1 1", "final #1 r 10: 1 2", "final #2 r 10: 1 3"]);
+}

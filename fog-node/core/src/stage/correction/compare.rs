@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use fogcep_formats::Status;
 use fogcep_model::columns::ResultId;
-use fogcep_model::rules::{ExprKind, Rule};
+use fogcep_model::rules::Rule;
 use fogcep_model::{Name, Time, Value};
 
 use super::cues::StateCorrection;
+use super::pairing::{Alarm, KeyCounts, pair};
 use crate::result_log::Verdict;
 
 /// One result.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::stage) struct Row {
     pub(in crate::stage) id: ResultId,
     pub(in crate::stage) time: Time,
@@ -26,6 +27,12 @@ pub(in crate::stage) struct Word {
     pub(in crate::stage) verdict: Verdict,
     /// What stood under the id before.
     pub(in crate::stage) previous: Option<Row>,
+}
+
+impl Row {
+    fn says_the_same(&self, other: &Self) -> bool {
+        self.time == other.time && self.values == other.values
+    }
 }
 
 impl Word {
@@ -55,6 +62,7 @@ pub(in crate::stage) struct Correction {
 /// What a comparison must know besides the results.
 pub(super) struct Terms<'a> {
     pub(super) rule: &'a Rule,
+    pub(super) upstream: &'a KeyCounts,
     /// The results in this span were replayed.
     pub(super) span: Range<Time>,
     /// The replay lacked events that the stage once had, and so cannot refute the results here.
@@ -100,7 +108,8 @@ impl Ledger {
         let old = Vec::from_iter(old.into_iter().map(|(_, word)| word));
         let new = Vec::from_iter(self.replayed.iter().filter(|row| terms.span.contains(&row.time)));
         let alarm = Alarm::of(terms.rule);
-        let partners = pair(&old, &new, alarm);
+        let former = Vec::from_iter(old.iter().map(|word| &word.row));
+        let partners = pair((&former, &new), terms.rule, terms.upstream);
 
         let is_blind = |row: &Row| terms.blind.iter().any(|span| span.contains(&row.time));
         let revised = |word: &Word, row: &Row, status| {
@@ -131,7 +140,7 @@ impl Ledger {
         }
         for (row, partner) in new.iter().zip(&partners) {
             standing.push(match partner.map(|number| old[number]) {
-                Some(word) if is_same(&word.row, row) || is_blind(&word.row) => kept(word),
+                Some(word) if word.row.says_the_same(row) || is_blind(&word.row) => kept(word),
                 Some(word) => (revised(word, row, Status::Final), true),
                 None => (self.first_word(row, terms), true),
             });
@@ -165,92 +174,12 @@ impl Ledger {
     /// The word that gives a result which does not stand yet.
     fn first_word(&self, row: &Row, terms: &Terms) -> Word {
         let mut row = row.clone();
-        // An alarm that a correction moved has kept its id, which then belongs to another time.
+        // A corrected result has kept its id, which then belongs to another time or content.
         while self.given.get(&row.id).is_some_and(|(_, word)| word.stands()) {
             row.id.0 = row.id.0.wrapping_add(1);
         }
         let revision = self.given.get(&row.id).map_or(0, |(_, word)| word.verdict.revision + 1);
         let (late, missing) = (row.time < terms.published, (terms.missing)(row.time));
         Word { row, verdict: Verdict { revision, late, missing, ..Verdict::PLAIN }, previous: None }
-    }
-}
-
-fn is_same(one: &Row, other: &Row) -> bool {
-    one.time == other.time && one.values == other.values
-}
-
-/// For each new result, the old one that it takes the place of.
-fn pair(old: &[&Word], new: &[&Row], alarm: Option<Alarm>) -> Vec<Option<usize>> {
-    let mut free = BTreeMap::from_iter(old.iter().enumerate().map(|(n, word)| (word.row.id, n)));
-    let mut partners = Vec::from_iter(new.iter().map(|row| free.remove(&row.id)));
-    let Some(alarm) = alarm else { return partners };
-
-    // An alarm's id depends on its time. It is the same incident if a late event moves its start or
-    // its end, so it keeps its ids, and nobody is paged again.
-    let old = Vec::from_iter(old.iter().map(|word| &word.row));
-    let mut pair = |(earlier, later): (usize, usize)| {
-        if partners[later].is_none() {
-            partners[later] = free.remove(&old[earlier].id);
-        }
-    };
-    for (later, row) in new.iter().enumerate() {
-        let same_time = old.partition_point(|own| own.time < row.time)
-            ..old.partition_point(|own| own.time <= row.time);
-        same_time
-            .filter(|&earlier| is_same(old[earlier], row))
-            .for_each(|earlier| pair((earlier, later)));
-    }
-    let before = alarm.incidents(&old);
-    for now in alarm.incidents(new) {
-        let first = before.partition_point(|own| own.until < now.from);
-        for own in before[first..].iter().take_while(|own| own.from <= now.until) {
-            own.raised
-                .zip(now.raised)
-                .into_iter()
-                .chain(own.cleared.zip(now.cleared))
-                .for_each(&mut pair);
-        }
-    }
-    partners
-}
-
-/// The column in which an alarm's results say what has happened.
-#[derive(Clone, Copy)]
-struct Alarm(usize);
-
-/// The results that open and close an alarm. Either may lie outside the span that is compared.
-struct Incident {
-    raised: Option<usize>,
-    cleared: Option<usize>,
-    from: Time,
-    until: Time,
-}
-
-impl Alarm {
-    fn of(rule: &Rule) -> Option<Self> {
-        rule.values.iter().position(|value| value.kind == ExprKind::AlarmChange).map(Self)
-    }
-
-    fn raises(self, row: &Row) -> bool {
-        row.values[self.0] == "raised".into()
-    }
-
-    fn clears(self, row: &Row) -> bool {
-        row.values[self.0] == "cleared".into()
-    }
-
-    fn incidents(self, rows: &[&Row]) -> Vec<Incident> {
-        let mut incidents: Vec<Incident> = Vec::new();
-        for (number, row) in rows.iter().enumerate() {
-            let raised = self.raises(row).then_some(number);
-            if raised.is_some() || incidents.is_empty() {
-                let from = if raised.is_some() { row.time } else { Time::MIN };
-                incidents.push(Incident { raised, cleared: None, from, until: Time::MAX });
-            }
-            if let Some(last) = incidents.last_mut().filter(|_| self.clears(row)) {
-                (last.cleared, last.until) = (Some(number), row.time);
-            }
-        }
-        incidents
     }
 }

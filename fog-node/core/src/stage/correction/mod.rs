@@ -12,6 +12,7 @@ mod detached;
 mod evaluator;
 mod history;
 mod keys;
+mod pairing;
 mod replay;
 mod sources;
 mod start;

@@ -330,7 +330,7 @@ impl Replay {
         let (mut replayed, mut corrections, mut costs) =
             (Replayed::default(), Vec::new(), Vec::new());
         for (id, Rerun { start, pull_until, pulled_rows, again, ledgers, .. }) in self.keys {
-            let Start { mut key, from, .. } = start;
+            let Start { mut key, from, upstream, .. } = start;
             let is_past = pull_until < self.began;
             let gaps = forgotten.get(&id).into_iter().flatten();
             let blind = &Vec::from_iter(gaps.map(|gap| gap.from - look_ahead..gap.until + reach));
@@ -344,7 +344,14 @@ impl Replay {
                 let rule = &state.rules.program.rules[number];
                 let span = from..if is_past { pull_until } else { Time::MAX };
                 let published = state.engine.results_until(&rule.name).max(key.touched);
-                let correction = ledger.compare(&Terms { rule, span, blind, published, missing });
+                let correction = ledger.compare(&Terms {
+                    rule,
+                    upstream: &upstream,
+                    span,
+                    blind,
+                    published,
+                    missing,
+                });
                 note_withdrawn(&mut key, &ledger, &correction, look_ahead);
                 corrections.extend(
                     (!correction.words.is_empty())

@@ -12,7 +12,9 @@ use fogcep_store::{Error, Journal};
 use super::detached::DetachedKey;
 use super::evaluator::KeyId;
 use super::history::Snapshot;
+use super::pairing::KeyCounts;
 use super::sources::Sources;
+use crate::late::changes::Mark;
 use crate::stage::setup::unreadable_checkpoint;
 use crate::stage::state::State;
 use crate::streams::gap;
@@ -30,6 +32,7 @@ pub(super) struct Start {
     pub(super) cursor: Cursor,
     /// The span in which it has only its late events, since the others went to the stage's predecessor.
     pub(super) partial: Option<Gap>,
+    pub(super) upstream: KeyCounts,
     /// The spans that this key alone cannot be replayed over.
     pub(super) lost: Vec<Gap>,
 }
@@ -162,10 +165,23 @@ impl Base<'_> {
                 (DetachedKey::new(key, blank, begins), begins.max(floor), partial)
             }
         };
+        let filled = changes.streams.iter().filter(|own| !own.is_empty());
+        let counts =
+            filled.filter_map(|own| Some((own.stream.clone(), Mark::of(own, 0).key_count?)));
+        let upstream = counts.collect();
         key.take_changes(changes, input.position, rules);
         // Without a snapshot before them, the results may lie anywhere in the log.
         let is_after = snapshot.position <= from.max(floor);
         let cursor = if is_after { snapshot.cursor } else { Cursor::START };
-        Start { key, from, pull_from, lacks_history: snapshot.lacks_history, cursor, partial, lost }
+        Start {
+            key,
+            from,
+            pull_from,
+            lacks_history: snapshot.lacks_history,
+            cursor,
+            partial,
+            upstream,
+            lost,
+        }
     }
 }
