@@ -12,7 +12,7 @@ use regex::Regex;
 
 use crate::clauses::{self, RecordScope};
 use crate::paths::Paths;
-use crate::record::{Delivery, Record, is_ts, read_time};
+use crate::record::{Delivery, Record};
 use crate::refusal::Refusal;
 use crate::{plain, topic_matches};
 
@@ -55,8 +55,6 @@ pub struct Mapping {
     pub(crate) payload_type: Option<Type>,
     /// Whether `$arrival` is read.
     pub reads_arrival: bool,
-    /// Whether `TIME FROM` reads a piece that is called `ts`.
-    is_timed_by_ts: bool,
     /// The divisions by zero and overflows since the caller last took this count.
     pub faults: Cell<u64>,
     /// The paths that the stream reads, and which of them the records have had.
@@ -80,7 +78,6 @@ impl Mapping {
             regex,
             payload_type: None,
             reads_arrival: false,
-            is_timed_by_ts: intake.time.as_ref().is_some_and(|from| reads_ts(&from.value)),
             faults: Cell::new(0),
             paths: Paths::of(&intake),
             info: info.clone(),
@@ -201,26 +198,28 @@ impl Mapping {
     }
 
     /// Reads the record's own time: from `TIME FROM`, or else from the format's timestamp.
+    #[inline]
     pub fn time(&self, record: &impl Record) -> OwnTime {
+        self.time_in(record, &self.zone)
+    }
+
+    /// Does the same in a given zone.
+    pub(crate) fn time_in(&self, record: &impl Record, zone: &Zone) -> OwnTime {
         let Some(from) = &self.intake.time else {
-            return record.stamp(&self.zone).map_err(|misfit| Refusal::misfit("time", &misfit));
+            return record.stamp(zone).map_err(|misfit| Refusal::misfit("time", &misfit));
         };
         let text = plain_text(&from.value, record).filter(|_| from.layout.is_none());
         if let Some(text) = text.map(str::as_bytes)
-            && let Some(time) = plain::epoch(text).or_else(|| Time::parse_iso(text, &self.zone))
+            && let Some(time) = plain::epoch(text).or_else(|| Time::parse_iso(text, zone))
         {
             return Ok(Some(time));
         }
-        let eval = |zone: &Zone| self.eval_in(&from.value, record, zone);
-        let time = read_time(self.is_timed_by_ts, &self.zone, eval).and_then(|value| {
-            match (value, &from.layout) {
+        let time =
+            self.eval_in(&from.value, record, zone).and_then(|value| match (value, &from.layout) {
                 (Value::Time(time), _) => Ok(Some(time)),
-                (Value::Text(text), Some(layout)) => {
-                    Time::parse_as(&text, layout, &self.zone).map(Some)
-                }
+                (Value::Text(text), Some(layout)) => Time::parse_as(&text, layout, zone).map(Some),
                 _ => Ok(None),
-            }
-        });
+            });
         time.map_err(|misfit| Refusal::misfit("time", &misfit))
     }
 
@@ -275,15 +274,6 @@ impl Mapping {
         }
         Some(VALUE_BYTES)
     }
-}
-
-fn reads_ts(expr: &Expr) -> bool {
-    let mut reads = false;
-    expr.walk(&mut |part| {
-        reads |= matches!(&part.kind, ExprKind::Raw(Raw::Path(path))
-            if matches!(path.last(), Some(PathStep::Member(name)) if is_ts(name)));
-    });
-    reads
 }
 
 /// Borrows a piece's text, if the expression is only that piece and the text is not empty.

@@ -187,8 +187,15 @@ impl Decoder {
                 let timely = timely(&mapping.stream);
                 let (origin, accepted) = (self.origin, outcome.accepted);
                 let (blamed, parts) = (outcome.rejects.len(), outcome.parts.len());
-                let mut collector =
-                    Live { events, claims, origin, timely, outcome: &mut outcome, blamed };
+                let mut collector = Live {
+                    events,
+                    claims,
+                    origin,
+                    timely,
+                    outcome: &mut outcome,
+                    blamed,
+                    is_from_broker: true,
+                };
                 let bytes = self.unpacker.payload(mapping, delivery, &mut collector);
                 collector.blame(payload, collector.outcome.accepted - accepted);
                 outcome.bytes += bytes;
@@ -222,8 +229,15 @@ impl Decoder {
             self.streams.iter_mut().find(|(_, own)| &*own.events.stream == stream)?;
         let mut outcome = Outcome::default();
         let timely = timely(&mapping.stream);
-        let mut collector =
-            Live { events, claims, origin: self.origin, timely, outcome: &mut outcome, blamed: 0 };
+        let mut collector = Live {
+            events,
+            claims,
+            origin: self.origin,
+            timely,
+            outcome: &mut outcome,
+            blamed: 0,
+            is_from_broker: false,
+        };
         let request = Delivery { payload: body, topic: None, arrival: Some(arrival), headers };
         self.unpacker.body(mapping, request, &mut collector);
         let (accepted, faults) = (collector.outcome.accepted, mapping.faults.take());
@@ -273,9 +287,15 @@ struct Live<'a> {
     outcome: &'a mut Outcome,
     /// How many of the outcome's rejects have their part.
     blamed: usize,
+    /// A request, in contrast, may hold a spreadsheet's export, and its sender hears of a refusal.
+    is_from_broker: bool,
 }
 
 impl Collector for Live<'_> {
+    fn mends_clocks(&self) -> bool {
+        self.is_from_broker && self.timely.judge(Time::from_seconds(0)) == Timing::Implausible
+    }
+
     fn events(&mut self) -> &mut Events {
         self.events
     }

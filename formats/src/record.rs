@@ -9,7 +9,7 @@ use fogcep_model::{Point, Time, Type, Value, Zone};
 use fogcep_text::NotText;
 
 use crate::broker::Header;
-use crate::json::{Json, Kind, alike};
+use crate::json::{Json, Kind};
 use crate::refusal::sketch;
 
 /// The fields that give a row's time where the stream has no `TIME FROM`, and a recorded message's
@@ -143,29 +143,7 @@ pub fn json_time(member: Option<Json>, zone: &Zone) -> Result<Option<Time>, Misf
 
 /// Reads the time of a row of JSON Lines from the first of [`TIME_NAMES`] that the row has.
 pub fn row_time(row: Json, zone: &Zone) -> Result<Option<Time>, Misfit> {
-    let Some((name, member)) = TIME_NAMES.iter().find_map(|name| Some((name, row.member(name)?)))
-    else {
-        return Ok(None);
-    };
-    read_time(is_ts(name), zone, |zone| json_time(Some(member), zone))
-}
-
-/// Whether a column or member has our own name for the time, under which small numbers are seconds.
-pub fn is_ts(name: &str) -> bool {
-    alike(name, "ts")
-}
-
-/// Lets `read` read an event's time. If that [is a `ts`](is_ts), `28800` is not ambiguous.
-#[inline]
-pub fn read_time<T>(
-    is_ts: bool,
-    zone: &Zone,
-    read: impl Fn(&Zone) -> Result<T, Misfit>,
-) -> Result<T, Misfit> {
-    match read(zone) {
-        Err(misfit) if is_ts && misfit.is_ambiguous() => read(&zone.counting_seconds()),
-        outcome => outcome,
-    }
+    json_time(TIME_NAMES.iter().find_map(|name| row.member(name)), zone)
 }
 
 /// Reads `{"lat": 56.1, "lon": 10.2}`, or a GeoJSON point.

@@ -7,9 +7,10 @@ use fogcep_formats::mapping::Mapping;
 use fogcep_formats::record::Delivery;
 use fogcep_formats::refusal::{Cause, Refusal};
 use fogcep_formats::unpack::Unpacker;
-use fogcep_model::Name;
 use fogcep_model::columns::{Events, Origin};
+use fogcep_model::eval::Misfit;
 use fogcep_model::rules::Stream;
+use fogcep_model::{Name, Zone};
 
 use crate::buffer::LineBuffer;
 use crate::content::Form;
@@ -51,8 +52,11 @@ impl FileReader {
     ) -> Result<Self, Error> {
         let mappings = streams.iter().filter_map(|stream| Mapping::new(stream, &file.info));
         let mut mappings = Vec::from_iter(mappings);
+        let (mut utc, doubts) = (Zone::utc().clone(), Arc::default());
+        let zones = mappings.iter_mut().map(|mapping| &mut mapping.zone);
+        Zone::begin_file(zones.chain([&mut utc]), Some(&doubts));
         Ok(Self {
-            folds: Folds::begin(&mut mappings),
+            folds: Folds::new(&mappings),
             name: file.name.clone(),
             origin: file.origin,
             strict: options.strict,
@@ -62,6 +66,8 @@ impl FileReader {
                 mappings,
                 given: file.stream,
                 unpacker: Unpacker::default(),
+                utc,
+                doubts,
             },
             format: None,
         })
@@ -77,6 +83,11 @@ impl FileReader {
         let mut output = Output { events, origin: self.origin, report, refusals: Vec::new() };
         let more =
             self.decode(&mut output).map_err(|problem| Error::in_file(&self.name, problem))?;
+        let doubts = &self.targets.doubts;
+        let times = output.events.iter().zip(&old_lengths).map(|(own, &old)| &own.times[old..]);
+        let doubt = doubts.weigh(times).err().or_else(|| doubts.first().filter(|_| !more));
+        let refusal = |(line, misfit): (u64, Misfit)| (line, Refusal::misfit("time", &misfit));
+        output.refusals.extend(doubt.map(refusal));
         self.folds.settle(output.events, &old_lengths, more);
         output.report.faults +=
             self.targets.mappings.iter().map(|mapping| mapping.faults.take()).sum::<u64>();
@@ -126,6 +137,7 @@ fn unpack(
     targets: &mut Targets,
     output: &mut Output,
 ) {
+    targets.doubts.set_line(line);
     let (mapping, mut collector) =
         (&mut targets.mappings[stream], RowCollector::new(output, stream, line));
     targets.unpacker.payload(mapping, delivery, &mut collector);
@@ -135,6 +147,7 @@ fn unpack(
 /// Feeds a message to the streams that subscribe to it. If the input has a stream of its own, that
 /// alone is fed, and needs no topic filter.
 fn dumped(message: &Dumped, line: u64, targets: &mut Targets, output: &mut Output) {
+    targets.doubts.set_line(line);
     let has_no_filter = |stream: &usize| targets.mappings[*stream].intake.topics.is_empty();
     match targets.given.or(only_stream(targets).filter(has_no_filter)) {
         None => targets.message(message.delivery(), false, line, output),

@@ -42,9 +42,7 @@ struct Round {
 }
 
 impl Folds {
-    /// Prepares the streams' zones for a new file.
-    pub(crate) fn begin(mappings: &mut [Mapping]) -> Self {
-        Zone::begin_file(mappings.iter_mut().map(|mapping| &mut mapping.zone));
+    pub(crate) fn new(mappings: &[Mapping]) -> Self {
         Self(mappings.iter().map(Follower::of).collect())
     }
 

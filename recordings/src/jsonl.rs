@@ -34,6 +34,7 @@ impl JsonReader {
         targets: &mut Targets,
         output: &mut Output,
     ) -> Result<(), Refusal> {
+        targets.doubts.set_line(line);
         for row in batch(self.parser.parse(text.trim()).map_err(|error| error.to_string())?) {
             if let Err(refusal) = route(row, line, targets, output) {
                 output.refusals.push((line, refusal));
@@ -55,7 +56,7 @@ fn route(row: Json, line: u64, targets: &mut Targets, output: &mut Output) -> Re
     {
         let (payload, headers) = (&message.payload()?, &message.headers());
         let topic = message.topic.as_deref();
-        let delivery = Delivery { payload, topic, arrival: arrival(row, Zone::utc())?, headers };
+        let delivery = Delivery { payload, topic, arrival: arrival(row, &targets.utc)?, headers };
         if is_reject(row) {
             let own = || named(&text(row, "stream").ok_or(NO_STREAM)?).map_err(Refusal::from);
             targets.reject(targets.given.map_or_else(own, Ok)?, delivery, line, output);
@@ -77,6 +78,7 @@ fn route(row: Json, line: u64, targets: &mut Targets, output: &mut Output) -> Re
     collector.is_document = row.range().len() > MAX_MESSAGE_BYTES;
     if is_decoded(row) {
         unpack_decoded(mapping, row, &mut collector);
+        collector.finish(mapping);
         return Ok(());
     }
     let arrival = match &mapping.intake.time {

@@ -63,7 +63,7 @@ impl<'a> Collected<'a> {
     fn new(table: &'a Table) -> Self {
         let (rows, lines_by_key, total_line) = Default::default();
         let (mut zone, is_found) = (Zone::utc().clone(), vec![false; table.fields.len()]);
-        Zone::begin_file([&mut zone]);
+        Zone::begin_file([&mut zone], None);
         Self { table, zone, rows, lines_by_key, is_found, total_line }
     }
 

@@ -7,8 +7,9 @@ use fogcep_formats::record::Delivery;
 use fogcep_formats::refusal::{Cause, Refusal};
 use fogcep_formats::unpack::{Collector, MAX_EXPANDED_BYTES, Unpacker};
 use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::eval::Doubts;
 use fogcep_model::rules::Stream;
-use fogcep_model::{Duration, Time};
+use fogcep_model::{Duration, Time, Zone};
 
 use crate::report::Report;
 
@@ -24,6 +25,9 @@ pub(crate) struct Targets {
     /// The stream of all rows, if the input names one.
     pub(crate) given: Option<usize>,
     pub(crate) unpacker: Unpacker,
+    /// The zone of the arrivals of recorded messages.
+    pub(crate) utc: Zone,
+    pub(crate) doubts: Arc<Doubts>,
 }
 
 /// Where the rows of one chunk go.
@@ -45,6 +49,7 @@ impl Targets {
         line: u64,
         output: &mut Output,
     ) {
+        delivery.arrival.inspect(|&arrival| self.utc.set_near(arrival));
         self.unpacker.learn_births(self.mappings.iter(), delivery, retained);
         let (mut heard, mut is_taken, mut strays) = (false, false, Vec::new());
         for (stream, mapping) in self.mappings.iter_mut().enumerate() {
@@ -81,6 +86,7 @@ impl Targets {
         line: u64,
         output: &mut Output,
     ) {
+        delivery.arrival.inspect(|&arrival| self.utc.set_near(arrival));
         let mapping = &mut self.mappings[stream];
         let collector =
             &mut RowCollector { is_message: true, ..RowCollector::new(output, stream, line) };

@@ -24,6 +24,10 @@ pub trait Collector {
     fn limit_bytes(&self) -> usize {
         MAX_EXPANDED_BYTES
     }
+    /// Whether an event from 1970 would be put down to a device's clock, and take its arrival time.
+    fn mends_clocks(&self) -> bool {
+        false
+    }
     /// The columns to which an event's fields are appended before [`Collector::admit`] is called.
     fn events(&mut self) -> &mut Events;
     /// Completes the appended event with its own time or its arrival, or refuses both.
@@ -154,6 +158,10 @@ impl<'a, S: Collector> Emitter<'a, S> {
         let fields = check().and_then(|()| mapping.append(record, self.collector.events()));
         let event = fields.map(|bytes| match (mapping.time(record), self.arrival) {
             (Ok(None), None) if mapping.intake.time.is_none() => (self.named_time(record), bytes),
+            // A clock that was never set counts from the device's start, through the day numbers.
+            (Err(Refusal { cause: Cause::Ambiguous, .. }), _) if self.collector.mends_clocks() => {
+                (mapping.time_in(record, &mapping.zone.counting_seconds()), bytes)
+            }
             (own, _) => (own, bytes),
         });
         self.deliver(event)

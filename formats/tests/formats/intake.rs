@@ -1,6 +1,8 @@
 //! What a live node takes from a sender, and what it keeps of the rest.
 
-use fogcep_formats::{Decoder, MAX_MESSAGE_BYTES, Outcome};
+use fogcep_formats::{Decoder, MAX_MESSAGE_BYTES, Message, Outcome, Timely};
+use fogcep_model::Time;
+use fogcep_model::rules::Stream;
 
 use crate::gzip;
 use crate::messages::{NOW, decoder, publish, reasons, taken, timely};
@@ -92,4 +94,30 @@ fn a_reject_is_blamed_on_the_smallest_part_that_is_a_message() {
     assert_eq!([r#"{"v": 1}"#, "{}"].map(|it| parts(publish(two, "x", it)).len()), [0, 2]);
     let csv = &mut decoder("STREAM s (v INT) FORMAT csv MQTT 'x';");
     assert_eq!(parts(publish(csv, "x", "1\nx\n2\ny")), ["x -1 +0", "y -1 +0"]);
+}
+
+#[test]
+fn a_day_number_is_refused_unless_it_is_a_clock_that_was_never_set() {
+    let now = Time::from_seconds(1_737_360_000);
+    let timely =
+        |_: &Stream| Timely { plausible: Time::from_seconds(1 << 30)..=now, ..Timely::ALWAYS };
+    let decoder = &mut decoder("STREAM s (v INT) TIME FROM ts MQTT 'a';");
+    let message = |payload: &'static [u8]| Message {
+        topic: "a",
+        payload,
+        arrival: now,
+        retained: false,
+        headers: &[],
+        except: &[],
+    };
+    let (whole, fraction) = (br#"{"ts": 45677, "v": 1}"#, br#"{"ts": 45677.25, "v": 1}"#);
+    for outcome in [
+        decoder.post("s", whole, &[], now, timely).unwrap(),
+        decoder.message(&message(fraction), timely),
+        decoder.message(&message(whole), |_| Timely::ALWAYS),
+    ] {
+        assert!(outcome.accepted == 0 && outcome.rejects[0].reason.contains("spreadsheet's day"));
+    }
+    assert_eq!(decoder.message(&message(whole), timely).restamped.len(), 1);
+    assert_eq!(taken(decoder), ["s@1737360000 1"]);
 }

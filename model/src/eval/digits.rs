@@ -16,7 +16,7 @@ use crate::Time;
 /// The layout that reads a spreadsheet's day numbers.
 pub const SPREADSHEET: &str = "spreadsheet";
 /// The day numbers of the years 1970 to 2099.
-const DAY_NUMBERS: Range<i64> = 25_569..73_051;
+pub(super) const DAY_NUMBERS: Range<i64> = 25_569..73_051;
 /// Where the times of a recording lie that counts from its own start.
 const FIRST_YEAR: Range<Time> = Time::from_seconds(0)..Time::from_seconds(365 * 86_400);
 
@@ -163,9 +163,15 @@ pub(super) fn parse(text: &str, zone: &Zone) -> Option<Result<Time, Misfit>> {
             "has the form yyyymmddHHMM…, but is no such date; if it counts milliseconds since \
              1970, write TIME FROM (… / 1000.0)",
         )),
-        _ if zone.counts_seconds => Ok(count),
+        _ if zone.counts_seconds && fraction == 0.0 => Ok(count),
         _ if DAY_NUMBERS.contains(&whole) && day_number(text, zone).is_some_and(may_be) => {
-            doubt("a spreadsheet's day number", SPREADSHEET)
+            doubt("a spreadsheet's day number", SPREADSHEET).or_else(|misfit| {
+                match (zone.doubts(), &neighbour) {
+                    (Some(doubts), Neighbour::Awaited) => doubts.add_day_number(misfit),
+                    _ => return Err(misfit),
+                }
+                Ok(count)
+            })
         }
         _ => Ok(count),
     })

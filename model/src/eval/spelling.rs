@@ -9,7 +9,7 @@ use jiff::tz::Offset;
 use super::calendar::on_date;
 use super::zone::{Neighbour, at_offset};
 use super::{Misfit, Zone, layouts};
-use crate::Time;
+use crate::{Duration, Time};
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -25,6 +25,8 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
+/// A time this near its message's arrival, or the row before it, is confirmed by that.
+const NEAR: Duration = Duration::from_seconds(15 * 60);
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
@@ -44,11 +46,7 @@ pub(super) fn parse(text: &str, zone: &Zone) -> Result<Time, Misfit> {
             return Err(Misfit::ambiguous(text, &format!("{complaint}{}", way_out(&choices))));
         }
     };
-    if parts.may_be_interval(local, zone) {
-        let complaint = "may be an interval or a time with an offset; take its start, as in \
-                         TIME FROM extract(…, '(.*)-'), or give a layout that ends with %Z";
-        return Err(Misfit::ambiguous(text, complaint));
-    }
+    parts.rule_out_interval(text, local, zone)?;
     let zone = parts.zone.as_ref().unwrap_or(zone);
     let instant = match (parts.offset, parts.abbreviation) {
         (Some(offset), _) => at_offset(local, offset),
@@ -203,26 +201,39 @@ impl<'a> Parts<'a> {
         earlier.is_none_or(|earlier| earlier == Offset::UTC).then_some(())
     }
 
-    /// Whether the offset may be the end of an interval, as meters write them.
-    fn may_be_interval(&self, start: DateTime, zone: &Zone) -> bool {
-        let Some(offset) = self.offset.filter(|_| self.has_second_clock) else { return false };
+    /// Refuses an offset that may be the end of an interval, as meters write them.
+    fn rule_out_interval(&self, text: &str, start: DateTime, zone: &Zone) -> Result<(), Misfit> {
+        let Some(offset) = self.offset.filter(|_| self.has_second_clock) else { return Ok(()) };
+        let doubt = || {
+            let complaint = "may be an interval or a time with an offset; take its start, as in \
+                             TIME FROM extract(…, '(.*)-'), or for an offset put a space before \
+                             the dash, or give a layout that ends with %Z";
+            Misfit::ambiguous(text, complaint)
+        };
         let end = -offset.seconds() / 60;
-        let length =
-            (end - i32::from(start.hour()) * 60 - i32::from(start.minute()) + 1_440) % 1_440;
         let is_iso = self.month.is_none() && self.numbers[0].len() == 4;
-        let distance =
-            |near: Time, time: Option<Time>| Some(time?.micros().abs_diff(near.micros()));
-        match zone.neighbour() {
-            _ if !is_western_offset(end) => true,
-            _ if self.expects_offset => false,
-            Neighbour::None => false,
-            _ if !is_iso => true,
-            _ if !(1..=60).contains(&length) => false,
-            Neighbour::Awaited => true,
-            Neighbour::At(near) => {
-                distance(near, zone.instant(start)) < distance(near, at_offset(start, offset))
-            }
+        let near = match zone.neighbour() {
+            _ if !is_western_offset(end) => return Err(doubt()),
+            _ if self.expects_offset => return Ok(()),
+            Neighbour::None => return Ok(()),
+            _ if !is_iso => return Err(doubt()),
+            Neighbour::Awaited => None,
+            Neighbour::At(near) => Some(near),
+        };
+        let minutes = (end - i32::from(start.hour()) * 60 - i32::from(start.minute())) as i64;
+        let length = Duration::from_seconds(minutes.rem_euclid(1_440) * 60);
+        let is_near = |time: Time| near.is_some_and(|it| (time - NEAR..=time + NEAR).contains(&it));
+        // A meter sends when its interval begins or ends.
+        let is_sure =
+            zone.instant(start).zip(at_offset(start, offset)).is_some_and(|(from, own)| {
+                from == own || is_near(own) && !is_near(from) && !is_near(from + length)
+            });
+        match (zone.doubts(), (!is_sure).then(doubt)) {
+            (Some(doubts), misfit) => doubts.add_offset(start.time(), end, misfit),
+            (None, Some(misfit)) => return Err(misfit),
+            (None, None) => {}
         }
+        Ok(())
     }
 
     fn digits(&mut self, rest: &mut &'a [u8]) -> Option<()> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+use super::Doubts;
 use super::spelling::offset;
 use crate::{Duration, Time};
 
@@ -43,7 +44,7 @@ pub struct Zone {
     rules: Option<TimeZone>,
     near: Time,
     file: Option<Arc<InFile>>,
-    /// Whether a small number is known not to be a spreadsheet's day.
+    /// Whether a small whole number is known not to be a spreadsheet's day.
     pub(super) counts_seconds: bool,
 }
 
@@ -52,6 +53,7 @@ pub struct Zone {
 struct InFile {
     first_time: Arc<OnceLock<Time>>,
     has_met_fold: AtomicBool,
+    doubts: Option<Arc<Doubts>>,
 }
 
 /// What shows whether a number is a count since the epoch, or a date.
@@ -101,7 +103,7 @@ impl Zone {
         COMMON.into_iter().find(|name| Self::named(name).is_ok_and(uses))
     }
 
-    /// This zone, for times whose small numbers are seconds and never a spreadsheet's days.
+    /// This zone, for times whose small whole numbers are seconds and never a spreadsheet's days.
     pub fn counting_seconds(&self) -> Self {
         Self { counts_seconds: true, ..self.clone() }
     }
@@ -119,12 +121,22 @@ impl Zone {
 
     /// Prepares the zones of the streams that one file feeds. Until one of them has read a time, a
     /// number that may be a date is not taken for a count since the epoch.
-    pub fn begin_file<'a>(zones: impl IntoIterator<Item = &'a mut Self>) {
+    /// With `doubts`, the times that later rows could settle go there and are not refused.
+    pub fn begin_file<'a>(
+        zones: impl IntoIterator<Item = &'a mut Self>,
+        doubts: Option<&Arc<Doubts>>,
+    ) {
         let first_time = Arc::new(OnceLock::new());
         for zone in zones {
-            let file = InFile { first_time: first_time.clone(), has_met_fold: false.into() };
-            zone.file = Some(Arc::new(file));
+            let (first_time, doubts) = (first_time.clone(), doubts.cloned());
+            zone.file = Some(Arc::new(InFile { first_time, has_met_fold: false.into(), doubts }));
         }
+    }
+
+    /// The open doubts of the recording that is being read.
+    #[inline]
+    pub fn doubts(&self) -> Option<&Doubts> {
+        self.file.as_ref()?.doubts.as_deref()
     }
 
     /// Whether this zone or a clone has read a local time of its file that occurs twice, since the
@@ -158,7 +170,7 @@ impl Zone {
     }
 
     /// What the zone's clocks show at that instant.
-    pub(super) fn local(&self, time: Time) -> Option<DateTime> {
+    pub fn local(&self, time: Time) -> Option<DateTime> {
         let instant = Timestamp::from_microsecond(time.micros()).ok()?;
         let offset = self.rules.as_ref().map_or(Offset::UTC, |rules| rules.to_offset(instant));
         Some(offset.to_datetime(instant))

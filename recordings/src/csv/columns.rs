@@ -14,7 +14,7 @@ use super::header::Header;
 use super::numbers;
 use crate::encoding::Charset;
 use fogcep_formats::mapping::{Mapping, expressions, path_text};
-use fogcep_formats::record::{Record, TIME_NAMES, is_ts, read_time};
+use fogcep_formats::record::{Record, TIME_NAMES};
 use fogcep_formats::refusal::Refusal;
 use fogcep_formats::spelling::NumberStyle;
 use fogcep_formats::unpack::read_json_cell;
@@ -25,7 +25,6 @@ pub(super) struct Binding {
     pub(super) mapping: Mapping,
     /// The column that stands for the arrival time.
     arrival: Option<usize>,
-    is_arrival_ts: bool,
     /// The column in which `$topic[n]` is found.
     topic: Option<usize>,
     style: NumberStyle,
@@ -55,16 +54,7 @@ impl Binding {
         }
         let (style, charset) = (header.style, header.charset);
         let topic = header.column("topic").ok().flatten();
-        let is_arrival_ts = arrival.is_some_and(|column| is_ts(&header.names[column]));
-        Ok(Self {
-            mapping,
-            arrival,
-            is_arrival_ts,
-            topic,
-            style,
-            charset,
-            timeless: declared.timeless(),
-        })
+        Ok(Self { mapping, arrival, topic, style, charset, timeless: declared.timeless() })
     }
 
     /// Appends the events of those rows, and the rows that give none to `refusals`.
@@ -103,8 +93,9 @@ impl Binding {
     }
 
     fn record<'a>(&self, chunk: Chunk<'a>, row: u32) -> CsvRecord<'a> {
-        let Self { arrival, is_arrival_ts, topic, style, charset, .. } = *self;
-        CsvRecord { chunk, row, arrival, is_arrival_ts, topic, style, charset }
+        let Self { arrival, topic, style, charset, .. } = *self;
+        self.mapping.zone.doubts().inspect(|doubts| doubts.set_line(chunk.line(row)));
+        CsvRecord { chunk, row, arrival, topic, style, charset }
     }
 
     fn times(
@@ -316,7 +307,6 @@ struct CsvRecord<'a> {
     chunk: Chunk<'a>,
     row: u32,
     arrival: Option<usize>,
-    is_arrival_ts: bool,
     topic: Option<usize>,
     style: NumberStyle,
     charset: Charset,
@@ -337,11 +327,6 @@ impl Record for CsvRecord<'_> {
                 return read_json_cell(&cell, &path[1..], ty, zone);
             }
             Raw::TopicLevel(level) => cell.split('/').nth(*level).unwrap_or_default(),
-            Raw::Arrival => {
-                return read_time(self.is_arrival_ts, zone, |zone| {
-                    self.style.parse(&cell, ty, zone)
-                });
-            }
             _ => &cell,
         };
         self.style.parse(text, ty, zone)

@@ -11,8 +11,8 @@ mod numbers;
 mod objects;
 mod shape;
 
+use fogcep_model::Time;
 use fogcep_model::rules::ExprKind;
-use fogcep_model::{Time, Zone};
 
 use crate::buffer::LineBuffer;
 use crate::targets::{Output, Targets};
@@ -177,7 +177,8 @@ fn message(
         fogcep_text::decode_piece(encoding_rs::UTF_8, chunk.cell(row, column)).map_err(not_text)
     };
     let topic = text(topic).map_err(|misfit| Refusal::misfit("topic", &misfit))?;
-    let arrival = arrival.map(|column| Time::parse(&text(column)?, Zone::utc())).transpose();
+    targets.doubts.set_line(chunk.line(row));
+    let arrival = arrival.map(|column| Time::parse(&text(column)?, &targets.utc)).transpose();
     let arrival = arrival.map_err(|misfit| Refusal::misfit("time", &misfit))?;
     let delivery =
         Delivery { payload: chunk.cell(row, payload), topic: Some(&topic), arrival, headers: &[] };

@@ -13,12 +13,12 @@ pub(super) struct Intervals {
     starts: Spellings,
     /// Whether some value was no interval.
     has_other: bool,
-    /// The minute of the day at which the first value ends.
-    first_end: Option<i32>,
+    /// The minutes of the day at which the first value starts and ends.
+    first: Option<(i32, i32)>,
     /// Whether some end cannot be the offset from UTC of the first value's zone.
     has_sure_end: bool,
-    /// Whether some value would not last from a minute to an hour.
-    has_long: bool,
+    /// Whether some value would last past midnight and for over an hour, or overlap the first.
+    has_sure_offset: bool,
 }
 
 impl Intervals {
@@ -35,17 +35,21 @@ impl Intervals {
         let colons = start.matches(':').count();
         (colons == end.matches(':').count()).then_some(())?;
         let (from, to) = (minute(start)?, minute(end)?);
+        let (first_from, first_to) = *self.first.get_or_insert((from, to));
         // Summer time moves an offset by an hour.
-        let has_moved = self.first_end.get_or_insert(to).abs_diff(to) > 60;
+        let has_moved = first_to.abs_diff(to) > 60;
         self.has_sure_end |= has_moved || !is_western_offset(to) || rest.len() > "-00:00".len();
-        self.has_long |= !(1..=60).contains(&(to - from).rem_euclid(DAY_MINUTES));
+        let is_brief = (1..=60).contains(&(to - from).rem_euclid(DAY_MINUTES));
+        let is_apart = text[start.len()..].starts_with(' ');
+        self.has_sure_offset |=
+            !is_brief && (to <= from || is_apart) || to == first_to && from != first_from;
         self.starts.add(start);
         Some(())
     }
 
     /// How the starts are spelt, if all values are intervals and not times with an offset.
     pub(super) fn starts(&self) -> Option<&Spellings> {
-        let are_intervals = self.first_end.is_some() && (self.has_sure_end || !self.has_long);
+        let are_intervals = self.first.is_some() && (self.has_sure_end || !self.has_sure_offset);
         (are_intervals && !self.has_other).then_some(&self.starts)
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use fogcep_formats::record::{TIME_NAMES, is_ts};
+use fogcep_formats::record::TIME_NAMES;
 use fogcep_model::eval::SPREADSHEET;
 use fogcep_model::{Time, Type, Zone};
 
@@ -138,8 +138,8 @@ impl Choice {
         let is_first = is_file && ["c1", "column1"].contains(&column.name());
         let is_plausible =
             |count| Time::from_epoch_float(count).is_some_and(|t| PLAUSIBLE.contains(&t));
-        let is_days = numbers.all(|day| DAY_NUMBERS.contains(&day))
-            && !is_ts(column.name())
+        let may_be_days = numbers.all(|day| DAY_NUMBERS.contains(&day));
+        let is_days = may_be_days
             && (has_hint(column, &DATE_HINTS)
                 || (is_suggestive || is_first) && numbers.has_fraction);
         // Many a count fits a layout with a short year by chance.
@@ -162,10 +162,16 @@ impl Choice {
                 );
                 return Some(());
             }
+            // Without a layout `run` refuses these, which is better than a wrong guess.
+            _ if is_file && is_named && may_be_days => {
+                self.notes.push(format!(
+                    "Check: {name} needs AS '{SPREADSHEET}' if it counts days, or AS '%s' if seconds."
+                ));
+                return Some(());
+            }
             _ if is_file && is_named && numbers.all(|count| count.abs() < 1e11) => {
                 let mut zone = Zone::utc().clone();
-                Zone::begin_file([&mut zone]);
-                let zone = if is_ts(column.name()) { zone.counting_seconds() } else { zone };
+                Zone::begin_file([&mut zone], None);
                 if Time::parse(&column.spellings.example, &zone).is_ok() {
                     self.notes.push(format!("Check: {name} is taken for seconds since 1970."));
                     return Some(());

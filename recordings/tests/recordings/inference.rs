@@ -62,8 +62,8 @@ fn the_time_is_found_however_it_is_kept() {
         ("Date,Time\n2025-01-20T00:00:00,08:00", "'(.*).00:00:00') || ' ' || Time)", 1737360000),
         ("Year,Month,Day,Time\n2025,1,20,8:00", "'-' || Day) || ' ' || Time)", 1737360000),
         ("ts,v\n5,1", "ts", 5),
-        ("ts,v\n40000,1", "ts", 40000),
-        ("time,v\n40000,1", "time AS '%s'", 40000),
+        ("ts,v\n40000,1\n80000,1", "ts AS '%s'", 40000),
+        ("ts,v\n45677.25,1", "ts AS 'spreadsheet'", 1737352800),
         ("ts,v\n250120080000,1", "ts AS '%y%m%d%H%M%S'", 1737360000),
         ("date,v\n250120,1", "date AS '%y%m%d'", 1737331200),
         ("a,b\n1,2", "0", 0),
@@ -75,8 +75,19 @@ fn the_time_is_found_however_it_is_kept() {
 }
 
 #[test]
+fn whole_numbers_that_may_be_days_or_seconds_are_not_guessed() {
+    let (content, mut inference) = ("ts,v\n45677,1\n45678,2", Inference::default());
+    rows(content).iter().for_each(|row| inference.add(row));
+    let text = inference.declarations(Some("s"), None);
+    assert!(text.contains("ts needs AS 'spreadsheet'"), "{text}");
+    assert!(read(&text, content).unwrap_err().to_string().contains("spreadsheet's day"));
+}
+
+#[test]
 fn intervals_and_completing_columns_give_the_right_times() {
     for (content, last) in [
+        ("at,kWh\n2025-01-19 08:00-10:00,1\n2025-01-20 08:00-10:00,2", "08:00"),
+        ("at,kWh\n2025-01-20 04:00-05:00,1\n2025-01-20 04:30-05:00,2", "09:30"),
         ("Datum;Zeit;kWh\n20.01.2025;08:00-08:15;1,5\n20.01.2025;08:15-08:30;2,5", "08:15"),
         ("Zeit;kWh\n20.01.2025 08:00-09:00;1,5\n20.01.2025 09:00-10:00;2,5", "09:00"),
         ("at,v\n2025-01-20 08:00-10:00,1\n2025-01-20 10:00-12:00,2", "10:00"),

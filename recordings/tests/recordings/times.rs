@@ -27,7 +27,9 @@ fn a_time_with_one_reading_is_read() {
         ("", "202501202400", "2025-01-21T00:00:00Z"),
         ("", "20250120080030.25", "2025-01-20T08:00:30.25Z"),
         ("", "2025-01-20T04:00-05:00", "2025-01-20T09:00:00Z"),
-        ("", "2025-01-20 00:00-05:00", "2025-01-20T05:00:00Z"),
+        ("ZONE 'America/New_York'", "2025-01-20 00:00-05:00", "2025-01-20T05:00:00Z"),
+        ("", "2025-01-20 08:00 -10:00", "2025-01-20T18:00:00Z"),
+        ("AS '%F %R%Z'", "2025-01-20 08:00-10:00", "2025-01-20T18:00:00Z"),
         ("", "2025-01-20 04:00:00-05:00", "2025-01-20T09:00:00Z"),
         ("", "1/20/2025 04:00 -05:00", "2025-01-20T09:00:00Z"),
         ("AS '%d.%m.%Y %R%Z'", "20.01.2025 04:00-05:00", "2025-01-20T09:00:00Z"),
@@ -72,7 +74,10 @@ fn a_doubtful_time_is_refused_with_its_cause() {
         ("ZONE 'Europe/Berlin'", "20.01.2025 8:00-10:00", "may be an interval"),
         ("", "20.01.2025 0800-0900", "may be an interval"),
         ("", "2025-01-20 08:00-09:00", "may be an interval"),
-        ("", "2025-01-20 23:45-00:00", "may be an interval"),
+        ("", "2025-01-20 08:00-10:00", "may be an interval"),
+        ("ZONE 'Europe/Berlin'", "2025-01-20 22:00-06:00", "may be an interval"),
+        ("", "2025-01-20 06:00-06:00", "may be an interval"),
+        ("ZONE 'Europe/Berlin'", "2025-01-20 23:45-00:00", "may be an interval"),
         ("", "2025-01-20T06:00-14:00", "may be an interval"),
         ("|| ''", "20.01.2025 08:00-09:00", "may be an interval"),
         ("", "1/20/2025 8:00AM-9:00AM", "is not a time"),
@@ -124,18 +129,82 @@ fn a_date_that_does_not_exist_is_no_count() {
     }
 }
 
-#[test]
-fn a_small_ts_counts_seconds() {
-    for clauses in ["", "TIME FROM ts", "TIME FROM ts NULL AS -1", "TIME FROM ts OR ARRIVAL"] {
-        for content in ["TS,v\n28800,1", r#"{"ts": 28800, "v": 1}"#] {
-            let (events, _) = read(&format!("STREAM s (v INT) {clauses};"), content).unwrap();
-            assert_eq!(events, ["s@28800 1"], "{clauses} {content}");
-        }
-    }
-    let dump = r#"a/b {"ts": 28800, "v": 1}"#;
-    assert_eq!(read("STREAM s (v INT) TIME FROM ts MQTT 'a/b';", dump).unwrap().0, ["s@28800 1"]);
-    assert!(read("STREAM s (v INT);", "time,v\n28800,1").is_err());
+/// The same times in each form that a recording may have, with the line of the first.
+fn in_each_form(times: &[&str]) -> [(String, u64); 6] {
+    let rows = |head: &str, row: &str| {
+        let rows = times.iter().map(|time| row.replace('T', time) + "\n");
+        (head.to_owned() + &String::from_iter(rows), 1 + head.lines().count() as u64)
+    };
+    [
+        rows("TS,v\n", "T,1"),
+        // The padding puts the rows into different chunks.
+        rows("time,v,padding\n", &format!("T,1,{}", " ".repeat(70_000))),
+        rows("", r#"{"ts": "T", "v": 1}"#),
+        rows("", r#"{"ts": "T", "stream": "s", "$fields": {"v": 1}}"#),
+        rows("", r#"{"ts": "T", "topic": "a", "payload": {"v": 1}}"#),
+        rows("ts,topic,payload\n", r#"T,a,"{""v"": 1}""#),
+    ]
+}
 
+#[track_caller]
+fn assert_read_as(times: &[&str], seconds: &[i64]) {
+    for (content, _) in in_each_form(times) {
+        let (events, _) = read("STREAM s (v INT) MQTT 'a';", &content).unwrap();
+        let wanted = Vec::from_iter(seconds.iter().map(|second| format!("s@{second} 1")));
+        assert_eq!(events, wanted, "{content:.80}");
+    }
+}
+
+#[track_caller]
+fn assert_refused(times: &[&str], row: u64, fix: &str) {
+    for (content, first_line) in in_each_form(times) {
+        let refusal = read("STREAM s (v INT) MQTT 'a';", &content).unwrap_err().to_string();
+        let place = format!(":{}: time: `{}`", first_line + row, times[row as usize]);
+        assert!(refusal.contains(&place) && refusal.contains(fix), "{content:.80}: {refusal}");
+    }
+}
+
+#[test]
+fn a_day_number_counts_seconds_only_where_other_rows_show_it() {
+    assert_read_as(&["0", "30000"], &[0, 30_000]);
+    assert_read_as(&["28800", "36000", "86400"], &[28_800, 36_000, 86_400]);
+    assert_read_as(&["45677", "30000", "5"], &[5, 30_000, 45_677]);
+    for times in [&["45677.25"][..], &["45677", "45678", "0"], &["45677.5", "1737360000", "5"]] {
+        assert_refused(times, 0, "AS 'spreadsheet'");
+    }
+    assert_refused(&["1737360000", "45677.25"], 1, "AS 'spreadsheet'");
+    for (clause, wanted) in [("AS '%s'", "s@45677 1"), ("AS 'spreadsheet'", "s@1737331200 1")] {
+        let rules = format!("STREAM s (v INT) TIME FROM ts {clause};");
+        assert_eq!(read(&rules, "ts,v\n45677,1").unwrap().0, [wanted]);
+    }
+    let dump = r#"a/b {"ts": 45677.25, "v": 1}"#;
+    assert!(read("STREAM s (v INT) TIME FROM ts MQTT 'a/b';", dump).is_err());
+}
+
+#[test]
+fn a_second_clock_is_an_offset_only_where_other_rows_show_it() {
+    let times = ["2025-01-20 08:00-10:00", "2025-01-21 08:00-10:00", "2025-01-21 09:00-10:00"];
+    assert_read_as(&times, &[1_737_396_000, 1_737_482_400, 1_737_486_000]);
+    assert_refused(&times[..2], 0, "may be an interval");
+    assert_refused(&["2025-01-20 08:00-10:00", "2025-01-20 10:00-12:00"], 0, "may be an interval");
+    assert_refused(&["2025-01-20 06:00", "2025-01-20 22:00-06:00"], 1, "may be an interval");
+
+    // The arrival confirms the first, and not the second. The last arrives as its interval ends.
+    let rules = "STREAM s (v INT) TIME FROM at ZONE 'America/Los_Angeles' MQTT 'a';";
+    let message = |arrival: &str, at: &str| {
+        let payload = format!(r#"{{"at": "2025-01-20 {at}", "v": 1}}"#);
+        read(
+            rules,
+            format!(r#"{{"ts": "2025-01-20T{arrival}Z", "topic": "a", "payload": {payload}}}"#),
+        )
+    };
+    assert_eq!(message("19:05:01", "14:05-05:00").unwrap().0, ["s@1737399900 1"]);
+    assert!(message("23:00:00", "08:00-10:00").is_err());
+    assert!(message("17:00:01", "08:00-09:00").is_err());
+}
+
+#[test]
+fn a_field_takes_its_layout_from_parse_time() {
     let content = "ts,due\n1737360000,28800";
     let refusal = read("STREAM s (due TIME);", content).unwrap_err().to_string();
     assert!(refusal.contains("FROM parse_time(…, '%s')"), "{refusal}");
