@@ -88,7 +88,7 @@ impl FileReader {
         let doubt = doubts.weigh(times).err().or_else(|| doubts.first().filter(|_| !more));
         let refusal = |(line, misfit): (u64, Misfit)| (line, Refusal::misfit("time", &misfit));
         output.refusals.extend(doubt.map(refusal));
-        self.folds.settle(output.events, &old_lengths, more);
+        let settled = self.folds.settle(output.events, &old_lengths, more);
         output.report.faults +=
             self.targets.mappings.iter().map(|mapping| mapping.faults.take()).sum::<u64>();
         self.targets.mappings.iter().for_each(|mapping| output.report.sightings.add(mapping));
@@ -101,7 +101,7 @@ impl FileReader {
             }
             output.report.reject(row);
         }
-        Ok(more)
+        settled.map(|()| more).map_err(|problem| Error::in_file(&self.name, problem))
     }
 
     fn decode(&mut self, output: &mut Output) -> Result<bool, String> {

@@ -218,13 +218,14 @@ const CHANGE: i64 = 1_761_440_400;
 /// A reading's second, as counted from the change, and its device.
 type Reading = (i64, &'static str);
 
+fn local(second: i64) -> String {
+    let shown = Time::from_seconds(CHANGE + second + if second < 0 { 7_200 } else { 3_600 });
+    shown.to_string().replace('Z', "")
+}
+
 /// Writes the readings in local time, and checks that each is read at its own second.
 #[track_caller]
 fn assert_kept_apart(readings: &[Reading], what: &str) {
-    let local = |second: i64| {
-        let shown = Time::from_seconds(CHANGE + second + if second < 0 { 7_200 } else { 3_600 });
-        shown.to_string().replace('Z', "")
-    };
     let rules = "STREAM s (id TEXT, n INT, at TIME) TIME FROM at ZONE 'Europe/Amsterdam';";
     let rows = || readings.iter().enumerate().map(|(n, &(second, id))| (local(second), id, n));
     // The padding makes the hour span several chunks.
@@ -236,7 +237,7 @@ fn assert_kept_apart(readings: &[Reading], what: &str) {
     let mut wanted = Vec::from_iter(readings.iter().enumerate().map(event));
     wanted.sort();
     for content in [format!("at,id,n,padding\n{csv}"), json.collect()] {
-        let (mut events, _) = read(rules, content).unwrap();
+        let (mut events, _) = read(rules, content).unwrap_or_else(|it| panic!("{what}: {it}"));
         events.sort();
         assert_eq!(events, wanted, "{what}");
     }
@@ -291,4 +292,103 @@ fn untidy_rows_of_the_repeated_hour_find_their_pass() {
     ] {
         assert_kept_apart(readings, what);
     }
+}
+
+/// Readings of three hours on each side of the change. Each device begins 7 s after the last.
+fn regular(step: usize, devices: &[&'static str]) -> Vec<Reading> {
+    let round = |second: i64| (second..).step_by(7).zip(devices.iter().copied());
+    (-10_800..10_800).step_by(step).flat_map(round).collect()
+}
+
+/// The seconds at which the readings are read, in their own order.
+fn seconds_read(readings: &[Reading], fields: &str, from: &str) -> Result<Vec<i64>, String> {
+    let rules = format!("STREAM s (n INT{fields}) TIME FROM {from} ZONE 'Europe/Amsterdam';");
+    let row = |(n, &(second, id)): (usize, &Reading)| format!("{},{n},{id}\n", local(second));
+    let rows = String::from_iter(readings.iter().enumerate().map(row));
+    let (events, _) = read(&rules, format!("at,n,id\n{rows}")).map_err(|it| it.to_string())?;
+    let mut seconds = vec![i64::MIN; readings.len()];
+    for event in events {
+        let parts = Vec::from_iter(event.split(['@', ' ', '|']));
+        seconds[parts[2].parse::<usize>().unwrap()] = parts[1].parse::<i64>().unwrap() - CHANGE;
+    }
+    Ok(seconds)
+}
+
+fn seconds(readings: &[Reading]) -> Result<Vec<i64>, String> {
+    Ok(readings.iter().map(|reading| reading.0).collect())
+}
+
+#[test]
+fn a_repeated_hour_whose_passes_are_mixed_is_refused() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut files = Vec::new();
+    for (step, devices) in [(3_600, 3), (900, 1), (900, 3), (60, 2), (5, 1)] {
+        for _ in 0..10 {
+            let mut readings = regular(step, &["a", "b", "c"][..devices]);
+            random.shuffle(&mut readings);
+            files.push(readings);
+        }
+    }
+    for readings in &files {
+        assert!(
+            seconds_read(readings, "", "(at + n * 1 MILLISECOND)").is_err() || readings.len() < 50
+        );
+    }
+    let mut sorted_by_clock = Vec::from_iter((-10_800..10_800).step_by(71).map(|at| (at, "a")));
+    sorted_by_clock.sort_by_key(|reading| local(reading.0));
+    let mut with_stray = regular(60, &["a"]);
+    with_stray.insert(330, (-1_830, "a"));
+    for readings in files.iter().chain([&sorted_by_clock, &with_stray]) {
+        for (fields, from) in [("", "at"), (", id TEXT", "at"), ("", "(at - 15 MINUTES)")] {
+            let refusal = seconds_read(readings, fields, from).unwrap_err();
+            assert!(refusal.contains("show 2025-10-26 02:"), "{refusal}");
+            assert!(refusal.contains("with offsets or in UTC"), "{refusal}");
+        }
+    }
+}
+
+#[test]
+fn rows_that_are_slightly_out_of_order_find_their_pass() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (step, delay) in [(5, 600), (60, 300), (300, 900), (900, 1_100), (1_800, 600), (3_600, 600)]
+    {
+        for devices in [1, 3].repeat(5) {
+            let mut readings = regular(step, &["a", "b", "c"][..devices]);
+            readings.sort_by_cached_key(|reading| reading.0 + random.i64(0..delay));
+            for _ in ["oldest first", "newest first"] {
+                assert_eq!(
+                    seconds_read(&readings, ", id TEXT", "at"),
+                    seconds(&readings),
+                    "{step}"
+                );
+                readings.reverse();
+            }
+        }
+    }
+}
+
+#[test]
+fn rows_that_are_in_order_for_each_device_find_their_pass() {
+    for step in [20, 900, 3_600] {
+        for lag in [900, 2_400, 3_000, 3_600, 5_400] {
+            let mut readings = regular(step, &["a", "b"]);
+            readings.sort_by_key(|&(second, id)| second + if id == "b" { lag } else { 0 });
+            let read = seconds_read(&readings, ", id TEXT", "at");
+            assert_eq!(read, seconds(&readings), "every {step} s, {lag} s behind");
+        }
+        let mut readings = regular(step, &["a", "b", "c"]);
+        readings.sort_by_key(|&(second, id)| (second.div_euclid(5_400), id));
+        assert_eq!(seconds_read(&readings, ", id TEXT", "at"), seconds(&readings), "{step}");
+        // One device's rows after another's need no field that names them.
+        readings.sort_by_key(|&(_, id)| id);
+        assert_eq!(seconds_read(&readings, "", "at"), seconds(&readings), "{step}");
+    }
+}
+
+#[test]
+fn a_shifted_time_finds_its_pass() {
+    let mut readings = regular(3_600, &["a"]);
+    readings.reverse();
+    let shifted = readings.iter().map(|reading| reading.0 - 900).collect();
+    assert_eq!(seconds_read(&readings, "", "(at - 15 MINUTES)"), Ok(shifted));
 }
