@@ -94,6 +94,7 @@ pub(crate) fn differences(difference: &Difference) -> impl Iterator<Item = Strin
 
 pub(crate) fn changed(changed: &Changed, is_dry_run: bool) -> anyhow::Result<ExitCode> {
     let (version, difference) = (changed.applied.version, &changed.applied.difference);
+    changed.applied.skipped.iter().for_each(|line| note(printable(line)));
     for line in differences(difference) {
         writeln!(io::stdout(), "{}", printable(&line))?;
     }

@@ -5,13 +5,18 @@ use std::path::Path;
 use fogcep_formats::NodeInfo;
 use fogcep_language::files;
 use fogcep_model::rules::{At, Program};
-use fogcep_recordings::compile_sources;
+use fogcep_recordings::compile_noting_skips;
 
-use crate::failure::bad_usage;
+use crate::failure::{bad_usage, note};
+use crate::words::printable;
 
-/// Checks the rules of files, and of the `.cep` files in folders, as one program.
+/// Checks the rules of files, and of the `.cep` files in folders, as one program. Prints the lines
+/// of tables' files that were skipped.
 pub(crate) fn load(paths: &[impl AsRef<Path>]) -> anyhow::Result<Program> {
-    Ok(compile_sources(&files::read_rules(paths)?, &mut files::read_table)?)
+    let (sources, mut skipped) = (files::read_rules(paths)?, Vec::new());
+    let program = compile_noting_skips(&sources, &mut files::read_table, &mut skipped)?;
+    skipped.iter().for_each(|line| note(printable(line)));
+    Ok(program)
 }
 
 /// The program as it runs on a fleet of one node, where each `AT` rule has one copy.

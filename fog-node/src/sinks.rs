@@ -50,7 +50,9 @@ impl Sinks {
                 path: data.join(format!("sink-{name}.token")),
                 write: |path, bytes| write_secret(path, bytes).map_err(|error| error.to_string()),
             };
-            let retrier = open(table, SinkContext { node, sink: &name, brokers, vault: &vault });
+            let is_coordinator = node == fogcep_plan::CLOUD;
+            let context = SinkContext { node, is_coordinator, sink: &name, brokers, vault: &vault };
+            let retrier = open(table, context);
             let in_sink = |mistake| in_file(format!("[{KEY}.{}]: {mistake}", name.escape_debug()));
             Ok((name.as_str().into(), retrier.map_err(in_sink)?))
         };

@@ -30,6 +30,9 @@ pub struct MqttPresets {
     pub body: Option<Vec<TemplatePart>>,
     /// Whether the sink speaks only MQTT 3.1.1.
     pub drops_headers: bool,
+    /// Whether its results keep their mark: it speaks only MQTT 5, or its own node reads its broker
+    /// and so remembers them.
+    pub keeps_marks: bool,
 }
 
 /// One record of a Kafka partition. The node stores its own offsets.

@@ -6,6 +6,7 @@ use fogcep_model::rules::TemplatePart;
 const HOLE: char = '\0';
 
 /// A template's text, in which each hole stands for any text.
+#[derive(PartialEq)]
 pub struct Outline(String);
 
 impl Outline {

@@ -1,5 +1,6 @@
 //! Reads files of recorded events as if they were sorted by time, reads the files of tables, and
-//! [infers](Inference) streams from samples. All but [`compile_sources`] is internal to fogcep.
+//! [infers](Inference) streams from samples. All but [`compile_sources`] and
+//! [`compile_noting_skips`] is internal to fogcep.
 //!
 //! Memory is bounded whatever the files' length and order. A [`Recording`] either sorts its input
 //! first, spilling to a temporary file, or assumes that it is sorted and fails if it is not.
@@ -44,7 +45,7 @@ use merge::{Merge, Run};
 pub use options::{Options, Progress};
 pub use report::{Error, RejectedRow, Report};
 pub use rows::{Row, Rows};
-pub use table::{compile_sources, table_rows};
+pub use table::{compile_noting_skips, compile_sources, table_rows};
 
 /// More files than this are sorted one after another, and not read side by side.
 const MAX_OPEN_FILES: usize = 64;

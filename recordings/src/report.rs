@@ -111,7 +111,7 @@ pub(crate) enum Skip {
 }
 
 impl Skip {
-    fn description(self) -> &'static str {
+    pub(crate) fn description(self) -> &'static str {
         match self {
             Self::Title => "a line above the header",
             Self::Comment => "a comment",

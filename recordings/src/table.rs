@@ -18,10 +18,13 @@ use crate::csv::{CellReader, Cells, is_total};
 use crate::input::{File, listing};
 use crate::jsonl::NO_OBJECT;
 use crate::layout::Layout;
+use crate::report::Skip;
 
 /// The limit for a file, and for its text once it is unpacked.
 const MAX_TABLE_BYTES: usize = 64 << 20;
 const TOO_LARGE: &str = "a table's file is limited to 64 MiB, also once it is unpacked";
+/// So many skipped lines of a file are named, which is enough for all titles. The rest are counted.
+const MAX_NAMED_SKIPS: usize = 40;
 
 /// Checks the statements of several files as one program, and reads the files of its tables.
 ///
@@ -30,18 +33,43 @@ pub fn compile_sources(
     files: &[SourceFile],
     read_file: &mut dyn FnMut(&SourceFile, &str) -> io::Result<Vec<u8>>,
 ) -> Result<Program, Errors> {
+    compile_noting_skips(files, read_file, &mut Vec::new())
+}
+
+/// As [`compile_sources`], and adds to `skipped` a message for each line of a table's file that was
+/// taken for a title, a comment or the like.
+pub fn compile_noting_skips(
+    files: &[SourceFile],
+    read_file: &mut dyn FnMut(&SourceFile, &str) -> io::Result<Vec<u8>>,
+    skipped: &mut Vec<String>,
+) -> Result<Program, Errors> {
     compile_with_rows(files, &mut |file, path, table| {
         let bytes =
             read_file(file, path).map_err(|cause| format!("cannot read `{path}`: {cause}"))?;
-        table_rows(path, &bytes, table)
+        table_rows(path, &bytes, table, skipped)
     })
 }
 
-/// The rows that a file gives to a table. The error is a message for the user.
-pub fn table_rows(path: &str, bytes: &[u8], table: &Table) -> Result<Vec<Vec<Value>>, String> {
+/// The rows that a file gives to a table. Its other lines are named in `skipped`. The error is a
+/// message for the user.
+pub fn table_rows(
+    path: &str,
+    bytes: &[u8],
+    table: &Table,
+    skipped: &mut Vec<String>,
+) -> Result<Vec<Vec<Value>>, String> {
     let mut rows = Collected::new(table);
     match rows.read(path, bytes) {
-        Ok(None) => Ok(rows.rows),
+        Ok(None) => {
+            skipped.extend(
+                rows.skips.iter().map(|(line, skip)| {
+                    format!("{path}:{line}: skipped as {}", skip.description())
+                }),
+            );
+            let more = rows.unnamed_skips;
+            skipped.extend((more > 0).then(|| format!("{path}: and {more} more skipped")));
+            Ok(rows.rows)
+        }
         Ok(Some((line, refusal))) => Err(format!("{path}:{line}: {}", refusal.reason)),
         Err(problem) => Err(format!("{path}: {problem}")),
     }
@@ -57,14 +85,16 @@ struct Collected<'a> {
     is_found: Vec<bool>,
     /// The line of the latest row, if that row is labelled as a total.
     total_line: Option<u64>,
+    skips: Vec<(u64, Skip)>,
+    unnamed_skips: usize,
 }
 
 impl<'a> Collected<'a> {
     fn new(table: &'a Table) -> Self {
-        let (rows, lines_by_key, total_line) = Default::default();
+        let (rows, lines_by_key, total_line, skips, unnamed_skips) = Default::default();
         let (mut zone, is_found) = (Zone::utc().clone(), vec![false; table.fields.len()]);
         Zone::begin_file([&mut zone], None);
-        Self { table, zone, rows, lines_by_key, is_found, total_line }
+        Self { table, zone, rows, lines_by_key, is_found, total_line, skips, unnamed_skips }
     }
 
     /// Reads the whole file, or up to its first bad row, which it returns.
@@ -95,7 +125,10 @@ impl<'a> Collected<'a> {
                     batch(json).try_for_each(|object| self.take_object(object, line))
                 })?;
             }
-            buffer.skips.clear();
+            self.skips.append(&mut buffer.skips);
+            self.skips.sort_by_key(|(line, _)| *line);
+            self.unnamed_skips += self.skips.len().saturating_sub(MAX_NAMED_SKIPS);
+            self.skips.truncate(MAX_NAMED_SKIPS);
             has_more = buffer.advance(&mut refusals).map_err(|error| error.to_string())?;
             if buffer.read_bytes > MAX_TABLE_BYTES {
                 return Err(TOO_LARGE.into());
@@ -117,9 +150,11 @@ impl<'a> Collected<'a> {
         let has_value = |field: usize| value(field).is_ok_and(|value| !value.is_null());
         let is_total = is_total(&cells.label());
         if is_total && !key.iter().all(|&field| has_value(field)) {
+            self.skips.push((line, Skip::Total));
             return Ok(());
         }
         if self.rows.is_empty() && self.is_units(cells) {
+            self.skips.push((line, Skip::Units));
             return Ok(());
         }
         let values = self.values(|field, _| value(field))?;

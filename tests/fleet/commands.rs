@@ -34,6 +34,21 @@ fn assert_says(fleet: &Fleet, arguments: &[&str], code: i32, words: &[&str]) {
 }
 
 #[test]
+fn the_skipped_lines_of_a_table_are_named() {
+    let fleet = fleet();
+    fleet.write("t.cep", "TABLE t (room TEXT KEY, max INT) FROM 't.csv';");
+    fleet.write("t.csv", "attic,3\n\nroom,max\nhall,1\n");
+    for arguments in
+        [&["apply", "t.cep", "--dry-run"][..], &["apply", "t.cep"], &["check", "t.cep"]]
+    {
+        let output = fleet.attempt(arguments);
+        let said = text(&output.stderr);
+        assert!(output.status.success(), "{said}");
+        assert!(said.contains("t.csv:1: skipped as a line above the header"), "{said}");
+    }
+}
+
+#[test]
 fn a_refused_command_says_why_and_changes_nothing() {
     let mut fleet = fleet();
     let before = fleet.run(&["rules", "source"]);

@@ -39,6 +39,11 @@ impl Marks {
         (state.filters, state.is_dropping) = (filters.into(), version == Version::V311);
     }
 
+    /// Whether the inlet subscribes to that topic.
+    pub(super) fn hears(&self, topic: &str) -> bool {
+        self.state().filters.iter().any(|filter| topic_matches(filter, topic))
+    }
+
     /// Remembers the mark of a message that is about to be sent, if it will come back without it.
     pub(super) fn remember(&self, sent: &Publication, version: Version) {
         let State { filters, is_dropping, awaited } = &mut *self.state();

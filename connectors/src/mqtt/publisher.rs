@@ -8,7 +8,7 @@ use fogcep_formats::Header;
 
 use super::Broker;
 use super::connection::Connection;
-use super::packets::{Reply, Request};
+use super::packets::{Reply, Request, Version};
 use crate::backoff::Backoff;
 use crate::{Outcome, SinkError};
 
@@ -71,14 +71,24 @@ impl Publisher {
         outcomes
     }
 
-    /// Makes one attempt, and gives the outcomes of at least the first message.
-    pub(super) async fn publish(&mut self, all: &[Publication]) -> Result<Vec<Outcome>, SinkError> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
+    /// The version that the next attempt speaks. Connects if need be.
+    pub(super) async fn version(&mut self) -> Result<Version, SinkError> {
+        let connection = self.take_connection().await?;
+        Ok(self.connection.insert(connection).version)
+    }
+
+    async fn take_connection(&mut self) -> Result<Connection, SinkError> {
+        match self.connection.take() {
+            Some(connection) => Ok(connection),
             None => Connection::open(&self.broker, &self.client, false)
                 .await
-                .map_err(|error| SinkError::new(error).at(&self.broker))?,
-        };
+                .map_err(|error| SinkError::new(error).at(&self.broker)),
+        }
+    }
+
+    /// Makes one attempt, and gives the outcomes of at least the first message.
+    pub(super) async fn publish(&mut self, all: &[Publication]) -> Result<Vec<Outcome>, SinkError> {
+        let mut connection = self.take_connection().await?;
         let mut outcomes = Vec::new();
         let attempt = tokio::time::timeout(
             ATTEMPT_TIMEOUT,

@@ -14,6 +14,8 @@ use crate::mqtt::Broker;
 pub struct SinkContext<'a> {
     /// The node's name.
     pub node: &'a str,
+    /// Whether the node is the coordinator, which tells all others what its sinks send.
+    pub is_coordinator: bool,
     /// The sink's name.
     pub sink: &'a str,
     /// The MQTT brokers that the node reads.

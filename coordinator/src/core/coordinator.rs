@@ -133,8 +133,9 @@ impl Coordinator {
     pub fn apply(&mut self, change: &Change) -> Result<Applied, Refused> {
         let draft = self.catalog.draft_change(change)?;
         if change.dry_run {
-            draft.check_sinks(self.root.settings())?;
-            return Ok(Applied { version: self.catalog.version(), difference: draft.difference });
+            draft.check_sends(self.catalog.program(), self.root.settings())?;
+            let Draft { difference, skipped, .. } = draft;
+            return Ok(Applied { version: self.catalog.version(), difference, skipped });
         }
         self.adopt(draft, "apply".into(), change.since.unwrap_or_default())
     }
@@ -153,7 +154,7 @@ impl Coordinator {
 
     fn adopt(&mut self, draft: Draft, cause: String, since: Duration) -> Result<Applied, Refused> {
         let Self { root, catalog, membership, scheduler, .. } = self;
-        draft.check_sinks(root.settings())?;
+        draft.check_sends(catalog.program(), root.settings())?;
         let applied = catalog.adopt(draft, cause, root.clock().time_or_steady(), root.journal());
         scheduler.replan(since, catalog, membership, root)?;
         Ok(applied)

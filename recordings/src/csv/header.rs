@@ -86,7 +86,7 @@ impl Header {
         let mut shape = Shape::new(&names, &sample);
         if purpose == Purpose::Table {
             (shape.skips_totals, shape.keeps_full_rows) = (false, true);
-            // Sorting a sheet may move its header down, and nothing reports a table's titles.
+            // Sorting a sheet may move its header down, below its first rows.
             let cells = Vec::from_iter(above.split(|&byte| byte == dialect.separator));
             let is_title =
                 above.starts_with(b"#") || cells[0].ends_with(b":") || cells.len() != names.len();

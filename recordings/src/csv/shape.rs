@@ -191,7 +191,7 @@ pub(super) struct Shape {
     pub(super) probe: Option<usize>,
     /// Whether a row without a figure in the probe has no time, and so may be one of totals.
     pub(super) skips_totals: bool,
-    /// Whether a line with a cell for each name is never a comment. Nothing reports a table's comments.
+    /// Whether a line with a cell for each name is never a comment.
     pub(super) keeps_full_rows: bool,
     /// Whether the first column holds only times or nothing, so that no cell of it begins with `#`.
     has_no_hashes: bool,

@@ -2,7 +2,7 @@
 
 use fogcep_language::SourceFile;
 use fogcep_model::Value;
-use fogcep_recordings::compile_sources;
+use fogcep_recordings::{compile_noting_skips, compile_sources};
 
 use crate::binary::sample;
 use crate::gzip;
@@ -62,6 +62,31 @@ fn keys_that_resemble_other_rows_are_kept() {
     );
     assert_eq!(keys(ROOMS, "room,max\n# 1,3\n# note\n#a,\n#,4,\nb,2\n"), ["# 1", "#a", "#", "b"]);
     assert_eq!(keys("id INT KEY, n INT", "id,n\n1,2\n2,3\nTotal,5\n"), ["1", "2"]);
+}
+
+#[test]
+fn every_line_that_gives_no_row_is_named() {
+    let skipped = |file: &str| {
+        let text = format!("TABLE t ({ROOMS}) FROM 'f';");
+        let (sources, mut skipped) = ([SourceFile { name: "test.cep".into(), text }], Vec::new());
+        compile_noting_skips(&sources, &mut |_, _| Ok(file.into()), &mut skipped).unwrap();
+        skipped
+    };
+    assert_eq!(skipped("\nroom,max\nhall,1\n,\n"), [""; 0]);
+    assert_eq!(
+        skipped(
+            "attic,3,\n\nroom,max,note\n-,°C,\nhall,1,\n# cellar\nlab,2,\nroom,max,note\nlift,4,\n,Total,7\n"
+        ),
+        [
+            "f:1: skipped as a line above the header",
+            "f:4: skipped as a row of units",
+            "f:6: skipped as a comment",
+            "f:8: skipped as the header again",
+            "f:10: skipped as a row of totals",
+        ]
+    );
+    let many = skipped(&format!("room,max\nhall,1\n{}", "# note\n".repeat(20_000)));
+    assert_eq!(many[39..], ["f:42: skipped as a comment", "f: and 19960 more skipped"]);
 }
 
 #[test]

@@ -51,6 +51,9 @@ pub struct Applied {
     /// What changed.
     #[serde(flatten)]
     pub difference: Difference,
+    /// The lines of tables' files that were taken for titles, comments and the like.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
 }
 
 /// How one version differs from the one before. Each entry reads like `rule too_hot`.

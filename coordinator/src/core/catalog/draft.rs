@@ -9,6 +9,7 @@ use fogcep_recordings::table_rows;
 
 use super::change::{Change, Difference};
 use crate::core::refusal::Refused;
+use crate::core::scheduler::loops::open_loops;
 
 /// A statement as its author wrote it, so that it can be compiled again together with later ones.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +51,8 @@ pub(in crate::core) struct Draft {
     pub(super) program: Program,
     /// How `program` differs from the current version.
     pub(in crate::core) difference: Difference,
+    /// The lines of tables' files that gave no row.
+    pub(in crate::core) skipped: Vec<String>,
 }
 
 impl Draft {
@@ -64,6 +67,7 @@ impl Draft {
         let as_file =
             |own: &Statement| SourceFile { name: source_name(own), text: own.text.clone() };
         let files: Vec<_> = kept.iter().map(as_file).chain(change.files.iter().cloned()).collect();
+        let mut skipped = Vec::new();
         let program = compile_with_kept(&files, kept.len(), &mut |file, path, table| {
             let stored = kept.iter().find(|own| !own.is_constant && source_name(own) == file.name);
             if let Some(TableRows { rows }) = stored.and_then(|own| own.table_rows.as_ref()) {
@@ -71,15 +75,29 @@ impl Draft {
             }
             let bytes = change.table(file, path).or_else(|| stored?.table_file.as_deref());
             let unsent = || format!("cannot read `{path}`: it was not sent along with the rules");
-            table_rows(path, bytes.ok_or_else(unsent)?, table)
+            table_rows(path, bytes.ok_or_else(unsent)?, table, &mut skipped)
         })?;
         kept.iter_mut().filter(|own| own.lacks_rows()).for_each(|own| own.keep_rows(&program));
-        Ok(Self { statements: kept, difference: Difference::between(current, &program), program })
+        let difference = Difference::between(current, &program);
+        Ok(Self { statements: kept, program, difference, skipped })
+    }
+
+    /// Refuses rules whose results could not be delivered, or could come back without end. Of the
+    /// latter, those that are in the `current` program already do not hold up other changes.
+    pub(in crate::core) fn check_sends(
+        &self,
+        current: &Program,
+        cloud: &Settings,
+    ) -> Result<(), Refused> {
+        self.check_sinks(cloud)?;
+        let [old, new] = [current, &self.program].map(|it| open_loops(it, &cloud.mqtt_sinks));
+        let added = new.into_iter().find(|reason| !old.contains(reason));
+        added.map(Refused::Impossible).map_or(Ok(()), Err)
     }
 
     /// Refuses a rule of the cloud that sends to a sink which the cloud lacks. An `AT` rule uses
     /// the sinks of its home, and the home reports a missing one in its status.
-    pub(in crate::core) fn check_sinks(&self, cloud: &Settings) -> Result<(), Refused> {
+    fn check_sinks(&self, cloud: &Settings) -> Result<(), Refused> {
         let rules = self.program.rules.iter();
         for rule in rules.filter(|rule| rule.at.is_none()) {
             if let Some(send) = rule.sends.iter().find(|send| !cloud.sinks.contains(&send.sink)) {

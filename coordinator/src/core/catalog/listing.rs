@@ -104,7 +104,10 @@ impl Preview {
         let own = change.files.iter().map(declarations).collect::<Result<Vec<_>, _>>()?.concat();
         let names = own.iter().filter(|it| it.kind != DeclarationKind::Const);
         Ok(Self {
-            refusal: draft.check_sinks(cloud).err().map(|refusal| refusal.to_string()),
+            refusal: draft
+                .check_sends(catalog.program(), cloud)
+                .err()
+                .map(|refusal| refusal.to_string()),
             program: closure(&draft.program, names.map(|it| it.name.clone()).collect()),
             statements: own.into_iter().map(Statement::new).collect(),
             difference: draft.difference,

@@ -200,7 +200,7 @@ impl Catalog {
     /// Makes the draft the current version. All its notes are staged for the same commit.
     pub(super) fn adopt(
         &mut self,
-        Draft { statements, program, difference }: Draft,
+        Draft { statements, program, difference, skipped }: Draft,
         cause: String,
         time: Time,
         journal: &mut Journal,
@@ -217,6 +217,6 @@ impl Catalog {
         self.paused.retain(|rule| program.rule(rule).is_some());
         (self.statements, self.program) = (statements, program);
         self.save_version(journal);
-        Applied { version: self.version(), difference }
+        Applied { version: self.version(), difference, skipped }
     }
 }

@@ -3,6 +3,9 @@
 //! A stream never takes the results of a rule that it feeds. Other streams may, and each such case
 //! is a *link* from the rule's streams to that stream. Where links close a circle, the link with
 //! the widest filter is taken for the accident, and is cut.
+//!
+//! MQTT 3.1.1 carries no mark, so another node knows a result only by its templates. Rules whose
+//! templates would give it the very topics of the readings are refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,15 +47,54 @@ struct Link<'a> {
     filter: &'a str,
 }
 
-/// For each stream, the results that it must not take.
-pub(super) fn own_results(program: &Program, sinks: &Sinks) -> BTreeMap<Name, Vec<OwnResults>> {
+fn senders<'a>(program: &'a Program, sinks: &Sinks) -> Vec<Sender<'a>> {
     let rules = program.rules.iter().filter(|rule| !rule.sends.is_empty());
-    let senders = Vec::from_iter(rules.map(|rule| Sender::new(rule, program, sinks)));
+    rules.map(|rule| Sender::new(rule, program, sinks)).collect()
+}
+
+/// Each stream with each sender whose results it must not take.
+fn barred<'a>(program: &'a Program, senders: &'a [Sender]) -> Vec<(&'a Name, &'a Sender<'a>)> {
     let links = Vec::from_iter(senders.iter().flat_map(|sender| links(program, sender)));
     let own = senders.iter().flat_map(|it| it.sources.iter().map(move |stream| (stream, it)));
     let cut = links.iter().filter(|link| closes_circle(link, &links));
-    let mut all = BTreeMap::<_, Vec<_>>::new();
-    for (stream, Sender { rule, sends, .. }) in own.chain(cut.map(|link| (link.to, link.from))) {
+    own.chain(cut.map(|link| (link.to, link.from))).collect()
+}
+
+/// Describes each `SEND` whose results a stream on another node could not tell from readings.
+pub(in crate::core) fn open_loops(program: &Program, sinks: &Sinks) -> Vec<String> {
+    let (senders, mut all) = (senders(program, sinks), Vec::new());
+    for (stream, Sender { rule, sends, .. }) in barred(program, &senders) {
+        let is_known = |send: &Send| match rule.at {
+            None => sinks[&send.sink].keeps_marks,
+            // That sink is the broker which its node reads.
+            Some(_) => &*send.sink == "mqtt",
+        };
+        let forwarding = match rule.at {
+            None => "end the sink's `url` with `?version=5`",
+            Some(_) => "set `topic` in the sink's settings in place of TOPIC",
+        };
+        for send in sends.iter().filter(|send| !is_known(send)) {
+            let topic = telling_topic(send, rule).filter(|topic| *topic != unset_topic(rule));
+            let filters = filters(program, stream).iter();
+            let covered = filters.filter(|it| topic.as_ref().is_some_and(|topic| topic.covers(it)));
+            all.extend(covered.map(|filter| {
+                format!(
+                    "`{}` sends to `{}` under the topics that `{stream}` reads, '{filter}'. Under MQTT \
+                     3.1.1 no other node can tell those results from readings, so they could go round \
+                     without end. Give them a TOPIC outside that filter, or leave out the BODY. To \
+                     forward readings to a broker that no node reads, {forwarding}",
+                    rule.name, send.sink
+                )
+            }));
+        }
+    }
+    all
+}
+
+/// For each stream, the results that it must not take.
+pub(super) fn own_results(program: &Program, sinks: &Sinks) -> BTreeMap<Name, Vec<OwnResults>> {
+    let (senders, mut all) = (senders(program, sinks), BTreeMap::<_, Vec<_>>::new());
+    for (stream, Sender { rule, sends, .. }) in barred(program, &senders) {
         let telling = sends.iter().filter(|send| tells_apart(send, rule, filters(program, stream)));
         let sends = Vec::from_iter(telling.cloned());
         let drops = |send: &Send| sinks.get(&send.sink).is_some_and(|sink| sink.drops_headers);
@@ -79,9 +121,8 @@ fn filters<'a>(program: &'a Program, stream: &str) -> &'a [Name] {
 }
 
 fn links<'a>(program: &'a Program, from: &'a Sender) -> impl Iterator<Item = Link<'a>> {
-    let unset = [TemplatePart::Text(RESULT_TOPICS.into()), TemplatePart::Rule];
-    let topic =
-        |send: &Send| Outline::new(send.topic.as_deref().unwrap_or(&unset), &from.rule.name);
+    let own = |topic: &[TemplatePart]| Outline::new(topic, &from.rule.name);
+    let topic = |send: &Send| send.topic.as_deref().map_or_else(|| unset_topic(from.rule), own);
     let topics = Vec::from_iter(from.sends.iter().map(topic));
     let others = program.streams.iter().filter(|stream| !from.sources.contains(&stream.name));
     others.filter_map(move |stream| {
@@ -89,6 +130,16 @@ fn links<'a>(program: &'a Program, from: &'a Sender) -> impl Iterator<Item = Lin
             stream.intake()?.topics.iter().filter(|it| topics.iter().any(|own| own.meets(it)));
         Some(Link { from, to: &stream.name, filter: met.max_by_key(|it| narrowness(it))? })
     })
+}
+
+fn unset_topic(rule: &Rule) -> Outline {
+    Outline::new(&[TemplatePart::Text(RESULT_TOPICS.into()), TemplatePart::Rule], &rule.name)
+}
+
+/// The topic of a clause that has a template for its body. Any other result names its rule.
+fn telling_topic(send: &Send, rule: &Rule) -> Option<Outline> {
+    let topic = send.topic.as_ref().filter(|_| send.body.is_some() || send.retract_body.is_some());
+    topic.map(|topic| Outline::new(topic, &rule.name))
 }
 
 fn narrowness(filter: &str) -> usize {
@@ -110,8 +161,7 @@ fn closes_circle(link: &Link, all: &[Link]) -> bool {
 /// Whether a clause's templates set its results apart from a stream's readings. Those of a rule that
 /// forwards readings under their own topics do not.
 fn tells_apart(send: &Send, rule: &Rule, filters: &[Name]) -> bool {
-    let topic = send.topic.as_ref().filter(|_| send.body.is_some() || send.retract_body.is_some());
-    topic.map(|topic| Outline::new(topic, &rule.name)).is_some_and(|topic| {
+    telling_topic(send, rule).is_some_and(|topic| {
         filters.iter().any(|it| topic.meets(it)) && !filters.iter().any(|it| topic.covers(it))
     })
 }
@@ -120,10 +170,17 @@ fn tells_apart(send: &Send, rule: &Rule, filters: &[Name]) -> bool {
 mod tests {
     use super::*;
 
+    fn presets(keeps_marks: bool) -> MqttPresets {
+        MqttPresets {
+            topic: vec![TemplatePart::Rule],
+            body: None,
+            drops_headers: false,
+            keeps_marks,
+        }
+    }
+
     fn cuts(rules: &str) -> String {
-        let presets =
-            MqttPresets { topic: vec![TemplatePart::Rule], body: None, drops_headers: false };
-        let sinks = Sinks::from([("mqtt".into(), presets)]);
+        let sinks = Sinks::from([("mqtt".into(), presets(true))]);
         let all = own_results(&fogcep_language::compile(rules).unwrap(), &sinks);
         let each = all.iter().flat_map(|(stream, all)| {
             all.iter()
@@ -145,6 +202,33 @@ mod tests {
         assert_eq!(two(["site/#", "site/{{n}}/mid", "site/+/mid", "site/out"]), "a<ra a<rb b<rb");
         assert_eq!(two(["site/#", "site/x", "site/#", "site/y"]), "a<ra a<rb b<rb b<ra");
         assert_eq!(two(["there", "back", "back", "there"]), "a<ra b<rb");
+    }
+
+    #[test]
+    fn results_that_no_other_node_could_tell_from_readings_are_found() {
+        let body = Some(vec![TemplatePart::Id]);
+        let sinks = Sinks::from([
+            ("mqtt".into(), presets(true)),
+            ("far".into(), presets(false)),
+            ("preset".into(), MqttPresets { body, ..presets(false) }),
+        ]);
+        for (clauses, is_open) in [
+            ("SEND TO far TOPIC 's/{{n}}' BODY '{{n}}'", true),
+            ("SEND TO far TOPIC 'one' BODY '{{n}}'", true),
+            ("SEND TO preset TOPIC 's/{{n}}'", true),
+            ("AT EACH NODE SEND TO any TOPIC 's/{{n}}' BODY '{{n}}'", true),
+            ("SEND TO far TOPIC 's/{{n}}'", false),
+            ("SEND TO far TOPIC 's/alert' BODY '{{n}}'", false),
+            ("SEND TO far TOPIC 'fogcep/results/{{rule}}' BODY '{{n}}'", false),
+            ("SEND TO mqtt TOPIC 's/{{n}}' BODY '{{n}}'", false),
+            ("SEND TO hook TOPIC 's/{{n}}' BODY '{{n}}'", false),
+            ("AT EACH NODE SEND TO mqtt TOPIC 's/{{n}}' BODY '{{n}}'", false),
+        ] {
+            let stream = "STREAM s (n INT) MQTT 's/+', 'one', 'fogcep/results/r';";
+            let rules = format!("{stream} RULE r SELECT n FROM s {clauses};");
+            let open = open_loops(&fogcep_language::compile(&rules).unwrap(), &sinks);
+            assert_eq!(open.len(), usize::from(is_open), "{clauses}");
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@
 
 mod admission;
 mod epoch;
-mod loops;
+pub(super) mod loops;
 mod orders;
 mod outbox;
 pub(crate) mod placement;
