@@ -8,14 +8,16 @@ use fogcep_model::{Type, Value, Zone};
 pub enum NumberStyle {
     /// Commas or tabs separate the cells, so `1,234` has two readings.
     Unknown,
-    /// As that, but no number shows a decimal point, so an INT of `12.000` has two readings too.
+    /// As that, but no number shows a decimal point, or semicolons separate the cells, so an INT
+    /// of `12.000` has two readings too.
     NoDecimalPoints,
     /// As that, but there are cells such as `"21,5"`, so every `1.234` has two readings.
     QuotedCommas,
-    /// Semicolons separate the cells, as in countries with decimal commas, so `1,234` is a
-    /// fraction.
+    /// Semicolons separate the cells of a message, as in countries with decimal commas, so `1,234`
+    /// is a fraction.
     Semicolons,
-    /// The file has cells such as `21,5`, so `1,234` is a fraction and `1.234` has two readings.
+    /// The file has cells such as `21,5`, or semicolons and no cell such as `21.5`. So `1,234` is a
+    /// fraction and `1.234` has two readings.
     DecimalCommas,
 }
 
@@ -33,10 +35,13 @@ impl NumberStyle {
         let cells = || rows.split(|&byte| byte == separator || byte == b'"' || byte < b' ');
         let has = |byte| rows.contains(&byte);
         let quoted = || rows.split(|&byte| byte == b'"').skip(1).step_by(2);
+        let has_points = || has(b'.') && cells().any(|cell| is_fraction(cell, '.', ','));
         match separator {
             _ if separator != b',' && has(b',') && cells().any(has_comma) => Self::DecimalCommas,
-            b';' => Self::Semicolons,
-            _ if has(b'.') && cells().any(|cell| is_fraction(cell, '.', ',')) => Self::Unknown,
+            // Semicolons speak for decimal commas, unless a number speaks against them.
+            b';' if has_points() => Self::NoDecimalPoints,
+            b';' => Self::DecimalCommas,
+            _ if has_points() => Self::Unknown,
             b',' if has(b'"') && quoted().any(has_comma) => Self::QuotedCommas,
             _ => Self::NoDecimalPoints,
         }
@@ -73,10 +78,10 @@ impl NumberStyle {
             (Some(one), Some(other))
                 if one != other && (!has_decimal_commas || text.contains('.')) =>
             {
-                Err(Misfit::ambiguous(
-                    text,
-                    "may be a fraction or grouped thousands; save numbers as 1234.5",
-                ))
+                let cells =
+                    if self == Self::DecimalCommas { ", with commas between cells" } else { "" };
+                let complaint = "may be a fraction or grouped thousands; save numbers as 1234.5";
+                Err(Misfit::ambiguous(text, &format!("{complaint}{cells}")))
             }
             (one, other) => Ok(one.or(other)),
         }
@@ -122,6 +127,6 @@ fn marks_are_read_only_where_they_have_one_meaning() {
     }
     assert!(
         NumberStyle::of(b"a\t21,5\r\n", b'\t') == DecimalCommas
-            && NumberStyle::of(b"a;1,234\n", b';') == Semicolons
+            && NumberStyle::of(b"a;1,234\n", b';') == DecimalCommas
     );
 }

@@ -162,7 +162,8 @@ impl<'a> Collected<'a> {
         self.push(values, line)
     }
 
-    /// A row of units has `-`, `[id]` or nothing for a key, and words where numbers belong.
+    /// A row of units has `-`, `[id]` or nothing for a key, and words where numbers belong,
+    /// or else dashes throughout.
     fn is_units(&self, cells: &Cells) -> bool {
         let text = |field| cells.text(field).unwrap_or_default();
         let is_filler = |&field: &usize| {
@@ -174,9 +175,12 @@ impl<'a> Collected<'a> {
                 Ok(value) => is_keyless && value.is_null() && !text(number).is_empty(),
                 Err(_) => true,
             };
+        let is_dash = |field: usize| matches!(&*text(field), "" | "-" | "--" | "–" | "—");
+        let fields = 0..self.table.fields.len();
+        let has_only_dashes = !is_keyless && fields.len() > 1 && fields.into_iter().all(is_dash);
         !cells.has_figure()
             && self.table.key.iter().all(is_filler)
-            && self.table.fields.iter().enumerate().any(is_unit)
+            && (has_only_dashes || self.table.fields.iter().enumerate().any(is_unit))
     }
 
     fn take_object(&mut self, object: Json, line: u64) -> Result<(), Refusal> {

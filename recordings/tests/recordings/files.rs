@@ -274,3 +274,15 @@ fn columns_that_share_a_name_are_read_by_their_places() {
     assert!(refusal.ends_with("read them as column3 and column4"), "{refusal}");
     assert!(read("STREAM s (column2 TEXT);", content).is_err());
 }
+
+#[test]
+fn among_semicolons_a_point_begins_a_fraction_only_where_other_numbers_show_it() {
+    let rules = "STREAM s (a FLOAT, b FLOAT);";
+    for (row, wanted) in [("1,125;7", "s@1 1.125|7"), ("1.125;21.5", "s@1 1.125|21.5")] {
+        assert_eq!(read(rules, format!("ts;a;b\n1;{row}")).unwrap().0, [wanted]);
+    }
+    for row in ["750;1.200", "1,125;1.200", "21.5;1,200"] {
+        let refusal = read(rules, format!("ts;a;b\n1;{row}")).unwrap_err().to_string();
+        assert!(refusal.contains("200` may be a fraction or grouped thousands"), "{refusal}");
+    }
+}

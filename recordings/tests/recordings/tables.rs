@@ -27,6 +27,7 @@ fn ordinary_spellings_of_a_file_give_the_same_rows() {
         "\n\nroom,max\rKüche,\"\u{a0}21.5 \"\rhall,",
         "sep=;\nLimits\nVersion;3\n\nroom;max\n-;°C\nKüche;21,5\n# no cellar\nhall;\n",
         "room,max\n,-\nKüche,21.5\nhall,\n",
+        "room,max\n-,-\nKüche,21.5\nhall,\n",
         "room   max\nKüche  21.5\nhall   NA\n",
         ",room,max\n0,Küche,21.5\n1,hall,\nTotal,,21.5\n",
         "{\"room\": \"Küche\", \"max\": 21.5}\n{\"room\": \"hall\"}",
