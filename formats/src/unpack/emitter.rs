@@ -155,7 +155,8 @@ impl<'a, S: Collector> Emitter<'a, S> {
             Ok(false) => return self.spend(size_of::<EventId>()),
             Err(refusal) => return self.refuse(refusal),
         }
-        let fields = check().and_then(|()| mapping.append(record, self.collector.events()));
+        let append = || mapping.append(record, self.collector.events());
+        let fields = check().and_then(|()| mapping.zone.ignoring_folds(append));
         let event = fields.map(|bytes| match (mapping.time(record), self.arrival) {
             (Ok(None), None) if mapping.intake.time.is_none() => (self.named_time(record), bytes),
             // A clock that was never set counts from the device's start, through the day numbers.

@@ -145,6 +145,16 @@ impl Zone {
         self.file.as_ref().is_some_and(|file| file.has_met_fold.swap(false, Ordering::Relaxed))
     }
 
+    /// Lets `read` read a row's fields. A repeated hour in those casts no doubt on the row's time.
+    #[inline]
+    pub fn ignoring_folds<T>(&self, read: impl FnOnce() -> T) -> T {
+        let flag = self.file.as_ref().map(|file| &file.has_met_fold);
+        let before = flag.map(|flag| (flag, flag.load(Ordering::Relaxed)));
+        let outcome = read();
+        before.inspect(|(flag, was_set)| flag.store(*was_set, Ordering::Relaxed));
+        outcome
+    }
+
     /// Both instants at which the clocks show what they show at `time`, if there are two.
     pub fn fold_at(&self, time: Time) -> Option<Fold> {
         let local = self.local(time)?;

@@ -77,7 +77,9 @@ impl Binding {
         events.origins.resize(events.times.len(), origin);
         events.ordinals.resize(events.times.len(), 0);
         for (field, column) in events.columns.iter_mut().enumerate() {
-            self.field(field, chunk, rows, &events.times[first_event..], column, refusals);
+            let times = &events.times[first_event..];
+            let read = || self.field(field, chunk, rows, times, column, refusals);
+            self.mapping.zone.ignoring_folds(read);
         }
         if refusals.len() > first_refusal {
             let refused = &mut refusals[first_refusal..];

@@ -392,3 +392,12 @@ fn a_shifted_time_finds_its_pass() {
     let shifted = readings.iter().map(|reading| reading.0 - 900).collect();
     assert_eq!(seconds_read(&readings, "", "(at - 15 MINUTES)"), Ok(shifted));
 }
+
+#[test]
+fn a_local_field_casts_no_doubt_on_a_time_in_utc() {
+    let rules = "STREAM s (seen TIME) ZONE 'Europe/Amsterdam';";
+    let (ts, seen) = (CHANGE + 600, local(600));
+    for content in [format!("ts,seen\n{ts},{seen}"), format!(r#"{{"ts":{ts},"seen":"{seen}"}}"#)] {
+        assert_eq!(read(rules, content).unwrap().0, [format!("s@{ts} 2025-10-26T01:10:00Z")]);
+    }
+}
