@@ -1,6 +1,7 @@
 //! Tells the passes of one repeated hour, in rows that are taken to be sorted.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::ops::Range;
 
 use fogcep_model::columns::Events;
@@ -11,6 +12,8 @@ use super::{JITTER, Row, distance};
 
 /// Fewer rows than this may crowd into an hour by chance.
 const MIN_CROWD: usize = 12;
+/// Fewer rows than this may come in pairs by chance.
+const MIN_PAIRED: usize = 4;
 
 /// Consecutive rows of about one time.
 #[derive(Clone, Copy)]
@@ -53,7 +56,12 @@ impl<'a> Hour<'a> {
             JITTER < if is_falling { own - earlier } else { earlier - own }
         };
         let turns = Vec::from_iter((1..self.folds.len()).filter(steps_against).take(2));
-        let passes = match (self.repeats(), &turns[..]) {
+        let repeats = turns.is_empty().then(|| self.pairs()).flatten().or_else(|| self.repeats());
+        // A crowd has both passes, so a few repeats do not explain it.
+        let explains =
+            |again: &Vec<bool>| 3 * again.iter().filter(|&&it| it).count() >= again.len();
+        let repeats = repeats.filter(|again| explains(again) || !self.is_crowded());
+        let passes = match (repeats, &turns[..]) {
             (Some(again), _) => again.into_iter().map(|is_again| is_again != is_falling).collect(),
             (None, &[turn]) => (0..self.folds.len()).map(|at| (at >= turn) != is_falling).collect(),
             // The file has only one pass. If it starts or ends there, that is the nearer one.
@@ -86,6 +94,39 @@ impl<'a> Hour<'a> {
 
     fn sides(&self) -> impl Iterator<Item = Round> {
         self.before.into_iter().chain(self.after)
+    }
+
+    /// For each row, whether it is its device's second of that very time, if most rows come in such
+    /// pairs and those around the hour do not. Devices need not measure at the same times.
+    fn pairs(&self) -> Option<Vec<bool>> {
+        let [before, after] = self.outside;
+        let count = self.rows.len();
+        let around = before.iter().rev().take(count).chain(after.iter().take(count));
+        let around = Vec::from_iter(around.filter(|row| row.fold.is_none()).copied());
+        let by_time = |rows: &[Row]| numbered(rows.iter().map(|row| row.time));
+        let (mut inside, mut outside) = (by_time(self.rows), by_time(&around));
+        let mut fields = Vec::from_iter(0..self.events.fields.len());
+        fields.sort_by_key(|&field| self.events.fields[field].ty != Type::Text);
+        for field in fields {
+            let is_needed = 4 * paired(&outside) > outside.len();
+            if is_needed && let Some(finer) = self.refined(self.rows, &inside, field) {
+                (inside, outside) = (finer, self.parted(&around, &outside, field));
+            }
+        }
+        let is_clear = 3 * paired(&inside) >= 2 * count && 4 * paired(&outside) <= outside.len();
+        (count >= MIN_PAIRED && !around.is_empty() && is_clear).then(|| later_halves(&inside))
+    }
+
+    /// Parts the rows' groups by a field, if that names devices. It does if most of their rows
+    /// still come in pairs. A reading does not.
+    fn refined(&self, rows: &[Row], groups: &[usize], field: usize) -> Option<Vec<usize>> {
+        let may_name = matches!(self.events.fields[field].ty, Type::Text | Type::Int);
+        let finer = may_name.then(|| self.parted(rows, groups, field))?;
+        (2 * paired(&finer) > rows.len()).then_some(finer)
+    }
+
+    fn parted(&self, rows: &[Row], groups: &[usize], field: usize) -> Vec<usize> {
+        numbered(groups.iter().zip(rows.iter().map(|row| self.events.value(row.at, field))))
     }
 
     /// For each row, whether it repeats a reading that stands before it. That is how an hourly file
@@ -128,34 +169,43 @@ impl<'a> Hour<'a> {
     fn halves(&self, rows: &[Row], usual: Option<usize>) -> Vec<bool> {
         let (mut devices, mut has_names) = (vec![0; rows.len()], false);
         for (field, declared) in self.events.fields.iter().enumerate() {
-            if !matches!(declared.ty, Type::Text | Type::Int) {
-                continue;
-            }
-            let mut numbers = HashMap::new();
-            let finer = Vec::from_iter(rows.iter().zip(&devices).map(|(row, &device)| {
-                let next = numbers.len();
-                *numbers
-                    .entry((device, self.events.value(row.at, field).to_string()))
-                    .or_insert(next)
-            }));
-            has_names |= declared.ty == Type::Text && numbers.len() > 1;
-            // A field names devices if most of their rows still come in pairs. A reading does not.
-            let paired: usize = counts(&finer).iter().map(|count| count - count % 2).sum();
-            if 2 * paired > rows.len() {
-                devices = finer;
-            }
+            let differs = |row: &Row| {
+                self.events.value(row.at, field) != self.events.value(rows[0].at, field)
+            };
+            has_names |= declared.ty == Type::Text && rows.iter().any(differs);
+            devices = self.refined(rows, &devices, field).unwrap_or(devices);
         }
         let is_doubled = match usual {
             Some(usual) => rows.len() > usual,
             None => !has_names || devices.iter().any(|&device| device > 0),
         };
-        let (all, mut seen) = (counts(&devices), vec![0; rows.len()]);
-        let is_repeat = |&device: &usize| {
-            seen[device] += 1;
-            is_doubled && seen[device] > all[device].div_ceil(2)
-        };
-        devices.iter().map(is_repeat).collect()
+        if is_doubled { later_halves(&devices) } else { vec![false; rows.len()] }
     }
+}
+
+/// Numbers the different keys from 0, in the order in which they first come.
+fn numbered<K: Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<usize> {
+    let mut numbers = HashMap::new();
+    let number = |key| {
+        let next = numbers.len();
+        *numbers.entry(key).or_insert(next)
+    };
+    keys.map(number).collect()
+}
+
+/// How many rows have a partner in their group.
+fn paired(groups: &[usize]) -> usize {
+    counts(groups).iter().map(|count| count - count % 2).sum()
+}
+
+/// For each row, whether it is in the later half of its group.
+fn later_halves(groups: &[usize]) -> Vec<bool> {
+    let (all, mut seen) = (counts(groups), vec![0; groups.len()]);
+    let is_later = |&group: &usize| {
+        seen[group] += 1;
+        seen[group] > all[group].div_ceil(2)
+    };
+    groups.iter().map(is_later).collect()
 }
 
 /// How often each number occurs. None is as large as the list is long.

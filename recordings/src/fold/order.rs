@@ -13,7 +13,7 @@ use super::{JITTER, Row, distance};
 const SLIGHT: Duration = Duration::from_seconds(20 * 60);
 /// In a file of several ordered parts, at most one step in so many leads to a new part. In a
 /// shuffled file every second one would.
-const STEPS_PER_JUMP: usize = 5;
+const STEPS_PER_JUMP: usize = 8;
 
 /// The events in and around repeated hours.
 pub(super) struct Window<'a> {
@@ -44,8 +44,7 @@ impl Window<'_> {
         either(&|rows, direction| self.in_order(rows, direction)).or_else(|| {
             let groupings = self.groupings(rows);
             let by_device = |read: Reading| {
-                let each = |groups| either(&|_, direction| each_group(groups, direction, read));
-                groupings.iter().map(Vec::as_slice).find_map(each)
+                groupings.iter().find_map(|own| either(&|_, direction| own.times(direction, read)))
             };
             by_device(&|rows, direction| self.in_order(rows, direction))
                 .or_else(|| either(&|rows, direction| self.in_parts(rows, direction)))
@@ -88,19 +87,8 @@ impl Window<'_> {
                 continue;
             }
             let times = self.in_order(part, direction)?;
-            // A stray row makes a part too, so one pass counts only where a part runs on from it.
-            let is_shown = |run: Range<usize>| {
-                let seconds = run.clone().filter(|&at| times[at] != part[at].time).count();
-                let shift = part[run.start].latest() - part[run.start].time;
-                let is_near = |at: usize| distance(times[at - 1], times[at]) <= shift;
-                match (run.start > 0, run.end < part.len()) {
-                    _ if (1..run.len()).contains(&seconds) => true,
-                    (true, false) => run.len() > 1 && is_near(run.start),
-                    (false, true) => run.len() > 1 && is_near(run.end),
-                    _ => false,
-                }
-            };
-            (jumps == 0 || hours(part).all(is_shown)).then_some(())?;
+            // A stray row makes a part too.
+            (jumps == 0 || shows_passes(part, &times)).then_some(())?;
             all.extend(times);
         }
         Some(all)
@@ -108,7 +96,7 @@ impl Window<'_> {
 
     /// The rows of each device, for each choice of the fields that may name one: a field, or all
     /// texts together. The coarsest comes first, as few rows are in order by chance.
-    fn groupings(&self, rows: &[Row]) -> Vec<Vec<Vec<Row>>> {
+    fn groupings(&self, rows: &[Row]) -> Vec<Grouping> {
         let fields = &self.events.fields;
         let of_type = |ty: Type| (0..fields.len()).filter(move |&field| fields[field].ty == ty);
         let singles = of_type(Type::Text).chain(of_type(Type::Int)).map(|field| vec![field]);
@@ -120,23 +108,53 @@ impl Window<'_> {
                 (3 * groups.len() <= rows.len()).then_some(())?;
             }
             let is_alone = |group: &Vec<Row>| group.len() == 1 && group[0].fold.is_some();
+            let is_block = |group: &Vec<Row>| group.windows(2).all(|it| it[0].at + 1 == it[1].at);
             let groups = Vec::from_iter(groups.into_values());
-            (groups.len() > 1 && !groups.iter().any(is_alone)).then_some(groups)
+            let are_devices =
+                key.iter().all(|&at| fields[at].ty == Type::Text) || groups.iter().all(is_block);
+            (groups.len() > 1 && !groups.iter().any(is_alone))
+                .then_some(Grouping { groups, are_devices })
         };
         let mut all =
             Vec::from_iter(singles.chain([of_type(Type::Text).collect()]).filter_map(group));
-        all.sort_by_key(Vec::len);
+        all.sort_by_key(|own| own.groups.len());
         all
     }
 }
 
-/// Reads each group by itself, and puts the times back in the order of the window's rows.
-fn each_group(groups: &[Vec<Row>], direction: Direction, read: Reading) -> Option<Vec<Time>> {
-    let mut all = vec![Time::MIN; groups.iter().map(Vec::len).sum()];
-    for rows in groups {
-        rows.iter().zip(read(rows, direction)?).for_each(|(row, time)| all[row.at] = time);
+/// The window's rows, parted by the values of some fields.
+struct Grouping {
+    groups: Vec<Vec<Row>>,
+    /// An INT may as well be a reading, whose rows of one value seem to have only one pass.
+    are_devices: bool,
+}
+
+impl Grouping {
+    /// Reads each group by itself, and puts the times back in the order of the window's rows.
+    fn times(&self, direction: Direction, read: Reading) -> Option<Vec<Time>> {
+        let mut all = vec![Time::MIN; self.groups.iter().map(Vec::len).sum()];
+        for rows in &self.groups {
+            let times =
+                read(rows, direction).filter(|own| self.are_devices || shows_passes(rows, own))?;
+            rows.iter().zip(times).for_each(|(row, time)| all[row.at] = time);
+        }
+        Some(all)
     }
-    Some(all)
+}
+
+/// Whether each hour has both passes, or else is an end from which the other rows run on.
+fn shows_passes(rows: &[Row], times: &[Time]) -> bool {
+    hours(rows).all(|run| {
+        let seconds = run.clone().filter(|&at| times[at] != rows[at].time).count();
+        let shift = rows[run.start].latest() - rows[run.start].time;
+        let is_near = |at: usize| distance(times[at - 1], times[at]) <= shift;
+        match (run.start > 0, run.end < rows.len()) {
+            _ if (1..run.len()).contains(&seconds) => true,
+            (true, false) => run.len() > 1 && is_near(run.start),
+            (false, true) => run.len() > 1 && is_near(run.end),
+            _ => false,
+        }
+    })
 }
 
 /// Reads rows that are slightly out of order. They take the passes that make the way from row to

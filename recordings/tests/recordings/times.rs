@@ -401,3 +401,32 @@ fn a_local_field_casts_no_doubt_on_a_time_in_utc() {
         assert_eq!(read(rules, content).unwrap().0, [format!("s@{ts} 2025-10-26T01:10:00Z")]);
     }
 }
+
+#[test]
+fn devices_with_times_of_their_own_find_their_pass_when_sorted_by_the_clock() {
+    for step in [60, 900, 3_600] {
+        let mut readings = regular(step, &["a", "b", "c", "d"]);
+        for (second, id) in &mut readings {
+            *second += match *id {
+                "b" => step as i64 * 2 / 3,
+                "c" => -14,
+                _ => 0,
+            };
+        }
+        readings.sort_by_key(|reading| (local(reading.0), reading.0));
+        assert_eq!(seconds_read(&readings, ", id TEXT", "at"), seconds(&readings), "{step}");
+    }
+}
+
+#[test]
+fn a_reading_is_not_taken_for_the_name_of_a_device() {
+    // One row is too late for the file to be in order. Those of each value still are.
+    let mut times = Vec::from_iter((-10_800..10_800).step_by(600));
+    times[2..5].rotate_left(1);
+    let rows = times.iter().map(|&at| format!("{},{}\n", local(at), (at / 600).rem_euclid(7)));
+    let rules = "STREAM s (v INT) TIME FROM at ZONE 'Europe/Amsterdam';";
+    let (events, _) = read(rules, format!("at,v\n{}", String::from_iter(rows))).unwrap();
+    times.sort();
+    let wanted = times.iter().map(|at| format!("s@{} {}", CHANGE + at, (at / 600).rem_euclid(7)));
+    assert_eq!(events, Vec::from_iter(wanted));
+}
