@@ -92,14 +92,16 @@ impl NumberStyle {
 fn read(text: &str, decimal: char, group: char) -> Option<String> {
     let marks = [group, ' ', '\'', '\u{a0}', '\u{202f}', '\u{2019}'];
     let (sign, body) = text.strip_prefix(['-', '\u{2212}']).map_or(("", text), |body| ("-", body));
-    let (whole, fraction) = body.split_once(decimal).unwrap_or((body, "0"));
+    let (whole, fraction) = body.split_once(decimal).map_or((body, None), |(a, b)| (a, Some(b)));
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let mut groups = whole.split(marks);
     let first = groups.next().filter(|first| is_digits(first))?;
     let may_lead = first.len() <= 3 && !first.starts_with('0');
     let is_number = groups.all(|group| may_lead && group.len() == 3 && is_digits(group))
-        && fraction.starts_with(|c: char| c.is_ascii_digit());
-    let plain = is_number.then(|| format!("{sign}{}.{fraction}", whole.replace(marks, "")))?;
+        && fraction.is_none_or(|own| own.starts_with(|c: char| c.is_ascii_digit()));
+    // A whole number gets no point, so that it need not pass through a float.
+    let fraction = fraction.map_or(String::new(), |own| format!(".{own}"));
+    let plain = is_number.then(|| format!("{sign}{}{fraction}", whole.replace(marks, "")))?;
     plain.parse::<f64>().is_ok().then_some(plain)
 }
 

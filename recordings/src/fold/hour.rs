@@ -56,7 +56,8 @@ impl<'a> Hour<'a> {
             JITTER < if is_falling { own - earlier } else { earlier - own }
         };
         let turns = Vec::from_iter((1..self.folds.len()).filter(steps_against).take(2));
-        let repeats = turns.is_empty().then(|| self.pairs()).flatten().or_else(|| self.repeats());
+        let repeats = (turns.len() < 2).then(|| self.pairs(turns.first().copied())).flatten();
+        let repeats = repeats.or_else(|| self.repeats());
         // A crowd has both passes, so a few repeats do not explain it.
         let explains =
             |again: &Vec<bool>| 3 * again.iter().filter(|&&it| it).count() >= again.len();
@@ -97,8 +98,9 @@ impl<'a> Hour<'a> {
     }
 
     /// For each row, whether it is its device's second of that very time, if most rows come in such
-    /// pairs and those around the hour do not. Devices need not measure at the same times.
-    fn pairs(&self) -> Option<Vec<bool>> {
+    /// pairs and those around the hour do not. Devices need not measure at the same times. A row
+    /// without a partner goes by the `turn`, where the clock steps against the file's order.
+    fn pairs(&self, turn: Option<usize>) -> Option<Vec<bool>> {
         let [before, after] = self.outside;
         let count = self.rows.len();
         let around = before.iter().rev().take(count).chain(after.iter().take(count));
@@ -114,7 +116,13 @@ impl<'a> Hour<'a> {
             }
         }
         let is_clear = 3 * paired(&inside) >= 2 * count && 4 * paired(&outside) <= outside.len();
-        (count >= MIN_PAIRED && !around.is_empty() && is_clear).then(|| later_halves(&inside))
+        let (sizes, later) = (counts(&inside), later_halves(&inside));
+        let is_again = |at: usize| match turn {
+            Some(turn) if sizes[inside[at]] % 2 == 1 => at >= turn,
+            _ => later[at],
+        };
+        (count >= MIN_PAIRED && !around.is_empty() && is_clear)
+            .then(|| (0..count).map(is_again).collect())
     }
 
     /// Parts the rows' groups by a field, if that names devices. It does if most of their rows

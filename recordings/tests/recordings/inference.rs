@@ -75,6 +75,13 @@ fn the_time_is_found_however_it_is_kept() {
 }
 
 #[test]
+fn grouped_whole_numbers_stay_exact() {
+    let (text, events) = infer("ts;n\n1;9 007 199 254 740 993\n2;\u{2212}25000");
+    assert!(text.contains("n INT"), "{text}");
+    assert_eq!(events, ["s@1 9007199254740993", "s@2 -25000"]);
+}
+
+#[test]
 fn whole_numbers_that_may_be_days_or_seconds_are_not_guessed() {
     let (content, mut inference) = ("ts,v\n45677,1\n45678,2", Inference::default());
     rows(content).iter().for_each(|row| inference.add(row));
