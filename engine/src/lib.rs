@@ -65,7 +65,7 @@ pub use status::{Overload, RuleStatus};
 // For fogcep's own crates.
 #[doc(hidden)]
 pub use {
-    alarm::Outage,
+    alarm::{Concerns, Outage},
     engine::{Engine, Input, Stride},
     filter::Filter,
     pattern::Prefilter,

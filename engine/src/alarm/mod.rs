@@ -12,7 +12,7 @@ use fogcep_model::Time;
 use fogcep_model::rules::{self, Rule};
 
 use self::machine::Machine;
-pub use self::outage::Outage;
+pub use self::outage::{Concerns, Outage};
 use self::plan::Plan;
 use self::states::AlarmStates;
 use crate::Overload;

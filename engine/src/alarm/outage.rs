@@ -6,12 +6,33 @@ use fogcep_model::{Duration, Time};
 /// A span in which events could not arrive.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Outage {
-    /// It concerns the keys whose latest event has this origin. `None` stands for all keys.
-    pub origin: Option<Origin>,
+    /// Whose events those are.
+    pub concerns: Concerns,
     /// Its first instant.
     pub from: Time,
     /// The first instant after it.
     pub until: Time,
+}
+
+/// The keys for which an outage is not silence.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Concerns {
+    /// Every key.
+    All,
+    /// The keys whose latest event has this origin, and those without any, which may be anywhere.
+    MaybeAt(Origin),
+    /// Only the keys whose latest event has this origin.
+    HeardAt(Origin),
+}
+
+impl Concerns {
+    fn includes(self, heard_at: Option<Origin>) -> bool {
+        match self {
+            Self::All => true,
+            Self::MaybeAt(origin) => heard_at.is_none_or(|own| own == origin),
+            Self::HeardAt(origin) => heard_at == Some(origin),
+        }
+    }
 }
 
 /// The wait for a silence.
@@ -32,12 +53,11 @@ impl Wait {
     /// ends in an outage starts afresh after it, because the device may have reported in vain. Any
     /// other is made longer by the outages within it. So only the outages up to its end must be known.
     ///
-    /// A key without an origin may be anywhere. `outages` are sorted by their start, and may overlap.
+    /// `outages` are sorted by their start, and may overlap.
     pub(super) fn postponed(self, origin: Option<Origin>, outages: &[Outage]) -> Option<Self> {
         let (mut counted, mut unheard) = (self.counted, Duration::ZERO);
-        for Outage { origin: own, from, until } in outages {
-            let is_elsewhere = own.zip(origin).is_some_and(|(own, origin)| own != origin);
-            if *from <= counted.max(self.end) && counted < *until && !is_elsewhere {
+        for Outage { concerns, from, until } in outages {
+            if *from <= counted.max(self.end) && counted < *until && concerns.includes(origin) {
                 unheard = unheard + (*until - counted.max(*from));
                 counted = *until;
             }
@@ -59,7 +79,11 @@ mod tests {
     /// The second in which a silence of 10 s at `a`, from second 0 on, is long enough.
     fn end(outages: &[(&str, i64, i64)]) -> i64 {
         let outage = |&(origin, from, until): &(&str, i64, i64)| Outage {
-            origin: (!origin.is_empty()).then(|| Origin::new(origin)),
+            concerns: if origin.is_empty() {
+                Concerns::All
+            } else {
+                Concerns::MaybeAt(Origin::new(origin))
+            },
             from: Time::from_seconds(from),
             until: Time::from_seconds(until),
         };

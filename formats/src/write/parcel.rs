@@ -186,6 +186,7 @@ impl Parcel {
             TemplatePart::Status => self.status.name().into(),
             TemplatePart::Revision => i64::from(self.revision).into(),
             TemplatePart::Late => self.late.into(),
+            TemplatePart::Missing => self.missing.join(", ").into(),
         })
     }
 }
@@ -203,6 +204,7 @@ pub(super) fn part_named(name: &str, fields: &[Field]) -> Option<TemplatePart> {
         "status" => TemplatePart::Status,
         "revision" => TemplatePart::Revision,
         "late" => TemplatePart::Late,
+        "missing" => TemplatePart::Missing,
         _ => return None,
     })
 }

@@ -9,13 +9,14 @@ use crate::syntax::ast::{self, Word};
 use fogcep_model::rules::{OnChange, Send, Template, TemplatePart};
 use fogcep_model::{Type, Value};
 
-const ABOUT_RESULT: [(&str, TemplatePart); 6] = [
+const ABOUT_RESULT: [(&str, TemplatePart); 7] = [
     ("rule", TemplatePart::Rule),
     ("id", TemplatePart::Id),
     ("ts", TemplatePart::Time),
     ("status", TemplatePart::Status),
     ("revision", TemplatePart::Revision),
     ("late", TemplatePart::Late),
+    ("missing", TemplatePart::Missing),
 ];
 
 pub(super) fn check_on_change(

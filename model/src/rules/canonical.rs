@@ -38,7 +38,7 @@ canonical! {
     enum Delivery { 0 => First, 1 => Final, 2 => All }
     enum TemplatePart {
         0 => Text(text), 1 => Column(column), 2 => Rule, 3 => Id, 4 => Time, 5 => Status,
-        6 => Revision, 7 => Late,
+        6 => Revision, 7 => Late, 8 => Missing,
     }
     enum At { 0 => EachNode, 1 => EachLabel(label) }
     Estimate { stream, meters }

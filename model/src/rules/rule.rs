@@ -124,6 +124,8 @@ pub enum TemplatePart {
     Revision,
     /// `{{late}}`.
     Late,
+    /// `{{missing}}`.
+    Missing,
 }
 
 impl Rule {

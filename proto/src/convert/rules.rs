@@ -62,7 +62,7 @@ oneof! {
     Body as pb::Body, pb::body::Kind { Pattern(pattern), Query(query), Alarm(alarm) }
     At as pb::At, pb::at::Kind { EachNode, EachLabel(label) }
     TemplatePart as pb::template::Part, pb::template::part::Kind {
-        Text(text), Column(column), Rule, Id, Time, Status, Revision, Late,
+        Text(text), Column(column), Rule, Id, Time, Status, Revision, Late, Missing,
     }
     Skip as pb::Skip, pb::skip::Kind { PastLast, ToNext, ToFirst(variable), ToLast(variable) }
     JoinKind as pb::JoinKind, pb::join_kind::Kind {

@@ -79,7 +79,8 @@ impl Comparison {
         let has_gap = |row: &ResultRow| with_gaps.contains(&row.events.stream);
 
         let mut comparison = Comparison { results: expected.len(), ..Comparison::default() };
-        let latest = comparison.last_words(fleet);
+        let mut latest = comparison.last_words(fleet);
+        fleet.alarms_about_nodes().iter().for_each(|id| _ = latest.remove(id));
         let standing = latest.values().filter(|row| row.status == Status::Final);
         let mut extra = Vec::from_iter(standing.filter(|row| comparable.contains(row)));
         extra.retain(|row| {

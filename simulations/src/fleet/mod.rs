@@ -9,12 +9,13 @@ mod network;
 mod record;
 mod turn;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fogcep_coordinator::core::Coordinator;
 use fogcep_formats::ResultRow;
-use fogcep_model::columns::{EventId, Events, Origin};
+use fogcep_model::columns::{EventId, Events, Origin, ResultId};
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Time, Value};
 use fogcep_node_core::{Core, Node};
@@ -219,6 +220,12 @@ impl Fleet {
     /// Every result that the coordinator has stored, in its order.
     pub fn results(&self) -> impl Iterator<Item = ResultRow<'_>> {
         self.trace().batches.iter().flat_map(|(_, batch)| batch.rows())
+    }
+
+    /// The ids of the results that say that a node is away or back, which one machine would not give.
+    pub fn alarms_about_nodes(&self) -> BTreeSet<ResultId> {
+        let batches = self.trace().batches.iter().filter(|(_, own)| own.about_node().is_some());
+        batches.flat_map(|(_, own)| &own.ids).copied().collect()
     }
 
     /// The rules that the coordinator last took.

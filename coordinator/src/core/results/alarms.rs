@@ -49,10 +49,10 @@ pub(in crate::core) struct OpenAlarms {
     is_complete: bool,
 }
 
-/// One alarm is identified by its stage, its rule and its key values.
-type AlarmId = (StageId, Name, Vec<Value>);
+/// One alarm is identified by its stage, its rule, its key values, and the absent node that it is about.
+type AlarmId = (StageId, Name, Vec<Value>, Option<Name>);
 
-fn name_in_index(((stage, incarnation), rule, keys): &AlarmId) -> Vec<u8> {
+fn name_in_index(((stage, incarnation), rule, keys, _): &AlarmId) -> Vec<u8> {
     let mut name = format!("{stage}\0{incarnation}\0{rule}\0").into_bytes();
     write_value(&mut name, &Value::List(keys.clone().into()));
     name
@@ -119,9 +119,9 @@ impl OpenAlarms {
         };
         for result in batch.rows() {
             let keys = events.values(result.row).into_iter().take(rule.key_count()).collect();
-            let id = (batch.stage.clone(), rule.name.clone(), keys);
+            let id = (batch.stage.clone(), rule.name.clone(), keys, batch.about_node().cloned());
             let is_raised = events.value(result.row, change) != "cleared".into();
-            if is_raised && result.status == Status::Final {
+            if is_raised && result.status == Status::Final && id.3.is_none() {
                 let (time, cursor) = (events.times[result.row], batch.cursor + result.row);
                 raisings.push(Raising { alarm: name_in_index(&id), time, cursor });
             }
@@ -204,7 +204,7 @@ impl OpenAlarms {
         stages: &StageTable,
     ) -> Alarms {
         // An alarm ends with its stage, and with an edit of its keys.
-        self.alarms.retain(|(stage, name, keys), _| {
+        self.alarms.retain(|(stage, name, keys, _), _| {
             let has_keys = |(rule, _): (&Rule, _)| rule.key_count() == keys.len();
             stages.is_current(stage) && alarm(program, name).is_some_and(has_keys)
         });

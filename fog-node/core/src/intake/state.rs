@@ -270,6 +270,7 @@ impl Intake {
         let known = (&self.watermarks, &self.claims, &self.expected);
         self.outages.stage(known, self.last_arrival, streams, clock);
         self.watermarks.advance(&fresh, streams, clock);
+        self.watermarks.report_stalls(streams, clock);
     }
 
     pub(crate) fn poll_action(&mut self, streams: &Streams, clock: &Clock) -> Option<Action> {

@@ -38,6 +38,8 @@ pub(super) struct Watermarks {
     /// The last marker that was published, and the steady time at which it was.
     published: (Time, Time),
     last_advance: Time,
+    /// Each stream's watermark, and the steady time since which that has waited for a marker.
+    waits: BTreeMap<Name, (Time, Time)>,
 }
 
 /// The progress of reading one broker.
@@ -77,6 +79,7 @@ impl Watermarks {
             newest: never,
             published: (never, never),
             last_advance: never,
+            waits: BTreeMap::new(),
         }
     }
 
@@ -225,6 +228,21 @@ impl Watermarks {
                 self.raise_floor(&stream.name, watermark);
                 self.last_advance = now;
             }
+        }
+    }
+
+    /// Tells the readers of each stream whether it stands still for want of a marker. They then count
+    /// the node as absent, or one dead broker would hold up every other node's results.
+    pub(super) fn report_stalls(&mut self, streams: &mut Streams, clock: &Clock) {
+        for stream in self.taken.clone().iter() {
+            let read = self.marker(stream).unwrap_or(Time::MAX);
+            let fresh = (self.current(stream, &streams.journal, clock), clock.steady());
+            let wait = self.waits.entry(stream.name.clone()).or_insert(fresh);
+            if read >= self.published.0 || wait.0 < fresh.0 {
+                *wait = fresh;
+            }
+            let is_stalled = wait.1 + MARKER_TIMEOUT <= clock.steady();
+            streams.outputs.set_stalled(stream.name.clone(), is_stalled);
         }
     }
 

@@ -124,6 +124,12 @@ impl ResultBatch {
         }
     }
 
+    /// The node of which these results of a silence alarm say that it is away or back. No event has
+    /// given them, so they are no part of the rule's stream.
+    pub fn about_node(&self) -> Option<&Name> {
+        self.verdict.missing.first().filter(|_| self.keying.is_some_and(|own| own.is_about_node))
+    }
+
     /// What a result says of its alarm, if it is that of an alarm which sends.
     pub(crate) fn alarm_change(&self, row: usize) -> Option<AlarmChange> {
         Some(AlarmChange::of(&self.events.value(row, self.keying?.alarm?)))

@@ -92,7 +92,7 @@ impl States {
     /// only to a sink that hears provisional results.
     pub(super) fn follows(ResultBatch { sends, keying, .. }: &ResultBatch) -> bool {
         keying.is_some_and(|keying| match keying.alarm {
-            Some(_) => !sends.is_empty(),
+            Some(_) => !sends.is_empty() && !keying.is_about_node,
             None => keying.is_state && sends.iter().any(|send| send.delivery != Delivery::Final),
         })
     }

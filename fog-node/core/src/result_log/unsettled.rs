@@ -11,7 +11,7 @@ use fogcep_store::{Error, Journal};
 use super::batch::{ResultBatch, StageId};
 
 const NOTE: &str = "unsettled";
-/// While a node has this many unsettled results, its provisional copies stand still.
+/// While a rule has this many unsettled results, its provisional copy stands still.
 const MAX_UNSETTLED: usize = 100_000;
 
 /// One rule's results by time and id, each as a row of the batch that brought it.
@@ -67,8 +67,9 @@ impl Unsettled {
         self.len
     }
 
-    pub(crate) fn is_full(&self) -> bool {
-        self.len >= MAX_UNSETTLED
+    pub(crate) fn is_full(&self, stage: &StageId) -> bool {
+        let own = self.rules.range((stage.clone(), Name::from(""))..);
+        own.take_while(|((own, _), _)| own == stage).any(|(_, open)| open.len() >= MAX_UNSETTLED)
     }
 
     /// How many unsettled results a rule has, and the time of the earliest.

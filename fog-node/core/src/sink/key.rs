@@ -17,18 +17,23 @@ pub struct Keying {
     pub(crate) is_state: bool,
     /// For an alarm, the column that says `raised` or `cleared`.
     pub(crate) alarm: Option<usize>,
+    /// Whether the results say that the node in `missing` is away or back. That node is their key.
+    pub(crate) is_about_node: bool,
 }
 
-message! { Keying as pb::Keying { key_count, is_state, alarm } }
+message! { Keying as pb::Keying { key_count, is_state, alarm, is_about_node } }
 
 impl Keying {
     /// Only sinks need this, so the results of a rule that sends nothing go without.
     pub(crate) fn of(rule: &Rule) -> Option<Self> {
-        let key_count = rule.key_count();
+        let own = Self::new(rule, false);
+        (!rule.sends.is_empty() && (own.key_count > 0 || own.is_state)).then_some(own)
+    }
+
+    pub(crate) fn new(rule: &Rule, is_about_node: bool) -> Self {
         let is_state = matches!(rule.body, Body::Alarm(_)) || rule.on_change.is_some();
-        let matters = !rule.sends.is_empty() && (key_count > 0 || is_state);
         let alarm = rule.values.iter().position(|value| value.kind == ExprKind::AlarmChange);
-        matters.then_some(Self { key_count, is_state, alarm })
+        Self { key_count: rule.key_count(), is_state, alarm, is_about_node }
     }
 }
 
@@ -49,6 +54,7 @@ impl Letter {
         let (events, mut hasher) = (self.parcel.row().events, Xxh3::new());
         (&events.stream, self.parcel.earlier).hash(&mut hasher);
         match self.keying {
+            Some(Keying { is_about_node: true, .. }) => self.parcel.row().missing.hash(&mut hasher),
             Some(Keying { key_count, .. }) => {
                 events.values(0).iter().take(key_count).for_each(|value| value.hash(&mut hasher));
             }

@@ -17,8 +17,10 @@ use crate::action::Action;
 use crate::result_log::{Cue, ResultBatch, Verdict};
 use crate::settings::Settings;
 
-const ALARM: Option<pb::Keying> = Some(pb::Keying { key_count: 1, is_state: true, alarm: None });
-const WINDOW: Option<pb::Keying> = Some(pb::Keying { key_count: 1, is_state: false, alarm: None });
+const ALARM: Option<pb::Keying> =
+    Some(pb::Keying { key_count: 1, is_state: true, alarm: None, is_about_node: false });
+const WINDOW: Option<pb::Keying> =
+    Some(pb::Keying { key_count: 1, is_state: false, alarm: None, is_about_node: false });
 const FILTER: Option<pb::Keying> = None;
 
 #[derive(Clone, Copy)]

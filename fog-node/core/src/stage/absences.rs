@@ -175,6 +175,15 @@ impl Absences {
         inputs.map(|(node, _)| node.clone()).collect()
     }
 
+    /// The steady time since which each node but this one is absent.
+    pub(super) fn away(&self, own: &Name) -> BTreeMap<Name, Time> {
+        let mut away = BTreeMap::<Name, Time>::new();
+        for ((node, _), &since) in self.absent.iter().filter(|((node, _), _)| node != own) {
+            away.entry(node.clone()).and_modify(|own| *own = since.min(*own)).or_insert(since);
+        }
+        away
+    }
+
     /// The nodes that hold the stage up.
     pub(super) fn awaited_nodes(&self) -> BTreeSet<Name> {
         let awaited = self.absent.keys().filter(|input| !self.record.given_up.contains_key(input));

@@ -5,6 +5,7 @@
 //! change of plan, the stage therefore only has to subscribe again from its position.
 
 mod absences;
+mod away;
 mod correction;
 mod estimate;
 mod forgotten;

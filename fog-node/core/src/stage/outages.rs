@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use fogcep_engine::Outage;
+use fogcep_engine::{Concerns, Outage};
 use fogcep_model::columns::Origin;
 use fogcep_model::rules::{Body, Rule, Source, Window};
 use fogcep_model::{Duration, Time};
@@ -25,17 +25,25 @@ fn is_direct(outage: &Gap, stage: &Stage) -> bool {
     stage.program.stream(&outage.stream).is_some_and(|stream| stream.intake().is_some())
 }
 
-/// The outages as the stage's engines need them.
-pub(super) fn for_engine(outages: &[Gap], stage: &Stage) -> Arc<[Outage]> {
+/// The outages as the stage's engines need them. A provisional copy also has the spans in which it did
+/// not read a node.
+pub(super) fn for_engine(outages: &[Gap], unread: &[Gap], stage: &Stage) -> Arc<[Outage]> {
     let reads_results = stage.program.streams.iter().any(|own| own.source == Source::Results);
     let of = |outage @ Gap { node, from, until, .. }: &Gap| {
         // A result tells from which node it stems only if its rule runs at each node.
         let is_traced = !reads_results
             || is_direct(outage, stage)
             || stage.cover.suppliers().any(|(_, own)| own.scope.as_ref() == Some(node));
-        Outage { origin: is_traced.then(|| Origin::new(node)), from: *from, until: *until }
+        let concerns = if is_traced { Concerns::MaybeAt(Origin::new(node)) } else { Concerns::All };
+        Outage { concerns, from: *from, until: *until }
     };
-    let mut all = Vec::from_iter(outages.iter().map(of));
+    // In a large fleet some node is always absent, so that must not excuse the keys of unknown place.
+    let absence = |Gap { node, from, until, .. }: &Gap| Outage {
+        concerns: Concerns::HeardAt(Origin::new(node)),
+        from: *from,
+        until: *until,
+    };
+    let mut all = Vec::from_iter(outages.iter().map(of).chain(unread.iter().map(absence)));
     all.sort_by_key(|outage| outage.from);
     all.into()
 }

@@ -84,6 +84,16 @@ impl Output {
         }
     }
 
+    /// Makes a batch of what a silence alarm says about an absent node.
+    pub(super) fn about_node(&self, rule: &Rule, results: Results, node: &Name) -> ResultBatch {
+        let verdict = Verdict { missing: vec![node.clone()], ..Verdict::PLAIN };
+        ResultBatch {
+            verdict,
+            keying: Some(Keying::new(rule, true)),
+            ..self.batch_of(rule, results)
+        }
+    }
+
     /// Stages the results of a stage that was fed, and settles the provisional results that its
     /// engine has passed.
     pub(super) fn publish(

@@ -7,6 +7,7 @@ use fogcep_formats::Status;
 use fogcep_model::columns::Batch;
 use fogcep_model::rules::{Body, Program};
 use fogcep_model::{Duration, Name, Time};
+use fogcep_plan::Gap;
 use fogcep_store::Error;
 
 use super::absences::Absences;
@@ -19,7 +20,7 @@ use crate::clock::earliest;
 use crate::codec::{BUFFER_ROWS, FlowBatch};
 use crate::flow::{FlowContext, Opening, RunningFlow};
 use crate::result_log::{ResultLog, Verdict};
-use crate::streams::{Preview, Streams};
+use crate::streams::{Preview, Streams, gap};
 
 /// The real stage has caught up once it reaches where the copy stood this long ago.
 const CAUGHT_UP: Duration = Duration::from_seconds(1);
@@ -34,6 +35,8 @@ pub(super) struct ProvisionalCopy {
     late: Batch,
     /// Every node whose input the copy has gone without.
     missing: BTreeSet<Name>,
+    /// The spans in which it has, since those are not silence.
+    unread: Vec<Gap>,
     /// Once all inputs are back, this holds a recent position of the copy and its steady time.
     finish_line: Option<(Time, Time)>,
 }
@@ -59,6 +62,7 @@ impl ProvisionalCopy {
             input,
             late: Batch::empty(Time::MAX),
             missing: BTreeSet::new(),
+            unread: Vec::new(),
             finish_line: None,
         })
     }
@@ -134,13 +138,16 @@ impl ProvisionalCopy {
         cx: &mut FlowContext,
     ) -> Result<(), Error> {
         let stage = &output.assignment.stage;
-        let next = if log.unsettled().is_full() { None } else { self.flow.poll(cx)? };
+        let next =
+            if log.unsettled().is_full(&output.stage_id()) { None } else { self.flow.poll(cx)? };
         let Some(FlowBatch { mut batch, mut gaps, .. }) = next else { return Ok(()) };
         gaps.retain(|gap| gap.is_outage);
-        if !gaps.is_empty() {
-            outages::add(&mut self.input.outages, gaps, self.input.position);
-            self.engine.set_outages(&outages::for_engine(&self.input.outages, stage));
-        }
+        outages::add(&mut self.input.outages, gaps, self.input.position);
+        let (span, skipped) = (self.input.position..batch.until, absences.skipped_nodes());
+        let unread = skipped.iter().map(|node| gap(node, &stage.name, span.clone()));
+        let unread = unread.map(|own| Gap { is_outage: true, ..own });
+        outages::add(&mut self.unread, unread, self.input.position);
+        self.engine.set_outages(&outages::for_engine(&self.input.outages, &self.unread, stage));
         let owed = admit(&mut batch, stage, &self.input);
         for mut events in self.late.take_before(batch.until).streams {
             if let Some(timely) = batch.take_stream(&events.stream) {
@@ -149,7 +156,7 @@ impl ProvisionalCopy {
             events.sort();
             batch.add(events);
         }
-        self.estimator.fill(&mut batch, &stage.program, &absences.skipped_nodes());
+        self.estimator.fill(&mut batch, &stage.program, &skipped);
         self.engine.feed(&batch);
         self.input.advance(batch.until, owed);
 
@@ -185,7 +192,7 @@ impl ProvisionalCopy {
     }
 
     pub(super) fn want(&mut self, output: &Output, log: &ResultLog, cx: &mut FlowContext) {
-        if !log.unsettled().is_full() {
+        if !log.unsettled().is_full(&output.stage_id()) {
             let need = output.next_need(&self.engine, self.input.position, &cx.streams.demand);
             let late = self.late.first_time().map(Time::next);
             self.flow.set_wanted(earliest([need, late.filter(|&late| late > self.input.position)]));

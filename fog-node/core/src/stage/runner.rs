@@ -8,6 +8,7 @@ use fogcep_proto::RuleReport;
 use fogcep_store::Error;
 
 use super::absences::{self, Absences};
+use super::away::{self, AwayAlarms};
 use super::correction::{Corrector, Parts};
 use super::forgotten::{self, Forgotten};
 use super::input::{admit, local_inputs, opening, owed_from, written_streams};
@@ -30,6 +31,7 @@ pub(crate) struct StageRunner {
     state: State,
     flow: RunningFlow,
     absences: Absences,
+    away: AwayAlarms,
     corrector: Corrector,
     copy: Option<ProvisionalCopy>,
     /// The revision at which the inputs were last reviewed.
@@ -48,10 +50,10 @@ impl StageRunner {
         let setup = EngineSetup::new(cx.settings, cx.clock.bounds().last_event);
         let recovered = State::recover(&output.assignment, &setup, cx)?;
         let (now, journal) = (cx.clock.steady(), &mut cx.streams.journal);
-        let absences =
-            Absences::open(&output.assignment.stage.name, recovered.is_none(), now, journal)?;
-        output.forgotten =
-            Forgotten::open(&output.assignment.stage.name, recovered.is_none(), journal)?;
+        let (name, is_new) = (&output.assignment.stage.name, recovered.is_none());
+        let absences = Absences::open(name, is_new, now, journal)?;
+        let away = AwayAlarms::open(name, is_new, journal)?;
+        output.forgotten = Forgotten::open(name, is_new, journal)?;
         let state = if let Some(state) = recovered {
             state
         } else {
@@ -69,6 +71,7 @@ impl StageRunner {
             state,
             flow,
             absences,
+            away,
             corrector,
             copy: None,
             reviewed: None,
@@ -158,9 +161,9 @@ impl StageRunner {
         self.stop_reading(cx);
         self.state.history.clear(false, &mut cx.streams.journal);
         let name = &self.output.assignment.stage.name;
-        cx.streams.journal.forget_note(&state::note(name));
-        cx.streams.journal.forget_note(&absences::note(name));
-        cx.streams.journal.forget_note(&forgotten::note(name));
+        for note in [state::note, absences::note, away::note, forgotten::note] {
+            cx.streams.journal.forget_note(&note(name));
+        }
     }
 
     pub(super) fn work(
@@ -183,7 +186,7 @@ impl StageRunner {
         }
         self.correct(log, cx)?;
         if self.reviewed != Some(presence::revision(cx))
-            || self.absences.deadline.is_some_and(|due| due <= now)
+            || self.review_deadline().is_some_and(|due| due <= now)
         {
             self.reviewed = Some(presence::revision(cx));
             self.review(presence, log, cx)?;
@@ -254,6 +257,8 @@ impl StageRunner {
         let now = cx.clock.steady();
         self.absences.review(assignment, owed, presence, now, &mut cx.streams.journal);
         self.output.mark_doubtful(self.absences.gaps(), cx.streams);
+        let away = self.absences.away(&cx.settings.name);
+        self.away.review(&away, (&self.output, log), (cx.clock, &mut cx.streams.journal));
         let cover = self.absences.read(&self.stage().cover);
         if !self.flow.reads(&self.stage().input, &cover) {
             // A flow can switch only where its last batch ended, and the stage has not taken that.
@@ -379,8 +384,12 @@ impl StageRunner {
         now.map(|time| time - late - CLOCK_SKEW).filter(is_near)
     }
 
+    fn review_deadline(&self) -> Option<Time> {
+        earliest([self.absences.deadline, self.away.deadline])
+    }
+
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        earliest([self.absences.deadline, self.corrector.next_deadline()])
+        earliest([self.review_deadline(), self.corrector.next_deadline()])
             .filter(|_| !self.output.assignment.paused)
     }
 

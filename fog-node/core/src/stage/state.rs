@@ -324,7 +324,7 @@ impl State {
     }
 
     fn share_outages(&mut self, stage: &Stage) {
-        self.rules.setup.outages = outages::for_engine(&self.input.outages, stage);
+        self.rules.setup.outages = outages::for_engine(&self.input.outages, &[], stage);
         self.engine.set_outages(&self.rules.setup.outages);
     }
 

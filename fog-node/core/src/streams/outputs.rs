@@ -9,7 +9,8 @@ use fogcep_model::columns::Batch;
 pub(crate) struct StageOutputs {
     /// Each stream whose stage has a provisional copy has a preview.
     previews: BTreeMap<Name, Preview>,
-    /// The streams whose stages have waited for an absent node beyond their patience.
+    /// The streams whose stages have waited for an absent node beyond their patience, and those whose
+    /// broker is not heard.
     stalled: BTreeSet<Name>,
     revision: u64,
 }

@@ -2,6 +2,7 @@
 //!
 //! Seconds count from the moment when the first rules are running.
 
+mod away;
 mod changes;
 mod clocks;
 mod correcting;

@@ -151,7 +151,8 @@ fn a_half_open_link_to_the_broker_is_not_silence() {
         fleet.at(second).event("one", "A", 7, 0);
         match second {
             20 => fleet.change("one", Change::HoldBroker),
-            90 => fleet.assert_state("r", RuleState::Waiting, "it waits for one"),
+            40 => fleet.assert_state("r", RuleState::Waiting, "it waits for one"),
+            90 => fleet.assert_state("r", RuleState::Provisional, "without one"),
             110 => fleet.change("one", Change::ReleaseBroker),
             _ => {}
         }

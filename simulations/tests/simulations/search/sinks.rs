@@ -40,12 +40,14 @@ pub(super) fn add_sends(text: &str) -> String {
 
 /// Says how a sink was misled, if one was. The fleet has come to rest, and has lost nothing.
 pub(super) fn check(fleet: &Fleet) -> Result<(), String> {
+    let about_nodes = fleet.alarms_about_nodes();
     for rule in fleet.program().rules.iter().filter(|rule| !rule.sends.is_empty()) {
         let words = fleet.results().filter(|row| row.events.stream == rule.name);
         let mut standing = BTreeMap::from_iter(words.map(|row| (row.id, row)));
-        standing.retain(|_, row| row.status != Status::Retracted);
+        standing.retain(|id, row| row.status != Status::Retracted && !about_nodes.contains(id));
         for sink in NAMES {
-            let heard = heard(fleet, sink, &rule.name);
+            let mut heard = heard(fleet, sink, &rule.name);
+            heard.retain(|parcel| !about_nodes.contains(&parcel.id));
             let outcome = match (sink.ends_with("json"), is_alarm(rule)) {
                 // Deleting a row of its EXPECT table ends an alarm without a result.
                 (false, true) if loses_keys(rule) => Ok(()),

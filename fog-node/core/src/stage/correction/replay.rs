@@ -241,7 +241,7 @@ impl Replay {
                 self.gaps.push(gap(&cx.settings.name, &stage.0, self.span()));
             }
             self.cursor = span.end.previous();
-            for batch in batches {
+            for batch in batches.into_iter().filter(|batch| batch.about_node().is_none()) {
                 let events = &batch.events;
                 for row in 0..batch.ids.len() {
                     // What lies before the rules began, and came in time, is of their earlier version.
