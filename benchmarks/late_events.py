@@ -15,15 +15,13 @@ from bench import measure
 from bench.live import CLOUD, PATIENCE_SECONDS, Client, Fleet, wait_for
 from bench.measure import print_header, print_row
 
-GATEWAY, DAY = "gateway", 86_400
+GATEWAY, DAY, LATE_SECONDS = "gateway", 86_400, 5
 #: `seen` remembers every key for ever, so a replay must start from a saved state.
 RULES = """
 STREAM probe (unit INT, deg FLOAT) TIME FROM ts;
 RULE seen SELECT unit, count(*) AS n, deg FROM probe GROUP BY unit HAVING deg > 100;
 RULE warm ALARM ON probe PARTITION BY unit RAISE WHEN deg > 8 FOR 10 MINUTES;
 RULE hourly SELECT unit, avg(deg) AS mean FROM probe WINDOW TUMBLING 1 HOUR GROUP BY unit;
-STREAM door (unit INT, sent INT);
-RULE open ALARM ON door PARTITION BY unit RAISE WHEN sent > 0;
 """
 
 
@@ -93,19 +91,19 @@ def keys(binary: Path) -> None:
 
 
 def alert_delays(fleet: Fleet, done: Event) -> list[float]:
-    """Opens one door after the other, and times each alarm."""
+    """Times the results of other keys of the same rule, from when `LATE` has passed."""
     client, results = fleet.client(GATEWAY), Results(fleet)
     delays: list[float] = []
     while not done.wait(0.02):
-        unit, began = len(delays), time.monotonic()
-        post(client, "door", [{"unit": unit, "sent": 1}])
-        results.until("open", unit=unit)
-        delays.append(time.monotonic() - began)
+        unit, due = 1000 + len(delays), time.time() + 0.05
+        post(client, "probe", [{"unit": unit, "deg": 101, "ts": due - LATE_SECONDS}])
+        results.until("seen", unit=unit)
+        delays.append(time.time() - due)
     return delays
 
 
 def backlog(binary: Path) -> None:
-    """A logger uploads a day of readings, one a second, while other keys raise alarms."""
+    """A logger uploads a day of readings, one a second, while other keys give results."""
     print_header("events", "s until corrected", "other alerts", "their median ms", "their most ms")
     with Fleet(binary) as fleet, ThreadPoolExecutor() as pool:
         client, results, done = start(fleet), Results(fleet), Event()
