@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from . import CACHE, measure
 
@@ -24,6 +24,12 @@ def free_port() -> int:
     """A loopback port that nothing listens on."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def listens(port: int) -> bool:
+    """Raises `OSError` unless that loopback port takes a connection."""
+    with socket.create_connection(("127.0.0.1", port)):
+        return True
 
 
 def wait_for(what: str, holds: Callable[[], object], pause: float = 0.01) -> None:
@@ -46,11 +52,11 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def running(*command: str | Path) -> Iterator[None]:
-    """Keeps a program running."""
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+def running(*command: str | Path, output: TextIO | None = None) -> Iterator[int]:
+    """Keeps a program running, and gives its process id."""
+    with subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL) as process:
         try:
-            yield
+            yield process.pid
         finally:
             process.terminate()
 
@@ -64,12 +70,8 @@ def mosquitto(folder: Path) -> Iterator[int]:
         "max_queued_messages 0\nset_tcp_nodelay true\n"
     )
 
-    def listens() -> bool:
-        with socket.create_connection(("127.0.0.1", port)):
-            return True
-
     with running("mosquitto", "-c", settings):
-        wait_for("mosquitto", listens)
+        wait_for("mosquitto", lambda: listens(port))
         yield port
 
 

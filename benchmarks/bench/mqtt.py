@@ -20,15 +20,15 @@ def _packet(kind: int, body: bytes) -> bytes:
     return bytes([kind, len(body)]) + body
 
 
-def _publication(number: int, sensor: int, payload: str) -> bytes:
-    head = _text(f"plant/{sensor:03}/air") + struct.pack(">HB", number % 65_535 + 1, 0)
+def _publication(number: int, topic: str, payload: str) -> bytes:
+    head = _text(topic) + struct.pack(">HB", number % 65_535 + 1, 0)
     return _packet(0x32, head + payload.encode())
 
 
 def _message(number: int, rng: random.Random) -> bytes:
     sensor, ppm, degrees = rng.randrange(1000), rng.randrange(1000, 2000), rng.uniform(10, 30)
     payload = f'{{"room":"room-{sensor:03}","ppm":{ppm},"degrees":{degrees:.2f},"ok":true}}'
-    return _publication(number, sensor, payload)
+    return _publication(number, f"plant/{sensor:03}/air", payload)
 
 
 MESSAGE_BYTES = len(_message(0, random.Random(0)))
@@ -76,9 +76,10 @@ class Publisher:
         self.connection = _connect(port, "publisher", persistent=False)
         self.queued, self.count, self.owed_bytes = bytearray(), 0, 0
 
-    def queue(self, payload: str) -> None:
-        """It goes with the next `flush`."""
-        self.queued += _publication(self.count, self.count % 1000, payload)
+    def queue(self, payload: str, topic: str = "") -> None:
+        """It goes with the next `flush`, by default to one of `TOPICS`."""
+        topic = topic or f"plant/{self.count % 1000:03}/air"
+        self.queued += _publication(self.count, topic, payload)
         self.count += 1
         self.owed_bytes += len(PUBACK)
 
