@@ -8,11 +8,13 @@ use tokio::sync::{mpsc, watch};
 use tonic::{Request, Status, Streaming};
 
 use super::certify::{Credentials, refused};
+use super::liveness::Liveness;
 
 /// A child that has dialled in.
 pub(super) struct Child {
     pub(super) inbox: Streaming<Up>,
     pub(super) outbox: mpsc::Sender<Vec<Down>>,
+    pub(super) liveness: Arc<Liveness>,
     /// A node that runs with `--insecure` believes every message, and has no guard.
     pub(super) guard: Option<LinkGuard>,
 }
@@ -37,12 +39,13 @@ impl LinkGuard {
 impl Child {
     /// The next verified message, or `None` when the child hangs up.
     pub(super) async fn next(&mut self) -> Result<Option<Up>, Status> {
-        let Some(guard) = &mut self.guard else { return self.inbox.message().await };
+        let Self { inbox, liveness, .. } = self;
+        let Some(guard) = &mut self.guard else { return liveness.next(inbox).await };
         loop {
             let screened = tokio::select! {
                 biased;
                 Ok(()) = guard.bulletins.changed() => guard.claims.review(),
-                message = self.inbox.message() => match message? {
+                message = liveness.next(inbox) => match message? {
                     Some(message) => guard.claims.screen(message),
                     None => return Ok(None),
                 },

@@ -12,6 +12,8 @@ use rustls::ClientConfig;
 use tokio::time::timeout;
 use tonic::transport::{Channel, Endpoint};
 
+use super::wire::Wire;
+
 /// A proxy's tunnel and a TLS handshake may each take this long, since they need a few round trips.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -21,10 +23,10 @@ pub(super) struct Dialler {
 }
 
 impl Dialler {
-    pub(super) async fn plain(&self, url: &str) -> anyhow::Result<Channel> {
+    pub(super) async fn plain(&self, url: &str, wire: &Wire) -> anyhow::Result<Channel> {
         let url: Uri = url.parse()?;
         ensure!(url.scheme_str() == Some("http"), "a node with --insecure dials only http://");
-        self.channel(self.socket(&url, 80).await?, url).await
+        channel(wire.attach(self.socket(&url, 80).await?), url).await
     }
 
     /// Connects over TLS, and also returns the certificate that the other end showed.
@@ -32,17 +34,18 @@ impl Dialler {
         &self,
         url: &str,
         config: Arc<ClientConfig>,
+        wire: &Wire,
     ) -> anyhow::Result<(Channel, Vec<u8>)> {
         let url: Uri = url.parse()?;
         ensure!(url.scheme_str() == Some("https"), "a node without --insecure dials only https://");
-        let socket = self.socket(&url, 443).await?;
+        let socket = wire.attach(self.socket(&url, 443).await?);
         let handshake = net::secure(socket, url.host().unwrap_or_default(), config);
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await.ok();
         let stream = stream.context("no answer to the handshake")?;
         let stream = stream.map_err(|failed| explain_handshake(&failed.0))?;
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let shown = shown.context("it showed no certificate")?.to_vec();
-        Ok((self.channel(Box::new(stream), url).await?, shown))
+        Ok((channel(Box::new(stream), url).await?, shown))
     }
 
     async fn socket(&self, url: &Uri, default_port: u16) -> anyhow::Result<Box<dyn Socket>> {
@@ -59,17 +62,13 @@ impl Dialler {
         };
         Ok(socket?)
     }
+}
 
-    /// The channel never reconnects, since a peer with another certificate could answer.
-    async fn channel(&self, stream: Box<dyn Socket>, url: Uri) -> anyhow::Result<Channel> {
-        let mut stream = Some(TokioIo::new(stream));
-        let once = move |_| std::future::ready(stream.take().ok_or("the connection ended"));
-        let endpoint = Endpoint::from(url)
-            .http2_keep_alive_interval(2 * self.keepalive)
-            .keep_alive_timeout(self.keepalive)
-            .keep_alive_while_idle(true);
-        Ok(endpoint.connect_with_connector(tower::service_fn(once)).await?)
-    }
+/// The channel never reconnects, since a peer with another certificate could answer.
+async fn channel(stream: Box<dyn Socket>, url: Uri) -> anyhow::Result<Channel> {
+    let mut stream = Some(TokioIo::new(stream));
+    let once = move |_| std::future::ready(stream.take().ok_or("the connection ended"));
+    Ok(Endpoint::from(url).connect_with_connector(tower::service_fn(once)).await?)
 }
 
 /// Why a handshake failed, in words that say what to do.

@@ -121,6 +121,9 @@ impl<C: Core + 'static> Driver<C> {
             Input::Up(link, message, _permit) => node.handle_up(link, message),
             Input::Down(link, message, _permit) => node.handle_down(link, message),
             Input::Closed(link, reason) => {
+                if self.links.was_answered(link) {
+                    node.handle_answered(link);
+                }
                 self.links.lose(link, reason);
                 node.handle_closed(link);
             }

@@ -12,6 +12,7 @@ use tonic::{Code, Status};
 
 use super::certify::apply;
 use super::dial::{Dialler, reason};
+use super::wire::Wire;
 
 /// The first and the longest pause between rounds of trying every parent.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(8));
@@ -78,7 +79,8 @@ impl Enrolment<'_> {
         );
         let applicant = Applicant::new(self.data, self.name, token)?;
         let ask = async |address: &str| -> anyhow::Result<Grant> {
-            let (channel, _) = self.dialler.secure(address, tls::for_link(pin, None)).await?;
+            let (channel, _) =
+                self.dialler.secure(address, tls::for_link(pin, None), &Wire::default()).await?;
             Ok(apply(channel, applicant.application()).await?)
         };
         let (mut pause, mut told) = (PAUSES.0, vec![String::new(); self.uplinks.len()]);
@@ -103,7 +105,8 @@ impl Enrolment<'_> {
                     tracing::warn!(%address, reason = *told, "cannot enrol yet");
                 }
             }
-            if stops_within(pause) {
+            // The jitter keeps a fleet that was switched on at once from dialling in step.
+            if stops_within(pause.mul_f64(0.5 + fastrand::f64() / 2.0)) {
                 return Ok(None);
             }
             pause = PAUSES.1.min(2 * pause);

@@ -22,6 +22,7 @@ mod ingest;
 mod inlets;
 mod inputs;
 mod link;
+mod liveness;
 mod logs;
 mod metrics;
 mod options;
@@ -34,6 +35,7 @@ mod security;
 mod server;
 mod sinks;
 mod uplink;
+mod wire;
 
 use std::ffi::OsString;
 use std::net::TcpListener;

@@ -1,13 +1,9 @@
 //! Links between nodes as gRPC streams, from the child's end and from the parent's.
-//!
-//! An end that hears nothing for two keepalive intervals sends an HTTP/2 ping, and gives up after a
-//! third. On a slow link a child's ping would wait behind its own backlog, so a parent that has
-//! nothing to say sends an empty message each interval, and a living parent is never pinged.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fogcep_model::Name;
@@ -15,7 +11,7 @@ use fogcep_node_core::{LinkId, Node};
 use fogcep_proto::{Down, MAX_MESSAGE_BYTES, Message, Up, down};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::time::Instant;
 use tokio_stream::{Stream, StreamExt};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
@@ -24,6 +20,7 @@ use super::certify::{self, Credentials};
 use super::child::{Child, LinkGuard};
 use super::dial::{Dialler, reason};
 use super::handle::{Handle, Input};
+use super::liveness::{Envelope, Liveness};
 use super::server::Peer;
 use super::uplink::{Uplink, open};
 use crate::grpc::fleet_server::{Fleet, FleetServer};
@@ -34,6 +31,9 @@ const QUEUED_MESSAGES: usize = 16;
 /// Small messages are queued as one until they have this size, so that they share a frame, a TLS
 /// record and a packet, whose headers are ten times as large as most of them.
 const BUNDLE_BYTES: usize = 1_024;
+/// So many of a link's first full bundles each get a frame and a TLS record of their own. A record
+/// can be read only when it is whole, and a link that keeps breaking may not last for one of 16 KiB.
+const LONE_BUNDLES: u32 = 64;
 
 /// The links of one node.
 pub(super) struct Links<C> {
@@ -50,6 +50,7 @@ pub(super) struct Links<C> {
 /// Dropping a link hangs up, once the queued messages are sent.
 struct Link<M> {
     outbox: mpsc::Sender<Vec<M>>,
+    liveness: Arc<Liveness>,
     reader: AbortHandle,
 }
 
@@ -72,32 +73,38 @@ impl<C: 'static> Links<C> {
     pub(super) fn dial(&mut self, id: LinkId, address: Name) {
         let (handle, url) = (self.handle.clone(), address.clone());
         let (dialler, credentials) = (self.dialler.clone(), self.credentials.clone());
-        let (outbox, queued) = Outbox::new(handle.clone());
+        let liveness = Liveness::at_child(dialler.keepalive);
+        let (outbox, queued) = Outbox::new(handle.clone(), liveness.clone());
+        let own = liveness.clone();
         let reader = self.spawn_reader(id, async move {
             let Some(credentials) = credentials else {
-                let inbox = open(dialler.plain(&url).await?, queued).await?;
-                return read(inbox, id, handle).await;
+                let inbox = open(dialler.plain(&url, &own.wire).await?, queued).await?;
+                return read(inbox, id, handle, &own).await;
             };
-            let parent = Uplink::dial(credentials, &dialler, &url).await?;
+            let parent = Uplink::dial(credentials, &dialler, &url, &own.wire).await?;
             let inbox = parent.open(queued).await?;
             tokio::select! {
-                outcome = read(inbox, id, handle) => outcome,
+                outcome = read(inbox, id, handle, &own) => outcome,
                 outcome = parent.keep_up() => outcome,
             }
         });
-        self.parents.insert(id, (address, Link { outbox, reader }));
+        self.parents.insert(id, (address, Link { outbox, liveness, reader }));
     }
 
     pub(super) fn accept(&mut self, id: LinkId, mut child: Box<Child>) {
-        let outbox = child.outbox.clone();
-        let (handle, permits) = (self.handle.clone(), Arc::new(Semaphore::new(QUEUED_MESSAGES)));
-        let reading = async move {
-            while let Some(up) = child.next().await? {
-                handle.send(Input::Up(id, up, permits.clone().acquire_owned().await?));
-            }
-            Ok(())
-        };
-        self.children.insert(id, Link { outbox, reader: self.spawn_reader(id, reading) });
+        let (outbox, liveness) = (child.outbox.clone(), child.liveness.clone());
+        let (handle, own) = (self.handle.clone(), liveness.clone());
+        let reader = self.spawn_reader(id, async move {
+            let permits = Arc::new(Semaphore::new(QUEUED_MESSAGES));
+            let reading = async {
+                while let Some(up) = child.next().await? {
+                    handle.send(Input::Up(id, up, own.room(&permits).await?));
+                }
+                Ok(())
+            };
+            own.while_alive(reading).await
+        });
+        self.children.insert(id, Link { outbox, liveness, reader });
     }
 
     fn spawn_reader(
@@ -114,13 +121,25 @@ impl<C: 'static> Links<C> {
     }
 
     pub(super) fn close(&mut self, id: LinkId) {
-        self.parents.remove(&id);
+        self.hang_up(id);
+    }
+
+    /// Returns the parent's address. Nothing that is still queued matters to a parent that is left.
+    fn hang_up(&mut self, id: LinkId) -> Option<Name> {
+        let (address, link) = self.parents.remove(&id)?;
+        link.liveness.wire.cut();
+        Some(address)
+    }
+
+    /// Whether any byte has come from that parent.
+    pub(super) fn was_answered(&self, id: LinkId) -> bool {
+        self.parents.get(&id).is_some_and(|(_, link)| link.liveness.wire.last_read().is_some())
     }
 
     pub(super) fn lose(&mut self, id: LinkId, reason: String) {
         if self.children.remove(&id).is_some() {
             tracing::debug!(link = ?id, reason, "a child's link ended");
-        } else if let Some((address, _)) = self.parents.remove(&id)
+        } else if let Some(address) = self.hang_up(id)
             && self.failures.get(&address) != Some(&reason)
         {
             tracing::warn!(%address, reason, "no link");
@@ -128,16 +147,24 @@ impl<C: 'static> Links<C> {
         }
     }
 
-    /// Moves the node's outgoing messages into each link's queue, until that queue is full.
+    /// Moves the node's outgoing messages into each link's queue, until that queue is full. Each link
+    /// also learns how long it may be silent.
     pub(super) fn fill(&mut self, node: &mut Node) {
+        let (now, steady) = (Instant::now(), node.clock().steady());
+        let span =
+            |span: fogcep_model::Duration| Duration::from_micros(span.micros().max(0) as u64);
         for (&id, (_, link)) in &self.parents {
             while let Ok(room) = link.outbox.try_reserve()
                 && let Some(messages) = bundle(|| node.poll_up(id))
             {
                 room.send(messages);
             }
+            link.liveness.set_interval(span(node.links().ping_interval()));
         }
         self.children.retain(|&id, link| {
+            let awaited = node.awaited_from(id);
+            link.liveness
+                .set_awaited(awaited.and_then(|from| now.checked_add(span(from - steady))), now);
             while let Ok(room) = link.outbox.try_reserve()
                 && let Some(messages) = bundle(|| node.poll_down(id))
             {
@@ -167,42 +194,69 @@ fn bundle<M: Message>(mut poll: impl FnMut() -> Option<M>) -> Option<Vec<M>> {
 }
 
 /// Passes on a parent's messages, each with a permit that the driver drops once it has handled it.
-async fn read<C>(mut inbox: Streaming<Down>, id: LinkId, handle: Handle<C>) -> anyhow::Result<()> {
+async fn read<C>(
+    mut inbox: Streaming<Down>,
+    id: LinkId,
+    handle: Handle<C>,
+    liveness: &Liveness,
+) -> anyhow::Result<()> {
     let permits = Arc::new(Semaphore::new(QUEUED_MESSAGES));
-    while let Some(down) = inbox.message().await? {
-        handle.send(Input::Down(id, down, permits.clone().acquire_owned().await?));
-    }
-    Ok(())
+    let reading = async {
+        while let Some(down) = liveness.next(&mut inbox).await? {
+            handle.send(Input::Down(id, down, liveness.room(&permits).await?));
+        }
+        Ok(())
+    };
+    liveness.while_alive(reading).await
 }
 
-/// The messages that wait to be sent on a link. The outbox wakes the driver when it stops being
-/// full.
+/// The messages that wait to be sent on a link, with the link's pings and acknowledgements. The
+/// outbox wakes the driver when it stops being full.
 struct Outbox<M, C> {
     queued: mpsc::Receiver<Vec<M>>,
     begun: std::vec::IntoIter<M>,
     handle: Handle<C>,
+    liveness: Arc<Liveness>,
+    lone_bundles: u32,
+    /// Whether the bundle that was begun is to leave without the next.
+    is_lone: bool,
 }
 
 impl<M, C> Outbox<M, C> {
-    fn new(handle: Handle<C>) -> (mpsc::Sender<Vec<M>>, Self) {
+    fn new(handle: Handle<C>, liveness: Arc<Liveness>) -> (mpsc::Sender<Vec<M>>, Self) {
         let (sender, queued) = mpsc::channel(QUEUED_MESSAGES);
-        (sender, Self { queued, begun: Default::default(), handle })
+        let (begun, lone_bundles) = (Default::default(), LONE_BUNDLES);
+        (sender, Self { queued, begun, handle, liveness, lone_bundles, is_lone: false })
     }
 }
 
 impl<M, C> Unpin for Outbox<M, C> {}
 
-impl<M, C> Stream for Outbox<M, C> {
+impl<M: Envelope + Message, C> Stream for Outbox<M, C> {
     type Item = M;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<M>> {
         if self.begun.len() == 0 {
-            self.begun = ready!(self.queued.poll_recv(cx)).unwrap_or_default().into_iter();
-            if self.queued.capacity() <= 1 {
+            // tonic sends what it has gathered as soon as it must wait for more.
+            if std::mem::take(&mut self.is_lone) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let mut messages = match self.queued.poll_recv(cx) {
+                Poll::Ready(None) => return Poll::Ready(None),
+                Poll::Ready(Some(messages)) => messages,
+                Poll::Pending => Vec::new(),
+            };
+            if !messages.is_empty() && self.queued.capacity() <= 1 {
                 self.handle.send(Input::Room);
             }
+            self.is_lone = self.lone_bundles > 0
+                && messages.iter().map(M::encoded_len).sum::<usize>() >= BUNDLE_BYTES;
+            self.lone_bundles -= u32::from(self.is_lone);
+            self.liveness.send(&mut messages, cx.waker());
+            self.begun = messages.into_iter();
         }
-        Poll::Ready(self.begun.next())
+        self.begun.next().map_or(Poll::Pending, |message| Poll::Ready(Some(message)))
     }
 }
 
@@ -232,16 +286,14 @@ impl<C: 'static> Fleet for Parent<C> {
         &self,
         request: Request<Streaming<Up>>,
     ) -> Result<Response<Self::LinkStream>, Status> {
-        let (outbox, queued) = Outbox::new(self.handle.clone());
         let guard =
             self.credentials.as_ref().map(|own| LinkGuard::new(own, &request)).transpose()?;
-        let peer = request.extensions().get::<Peer>();
-        peer.inspect(|peer| peer.permit.admit(guard.as_ref().map(|it| &*it.child)));
-        let child = Child { inbox: request.into_inner(), outbox, guard };
+        let peer = request.extensions().get::<Peer>().expect("the server adds it to each request");
+        peer.permit.admit(guard.as_ref().map(|it| &*it.child));
+        let liveness = Liveness::at_parent(self.keepalive, peer.wire.clone());
+        let (outbox, queued) = Outbox::new(self.handle.clone(), liveness.clone());
+        let child = Child { inbox: request.into_inner(), outbox, liveness, guard };
         self.handle.send(Input::Accepted(Box::new(child)));
-        let mut beat = interval_at(Instant::now() + self.keepalive, self.keepalive);
-        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let messages = queued.timeout_repeating(beat).map(|down| Ok(down.unwrap_or_default()));
-        Ok(Response::new(Box::pin(messages)))
+        Ok(Response::new(Box::pin(queued.map(Ok))))
     }
 }

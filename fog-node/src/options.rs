@@ -58,10 +58,14 @@ pub struct Options {
     /// What tells this node that time has passed
     #[arg(long, env = "FOGCEP_CLOCK", default_value = "wall")]
     clock: ClockKind,
-    /// Send a sign of life this often, and give up a link that is silent for three times as long
+    /// Have each message on a link acknowledged this soon, and give the link up after three times as long
     #[arg(long, env = "FOGCEP_KEEPALIVE", value_name = "SECONDS", default_value = "2")]
     #[arg(value_parser = seconds)]
     pub(super) keepalive: Duration,
+    /// Ping the parent after at most this much silence; lower it if the network drops idle connections sooner
+    #[arg(long, env = "FOGCEP_PING_INTERVAL", value_name = "SECONDS", default_value = "200")]
+    #[arg(value_parser = seconds)]
+    ping_interval: Duration,
     #[command(flatten)]
     pub(super) logs: Logs,
     /// A TOML file of settings
@@ -130,6 +134,9 @@ impl Options {
             inlet: self.inputs.inlet(self.clock == ClockKind::Events),
             memory_bytes: self.memory_bytes(),
             bits_per_second: self.bandwidth.0,
+            ping_interval: fogcep_model::Duration::from_micros(
+                self.ping_interval.max(self.keepalive).as_micros() as i64,
+            ),
             ..Settings::new(name)
         };
         settings.journal.size_bytes = self.disk;

@@ -18,6 +18,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use tower::Layer;
 
 use super::permits::{Permit, Permits};
+use super::wire::Wire;
 
 /// A connection that has shown neither a token nor a node's certificate within this time is closed.
 const ANONYMOUS_TIMEOUT: Duration = Duration::from_secs(12);
@@ -28,6 +29,9 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: usize = 32 << 10;
 /// The most requests that may be under way on one HTTP/2 connection.
 const MAX_STREAMS: u32 = 32;
+/// An HTTP/2 connection that is silent for this long is pinged. Links watch over themselves, and
+/// by default are never silent for so long.
+const IDLE_PING: Duration = Duration::from_secs(600);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// The first byte from a TLS client.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -40,6 +44,7 @@ pub(super) struct Peer {
     pub(super) permit: Arc<Permit>,
     /// The certificate that the client showed in the handshake, and whose key it holds.
     pub(super) certificate: Option<Arc<[u8]>>,
+    pub(super) wire: Wire,
 }
 
 pub(super) struct Server {
@@ -82,14 +87,14 @@ impl Server {
         }
     }
 
-    async fn greet(&self, mut socket: TcpStream, permit: Arc<Permit>) -> Result<(), BoxError> {
+    async fn greet(&self, socket: TcpStream, permit: Arc<Permit>) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
         let (deadline, mut first) = (Instant::now() + ANONYMOUS_TIMEOUT, [0]);
         timeout_at(deadline, socket.peek(&mut first)).await??;
+        let wire = Wire::default();
+        let mut socket = wire.attach(Box::new(socket));
         let Some(tls) = &self.tls else {
-            return self
-                .serve(Box::new(socket), Peer { permit, certificate: None }, deadline)
-                .await;
+            return self.serve(socket, Peer { permit, certificate: None, wire }, deadline).await;
         };
         if first != [TLS_HANDSHAKE] {
             socket.write_all(USE_HTTPS.as_bytes()).await?;
@@ -107,7 +112,7 @@ impl Server {
         let stream = timeout_at(deadline, Box::pin(handshake)).await??;
         let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let certificate = shown.map(|shown| shown[..].into());
-        self.serve(Box::new(stream), Peer { permit, certificate }, deadline).await
+        self.serve(Box::new(stream), Peer { permit, certificate, wire }, deadline).await
     }
 
     async fn serve(
@@ -127,8 +132,8 @@ impl Server {
             .timer(TokioTimer::new())
             .max_header_list_size(MAX_HEADER_BYTES as u32)
             .max_concurrent_streams(MAX_STREAMS)
-            .keep_alive_interval(2 * self.keepalive)
-            .keep_alive_timeout(self.keepalive);
+            .keep_alive_interval(IDLE_PING.max(2 * self.keepalive))
+            .keep_alive_timeout(HEADER_TIMEOUT.max(3 * self.keepalive));
         let permit = peer.permit.clone();
         let service = TowerToHyperService::new(Extension(peer).layer(self.routes.clone()));
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));

@@ -14,6 +14,7 @@ use tonic::{Code, Status, Streaming};
 
 use super::certify::{Credentials, apply};
 use super::dial::{Dialler, reason};
+use super::wire::Wire;
 use crate::grpc::fleet_client::FleetClient;
 use crate::grpc::trust_client::TrustClient;
 
@@ -41,9 +42,11 @@ impl Uplink {
         credentials: Arc<Credentials>,
         dialler: &Dialler,
         url: &str,
+        wire: &Wire,
     ) -> anyhow::Result<Self> {
         let own = credentials.identity.clone();
-        let (channel, shown) = dialler.secure(url, tls::for_link(own.pin(), Some(&own))).await?;
+        let (channel, shown) =
+            dialler.secure(url, tls::for_link(own.pin(), Some(&own)), wire).await?;
         let parent = own.recognise(&shown)?;
         let uplink = Self { credentials, channel: Arc::new(channel), parent: parent.name.clone() };
         // The last bulletin may be from a time when the coordinator's clock was far ahead. A

@@ -27,7 +27,7 @@ canonical! {
     Assignment { stage, incarnation, start, paused, departed }
     OwnResults { rule, sends, are_unmarked }
     Admission { floors, time }
-    Orders { streams, admission, stages, parent }
+    Orders { streams, admission, stages, parent, patience }
     Survey { stream, fields, conditions, keys }
 }
 

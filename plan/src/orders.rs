@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fogcep_model::rules::{Send, Stream};
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 
 use crate::{Assignment, Digest};
 
@@ -19,6 +19,8 @@ pub struct Orders {
     pub stages: Vec<Assignment>,
     /// The address of the parent that it was moved to, which it prefers to its own settings.
     pub parent: Option<Name>,
+    /// The least time for which a rule on another node waits for this one, if any reads its events.
+    pub patience: Option<Duration>,
 }
 
 impl Orders {

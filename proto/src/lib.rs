@@ -46,6 +46,9 @@ pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// How much data a child may send for a subscription before it is given more [`Credit`].
 pub const CREDIT_BYTES: u64 = 256 << 10;
 
+/// How soon a message is acknowledged, until a [`Ping`] of its sender says otherwise.
+pub const DEFAULT_KEEPALIVE: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// How many flows a link has numbers for. Beyond that a number is given to another.
 pub const MAX_SLOTS: usize = 4096;
 
@@ -64,4 +67,4 @@ envelope!(Down, down: Credit, Subscribe, Unsubscribe, Define);
 envelope!(Down, down: SinkRequest, JournalQuery);
 envelope!(Down, down: Path, Orders, Fallbacks, Poll, Refusal, TellTime);
 envelope!(Up, up: Samples, Expiry);
-envelope!(Down, down: Surveys);
+envelope!(Down, down: Surveys, Probe);

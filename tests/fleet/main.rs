@@ -15,6 +15,7 @@ mod fixtures;
 mod harness;
 mod inputs;
 mod late;
+mod links;
 mod live;
 mod metrics;
 mod operations;

@@ -51,6 +51,7 @@ impl Claims {
             Some(up::Body::JournalPage(page)) => self.believed.contains(&page.node),
             // The core takes data only for what it asked of this child, and from those origins.
             Some(up::Body::Data(_) | up::Body::Fetch(_) | up::Body::AskTime(_)) | None => true,
+            Some(up::Body::Ping(_) | up::Body::Ack(_)) => true,
             Some(up::Body::Members(members)) => return Ok(Some(self.update(members)?.into())),
         };
         Ok(is_believed.then_some(message))

@@ -1,7 +1,7 @@
 //! A node's parts, and the order in which they work.
 
 use fogcep_model::columns::Cursor;
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{CLOUD, DiskId, Orders};
 use fogcep_proto::node::Boots;
 use fogcep_proto::{Down, Member, Plain, Report, Samples, Up, Wire, down};
@@ -114,7 +114,7 @@ impl Node {
         let intake = settings.inlet.as_ref().map(|own| Intake::load(own, &settings, &mut journal));
         let mut node = Self {
             clock: Clock::new(now, is_root, last_seen),
-            links: Links::new(own, is_root, rng),
+            links: Links::new(own, is_root, settings.ping_interval, rng),
             intake: intake.transpose()?,
             results: ResultLog::load(&mut journal)?,
             sinks: Sinks::load(&settings, &mut journal)?,
@@ -159,6 +159,12 @@ impl Node {
         let Parts { mut cx, parent, .. } = self.parts();
         let body = message.body.and_then(|body| parent.handle(link, body, &mut cx));
         self.send(Down { body });
+    }
+
+    /// Something has come from a dialled address, if only a handshake. A driver need tell this only
+    /// before it reports the link closed.
+    pub fn handle_answered(&mut self, link: LinkId) {
+        self.links.parent.uplink.handle_answered(link);
     }
 
     /// A link has ended, or a dial has failed.
@@ -215,6 +221,13 @@ impl Node {
         self.links.children.poll(link)
     }
 
+    /// The steady time from which a child owes this node a watermark. It may lie ahead. A driver that
+    /// hears nothing after it must find out whether the link is dead.
+    pub fn awaited_from(&mut self, link: LinkId) -> Option<Time> {
+        let due = self.links.children.awaited(link)?;
+        Some(self.clock.deadline(due).unwrap_or(self.clock.steady()))
+    }
+
     /// Delivers a message of the coordinator's to the node that it names, which may be this one.
     /// A `Poll` goes to every node. A message for an unreachable node is dropped.
     pub fn send(&mut self, message: Down) {
@@ -269,7 +282,13 @@ impl Node {
         runs_elsewhere: impl Fn(&StageId) -> bool,
     ) -> Result<(), Error> {
         self.orders = orders.digest();
-        self.links.parent.uplink.set_addresses(orders.parent.as_ref(), &self.settings.uplinks);
+        let parent = &mut self.links.parent;
+        parent.uplink.set_addresses(orders.parent.as_ref(), &self.settings.uplinks);
+        parent.ping_interval.patience = orders.patience;
+        let millis = |span: Duration| (span.micros() / 1000).try_into().unwrap_or(u32::MAX);
+        let late = orders.streams.iter().filter_map(|it| Some(it.stream.intake()?.late)).min();
+        (parent.own.patience_ms, parent.own.late_ms) =
+            (orders.patience.map(millis), late.map(millis));
         if let Some(intake) = &mut self.intake {
             intake.follow(orders, &self.settings, &mut self.streams, &self.clock);
         }
@@ -383,6 +402,7 @@ fn addressee(message: &Down) -> Option<&str> {
         down::Body::Surveys(surveys) => Some(&surveys.node),
         down::Body::SinkRequest(request) => Some(&request.node),
         down::Body::JournalQuery(query) => Some(&query.node),
+        down::Body::Probe(probe) => Some(&probe.node),
         _ => None,
     }
 }
@@ -428,6 +448,7 @@ impl Core for Node {
             parent.reply(Samples { node, samples: samples.to_wire() }.into());
         }
 
+        parent.ping_interval.follow_intake(self.intake.as_ref().map_or(0, Intake::accepted), now);
         if self.intake.as_ref().is_none_or(Intake::is_subscribed) {
             parent.own.orders = self.orders;
         }
@@ -451,6 +472,7 @@ impl Core for Node {
         let own = [
             self.moved.then(|| clock.steady()),
             self.links.parent.uplink.next_deadline(),
+            self.links.parent.ping_interval.next_deadline(),
             self.sinks.next_deadline(),
             self.intake.as_ref().and_then(|intake| intake.next_deadline(streams, clock)),
             streams.demand.clock.and_then(|time| clock.deadline(time)),

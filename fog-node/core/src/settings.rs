@@ -22,6 +22,8 @@ pub struct Settings {
     pub uplinks: Vec<Name>,
     /// How fast its uplink is. The planner spares slow links first.
     pub bits_per_second: u64,
+    /// The longest that its uplink stays silent.
+    pub ping_interval: Duration,
     /// The address at which children can dial the node.
     pub address: Option<Name>,
     /// This is present if the node takes in events.
@@ -140,6 +142,7 @@ impl Settings {
             labels: BTreeMap::new(),
             uplinks: Vec::new(),
             bits_per_second: 100_000_000,
+            ping_interval: Duration::from_seconds(200),
             address: None,
             inlet: None,
             sinks: Vec::new(),

@@ -8,7 +8,7 @@ use fogcep_plan::*;
 use crate::{Wire, convert, message, oneof, plan as pb, scalar};
 
 message! {
-    Orders as pb::Orders { streams, admission, stages, parent }
+    Orders as pb::Orders { streams, admission, stages, parent, patience }
     Declared as pb::orders::Declared { stream, since, own_results }
     OwnResults as pb::orders::OwnResults { rule, sends, are_unmarked }
     Admission as pb::orders::Admission { floors, time }

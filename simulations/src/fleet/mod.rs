@@ -5,6 +5,7 @@ mod broker;
 mod changes;
 mod cluster;
 mod host;
+mod liveness;
 mod network;
 mod record;
 mod turn;
@@ -34,8 +35,8 @@ use crate::spec::{Change, NodeSpec, Options};
 use crate::timeline::{Timeline, Traffic};
 use crate::trace::Trace;
 
-/// This is longer than any pause between dials, so a fleet that is quiet for this long stays so.
-const QUIET: Duration = Duration::from_seconds(90);
+/// This is longer than any pause between pings or dials, so a fleet that is quiet for this long stays so.
+const QUIET: Duration = Duration::from_seconds(240);
 /// How long [`Fleet::apply`] gives nodes to attach, and then to follow their orders.
 const ROLLOUT: Duration = Duration::from_seconds(5);
 

@@ -1,4 +1,4 @@
-//! Connections between hosts, with delay, bandwidth and keepalive.
+//! Connections between hosts, with delay and bandwidth.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,19 +9,14 @@ use fogcep_proto::{Down, Message, Up, down, up};
 use serde::Serialize;
 
 use super::agenda::Agenda;
+use super::liveness::{Liveness, PING_BYTES};
 use crate::spec::NodeSpec;
 
-/// An end that has heard nothing for this long sends a ping, as `fog-node` does by default.
-const PING_INTERVAL: Duration = Duration::from_seconds(2);
-/// An end hangs up if a ping or a dial has no answer within this time.
-const PING_TIMEOUT: Duration = Duration::from_seconds(4);
-/// An HTTP/2 ping and its answer.
-const PING_BYTES: u64 = 2 * 17;
 /// A link takes messages until this much waits to be sent.
 const SEND_BUFFER_BYTES: u64 = 16 << 10;
 
-const CHILD: usize = 0;
-const PARENT: usize = 1;
+pub(super) const CHILD: usize = 0;
+pub(super) const PARENT: usize = 1;
 /// The cloud is the first host.
 pub(super) const CLOUD_HOST: usize = 0;
 
@@ -62,6 +57,7 @@ struct Connection {
     ends: [End; 2],
     latency: Duration,
     bits_per_second: u64,
+    liveness: Liveness,
 }
 
 struct End {
@@ -73,9 +69,6 @@ struct End {
     sent: VecDeque<(Time, Frame)>,
     /// The time at which the last of those frames has left.
     busy_until: Time,
-    last_heard: Time,
-    /// The time at which this end gives up, while the other end cannot answer.
-    timeout: Option<Time>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,18 +83,7 @@ enum State {
 impl End {
     fn new(host: usize, now: Time) -> Self {
         let (state, sent) = (State::Connecting, VecDeque::new());
-        Self { host, link: None, state, sent, busy_until: now, last_heard: now, timeout: None }
-    }
-
-    /// Counts the pings of a silence that ends now. Simulating each would make idle days slow.
-    fn pings(&self, now: Time) -> i64 {
-        (now - self.last_heard).micros() / PING_INTERVAL.micros()
-    }
-
-    fn lose_contact(&mut self, now: Time, agenda: &mut Agenda) {
-        let next_ping = Duration::from_micros((self.pings(now) + 1) * PING_INTERVAL.micros());
-        let timeout = *self.timeout.get_or_insert(self.last_heard + next_ping + PING_TIMEOUT);
-        agenda.wake(self.host, timeout);
+        Self { host, link: None, state, sent, busy_until: now }
     }
 }
 
@@ -164,13 +146,14 @@ impl Network {
         ends[CHILD].link = Some(link);
         self.ends[child].push((self.dials, CHILD));
         let (latency, bits_per_second) = (spec.latency, spec.bits_per_second);
-        let mut connection = Connection { ends, latency, bits_per_second };
+        let liveness = Liveness::new(latency, now);
+        let mut connection = Connection { ends, latency, bits_per_second, liveness };
         if let Some(parent) = parent.filter(|_| !self.is_cut[child]) {
             self.ends[parent].push((self.dials, PARENT));
             connection.send(CHILD, Frame::Dial, 0, now, agenda);
         } else {
             connection.ends[PARENT].state = State::Dead;
-            connection.ends[CHILD].timeout = Some(now + PING_TIMEOUT);
+            connection.liveness.fail_dial(now);
         }
         self.connections.insert(self.dials, connection);
     }
@@ -181,13 +164,13 @@ impl Network {
         for &(id, side) in &self.ends[host] {
             let connection = self.connections.get_mut(&id).expect("a live end is connected");
             let is_passable = !self.is_cut[connection.ends[CHILD].host];
-            let mut has_ended = connection.ends[side].timeout.is_some_and(|timeout| timeout <= now);
+            let mut has_ended =
+                connection.liveness.timeout(side).is_some_and(|timeout| timeout <= now);
             while let Some((_, frame)) =
                 connection.ends[1 - side].sent.pop_front_if(|next| is_passable && next.0 <= now)
             {
                 let end = &mut connection.ends[side];
-                self.bytes.keepalive += end.pings(now) as u64 * PING_BYTES;
-                end.last_heard = now;
+                self.bytes.keepalive += connection.liveness.hear(side, now) * PING_BYTES;
                 match (frame, end.link) {
                     (Frame::Dial, _) => {
                         (end.link, end.state) = (Some(node.handle_accepted()), State::Open);
@@ -215,18 +198,18 @@ impl Network {
         let mut refused = Vec::new();
         for &(id, side) in &self.ends[host] {
             let connection = self.connections.get_mut(&id).expect("a live end is connected");
-            agenda.wake(host, connection.ends[side].timeout.unwrap_or(Time::MAX));
-            if self.is_cut[connection.ends[CHILD].host] {
-                continue;
-            }
-            if let Some(&(arrival, _)) = connection.ends[1 - side].sent.front() {
+            let is_cut = self.is_cut[connection.ends[CHILD].host];
+            if let Some(&(arrival, _)) = connection.ends[1 - side].sent.front().filter(|_| !is_cut)
+            {
                 agenda.wake(host, arrival);
             }
             let End { link: Some(link), state: State::Open, .. } = connection.ends[side] else {
+                agenda.wake(host, connection.liveness.timeout(side).unwrap_or(Time::MAX));
                 continue;
             };
             let buffer = connection.time_to_send(SEND_BUFFER_BYTES);
-            loop {
+            // A link that is cut takes one message, for whose acknowledgement its end then waits.
+            while !is_cut || connection.ends[side].sent.is_empty() {
                 if connection.ends[side].busy_until > now + buffer {
                     agenda.wake(host, connection.ends[side].busy_until - buffer);
                     break;
@@ -247,7 +230,18 @@ impl Network {
                     _ => {}
                 }
                 connection.send(side, Frame::Message(message), bytes, now, agenda);
+                connection.liveness.send(side, connection.ends[side].busy_until);
             }
+            let liveness = &mut connection.liveness;
+            if side == CHILD {
+                let pings = liveness.set_interval(node.links().ping_interval(), now);
+                self.bytes.keepalive += pings * PING_BYTES;
+            } else {
+                let steady = node.clock().steady();
+                liveness
+                    .set_awaited(node.awaited_from(link).map(|from| now + (from - steady)), now);
+            }
+            agenda.wake(host, liveness.timeout(side).unwrap_or(Time::MAX));
         }
         for link in refused {
             self.close(host, link, now, agenda);
@@ -274,14 +268,12 @@ impl Network {
     fn end(&mut self, (id, side): (u64, usize), state: State, now: Time, agenda: &mut Agenda) {
         let connection = self.connections.get_mut(&id).expect("a live end is connected");
         let end = &mut connection.ends[side];
-        if end.state == State::Open {
-            self.bytes.keepalive += end.pings(now) as u64 * PING_BYTES;
-        }
         end.state = state;
         self.ends[end.host].retain(|&own| own != (id, side));
+        self.bytes.keepalive += connection.liveness.lose_contact(now) * PING_BYTES;
         match (connection.ends[1 - side].state, state) {
             (State::Closed | State::Dead, _) => drop(self.connections.remove(&id)),
-            (_, State::Dead) => connection.ends[1 - side].lose_contact(now, agenda),
+            (_, State::Dead) => agenda.wake(connection.ends[1 - side].host, now),
             _ => connection.send(side, Frame::Close, 0, now, agenda),
         }
     }
@@ -291,25 +283,23 @@ impl Network {
         if std::mem::replace(&mut self.is_cut[host], is_cut) == is_cut {
             return;
         }
-        for Connection { ends, latency, .. } in self.connections.values_mut() {
-            let sides = if ends[CHILD].host == host { &[CHILD, PARENT][..] } else { &[] };
-            for &side in sides {
-                if is_cut {
-                    ends[side].lose_contact(now, agenda);
-                } else if ends[1 - side].state != State::Dead {
-                    ends[side].timeout = None;
-                }
-                ends[side].sent.iter_mut().for_each(|sent| sent.0 = sent.0.max(now + *latency));
-                agenda.wake(ends[side].host, now);
+        let own = self.connections.values_mut().filter(|own| own.ends[CHILD].host == host);
+        for Connection { ends, latency, liveness, .. } in own {
+            if is_cut {
+                self.bytes.keepalive += liveness.lose_contact(now) * PING_BYTES;
+            } else if ends.iter().all(|end| end.state != State::Dead) {
+                liveness.regain_contact(now);
+            }
+            for end in ends {
+                end.sent.iter_mut().for_each(|sent| sent.0 = sent.0.max(now + *latency));
+                agenda.wake(end.host, now);
             }
         }
     }
 
     pub(super) fn bytes(&self, now: Time) -> Bytes {
-        let ends = self.connections.values().flat_map(|connection| &connection.ends);
-        let pings: i64 =
-            ends.filter(|end| end.state == State::Open).map(|end| end.pings(now)).sum();
-        Bytes { keepalive: self.bytes.keepalive + pings as u64 * PING_BYTES, ..self.bytes }
+        let pings: u64 = self.connections.values().map(|own| own.liveness.pings(now)).sum();
+        Bytes { keepalive: self.bytes.keepalive + pings * PING_BYTES, ..self.bytes }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Derives each node's orders from a plan.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::Settings;
 use fogcep_plan::{Assignment, CLOUD, Declared, Flow, Gap, Orders, OwnResults, Stage};
 use fogcep_planner::{Placed, Plan};
@@ -40,6 +41,11 @@ impl<'a> OrderWriter<'a> {
                 orders.stages.push(self.assignment(placed, &placed.stage.input));
             }
         }
+        for (origin, patience) in patiences(plan) {
+            if let Some(orders) = all.get_mut(origin) {
+                orders.patience = Some(orders.patience.map_or(patience, |own| own.min(patience)));
+            }
+        }
         all
     }
 
@@ -61,6 +67,7 @@ impl<'a> OrderWriter<'a> {
             admission: node.admission.clone(),
             stages: Vec::new(),
             parent: node.moved_to.clone(),
+            patience: None,
         }
     }
 
@@ -101,4 +108,21 @@ impl<'a> OrderWriter<'a> {
         }
         gaps
     }
+}
+
+/// Each origin that a stage on another node reads, with the time for which that stage waits for it.
+fn patiences(plan: &Plan) -> impl Iterator<Item = (&Name, Duration)> {
+    // Many stages share their origins, which are then gone through only once.
+    let mut readers = BTreeMap::new();
+    for Placed { stage, origins, .. } in &plan.stages {
+        for rule in &stage.program.rules {
+            let patience = rule.patience.min(rule.give_up);
+            let key = (&stage.home, Arc::as_ptr(origins));
+            let (_, least) = readers.entry(key).or_insert((origins, patience));
+            *least = patience.min(*least);
+        }
+    }
+    readers.into_iter().flat_map(|((home, _), (origins, patience))| {
+        origins.iter().filter(move |&origin| origin != home).map(move |origin| (origin, patience))
+    })
 }

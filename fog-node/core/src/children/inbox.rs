@@ -54,6 +54,8 @@ struct Channel {
     is_mid_batch: bool,
     taken_bytes: u64,
     asked: Option<Time>,
+    /// A watermark that comes without a request, and that a reader waits for.
+    counted_on: Option<Time>,
 }
 
 impl Inbox {
@@ -83,6 +85,7 @@ impl Inbox {
             is_mid_batch: false,
             taken_bytes: 0,
             asked: None,
+            counted_on: None,
         });
         terms
     }
@@ -150,11 +153,21 @@ impl Inbox {
             |asked: Time| self.position < asked && asked <= position && !is_outdated(asked);
         let unasked = earliest([self.terms.until(), next_idle_step(self.position)]);
         let comes_anyway = unasked.is_some_and(|unasked| unasked <= position);
+        if comes_anyway {
+            channel.counted_on = unasked;
+        }
         if position <= self.position || comes_anyway || channel.asked.is_some_and(is_open) {
             return None;
         }
         channel.asked = Some(position);
         Some(channel.decoder.want(position).into())
+    }
+
+    /// The nearest watermark that the child has yet to send, and that somebody waits for.
+    pub(super) fn awaited(&self) -> Option<Time> {
+        let channel = self.channel.as_ref().filter(|channel| channel.queue.is_empty())?;
+        let all = [channel.asked, channel.counted_on, self.terms.until()];
+        earliest(all.map(|time| time.filter(|&time| self.position < time && time < Time::MAX)))
     }
 
     pub(super) fn memory_bytes(&self) -> usize {

@@ -33,6 +33,8 @@ struct Session {
     /// The numbers of complete pulls. A cancelled one keeps its number, as data may be in flight.
     free: BTreeSet<u64>,
     numbered: u64,
+    /// The nearest watermark that any subscription awaits, unless that may have changed.
+    awaited: Option<Option<Time>>,
     outbox: VecDeque<Down>,
 }
 
@@ -48,6 +50,7 @@ impl Session {
         let subscription = self.free.pop_first().unwrap_or(self.numbered);
         self.numbered = self.numbered.max(subscription + 1);
         self.subscriptions.insert(subscription, id);
+        self.awaited = None;
 
         let mut message = Subscribe { subscription, ..Subscribe::default() };
         let key = [inbox.flow.id(), inbox.cover.digest()];
@@ -107,6 +110,7 @@ impl Inboxes {
             && session.subscriptions.get(&subscription) == Some(&id)
         {
             session.subscriptions.remove(&subscription);
+            session.awaited = None;
             match inbox.is_complete() {
                 true => _ = session.free.insert(subscription),
                 false => session.outbox.push_back(Unsubscribe { subscription }.into()),
@@ -115,25 +119,37 @@ impl Inboxes {
     }
 
     pub(crate) fn want(&mut self, id: InboxId, position: Time) {
-        if let Some(inbox) = self.inboxes.get_mut(&id)
-            && let Some(want) = inbox.want(position)
+        let Some(inbox) = self.inboxes.get_mut(&id) else { return };
+        let (before, want) = (inbox.awaited(), inbox.want(position));
+        if (want.is_some() || inbox.awaited() != before)
             && let Some(session) = self.sessions.get_mut(&inbox.child)
         {
-            session.outbox.push_back(want);
+            session.outbox.extend(want);
+            session.awaited = None;
         }
+    }
+
+    /// The nearest watermark that this child has yet to send, and that somebody waits for.
+    pub(super) fn awaited(&mut self, child: &str) -> Option<Time> {
+        let Session { awaited, subscriptions, .. } = self.sessions.get_mut(child)?;
+        let own = subscriptions.values().filter_map(|id| self.inboxes.get(id));
+        *awaited.get_or_insert_with(|| own.filter_map(Inbox::awaited).min())
     }
 
     /// An error names the child that is to blame.
     pub(super) fn take(&mut self, id: InboxId) -> Result<Option<FlowBatch>, (Name, BadData)> {
         let Some(inbox) = self.inboxes.get_mut(&id) else { return Ok(None) };
+        let before = inbox.awaited();
         let batch = inbox.take().map_err(|bad| {
             inbox.disconnect();
             (inbox.child.clone(), bad)
         })?;
-        if let Some(credit) = inbox.credit().filter(|_| !inbox.is_complete())
+        let credit = inbox.credit().filter(|_| !inbox.is_complete());
+        if (credit.is_some() || inbox.awaited() != before)
             && let Some(session) = self.sessions.get_mut(&inbox.child)
         {
-            session.outbox.push_back(credit);
+            session.outbox.extend(credit);
+            session.awaited = None;
         }
         Ok(batch)
     }
@@ -144,6 +160,7 @@ impl Inboxes {
     }
 
     pub(super) fn handle_data(&mut self, child: &str, data: Data) -> Result<(), BadData> {
+        self.sessions.get_mut(child).into_iter().for_each(|session| session.awaited = None);
         self.find(child, data.subscription).map_or(Ok(()), |inbox| inbox.receive(data))
     }
 

@@ -6,9 +6,10 @@ mod tree;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_proto::{
-    Down, Expiry, Fetch, Hello, LinkReport, Member, Members, Message, Path, Refusal, TellTime,
+    Down, Expiry, Fetch, Hello, LinkReport, Member, Members, Message, Path, Probe, Refusal,
+    TellTime,
 };
 
 pub(crate) use self::inbox::layout;
@@ -35,6 +36,8 @@ pub(crate) struct Children {
 struct Link {
     hello: Option<Hello>,
     members: BTreeMap<String, Member>,
+    /// Their watermarks trail the time of day by at least this much.
+    late: Duration,
     outbox: VecDeque<Down>,
     wants_time: bool,
     is_refused: bool,
@@ -100,10 +103,19 @@ impl Children {
         let claims = self.attached.iter();
         let claims =
             claims.filter_map(|(child, id)| Some((self.links[id].members.get(&name)?, child, id)));
+        let is_contested = claims.clone().any(|(member, ..)| Some(member.disk) != known_disk);
         let best = claims.max_by_key(|&(member, _, id)| {
             (Some(member.disk) == known_disk, member.boot, member.attachment, id)
         });
+        let is_kept = best.is_some_and(|(member, ..)| Some(member.disk) == known_disk);
+        let contested = (is_contested && is_kept).then(|| name.clone());
         self.tree.update(name, best.map(|(member, child, _)| (member, child)));
+        contested.into_iter().for_each(|name| self.probe(name));
+    }
+
+    /// A namesake may be the replacement of a node whose quiet link has died unnoticed.
+    fn probe(&mut self, node: String) {
+        self.route(&node.as_str().into(), Probe { node }.into());
     }
 
     pub(crate) fn handle_hello(&mut self, id: LinkId, hello: Hello) -> Result<(), String> {
@@ -111,6 +123,7 @@ impl Children {
         check_name(name)?;
         fogcep_proto::check_protocol(parent, name, hello.protocol)?;
         if self.tree.member(name).is_some_and(|member| member.disk != hello.disk) {
+            self.probe(name.clone());
             return Err(format!(
                 "another node called `{name}` is connected; give each its own name"
             ));
@@ -143,6 +156,8 @@ impl Children {
             touched.push(member.name.clone());
             link.members.insert(member.name.clone(), member);
         }
+        let late_ms = link.members.values().filter_map(|member| member.late_ms).min();
+        link.late = Duration::from_millis(late_ms.unwrap_or(0).into());
         let is_too_many = link.members.len() > MAX_MEMBERS;
         touched.into_iter().for_each(|name| self.locate(name));
         if is_too_many { Err(format!("it brings more than {MAX_MEMBERS} nodes")) } else { Ok(()) }
@@ -222,6 +237,12 @@ impl Children {
         let message = link.outbox.pop_front().or_else(|| self.inboxes.poll(&child?))?;
         link.sent_bytes += message.encoded_len() as u64;
         Some(message)
+    }
+
+    /// The time of day from which the child on this link owes a watermark.
+    pub(crate) fn awaited(&mut self, id: LinkId) -> Option<Time> {
+        let child = self.child_on(id)?;
+        Some(self.inboxes.awaited(&child)? + self.links[&id].late)
     }
 
     pub(crate) fn report(&self, now: Time) -> Vec<LinkReport> {

@@ -146,7 +146,12 @@ impl Encoder {
         self.encode_until(next, time::round_down(until, least, *position))
     }
 
-    /// Encodes without rounding, for the batch that ends a pull.
+    /// How many bytes a batch would take as columns, before compression.
+    pub(crate) fn plain_bytes(&self, next: &FlowBatch) -> usize {
+        columns::write(next, (self.0.position, next.batch.until), &self.0.layout).len()
+    }
+
+    /// Encodes without rounding, for a batch that must end just where it does.
     pub fn encode_exact(&mut self, next: &FlowBatch) -> Vec<Data> {
         self.encode_until(next, next.batch.until)
     }

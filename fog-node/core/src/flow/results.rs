@@ -6,11 +6,13 @@
 use fogcep_model::columns::{Batch, Cursor};
 use fogcep_model::{Name, Time};
 use fogcep_plan::{Cover, DiskId, Flow, Gather, Source, Supplier};
+use fogcep_proto::Wire;
 use fogcep_store::Error;
 
 use super::context::FlowContext;
 use super::reader::Reader;
 use crate::codec::FlowBatch;
+use crate::result_log::ResultBatch;
 
 /// The source of such a flow. No stream or rule can have this name.
 pub(super) const SOURCE: &str = "$results";
@@ -43,7 +45,15 @@ impl Reader for ResultReader {
         if self.disk != journal.id() || after >= journal.last_cursor() {
             return Ok(None);
         }
-        let (results, offset_bytes) = journal.read_results(after, usize::MAX)?;
+        let (mut results, offset_bytes) = journal.read_results(after, usize::MAX)?;
+        // A link may have broken in the middle of a batch.
+        if let Some(first) = results.first_mut().filter(|first| first.cursor <= after.0)
+            && let Ok(whole) = ResultBatch::from_wire(first.clone())
+        {
+            *first = whole.without_first((after.next() - whole.cursor) as usize).to_wire();
+        }
+        // This node delivers its results itself.
+        results.iter_mut().for_each(|batch| batch.sends.clear());
         let last = results.last().map(|last| Cursor(last.cursor).previous() + last.ids.len());
         let span = self.position..position(last.unwrap_or(journal.last_cursor()));
         self.position = span.end;

@@ -15,6 +15,8 @@ const MAX_TEXT_BYTES: usize = 400;
 
 pub(super) struct Counters {
     streams: BTreeMap<Name, proto::StreamReport>,
+    /// The events of all streams that were taken in.
+    pub(super) accepted: u64,
     pub(super) rejects: VecDeque<proto::Reject>,
 }
 
@@ -27,7 +29,8 @@ impl Counters {
             stream: it.stream,
             reason: it.reason,
         };
-        Self { streams: BTreeMap::new(), rejects: earlier.into_iter().map(listed).collect() }
+        let rejects = earlier.into_iter().map(listed).collect();
+        Self { streams: BTreeMap::new(), accepted: 0, rejects }
     }
 
     pub(super) fn of(&mut self, stream: &Name) -> &mut proto::StreamReport {

@@ -12,6 +12,11 @@ use crate::clock::Clock;
 use crate::streams::Streams;
 
 impl Intake {
+    /// How many events the node has taken in since it started.
+    pub(crate) fn accepted(&self) -> u64 {
+        self.counters.accepted
+    }
+
     pub(crate) fn report(&self, report: &mut Report, streams: &Streams, clock: &Clock) {
         report.stands_still = clock.reckoned().is_none();
         for number in 0..self.brokers.len() {

@@ -223,6 +223,7 @@ impl Intake {
 
     pub(super) fn keep(&mut self, mut events: Events, broker: Option<usize>) {
         self.counters.of(&events.stream).accepted += events.len() as u64;
+        self.counters.accepted += events.len() as u64;
         if events.ordinals.contains(&EventId::FIRST_LATE) {
             let (late, timely): (Vec<_>, Vec<_>) =
                 (0..events.len()).partition(|&row| events.ordinals[row] == EventId::FIRST_LATE);

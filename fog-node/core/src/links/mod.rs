@@ -2,12 +2,14 @@
 
 mod flow_cache;
 mod parent;
+mod ping_interval;
 mod serving;
+mod slow_start;
 mod uplink;
 
 use std::collections::BTreeMap;
 
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::CLOUD;
 use fogcep_proto::{Member, Message, Up, up};
 
@@ -24,9 +26,14 @@ pub struct Links {
 }
 
 impl Links {
-    pub(crate) fn new(own: Member, is_root: bool, rng: fastrand::Rng) -> Self {
+    pub(crate) fn new(
+        own: Member,
+        is_root: bool,
+        ping_interval: Duration,
+        rng: fastrand::Rng,
+    ) -> Self {
         let children = Children::new(own.name.as_str().into());
-        Self { parent: Parent::new(own, is_root, rng), children, last_link: 0 }
+        Self { parent: Parent::new(own, is_root, ping_interval, rng), children, last_link: 0 }
     }
 
     /// The names from the topmost reachable node down to this node's parent.
@@ -37,6 +44,11 @@ impl Links {
     /// Whether this node is the coordinator's, or has a path to it.
     pub fn reaches_cloud(&self) -> bool {
         self.path().first().unwrap_or(&self.own().name) == CLOUD
+    }
+
+    /// The longest that the driver may leave the uplink silent, before it pings.
+    pub fn ping_interval(&self) -> Duration {
+        self.parent.ping_interval.get()
     }
 
     /// This node's description of itself.
@@ -99,6 +111,8 @@ impl Links {
             up::Body::Expiry(expiry) => children.handle_expiry(link, expiry),
             up::Body::Fetch(fetch) => children.handle_fetch(link, fetch),
             up::Body::AskTime(_) => children.handle_ask_time(link),
+            // These are the driver's.
+            up::Body::Ping(_) | up::Body::Ack(_) => {}
             up::Body::Report(_)
             | up::Body::Samples(_)
             | up::Body::SinkAnswer(_)

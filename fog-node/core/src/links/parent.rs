@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use fogcep_model::Time;
+use fogcep_model::{Duration, Time};
 use fogcep_proto::{AskTime, Hello, Member, Message, PROTOCOL, Up, down, up};
 
+use super::ping_interval::PingInterval;
 use super::serving::Serving;
 use super::uplink::Uplink;
 use crate::action::LinkId;
@@ -17,6 +18,7 @@ const MAX_RECEIVED: usize = 100_000;
 pub(crate) struct Parent {
     pub(crate) uplink: Uplink,
     pub(crate) serving: Serving,
+    pub(crate) ping_interval: PingInterval,
     /// The link whose subscriptions are being served.
     served: Option<LinkId>,
     /// The node's description of itself.
@@ -32,11 +34,17 @@ pub(crate) struct Parent {
 }
 
 impl Parent {
-    pub(super) fn new(own: Member, is_root: bool, rng: fastrand::Rng) -> Self {
+    pub(super) fn new(
+        own: Member,
+        is_root: bool,
+        ping_interval: Duration,
+        rng: fastrand::Rng,
+    ) -> Self {
         let hello = Hello { protocol: PROTOCOL, name: own.name.clone(), disk: own.disk };
         Self {
             uplink: Uplink::new(hello, rng),
             serving: Serving::default(),
+            ping_interval: PingInterval::new(ping_interval),
             served: None,
             own,
             told_revision: 0,
@@ -55,6 +63,8 @@ impl Parent {
         body: down::Body,
         cx: &mut FlowContext,
     ) -> Option<down::Body> {
+        self.uplink.handle_answered(link);
+        self.ping_interval.hear(&body, cx.clock.steady());
         let other = self.try_handle(link, body, cx).unwrap_or_else(|reason| {
             tracing::error!(reason, "hanging up on a parent");
             self.uplink.hang_up(link, cx.clock.steady());
@@ -79,6 +89,9 @@ impl Parent {
             down::Body::Subscribe(subscribe) => {
                 if let Some(fetch) = self.serving.handle_subscribe(subscribe, cx)? {
                     self.uplink.send(fetch.into());
+                }
+                if std::mem::take(&mut self.serving.has_advanced) {
+                    self.uplink.handle_advanced(link);
                 }
             }
             down::Body::Define(define) => self.serving.handle_define(define, cx)?,
@@ -116,6 +129,7 @@ impl Parent {
         if self.served.is_some() && is_news {
             self.uplink.tell(tree.members().chain([&self.own]));
             self.told_revision = tree.revision();
+            self.ping_interval.follow_members(tree.members());
         }
         let asks_on = self.served.filter(|_| time.is_none());
         if std::mem::replace(&mut self.asked_time_on, asks_on) != asks_on && asks_on.is_some() {

@@ -9,6 +9,7 @@ use fogcep_proto::{CREDIT_BYTES, Credit, Define, Fetch, MAX_SLOTS, Subscribe, Wi
 use fogcep_store::Error;
 
 use super::flow_cache::FlowCache;
+use super::slow_start::SlowStart;
 use crate::children::layout;
 use crate::clock::earliest;
 use crate::codec::{BadData, Data, Encoder, Layout, Terms, Want, next_idle_step};
@@ -16,6 +17,8 @@ use crate::flow::{FlowContext, RunningFlow};
 
 /// The most subscriptions that a parent may hold.
 const MAX_SUBSCRIPTIONS: usize = 100_000;
+/// A link that follows a lost one starts slowly, until it has taken this much data.
+const SLOW_START_BYTES: usize = 1 << 20;
 
 /// Subscriptions take turns on the link, one message each, so a backlog starves no other flow.
 #[derive(Default)]
@@ -24,6 +27,12 @@ pub(crate) struct Serving {
     slots: BTreeMap<u32, Slot>,
     subscriptions: BTreeMap<u64, Subscription>,
     last_served: u64,
+    /// How much more data this link must take before batches go whole.
+    slow_bytes: usize,
+    /// The furthest start of any subscription to each flow and cover, on this link or an earlier one.
+    starts: BTreeMap<[Digest; 2], Time>,
+    /// Whether the parent has subscribed from further on than before, since this was last taken.
+    pub(super) has_advanced: bool,
 }
 
 /// A flow and a cover that the parent has named, and where it last subscribed to them.
@@ -39,6 +48,7 @@ struct Subscription {
     terms: Terms,
     credit_bytes: i64,
     encoder: Encoder,
+    slow_start: SlowStart,
     wanted: Option<Time>,
     state: State,
     queue: VecDeque<Data>,
@@ -73,11 +83,18 @@ impl Serving {
         let slot = self.slots.get_mut(&slot).ok_or("it asked for a flow that it had not named")?;
         let terms = Terms::read(&terms, slot.from).map_err(|_| "its terms are malformed")?;
         slot.from = terms.from;
+        if self.starts.len() > MAX_SLOTS {
+            self.starts.clear();
+        }
+        let furthest = self.starts.entry([slot.flow, slot.cover.digest()]).or_insert(terms.from);
+        self.has_advanced |= terms.from > *furthest;
+        *furthest = terms.from.max(*furthest);
         let new = Subscription {
             slot: slot.clone(),
             credit_bytes: credit_bytes.unwrap_or(CREDIT_BYTES) as i64,
             encoder: Encoder::new(subscription, &Layout::default(), terms.from),
             terms,
+            slow_start: SlowStart::new(None),
             wanted: None,
             state: State::Fetching,
             queue: VecDeque::new(),
@@ -131,16 +148,20 @@ impl Serving {
 
     /// Ends all subscriptions, because their link has ended.
     pub(crate) fn clear(&mut self, cx: &mut FlowContext) {
+        if !self.slots.is_empty() {
+            self.slow_bytes = SLOW_START_BYTES;
+        }
         self.slots.clear();
         std::mem::take(&mut self.subscriptions).into_values().for_each(|mut own| own.stop(cx));
     }
 
     /// Polls each flow that has credit once.
     pub(crate) fn work(&mut self, cx: &mut FlowContext) -> Result<(), Error> {
+        let is_slow = self.slow_bytes > 0;
         self.subscriptions
             .values_mut()
             .filter(|own| own.credit_bytes > 0)
-            .try_for_each(|own| own.work(cx))
+            .try_for_each(|own| own.work(is_slow, cx))
     }
 
     pub(crate) fn poll(&mut self) -> Option<Data> {
@@ -149,6 +170,8 @@ impl Serving {
         self.last_served = *in_turn.find(|(_, own)| !own.queue.is_empty())?.0;
         let own = self.subscriptions.get_mut(&self.last_served)?;
         let data = own.queue.pop_front();
+        self.slow_bytes =
+            self.slow_bytes.saturating_sub(data.as_ref().map_or(0, Data::encoded_len));
         if own.queue.is_empty() && matches!(own.state, State::Complete) {
             self.subscriptions.remove(&self.last_served);
         }
@@ -169,6 +192,7 @@ impl Subscription {
     fn start(&mut self, flow: &Flow, cx: &mut FlowContext) {
         let (cover, from) = (&self.slot.cover, self.terms.from);
         self.encoder.set_layout(&layout(flow, cover));
+        self.slow_start = SlowStart::new(flow.slices());
         let mut running =
             RunningFlow::idle(from).paced(flow.gathers().next().and_then(|gather| gather.pace));
         running.read((flow, cover), from, &self.terms.clone().into(), cx);
@@ -181,7 +205,7 @@ impl Subscription {
         }
     }
 
-    fn work(&mut self, cx: &mut FlowContext) -> Result<(), Error> {
+    fn work(&mut self, is_slow: bool, cx: &mut FlowContext) -> Result<(), Error> {
         let State::Running(running) = &mut self.state else { return Ok(()) };
         let end = self.terms.until();
         let unanswered = |position: Time| {
@@ -190,13 +214,16 @@ impl Subscription {
         running.set_wanted(unanswered(self.encoder.position()));
         if let Some(mut next) = running.poll(cx)? {
             let end = end.filter(|&end| end <= next.batch.until);
-            let messages = match end {
-                Some(end) => {
-                    next.batch = next.batch.take_before(end);
-                    self.encoder.encode_exact(&next)
-                }
-                None => self.encoder.encode(&next),
-            };
+            if let Some(end) = end {
+                next.batch = next.batch.take_before(end);
+            }
+            let (slow_start, encoder) = (&mut self.slow_start, &mut self.encoder);
+            let mut messages =
+                if is_slow { slow_start.encode_front(&mut next, encoder) } else { Vec::new() };
+            let rest =
+                if end.is_some() { encoder.encode_exact(&next) } else { encoder.encode(&next) };
+            slow_start.count(&rest);
+            messages.extend(rest);
             self.credit_bytes -= messages.iter().map(Data::encoded_len).sum::<usize>() as i64;
             self.queue.extend(messages);
             if end.is_some() {

@@ -17,6 +17,11 @@ use crate::clock::earliest;
 const ANSWER_TIMEOUT: Duration = Duration::from_seconds(10);
 /// The first and the longest pause between rounds of dialling every address.
 const REDIAL: (Duration, Duration) = (Duration::from_millis(200), Duration::from_seconds(8));
+/// Each refusal costs a handshake, so a node that is refused again and again waits this much longer
+/// each time, up to the second.
+const REFUSED: (Duration, Duration) = (Duration::from_millis(500), Duration::from_seconds(200));
+/// A link that ends sooner, and has brought no upload further, counts as a failed attempt.
+const SOUND: Duration = Duration::from_seconds(30);
 /// The first and the longest pause between probes of other parents.
 const PROBE: (Duration, Duration) = (Duration::from_seconds(2), Duration::from_seconds(60));
 
@@ -30,8 +35,12 @@ pub(crate) struct Uplink {
     candidate: Option<Link>,
     /// Cycles through the addresses, both for dialling and for probing.
     turn: usize,
-    /// The attempts since the node last gained or lost a parent.
-    tries: u32,
+    /// The failed attempts since the last sound link.
+    failures: u32,
+    /// How many attempts were answered, and yet failed, since a parent last took the node.
+    refusals: u32,
+    /// The probes since the node's path last changed.
+    probes: u32,
     next_try: Time,
     attachments: u32,
     /// What the parent has been told about this node and the nodes below it.
@@ -48,6 +57,10 @@ struct Link {
     latency: Duration,
     /// The path is empty until the parent answers.
     path: Vec<String>,
+    /// Whether anything has come from the address, if only a handshake.
+    is_answered: bool,
+    /// Whether the parent has resumed a flow from further on than on the link before.
+    has_advanced: bool,
     outbox: VecDeque<Up>,
 }
 
@@ -70,7 +83,9 @@ impl Uplink {
             parent: None,
             candidate: None,
             turn: 0,
-            tries: 0,
+            failures: 0,
+            refusals: 0,
+            probes: 0,
             next_try: Time::MIN,
             attachments: 0,
             told: BTreeMap::new(),
@@ -83,7 +98,8 @@ impl Uplink {
         let others = configured.iter().filter(|&address| Some(address) != preferred);
         let addresses: Vec<Name> = preferred.into_iter().chain(others).cloned().collect();
         if addresses != self.addresses {
-            (self.addresses, self.turn, self.tries, self.next_try) = (addresses, 0, 0, Time::MIN);
+            (self.addresses, self.turn, self.next_try) = (addresses, 0, Time::MIN);
+            (self.failures, self.probes) = (0, 0);
         }
     }
 
@@ -126,11 +142,21 @@ impl Uplink {
     }
 
     fn probe_soon(&mut self, now: Time) {
-        (self.turn, self.tries) = (0, 0);
+        (self.turn, self.probes, self.refusals) = (0, 0, 0);
         self.next_try = now + self.pause(PROBE, 0);
     }
 
+    pub(crate) fn handle_answered(&mut self, id: LinkId) {
+        self.link_mut(id).into_iter().for_each(|link| link.is_answered = true);
+    }
+
+    pub(crate) fn handle_advanced(&mut self, id: LinkId) {
+        self.link_mut(id).into_iter().for_each(|link| link.has_advanced = true);
+    }
+
     pub(crate) fn hang_up(&mut self, id: LinkId, now: Time) {
+        // What ended this link would end the next one too, however far its other flows get.
+        self.link_mut(id).into_iter().for_each(|link| link.has_advanced = false);
         self.actions.push_back(Action::Close(id));
         self.handle_closed(id, now);
     }
@@ -139,17 +165,23 @@ impl Uplink {
         self.candidate.take_if(|candidate| candidate.id == id);
         let Some(lost) = self.parent.take_if(|parent| parent.id == id) else { return };
         self.actions.extend(self.candidate.take().map(|candidate| Action::Close(candidate.id)));
-        // A link that ends at once counts as a failed attempt, or two nodes would redial without
-        // pause.
-        if !lost.path.is_empty() && now >= lost.opened + PROBE.0 {
+        if lost.path.is_empty() {
+            self.refusals = self.refusals.saturating_add(lost.is_answered.into());
+        } else {
             tracing::warn!(address = %lost.address, "lost the parent");
-            self.tries = 0;
+            if lost.has_advanced || now >= lost.opened + SOUND {
+                self.failures = 0;
+            }
         }
         self.turn = self.rank(&lost.address) + 1;
-        self.tries += 1;
-        let (round, in_round) =
-            (self.tries / self.addresses.len() as u32, self.tries % self.addresses.len() as u32);
-        self.next_try = if in_round == 0 { now + self.pause(REDIAL, round - 1) } else { now };
+        self.failures = self.failures.saturating_add(1);
+        let count = self.addresses.len() as u32;
+        let longest = Duration::from_micros(REFUSED.0.micros() * i64::from(self.refusals));
+        let pauses = (REDIAL.0, longest.clamp(REDIAL.1, REFUSED.1));
+        self.next_try = match self.failures % count {
+            0 => now + self.pause(pauses, self.failures / count - 1),
+            _ => now,
+        };
     }
 
     /// The pause doubles with each round, and has jitter so that a fleet does not dial in step.
@@ -195,9 +227,9 @@ impl Uplink {
             let link = self.dial(new_link(), address, now);
             self.attach(Some(link));
         } else if let Some(&address) = probes.get(self.turn % probes.len().max(1)) {
-            let (address, round) = (address.clone(), self.tries / probes.len() as u32);
+            let (address, round) = (address.clone(), self.probes / probes.len() as u32);
             self.candidate = Some(self.dial(new_link(), address, now));
-            (self.turn, self.tries) = (self.turn + 1, self.tries + 1);
+            (self.turn, self.probes) = (self.turn + 1, self.probes + 1);
             self.next_try = now + self.pause(PROBE, round);
         }
     }
@@ -210,6 +242,8 @@ impl Uplink {
             opened: now,
             latency: Duration::ZERO,
             path: Vec::new(),
+            is_answered: false,
+            has_advanced: false,
             outbox: [self.hello.clone().into()].into(),
         }
     }

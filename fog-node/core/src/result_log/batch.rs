@@ -154,6 +154,11 @@ impl ResultBatch {
         }
     }
 
+    /// The rest of the batch, after so many results.
+    pub(crate) fn without_first(&self, count: usize) -> Self {
+        Self { cursor: self.cursor + count, ..self.select(count..self.ids.len()) }
+    }
+
     /// Splits the batch wherever the verdict changes, and drops the results that get none.
     pub(crate) fn judged(&self, mut judge: impl FnMut(usize) -> Option<Verdict>) -> Vec<Self> {
         let mut runs: Vec<(Verdict, Vec<usize>)> = Vec::new();

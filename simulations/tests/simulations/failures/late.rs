@@ -111,7 +111,7 @@ fn a_slow_clock_raises_no_false_silence_and_its_true_one_comes_on_time() {
 fn a_slow_device_keeps_its_timers_across_a_crash_and_an_edit() {
     let mut fleet = History::of(two_gateways(), WARM);
     fleet.at(100).late("one", "A", 0, 1, 9).at(103).then("cloud", Change::Crash);
-    fleet.at(104).then("cloud", Change::Restart).at(115);
+    fleet.at(104).then("cloud", Change::Restart).at(128);
     assert_eq!(fleet.lines(), ["final late r 10: 1 raised 0 9"]);
     fleet.reapply(&WARM.replace("v > 8", "v > 7")).at(130).late("one", "A", 30, 1, 0).at(135);
     assert_eq!(fleet.lines()[1..], ["final late r 30: 1 cleared 0 0"]);
@@ -176,9 +176,11 @@ fn a_correction_that_lacks_history_says_so_and_takes_nothing_back() {
 #[test]
 fn a_slow_device_alerts_provisionally_while_another_gateway_is_away() {
     let mut fleet = History::of(two_gateways(), WARM);
-    fleet.at(1).then("two", Change::Cut).at(100).late("one", "A", 80, 1, 9).at(120);
+    fleet.event("two", "A", 2, 0).at(1).then("two", Change::Cut);
+    fleet.at(100).late("one", "A", 80, 1, 9).at(120);
     assert_eq!(fleet.lines().len(), 1);
-    assert!(fleet.lines()[0].starts_with("provisional r 1"), "{:?}", fleet.lines());
+    let line = fleet.lines().remove(0);
+    assert!(line.starts_with("provisional r") && line.contains("1 raised"), "{line}");
     fleet.then("two", Change::Heal).at(300);
     let standing = fleet.lines().into_iter().filter(|line| line.starts_with("final"));
     assert_eq!(Vec::from_iter(standing), ["final late r 90: 1 raised 80 9"]);

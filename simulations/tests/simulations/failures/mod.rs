@@ -10,6 +10,7 @@ mod crashes;
 mod epochs;
 mod late;
 mod limits;
+mod links;
 mod listening;
 mod matching;
 mod outages;
