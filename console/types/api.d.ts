@@ -14,6 +14,8 @@ declare namespace Api {
     address: string | null;
     labels: Record<string, string>;
     lag_seconds: number | null;
+    /** When the node made its last report. */
+    reported: string | null;
     accepted: number;
     rejected: number;
     /** Refused, as later than `CORRECT FOR` allows. */
@@ -32,6 +34,8 @@ declare namespace Api {
     state: "exact" | "correcting" | "waiting" | "provisional" | "blind" | "overloaded" | "paused";
     copies: number;
     lag_seconds: number | null;
+    /** When the newest report on any copy was made. */
+    reported: string | null;
     events: number;
     results: number;
     unsettled: number;

@@ -2,7 +2,7 @@ rule_files: [alerts.yml]
 
 scrape_configs:
   - job_name: fogcep
-    # Each scrape asks every node for a report, so scrape seldom if their links are metered.
+    # A scrape reads the nodes' latest reports, so its interval costs their links nothing.
     scrape_interval: 1m
     metrics_path: /metrics/fleet
     scheme: https

@@ -66,5 +66,5 @@ envelope!(Up, up: Hello, Members, Fetch, Report, AskTime, SinkAnswer, JournalPag
 envelope!(Down, down: Credit, Subscribe, Unsubscribe, Define);
 envelope!(Down, down: SinkRequest, JournalQuery);
 envelope!(Down, down: Path, Orders, Fallbacks, Poll, Refusal, TellTime);
-envelope!(Up, up: Samples, Expiry);
+envelope!(Up, up: Samples, Expiry, ReportChange);
 envelope!(Down, down: Surveys, Probe);

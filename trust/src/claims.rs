@@ -45,6 +45,7 @@ impl Claims {
             Some(up::Body::Hello(hello)) => self.child.expect_name(&hello.name).map(|()| true)?,
             // An honest relay may pass on the last words of a node that has just gone.
             Some(up::Body::Report(report)) => self.believed.contains(&report.node),
+            Some(up::Body::ReportChange(change)) => self.believed.contains(&change.node),
             Some(up::Body::Samples(samples)) => self.believed.contains(&samples.node),
             Some(up::Body::Expiry(expiry)) => self.believed.contains(&expiry.node),
             Some(up::Body::SinkAnswer(answer)) => self.believed.contains(&answer.node),

@@ -1,23 +1,32 @@
-// The API gives counters. Their rates are taken here, between the console's own readings.
+// The API gives counters. Their rates are taken here, between the reports that the console has seen.
 
-/** A rate is taken over about this long, so that it is steady and still prompt. */
+/** A rate is taken over at least about this long, so that it is steady and still prompt. */
 const WINDOW_MS = 10_000;
+/** Quiet nodes report at different times, so the rate of a sum over several needs this long. */
+const SUM_WINDOW_MS = 200_000;
 /** Readings further apart than this are not compared. */
-const STALE_MS = 60_000;
+const STALE_MS = 1_200_000;
 const KEPT_RATES = 40;
 
 /** @type {Map<string, {readings: {at: number, count: number}[], rates: number[]}>} */
 const counters = new Map();
 
-/** @param {string} key @param {number} count @param {number} at */
-export function record(key, count, at) {
+/**
+ * @param {string} key @param {number} count
+ * @param {string | null} reported When the count was taken, if that is known.
+ * @param {number} parts How many nodes' counts it is the sum of.
+ */
+export function record(key, count, reported, parts = 1) {
+  const at = reported === null ? Date.now() : Date.parse(reported);
+  const span = parts > 1 ? SUM_WINDOW_MS : WINDOW_MS;
   const counter = counters.get(key) ?? { readings: [], rates: [] };
   counters.set(key, counter);
   const { readings, rates } = counter;
   const last = readings.at(-1);
-  // A counter falls when its node restarts.
-  if (last && (count < last.count || at - last.at > STALE_MS)) readings.length = 0;
-  while (readings.length > 1 && at - readings[1].at >= WINDOW_MS) readings.shift();
+  if (at === last?.at) return;
+  // A counter falls when its node restarts, and a time when its clock is set.
+  if (last && (count < last.count || at < last.at || at - last.at > STALE_MS)) readings.length = 0;
+  while (readings.length > 1 && at - readings[1].at >= span) readings.shift();
   if (readings.length > 0) rates.push((1000 * (count - readings[0].count)) / (at - readings[0].at));
   rates.splice(0, rates.length - KEPT_RATES);
   readings.push({ at, count });

@@ -1,8 +1,7 @@
 const RETRY_MS = 3000;
 
 /**
- * Runs `task` again and again until `signal` aborts, but not while the tab is hidden: watching a
- * fleet costs it traffic.
+ * Runs `task` again and again until `signal` aborts, but not while the tab is hidden.
  * @param {AbortSignal} signal
  * @param {() => Promise<number>} task Gives the pause before the next time, in milliseconds.
  * @param {(error: unknown) => void} onError

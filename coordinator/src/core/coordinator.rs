@@ -114,6 +114,12 @@ impl Coordinator {
         self.membership.reports.poll(&mut self.root);
     }
 
+    /// Has the nodes keep their reports up to date, at little cost to their links. Call it before each
+    /// reading. Returns whether any node was polled, as all are if the reports must be fresh.
+    pub fn watch_fleet(&mut self, is_fresh: bool) -> bool {
+        self.membership.reports.watch(is_fresh, &mut self.root)
+    }
+
     /// The status of every node, in the order of their names.
     pub fn nodes(&self) -> Vec<NodeStatus> {
         NodeStatus::all(&self.fleet(), &self.scheduler)
@@ -216,6 +222,7 @@ impl Core for Coordinator {
         while let Some(reply) = root.links_mut().poll_received() {
             match reply {
                 up::Body::Report(report) => membership.handle_report(report),
+                up::Body::ReportChange(change) => membership.reports.handle_change(&change),
                 up::Body::Samples(own) => samples.push(own),
                 up::Body::JournalPage(page) => {
                     queries.handle_reply(page.request, page.node.clone(), page)

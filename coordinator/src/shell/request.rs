@@ -48,11 +48,28 @@ impl From<Refused> for Failure {
     }
 }
 
-/// Collects fresh reports. Nodes send none unasked, so a fleet that nobody watches pays nothing.
+/// Collects fresh reports, which costs every link a few packets.
 pub(super) async fn poll(core: &Core) -> Result<(), Stopped> {
     core.call(Coordinator::poll_fleet).await?;
-    core.wait(POLL_TIMEOUT, |cloud| cloud.membership.reports.is_complete(&cloud.root)).await;
+    await_reports(core).await;
     Ok(())
+}
+
+async fn await_reports(core: &Core) {
+    core.wait(POLL_TIMEOUT, |cloud| cloud.membership.reports.is_complete(&cloud.root)).await;
+}
+
+/// Answers with what `view` sees in the reports that watched nodes send by themselves. It is for
+/// routes that are read again and again.
+pub(super) async fn watched<T: Send + 'static>(
+    core: &Core,
+    is_fresh: bool,
+    view: fn(&Coordinator) -> T,
+) -> Answer<T> {
+    if core.call(move |cloud| cloud.watch_fleet(is_fresh)).await? {
+        await_reports(core).await;
+    }
+    Ok(Json(core.call(move |cloud| view(cloud)).await?))
 }
 
 /// Collects fresh reports, and then answers with what `view` sees.

@@ -1,13 +1,15 @@
 //! The routes that say how the fleet is doing, and where its rules run.
 
 use axum::Json;
-use axum::extract::Path;
+use axum::extract::{Path, Query};
 use fogcep_node::Access::Read;
 use fogcep_node::{Failure, Metrics};
+use serde::Deserialize;
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::openapi::Api;
-use super::request::{Answer, Core, polled};
+use super::request::{Answer, Core, Params, polled, watched};
 use crate::core::scheduler::placement::Loss;
 use crate::core::status::overview::Overview;
 use crate::core::{Coordinator, NodeStatus, Placement, Refused, RuleStatus};
@@ -34,10 +36,21 @@ async fn nodes(core: Core) -> Answer<Vec<NodeStatus>> {
     polled(&core, Coordinator::nodes).await
 }
 
-/// Nodes, rules, links and the last changes of the tree, from one round of reports
-#[utoipa::path(get, path = "/v1/overview", responses((status = OK, body = Overview)))]
-async fn overview(core: Core) -> Answer<Overview> {
-    polled(&core, |it| Overview::new(&it.catalog, &it.fleet(), &it.scheduler, &it.root)).await
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Freshness {
+    /// Ask every node for a report, and do not go by those that the nodes send by themselves.
+    #[serde(default)]
+    fresh: bool,
+}
+
+/// Nodes, rules, links and the last changes of the tree, from the nodes' latest reports
+#[utoipa::path(get, path = "/v1/overview", params(Freshness),
+    responses((status = OK, body = Overview)))]
+async fn overview(core: Core, wanted: Params<Freshness>) -> Answer<Overview> {
+    let Query(Freshness { fresh }) = wanted?;
+    let view = |it: &Coordinator| Overview::new(&it.catalog, &it.fleet(), &it.scheduler, &it.root);
+    watched(&core, fresh, view).await
 }
 
 /// Where the rules run, with the fallbacks
@@ -65,10 +78,11 @@ async fn fallback(core: Core, Path(node): Path<String>) -> Answer<Loss> {
 
 // Prometheus cannot dial a gateway that has no open port, so the coordinator speaks for all nodes.
 /// The metrics of every node, for Prometheus
-#[utoipa::path(get, path = "/metrics/fleet",
+#[utoipa::path(get, path = "/metrics/fleet", params(Freshness),
     responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
-async fn metrics(core: Core) -> Result<Metrics, Failure> {
-    let view = polled(&core, |cloud| {
+async fn metrics(core: Core, wanted: Params<Freshness>) -> Result<Metrics, Failure> {
+    let Query(Freshness { fresh }) = wanted?;
+    let view = watched(&core, fresh, |cloud| {
         let reachable = cloud.fleet().into_values().filter(|node| node.member.is_some());
         let reports = reachable.filter_map(|node| Some(node.report?.into_owned()));
         (Vec::from_iter(reports), cloud.nodes(), cloud.rules())

@@ -26,6 +26,7 @@ mod result_log;
 mod settings;
 mod sink;
 mod stage;
+mod status;
 mod streams;
 mod survey;
 
@@ -42,4 +43,5 @@ pub use result_log::{Cue, Overlay, ResultBatch, StageId, Verdict};
 pub use settings::{Bandwidth, Broker, Carries, Inlet, Settings, TopicRoute, check_name};
 pub use sink::{Keying, OWN_BROKER, how_to_add_sink};
 pub use stage::Stages;
+pub use status::apply_change;
 pub use survey::Tally;

@@ -4,7 +4,7 @@ use fogcep_model::columns::Cursor;
 use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{CLOUD, DiskId, Orders};
 use fogcep_proto::node::Boots;
-use fogcep_proto::{Down, Member, Plain, Report, Samples, Up, Wire, down};
+use fogcep_proto::{Down, Member, Plain, Report, RuleReport, Samples, Up, Wire, down};
 use fogcep_store::{Disk, Error, Journal};
 
 use crate::action::{Action, LinkId, NotTaken};
@@ -19,6 +19,7 @@ use crate::result_log::{self, ResultBatch, ResultLog, StageId};
 use crate::settings::Settings;
 use crate::sink::Sinks;
 use crate::stage::Stages;
+use crate::status::{Progress, Reporter};
 use crate::streams::{Demand, Streams, query};
 use crate::survey::Surveyor;
 
@@ -70,11 +71,8 @@ pub struct Node {
     fence: Fence,
     /// The digest of the orders that the node follows.
     orders: u64,
-    /// The latest round in which the coordinator asked for reports.
-    report_round: u64,
-    owes_report: bool,
-    /// Whether that report is to list the latest rejects, which may outweigh all the rest.
-    owes_rejects: bool,
+    reporter: Reporter,
+    progress: Progress,
     /// Whether the last round advanced anything, so that another one is needed.
     moved: bool,
 }
@@ -126,9 +124,8 @@ impl Node {
             event_cost: EventCost::default(),
             fence,
             orders: 0,
-            report_round: 0,
-            owes_report: false,
-            owes_rejects: false,
+            reporter: Reporter::default(),
+            progress: Progress::default(),
             moved: true,
             settings,
         };
@@ -229,7 +226,7 @@ impl Node {
     }
 
     /// Delivers a message of the coordinator's to the node that it names, which may be this one.
-    /// A `Poll` goes to every node. A message for an unreachable node is dropped.
+    /// A `Poll` that names none goes to all. A message for an unreachable node is dropped.
     pub fn send(&mut self, message: Down) {
         let Self { settings, clock, streams, links: Links { parent, children, .. }, .. } = self;
         if let Some(node) = addressee(&message).filter(|node| **node != *settings.name) {
@@ -260,15 +257,14 @@ impl Node {
                 };
                 parent.reply(page.into());
             }
-            Some(down::Body::Poll(poll)) if poll.round != self.report_round => {
-                self.report_round = poll.round;
-                self.owes_report = parent.uplink.link().is_some();
-                self.owes_rejects |= poll.lists_rejects;
-                let mut report = Report::default();
-                self.intake.iter().for_each(|intake| intake.report(&mut report, streams, clock));
-                self.event_cost.renew(report.streams, &mut streams.journal, clock.steady());
+            Some(down::Body::Poll(poll)) if poll.round != self.reporter.round => {
+                self.reporter.handle_poll(&poll, parent.uplink.link().is_some(), clock.steady());
                 self.stages.refresh(clock.watermark());
-                children.broadcast(poll.into());
+                self.progress.urge(clock.time());
+                if poll.node.is_none() {
+                    children.broadcast(poll.into());
+                }
+                self.measure_events();
             }
             _ => {}
         }
@@ -293,7 +289,9 @@ impl Node {
             intake.follow(orders, &self.settings, &mut self.streams, &self.clock);
         }
         let Parts { mut cx, stages, results, .. } = self.parts();
-        stages.follow(&orders.stages, runs_elsewhere, results, &mut cx)
+        stages.follow(&orders.stages, runs_elsewhere, results, &mut cx)?;
+        self.progress.keep(self.stages.positions().map(|(stage, _)| stage));
+        Ok(())
     }
 
     /// The part that takes in events, if the node has an inlet.
@@ -366,6 +364,14 @@ impl Node {
         Parts { cx, results, parent, shared, stages, sinks }
     }
 
+    /// Finds out for the status what the node's events would cost if all were sent.
+    fn measure_events(&mut self) {
+        let Self { clock, streams, intake, event_cost, .. } = self;
+        let mut report = Report::default();
+        intake.iter().for_each(|intake| intake.report(&mut report, streams, clock));
+        event_cost.renew(report.streams, &mut streams.journal, clock.steady());
+    }
+
     /// Commits, lets every flow, stage and sink take a step, and collects what they then wait for.
     fn round(&mut self) -> Result<(), Error> {
         self.moved = false;
@@ -403,6 +409,7 @@ fn addressee(message: &Down) -> Option<&str> {
         down::Body::SinkRequest(request) => Some(&request.node),
         down::Body::JournalQuery(query) => Some(&query.node),
         down::Body::Probe(probe) => Some(&probe.node),
+        down::Body::Poll(poll) => poll.node.as_deref(),
         _ => None,
     }
 }
@@ -458,11 +465,12 @@ impl Core for Node {
         }
         parent.own.expiring = self.streams.expiring().map(Time::micros);
         self.links.announce(&self.clock);
-        if std::mem::take(&mut self.owes_report) {
-            let lists_rejects = std::mem::take(&mut self.owes_rejects);
-            let mut report = Report { lists_rejects, ..self.report() };
-            report.rejects.retain(|_| lists_rejects);
-            self.links.parent.reply(report.into());
+        self.progress.follow(self.stages.positions(), self.clock.time());
+        let traffic = self.links.parent.traffic();
+        if self.reporter.wants_look(&traffic, now) {
+            self.measure_events();
+            let news = self.reporter.consider(self.report(), &traffic, now);
+            news.into_iter().for_each(|news| self.links.parent.reply(news));
         }
         Ok(())
     }
@@ -473,6 +481,7 @@ impl Core for Node {
             self.moved.then(|| clock.steady()),
             self.links.parent.uplink.next_deadline(),
             self.links.parent.ping_interval.next_deadline(),
+            self.reporter.next_deadline(),
             self.sinks.next_deadline(),
             self.intake.as_ref().and_then(|intake| intake.next_deadline(streams, clock)),
             streams.demand.clock.and_then(|time| clock.deadline(time)),
@@ -483,8 +492,12 @@ impl Core for Node {
     fn report(&self) -> Report {
         let Self { clock, streams, links, stages, .. } = self;
         let problems = [clock.problem(), self.fence.problem(clock.steady())];
+        let rules = stages.iter().zip(stages.positions()).flat_map(|(stage, (name, _))| {
+            let as_of = clock.time().map(|now| self.progress.as_of(&name, now).micros());
+            stage.report(&self.results).map(move |rule| RuleReport { as_of, ..rule })
+        });
         let mut report = Report {
-            round: self.report_round,
+            round: self.reporter.round,
             node: self.settings.name.to_string(),
             clock: clock.time().map(Time::micros),
             memory_bytes: self.memory_bytes() as u64,
@@ -494,7 +507,7 @@ impl Core for Node {
             event_bytes: self.event_cost.event_bytes,
             links: links.children.report(clock.steady()),
             problems: problems.into_iter().flatten().collect(),
-            rules: stages.iter().flat_map(|stage| stage.report(&self.results)).collect(),
+            rules: rules.collect(),
             sinks: self.sinks.report(&self.settings, stages.iter().map(|stage| stage.program())),
             ..Report::default()
         };

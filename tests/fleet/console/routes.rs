@@ -205,7 +205,7 @@ fn a_loss_names_who_moves_who_is_cut_off_and_which_rules_wait() {
 
     // Looking costs reports, which do not count as the link's traffic.
     let looking = || {
-        let overview = get(&fleet, "/v1/overview");
+        let overview = get(&fleet, "/v1/overview?fresh=true");
         let sent = |list: &str| overview[list][0]["sent_bytes"].as_u64().unwrap();
         sent("nodes") - sent("links")
     };

@@ -7,7 +7,16 @@ import { href } from "../../app/route.js";
 import { badge } from "../../ui/badges.js";
 import { confirmed } from "../../ui/dialog.js";
 import { h } from "../../ui/dom.js";
-import { duration, grouped, listed, rate, sentence, size, traffic } from "../../ui/format.js";
+import {
+  dateAndTime,
+  duration,
+  grouped,
+  listed,
+  rate,
+  sentence,
+  size,
+  traffic,
+} from "../../ui/format.js";
 import { icon } from "../../ui/icons.js";
 import {
   button,
@@ -75,6 +84,7 @@ function figures(node, { sent, whole } = {}) {
     ["Journal", size(node.journal_bytes)],
     ["Uplink", sent !== undefined && traffic(sent)],
     ["Shipping all", whole ? `${traffic(whole)}, by a sample` : false],
+    ["Reported", node.parent !== null && node.reported !== null && dateAndTime(node.reported)],
   ]);
 }
 

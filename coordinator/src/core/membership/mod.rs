@@ -6,6 +6,7 @@
 pub(super) mod departure;
 pub(super) mod record;
 mod reports;
+pub(super) mod route;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

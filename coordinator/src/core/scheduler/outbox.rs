@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use fogcep_model::Name;
 use fogcep_node_core::Node;
-use fogcep_plan::{CLOUD, Flow, MAX_DEPTH, Orders};
+use fogcep_plan::{CLOUD, Flow, Orders};
 use fogcep_proto::{self as proto, Fallbacks, Member, Message, Stored, Wire};
+
+use crate::core::membership::route::{Route, route};
 
 #[derive(Default)]
 pub(super) struct Outbox {
     nodes: BTreeMap<Name, Outgoing>,
     serial: u64,
 }
-
-/// The disk, boot and attachment of each node between a node and the root.
-type Route = Vec<(u64, u32, u32)>;
 
 /// What one node should have, and what has been sent to it.
 #[derive(Default)]
@@ -81,10 +80,4 @@ impl Outbox {
             }
         }
     }
-}
-
-/// A message is lost only together with a link on its way, and a lost link changes the route.
-fn route(member: &Member, root: &Node) -> Route {
-    let upward = std::iter::successors(Some(member), |member| root.links().member(&member.parent));
-    upward.take(MAX_DEPTH).map(|member| (member.disk, member.boot, member.attachment)).collect()
 }

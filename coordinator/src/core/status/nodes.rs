@@ -7,7 +7,7 @@ use fogcep_plan::{CLOUD, Takes};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::lag_seconds;
+use super::{lag_seconds, time_text};
 use crate::core::membership::{Fleet, Observed};
 use crate::core::scheduler::Scheduler;
 
@@ -49,6 +49,9 @@ pub struct NodeStatus {
     /// How far the watermark of the slowest stream trails the node's clock, `LATE` included. Under
     /// `--clock events`, how far it trails the furthest watermark of any such node.
     pub lag_seconds: Option<f64>,
+    /// When the node made its last report, by its own clock.
+    #[serde(default)]
+    pub reported: Option<String>,
     /// The events that the node took in.
     pub accepted: u64,
     /// The events that it refused for any reason but lateness.
@@ -109,6 +112,7 @@ impl NodeStatus {
             ready,
             lag_seconds: lag_seconds(node.watermarks().min(), clock)
                 .filter(|_| state == NodeState::Up),
+            reported: time_text(report.clock),
             accepted: report.streams.iter().map(|stream| stream.accepted).sum(),
             rejected: report.streams.iter().map(|stream| stream.rejected).sum(),
             late: report.streams.iter().map(|stream| stream.late).sum(),

@@ -14,7 +14,7 @@ use crate::core::scheduler::routing::Switch;
 
 const SHOWN_SWITCHES: usize = 20;
 
-/// All that one round of reports tells.
+/// All that the nodes' latest reports tell.
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Overview {
     /// The version of the rules.

@@ -10,7 +10,7 @@ use fogcep_proto::{Report, RuleReport};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::lag_seconds;
+use super::{lag_seconds, time_text};
 use crate::core::catalog::Catalog;
 use crate::core::membership::Fleet;
 use crate::core::scheduler::Scheduler;
@@ -52,8 +52,12 @@ pub struct RuleStatus {
     pub copies: usize,
     /// The time before which its results are final.
     pub position: Option<String>,
-    /// How far the position trails the inputs' clock, their `LATE` included.
+    /// How far the position trails the inputs' clock, their `LATE` included. For a rule that waits for
+    /// nothing, how far it did when it last moved.
     pub lag_seconds: Option<f64>,
+    /// When the newest report on any copy was made.
+    #[serde(default)]
+    pub reported: Option<String>,
     /// The events that reached the rule.
     pub events: u64,
     /// How many final results the rule gave.
@@ -134,14 +138,16 @@ impl RuleFacts<'_> {
         let waiting_for = self.waiting_for();
         let (state, why) = self.state(&waiting_for).unzip();
         let position = self.reported().map(|report| report.position).min();
-        let time = position.map(Time::from_micros).filter(|time| time.is_finite());
+        let homes =
+            self.copies.iter().filter_map(|it| report_of(&it.placed.stage.home, self.fleet));
         let total = |count: fn(&RuleReport) -> u64| self.reported().map(count).sum();
         RuleStatus {
             name: name.into(),
             state: state.unwrap_or(RuleState::Exact),
             copies: self.copies.len(),
-            position: time.map(|time| time.to_string()),
-            lag_seconds: lag_seconds(position, self.clock(now)),
+            position: time_text(position),
+            lag_seconds: self.lag_seconds(state, now),
+            reported: time_text(homes.filter_map(|report| report.clock).max()),
             events: total(|report| report.events),
             results: total(|report| report.results),
             unsettled: total(|report| report.unsettled),
@@ -219,6 +225,19 @@ impl RuleFacts<'_> {
             losses.extend(problems.map(|problem| format!("at {node}, {problem}")));
         }
         losses
+    }
+
+    /// The lag of the copy that is furthest behind.
+    fn lag_seconds(&self, state: Option<RuleState>, now: Time) -> Option<f64> {
+        let is_replay = |node: &&str| self.fleet.get(node).is_some_and(|it| it.record.events_clock);
+        let may_rest = state.is_none_or(|state| state == RuleState::Correcting)
+            && !self.origins.iter().any(is_replay);
+        let copies = self.reported().map(|report| {
+            (report.position, report.as_of.filter(|_| may_rest).unwrap_or(now.micros()))
+        });
+        let (position, as_of) =
+            copies.max_by_key(|&(position, as_of)| i128::from(as_of) - i128::from(position))?;
+        lag_seconds(Some(position), self.clock(Time::from_micros(as_of)))
     }
 
     /// The clock of the origin that is furthest ahead.

@@ -114,6 +114,7 @@ impl Links {
             // These are the driver's.
             up::Body::Ping(_) | up::Body::Ack(_) => {}
             up::Body::Report(_)
+            | up::Body::ReportChange(_)
             | up::Body::Samples(_)
             | up::Body::SinkAnswer(_)
             | up::Body::JournalPage(_) => self.parent.reply(Up { body: Some(body) }),

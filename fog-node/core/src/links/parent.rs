@@ -11,6 +11,7 @@ use super::uplink::Uplink;
 use crate::action::LinkId;
 use crate::children::Tree;
 use crate::flow::FlowContext;
+use crate::status::Traffic;
 
 /// The root drops replies beyond this many until the coordinator has taken the others.
 const MAX_RECEIVED: usize = 100_000;
@@ -137,6 +138,15 @@ impl Parent {
         }
     }
 
+    pub(crate) fn traffic(&self) -> Traffic {
+        Traffic {
+            sent_bytes: self.sent_bytes,
+            status_bytes: self.status_bytes,
+            has_data: self.serving.has_data(),
+            ping_interval: self.ping_interval.get(),
+        }
+    }
+
     /// Control messages go before data.
     pub(crate) fn poll(&mut self, link: LinkId) -> Option<Up> {
         let is_served = Some(link) == self.served;
@@ -144,7 +154,9 @@ impl Parent {
         let message = self.uplink.poll(link).or_else(data)?;
         let bytes = message.encoded_len() as u64;
         self.sent_bytes += bytes;
-        if let Some(up::Body::Report(_) | up::Body::JournalPage(_)) = message.body {
+        if let Some(up::Body::Report(_) | up::Body::ReportChange(_) | up::Body::JournalPage(_)) =
+            message.body
+        {
             self.status_bytes += bytes;
         }
         Some(message)

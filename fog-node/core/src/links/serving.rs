@@ -164,6 +164,10 @@ impl Serving {
             .try_for_each(|own| own.work(is_slow, cx))
     }
 
+    pub(super) fn has_data(&self) -> bool {
+        self.subscriptions.values().any(|own| !own.queue.is_empty())
+    }
+
     pub(crate) fn poll(&mut self) -> Option<Data> {
         let later = self.subscriptions.range((Bound::Excluded(self.last_served), Bound::Unbounded));
         let mut in_turn = later.chain(self.subscriptions.range(..=self.last_served));

@@ -424,6 +424,7 @@ impl StageRunner {
             overloaded: status.overloaded.map(|overload| overload.to_string()),
             correcting: correcting as u64,
             own_clocks: own_clocks as u64,
+            as_of: None,
             gaps: self.gaps().iter().map(ToString::to_string).collect(),
         })
     }

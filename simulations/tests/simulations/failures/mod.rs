@@ -16,6 +16,7 @@ mod matching;
 mod outages;
 mod thrift;
 mod valves;
+mod watching;
 
 use std::ops::{Deref, DerefMut};
 
