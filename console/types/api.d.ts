@@ -23,6 +23,7 @@ declare namespace Api {
     accepted_late: number;
     restamped: number;
     sent_bytes: number;
+    billed_bytes: number;
     memory_bytes: number;
     journal_bytes: number;
     problems: string[];

@@ -87,7 +87,7 @@ declare namespace Simulation {
       examples: string[];
       left_out: string[];
     };
-    bytes: { data: number; control: number; keepalive: number; into_cloud: number };
+    bytes: { data: number; control: number; keepalive: number; into_cloud: number; billed: number };
     provisional: { precision: number; recall: number };
     delay_ms: { p50: number; p99: number; max: number };
     changes: Change[];

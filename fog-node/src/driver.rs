@@ -87,6 +87,7 @@ impl<C: Core + 'static> Driver<C> {
 
     fn turn(&mut self, inputs: Vec<Input<C>>) -> Result<(), Error> {
         self.core.node().handle_time(self.clock.now());
+        self.core.node().set_billed_bytes(self.links.billed_bytes());
         inputs.into_iter().try_for_each(|input| self.handle(input))?;
         self.inlets.offer(self.core.node());
 

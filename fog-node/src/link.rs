@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ use super::handle::{Handle, Input};
 use super::liveness::{Envelope, Liveness};
 use super::server::Peer;
 use super::uplink::{Uplink, open};
+use super::wire::Wire;
 use crate::grpc::fleet_server::{Fleet, FleetServer};
 
 /// How many messages may wait in each direction of a link. The queue is short, so that the core's
@@ -45,6 +47,8 @@ pub(super) struct Links<C> {
     children: BTreeMap<LinkId, Link<Down>>,
     /// Why each address last failed, so that a long outage is logged once.
     failures: BTreeMap<Name, String>,
+    /// All links to parents add to this.
+    billed_bytes: Arc<AtomicU64>,
 }
 
 /// Dropping a link hangs up, once the queued messages are sent.
@@ -66,14 +70,23 @@ impl<C: 'static> Links<C> {
         dialler: Dialler,
         credentials: Option<Arc<Credentials>>,
     ) -> Self {
-        let (parents, children, failures) = Default::default();
-        Self { handle, dialler: Arc::new(dialler), credentials, parents, children, failures }
+        let (parents, children, failures, billed_bytes) = Default::default();
+        Self {
+            handle,
+            dialler: Arc::new(dialler),
+            credentials,
+            parents,
+            children,
+            failures,
+            billed_bytes,
+        }
     }
 
     pub(super) fn dial(&mut self, id: LinkId, address: Name) {
         let (handle, url) = (self.handle.clone(), address.clone());
         let (dialler, credentials) = (self.dialler.clone(), self.credentials.clone());
-        let liveness = Liveness::at_child(dialler.keepalive);
+        let wire = Wire::counting(self.billed_bytes.clone());
+        let liveness = Liveness::at_child(dialler.keepalive, wire);
         let (outbox, queued) = Outbox::new(handle.clone(), liveness.clone());
         let own = liveness.clone();
         let reader = self.spawn_reader(id, async move {
@@ -129,6 +142,10 @@ impl<C: 'static> Links<C> {
         let (address, link) = self.parents.remove(&id)?;
         link.liveness.wire.cut();
         Some(address)
+    }
+
+    pub(super) fn billed_bytes(&self) -> u64 {
+        self.billed_bytes.load(Ordering::Relaxed)
     }
 
     /// Whether any byte has come from that parent.

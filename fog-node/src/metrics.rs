@@ -26,6 +26,7 @@ const OF_NODE: &[Metric<Report>] = &[
     ("memory_bytes", Gauge, "Memory of events, buffers and rules.", |node| node.memory_bytes),
     ("journal_bytes", Gauge, "Size of the journal.", |node| node.journal_bytes),
     ("sent_bytes", Counter, "Messages sent to parents.", |node| node.sent_bytes),
+    ("billed_bytes", Counter, "About what a carrier bills for its uplinks, both ways.", |node| node.billed_bytes),
 ];
 
 #[rustfmt::skip]

@@ -1,19 +1,24 @@
-//! A socket that tells when it last heard its peer, and that can be cut from outside.
+//! A socket that tells when it last heard its peer, counts its bytes, and can be cut from outside.
 //!
 //! One message can take minutes on a slow link, so it is the bytes that show a peer to be alive.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
 use fogcep_connectors::net::Socket;
+use fogcep_proto::billing;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
 /// A handle on one connection, below TLS and HTTP/2.
 #[derive(Clone, Default)]
-pub(super) struct Wire(Arc<Mutex<State>>);
+pub(super) struct Wire {
+    state: Arc<Mutex<State>>,
+    billed_bytes: Arc<AtomicU64>,
+}
 
 #[derive(Default)]
 struct State {
@@ -24,8 +29,14 @@ struct State {
 }
 
 impl Wire {
+    /// A handle that adds to `billed_bytes` about what a carrier would bill for its connection.
+    pub(super) fn counting(billed_bytes: Arc<AtomicU64>) -> Self {
+        Self { billed_bytes, ..Self::default() }
+    }
+
     /// Makes this the handle on that socket.
     pub(super) fn attach(&self, socket: Box<dyn Socket>) -> Box<dyn Socket> {
+        self.billed_bytes.fetch_add(billing::CONNECTION_BYTES, Ordering::Relaxed);
         Box::new(Attached { socket, wire: self.clone() })
     }
 
@@ -40,8 +51,12 @@ impl Wire {
         state.waker.take().into_iter().for_each(Waker::wake);
     }
 
+    fn count(&self, bytes: usize) {
+        self.billed_bytes.fetch_add(billing::on_socket(bytes as u64), Ordering::Relaxed);
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("a panic ends the process")
+        self.state.lock().expect("a panic ends the process")
     }
 }
 
@@ -71,6 +86,7 @@ impl AsyncRead for Attached {
         let outcome = self.unless_cut(cx)?.poll_read(cx, buffer);
         if buffer.filled().len() > before {
             self.wire.state().last_read = Some(Instant::now());
+            self.wire.count(buffer.filled().len() - before);
         }
         outcome
     }
@@ -82,7 +98,8 @@ impl AsyncWrite for Attached {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.unless_cut(cx)?.poll_write(cx, bytes)
+        let written = ready!(self.unless_cut(cx)?.poll_write(cx, bytes));
+        Poll::Ready(written.inspect(|&bytes| self.wire.count(bytes)))
     }
 
     fn poll_write_vectored(
@@ -90,7 +107,8 @@ impl AsyncWrite for Attached {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.unless_cut(cx)?.poll_write_vectored(cx, slices)
+        let written = ready!(self.unless_cut(cx)?.poll_write_vectored(cx, slices));
+        Poll::Ready(written.inspect(|&bytes| self.wire.count(bytes)))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -3,6 +3,7 @@
 //! The files in `proto/` describe each message, and each of their packages is a module here. The link's
 //! messages stand at the top. [`Wire`] converts between messages and the types that do the work.
 
+pub mod billing;
 pub mod checkpoint;
 mod convert;
 mod wire;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use fogcep_model::{Duration, Time};
-use fogcep_simulations::{self as simulations, NodeSpec, Options};
+use fogcep_simulations::{self as simulations, Change, NodeSpec, Options};
 use serde_json::{Value, json};
 
 use crate::harness::{Counted, Fleet, Network, eventually};
@@ -100,5 +100,75 @@ fn the_kernel_counts_the_simulators_bytes_and_their_framing() {
         assert!(unframed.abs_diff(bytes) <= bytes / 10);
         // The two streams' messages leave in one turn. Statistics may take a few more packets.
         assert!(with_data.packets <= rounds.count() as u64 * 3 / 2 + 2 && messages > 0);
+    }
+}
+
+/// For each phase, so many events and the milliseconds after each. No event means only a pause.
+const PACES: [(&str, u32, u64); 4] = [
+    ("a handshake", 0, 6_000),
+    ("lone events", 8, 3_000),
+    ("a steady stream", 60, 200),
+    ("pings", 0, 50_000),
+];
+const FILTER: &str = "STREAM heat (level INT); RULE hot SELECT level FROM heat;";
+/// Each phase ends with this, so that its last acknowledgement falls within it.
+const REST_MILLIS: u64 = 3_000;
+
+fn simulated_bills() -> [u64; 4] {
+    let east = NodeSpec::new("east", &["cloud"]).taking(&["heat"]);
+    let mut fleet = simulations::Fleet::new(vec![east], Options::default(), time(0));
+    fleet.apply(FILTER).unwrap();
+    fleet.change("east", Change::Kill);
+    fleet.change("east", Change::Restart);
+    PACES.map(|(_, events, millis)| {
+        let before = fleet.bytes().billed;
+        for level in 0..events.max(1) {
+            if events > 0 {
+                fleet.emit("east", "heat", &[i64::from(level).into()]);
+            }
+            fleet.run_for(Duration::from_millis(millis as i64)).unwrap();
+        }
+        fleet.run_for(Duration::from_millis(REST_MILLIS as i64)).unwrap();
+        fleet.bytes().billed - before
+    })
+}
+
+/// For each phase, what the kernel counts and what the gateway says.
+fn live_bills(network: Network) -> [(u64, u64); 4] {
+    network.count("east", "cloud");
+    let mut fleet = Fleet::on(Some(network), &[]);
+    fleet.add("east", &["cloud"], &["--ingest"]);
+    fleet.apply(FILTER);
+    fleet.network.as_ref().unwrap().take_count("east");
+    fleet.kill("east");
+    fleet.start("east");
+    let (mut before, sleep) =
+        (0, |millis| std::thread::sleep(std::time::Duration::from_millis(millis)));
+    PACES.map(|(_, events, millis)| {
+        for level in 0..events.max(1) {
+            if events > 0 {
+                fleet.post("east", "heat", &json!({"level": level}).to_string());
+            }
+            sleep(millis);
+        }
+        sleep(REST_MILLIS);
+        let metrics = fleet.request("east", "/metrics", &[], None).1;
+        let line = metrics.lines().find(|line| line.starts_with("fogcep_billed_bytes_total"));
+        let total: u64 = line.unwrap().rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u64;
+        let counted = fleet.network.as_ref().unwrap().take_count("east").all.bytes;
+        (counted, total - std::mem::replace(&mut before, total))
+    })
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn the_kernel_counts_about_what_the_simulator_and_a_node_say_is_billed() {
+    let Some(network) = Network::enter() else { return };
+    let bills = Vec::from_iter(simulated_bills().into_iter().zip(live_bills(network)));
+    for ((phase, ..), (simulated, (counted, said))) in PACES.iter().zip(&bills) {
+        eprintln!("{phase}: the kernel {counted}, the simulator {simulated}, the node {said}");
+    }
+    for (simulated, (counted, said)) in bills {
+        assert!(simulated.abs_diff(counted).max(said.abs_diff(counted)) <= counted / 4);
     }
 }

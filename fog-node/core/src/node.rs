@@ -164,6 +164,11 @@ impl Node {
         self.links.parent.uplink.handle_answered(link);
     }
 
+    /// For the status: a carrier would bill about this much for all links that the node has dialled.
+    pub fn set_billed_bytes(&mut self, bytes: u64) {
+        self.links.parent.billed_bytes = bytes;
+    }
+
     /// A link has ended, or a dial has failed.
     pub fn handle_closed(&mut self, link: LinkId) {
         let Parts { mut cx, parent, .. } = self.parts();
@@ -504,6 +509,7 @@ impl Core for Node {
             journal_bytes: streams.journal.usage().disk_bytes,
             sent_bytes: links.parent.sent_bytes,
             status_bytes: links.parent.status_bytes,
+            billed_bytes: links.parent.billed_bytes,
             event_bytes: self.event_cost.event_bytes,
             links: links.children.report(clock.steady()),
             problems: problems.into_iter().flatten().collect(),

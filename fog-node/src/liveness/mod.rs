@@ -67,8 +67,8 @@ struct State {
 }
 
 impl Liveness {
-    pub(super) fn at_child(keepalive: Duration) -> Arc<Self> {
-        Self::new(keepalive, Wire::default(), Timers::at_child(keepalive, Instant::now()))
+    pub(super) fn at_child(keepalive: Duration, wire: Wire) -> Arc<Self> {
+        Self::new(keepalive, wire, Timers::at_child(keepalive, Instant::now()))
     }
 
     pub(super) fn at_parent(keepalive: Duration, wire: Wire) -> Arc<Self> {

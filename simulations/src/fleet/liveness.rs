@@ -7,7 +7,7 @@ use fogcep_model::{Duration, Time};
 use super::network::{CHILD, PARENT};
 
 /// A message is acknowledged within this time.
-const KEEPALIVE: Duration = Duration::from_seconds(2);
+pub(super) const KEEPALIVE: Duration = Duration::from_seconds(2);
 /// An end gives up if a ping or a dial has no answer within this time.
 const ANSWER: Duration = Duration::from_seconds(4);
 /// An encoded ping and its acknowledgement.

@@ -1,6 +1,7 @@
 //! The cores of a whole fleet, in one thread and in virtual time.
 
 mod agenda;
+mod bill;
 mod broker;
 mod changes;
 mod cluster;

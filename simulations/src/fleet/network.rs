@@ -9,6 +9,7 @@ use fogcep_proto::{Down, Message, Up, down, up};
 use serde::Serialize;
 
 use super::agenda::Agenda;
+use super::bill::{Acknowledgements, HANDSHAKE_BYTES, ping_bytes};
 use super::liveness::{Liveness, PING_BYTES};
 use crate::spec::NodeSpec;
 
@@ -20,7 +21,7 @@ pub(super) const PARENT: usize = 1;
 /// The cloud is the first host.
 pub(super) const CLOUD_HOST: usize = 0;
 
-/// The sizes of the encoded messages, summed over all links.
+/// The sizes of the encoded messages, and what a carrier would bill, summed over all links.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Bytes {
     /// Events and results.
@@ -31,6 +32,8 @@ pub struct Bytes {
     pub keepalive: u64,
     /// Data and control on the cloud's own links.
     pub into_cloud: u64,
+    /// About what a carrier would bill: all of these, with framing, acknowledgements and handshakes.
+    pub billed: u64,
 }
 
 /// A message on its way.
@@ -69,6 +72,7 @@ struct End {
     sent: VecDeque<(Time, Frame)>,
     /// The time at which the last of those frames has left.
     busy_until: Time,
+    acknowledgements: Acknowledgements,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +87,14 @@ enum State {
 impl End {
     fn new(host: usize, now: Time) -> Self {
         let (state, sent) = (State::Connecting, VecDeque::new());
-        Self { host, link: None, state, sent, busy_until: now }
+        Self {
+            host,
+            link: None,
+            state,
+            sent,
+            busy_until: now,
+            acknowledgements: Acknowledgements::default(),
+        }
     }
 }
 
@@ -170,9 +181,13 @@ impl Network {
                 connection.ends[1 - side].sent.pop_front_if(|next| is_passable && next.0 <= now)
             {
                 let end = &mut connection.ends[side];
-                self.bytes.keepalive += connection.liveness.hear(side, now) * PING_BYTES;
+                self.bytes.count_pings(connection.liveness.hear(side, now));
+                if let Frame::Message(_) = frame {
+                    self.bytes.billed += end.acknowledgements.hear(now);
+                }
                 match (frame, end.link) {
                     (Frame::Dial, _) => {
+                        self.bytes.billed += HANDSHAKE_BYTES;
                         (end.link, end.state) = (Some(node.handle_accepted()), State::Open);
                         connection.send(side, Frame::Answer, 0, now, agenda);
                     }
@@ -208,6 +223,7 @@ impl Network {
                 continue;
             };
             let buffer = connection.time_to_send(SEND_BUFFER_BYTES);
+            let (mut count, mut sent_bytes) = (0, 0);
             // A link that is cut takes one message, for whose acknowledgement its end then waits.
             while !is_cut || connection.ends[side].sent.is_empty() {
                 if connection.ends[side].busy_until > now + buffer {
@@ -231,11 +247,17 @@ impl Network {
                 }
                 connection.send(side, Frame::Message(message), bytes, now, agenda);
                 connection.liveness.send(side, connection.ends[side].busy_until);
+                (count, sent_bytes) = (count + 1, sent_bytes + bytes);
+            }
+            if count > 0 {
+                let (cost, saved) =
+                    connection.ends[side].acknowledgements.send(count, sent_bytes, now);
+                self.bytes.billed = self.bytes.billed + cost - saved;
             }
             let liveness = &mut connection.liveness;
             if side == CHILD {
                 let pings = liveness.set_interval(node.links().ping_interval(), now);
-                self.bytes.keepalive += pings * PING_BYTES;
+                self.bytes.count_pings(pings);
             } else {
                 let steady = node.clock().steady();
                 liveness
@@ -270,7 +292,7 @@ impl Network {
         let end = &mut connection.ends[side];
         end.state = state;
         self.ends[end.host].retain(|&own| own != (id, side));
-        self.bytes.keepalive += connection.liveness.lose_contact(now) * PING_BYTES;
+        self.bytes.count_pings(connection.liveness.lose_contact(now));
         match (connection.ends[1 - side].state, state) {
             (State::Closed | State::Dead, _) => drop(self.connections.remove(&id)),
             (_, State::Dead) => agenda.wake(connection.ends[1 - side].host, now),
@@ -286,7 +308,7 @@ impl Network {
         let own = self.connections.values_mut().filter(|own| own.ends[CHILD].host == host);
         for Connection { ends, latency, liveness, .. } in own {
             if is_cut {
-                self.bytes.keepalive += liveness.lose_contact(now) * PING_BYTES;
+                self.bytes.count_pings(liveness.lose_contact(now));
             } else if ends.iter().all(|end| end.state != State::Dead) {
                 liveness.regain_contact(now);
             }
@@ -299,7 +321,9 @@ impl Network {
 
     pub(super) fn bytes(&self, now: Time) -> Bytes {
         let pings: u64 = self.connections.values().map(|own| own.liveness.pings(now)).sum();
-        Bytes { keepalive: self.bytes.keepalive + pings * PING_BYTES, ..self.bytes }
+        let mut bytes = self.bytes;
+        bytes.count_pings(pings);
+        bytes
     }
 }
 
@@ -315,6 +339,11 @@ fn starts_flow(message: &Down) -> bool {
 }
 
 impl Bytes {
+    fn count_pings(&mut self, pings: u64) {
+        self.keepalive += pings * PING_BYTES;
+        self.billed += pings * ping_bytes();
+    }
+
     /// Adds a message, and gives its size.
     fn count(&mut self, message: &Transit, is_at_cloud: bool) -> u64 {
         let (bytes, has_events) = match message {

@@ -60,11 +60,12 @@ fn summary(report: &Report) -> String {
             number(central.unsettled),
         ),
         format!(
-            "bytes        {} data, {} control, {} keepalive; {} into the cloud",
+            "bytes        {} data, {} control, {} keepalive; {} into the cloud; about {} billed",
             size(bytes.data),
             size(bytes.control),
             size(bytes.keepalive),
             size(bytes.into_cloud),
+            size(bytes.billed),
         ),
         format!(
             "delay        {} median, {} p99, {} at most",

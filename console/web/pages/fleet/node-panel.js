@@ -84,6 +84,7 @@ function figures(node, { sent, whole } = {}) {
     ["Journal", size(node.journal_bytes)],
     ["Uplink", sent !== undefined && traffic(sent)],
     ["Shipping all", whole ? `${traffic(whole)}, by a sample` : false],
+    ["Billed", node.billed_bytes > 0 && `about ${size(node.billed_bytes)} since it started`],
     ["Reported", node.parent !== null && node.reported !== null && dateAndTime(node.reported)],
   ]);
 }

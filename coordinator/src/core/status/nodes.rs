@@ -66,6 +66,9 @@ pub struct NodeStatus {
     pub restamped: u64,
     /// The bytes that the node sent to its parents.
     pub sent_bytes: u64,
+    /// About what a carrier bills for its uplinks: both directions, with all framing.
+    #[serde(default)]
+    pub billed_bytes: u64,
     /// About how much memory its events, buffers and rules take.
     pub memory_bytes: u64,
     /// The size of its journal.
@@ -119,6 +122,7 @@ impl NodeStatus {
             accepted_late: report.streams.iter().map(|stream| stream.accepted_late).sum(),
             restamped: report.streams.iter().map(|stream| stream.restamped).sum(),
             sent_bytes: report.sent_bytes,
+            billed_bytes: report.billed_bytes,
             memory_bytes: report.memory_bytes,
             journal_bytes: report.journal_bytes,
             problems: problem.map(String::from).into_iter().chain(own_problems).collect(),

@@ -32,6 +32,8 @@ pub(crate) struct Parent {
     pub(crate) sent_bytes: u64,
     /// The part of `sent_bytes` that was reports and journal pages.
     pub(crate) status_bytes: u64,
+    /// What the driver has counted on the uplinks' sockets.
+    pub(crate) billed_bytes: u64,
 }
 
 impl Parent {
@@ -53,6 +55,7 @@ impl Parent {
             received: is_root.then(VecDeque::new),
             sent_bytes: 0,
             status_bytes: 0,
+            billed_bytes: 0,
         }
     }
 

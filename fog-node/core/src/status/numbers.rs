@@ -17,7 +17,7 @@ fn each_number(report: &mut Report, mut visit: impl FnMut(Cause, i64) -> i64) {
     use Cause::{Idling, Work};
     let (mut work, mut idling, mut times) = (Vec::new(), Vec::new(), Vec::new());
     idling.extend([&mut report.memory_bytes, &mut report.journal_bytes]);
-    idling.extend([&mut report.sent_bytes, &mut report.status_bytes]);
+    idling.extend([&mut report.sent_bytes, &mut report.status_bytes, &mut report.billed_bytes]);
     times.extend(&mut report.clock);
     for it in &mut report.streams {
         work.extend([&mut it.accepted, &mut it.rejected, &mut it.late]);

@@ -13,7 +13,7 @@ use super::numbers::Parted;
 /// A watched node looks at its own status this often.
 const LOOK: Duration = Duration::from_seconds(2);
 /// About what a packet and its acknowledgement cost beside their messages.
-const PACKET_BYTES: u64 = 135;
+const PACKET_BYTES: u64 = 140;
 /// On a busy link, so many bytes pass for each byte of a report.
 const TRAFFIC_PER_BYTE: u64 = 10;
 /// A report of this size may take the place of each ping. A larger one comes less often.

@@ -64,7 +64,8 @@ fn counts_travel_in_place_of_pings_and_stop_when_nobody_looks() {
     let (messages, before) = (fleet.watch(10..1000, reading).count_messages(), fleet.bytes());
     fleet.watch(1000..3000, reading);
     assert_eq!((messages.get(), fleet.bytes().keepalive), (10, before.keepalive));
-    assert!(fleet.bytes().control - before.control < 10 * 80, "{:?}", fleet.bytes());
+    let bytes = fleet.bytes().control - before.control;
+    assert!(bytes < 10 * 100, "{bytes}");
     assert!((1395..=1495).contains(&fleet.shown("one").accepted));
     assert_eq!(fleet.watch(3000..3200, nothing).shown("one").accepted, 1495);
 
