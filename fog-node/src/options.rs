@@ -62,7 +62,7 @@ pub struct Options {
     #[arg(long, env = "FOGCEP_KEEPALIVE", value_name = "SECONDS", default_value = "2")]
     #[arg(value_parser = seconds)]
     pub(super) keepalive: Duration,
-    /// Ping the parent after at most this much silence; lower it if the network drops idle connections sooner
+    /// Ping the parent after at most this much silence, which bounds how long the loss of an idle node goes unnoticed
     #[arg(long, env = "FOGCEP_PING_INTERVAL", value_name = "SECONDS", default_value = "200")]
     #[arg(value_parser = seconds)]
     ping_interval: Duration,

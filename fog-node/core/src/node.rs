@@ -215,7 +215,7 @@ impl Node {
 
     /// The next message for a link that this node dialled.
     pub fn poll_up(&mut self, link: LinkId) -> Option<Up> {
-        self.links.parent.poll(link)
+        self.links.parent.poll(link, self.clock.steady())
     }
 
     /// The next message for a child's link. After a `Refusal` the driver closes the link.

@@ -1,6 +1,7 @@
 //! A node's links to its parent and from its children.
 
 mod flow_cache;
+mod idle_limit;
 mod parent;
 mod ping_interval;
 mod serving;

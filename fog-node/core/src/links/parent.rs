@@ -29,6 +29,8 @@ pub(crate) struct Parent {
     asked_time_on: Option<LinkId>,
     /// The root has no parent, and queues its replies here for the coordinator.
     pub(super) received: Option<VecDeque<up::Body>>,
+    /// The steady time at which the uplink last took a message.
+    last_sent: Time,
     pub(crate) sent_bytes: u64,
     /// The part of `sent_bytes` that was reports and journal pages.
     pub(crate) status_bytes: u64,
@@ -53,6 +55,7 @@ impl Parent {
             told_revision: 0,
             asked_time_on: None,
             received: is_root.then(VecDeque::new),
+            last_sent: Time::MIN,
             sent_bytes: 0,
             status_bytes: 0,
             billed_bytes: 0,
@@ -68,7 +71,9 @@ impl Parent {
         cx: &mut FlowContext,
     ) -> Option<down::Body> {
         self.uplink.handle_answered(link);
-        self.ping_interval.hear(&body, cx.clock.steady());
+        if Some(link) == self.served {
+            self.ping_interval.hear(&body, cx.clock.steady());
+        }
         let other = self.try_handle(link, body, cx).unwrap_or_else(|reason| {
             tracing::error!(reason, "hanging up on a parent");
             self.uplink.hang_up(link, cx.clock.steady());
@@ -113,6 +118,7 @@ impl Parent {
     pub(crate) fn follow_uplink(&mut self, cx: &mut FlowContext) {
         if std::mem::replace(&mut self.served, self.uplink.link()) != self.served {
             self.serving.clear(cx);
+            self.ping_interval.handle_end(cx.clock.steady());
         }
         cx.children.set_path(self.uplink.path());
     }
@@ -143,20 +149,24 @@ impl Parent {
 
     pub(crate) fn traffic(&self) -> Traffic {
         Traffic {
-            sent_bytes: self.sent_bytes,
-            status_bytes: self.status_bytes,
+            payload_bytes: self.sent_bytes - self.status_bytes,
+            last_sent: self.last_sent,
             has_data: self.serving.has_data(),
             ping_interval: self.ping_interval.get(),
         }
     }
 
     /// Control messages go before data.
-    pub(crate) fn poll(&mut self, link: LinkId) -> Option<Up> {
+    pub(crate) fn poll(&mut self, link: LinkId, now: Time) -> Option<Up> {
         let is_served = Some(link) == self.served;
         let data = || is_served.then(|| self.serving.poll())?.map(Up::from);
         let message = self.uplink.poll(link).or_else(data)?;
         let bytes = message.encoded_len() as u64;
         self.sent_bytes += bytes;
+        if is_served {
+            self.last_sent = now;
+            self.ping_interval.handle_message(now);
+        }
         if let Some(up::Body::Report(_) | up::Body::ReportChange(_) | up::Body::JournalPage(_)) =
             message.body
         {

@@ -26,9 +26,10 @@ const EAGER_GROWTH: i64 = 4;
 
 /// What the reporter needs to know of the uplink.
 pub(crate) struct Traffic {
-    /// All that the node has sent, and the part of it that was status.
-    pub(crate) sent_bytes: u64,
-    pub(crate) status_bytes: u64,
+    /// All that the node has sent, but for its status.
+    pub(crate) payload_bytes: u64,
+    /// When the uplink last took any message.
+    pub(crate) last_sent: Time,
     /// Whether data is about to leave, with which a report could share a packet.
     pub(crate) has_data: bool,
     pub(crate) ping_interval: Duration,
@@ -53,11 +54,8 @@ pub(crate) struct Reporter {
     /// The allowance for changes of health is whole again at this time.
     health_rested: Time,
 
-    last_turn: Time,
-    /// The counts of [`Traffic`] in that turn.
-    seen_bytes: (u64, u64),
-    /// When the uplink last took a message.
-    last_sent: Time,
+    /// The payload that the uplink had taken by the last turn.
+    payload_bytes: u64,
     /// About what the uplink has carried since the last report, status apart.
     wire_bytes: u64,
 }
@@ -83,15 +81,9 @@ impl Reporter {
 
     /// Follows the uplink, and tells whether [`Self::consider`] wants a report in this turn.
     pub(crate) fn wants_look(&mut self, traffic: &Traffic, now: Time) -> bool {
-        // Messages are taken after a turn, so those that are new here left after the last one.
-        let last_turn = std::mem::replace(&mut self.last_turn, now);
-        let (sent, status) =
-            std::mem::replace(&mut self.seen_bytes, (traffic.sent_bytes, traffic.status_bytes));
-        if traffic.sent_bytes > sent {
-            self.last_sent = last_turn;
-        }
-        let payload_bytes = (traffic.sent_bytes - sent) - (traffic.status_bytes - status);
-        self.wire_bytes += if payload_bytes > 0 { payload_bytes + PACKET_BYTES } else { 0 };
+        let sent = traffic.payload_bytes - self.payload_bytes;
+        self.payload_bytes = traffic.payload_bytes;
+        self.wire_bytes += if sent > 0 { sent + PACKET_BYTES } else { 0 };
 
         self.watched_until.take_if(|until| *until <= now);
         let is_time = now >= self.next_look || traffic.has_data && now >= self.next_ride;
@@ -139,7 +131,7 @@ impl Reporter {
             now < since + interval && waited >= (EAGER_GROWTH - 1) * (last - since).micros()
         });
         let is_busy = self.wire_bytes >= TRAFFIC_PER_BYTE * (bytes as u64 + 2 * PACKET_BYTES);
-        let ping_is_near = now + LOOK + LOOK > self.last_sent + interval;
+        let ping_is_near = now + LOOK + LOOK > traffic.last_sent + interval;
         let rest =
             interval.micros() * bytes.div_ceil(BYTES_PER_PING) as i64 - interval.micros() / 2;
         let rides = (traffic.has_data || ping_is_near) && waited >= rest;

@@ -87,6 +87,28 @@ fn a_replacement_does_not_wait_for_the_quiet_link_of_its_namesake_to_time_out() 
     }
 }
 
+#[test]
+fn a_gateway_whose_links_end_in_each_long_silence_pings_sooner_for_a_day() {
+    // A kill closes the link as a proxy does, and a crash drops it as a router does.
+    for (end, every, seconds) in [(Change::Kill, 60, 40.0..50.0), (Change::Crash, 210, 95.0..105.0)]
+    {
+        let mut fleet = History::of(two_gateways(), "RULE r SELECT v FROM A AT EACH NODE;");
+        let end_at = |fleet: &mut History, second| {
+            fleet.at(second).then("cloud", end.clone()).then("cloud", Change::Restart);
+        };
+        end_at(&mut fleet, 50);
+        end_at(&mut fleet, 1000);
+        assert_eq!(fleet.at(1300).ping_seconds("one"), 200.0, "the second link outlived a ping");
+        (0..3).for_each(|turn| end_at(&mut fleet, 1400 + turn * every));
+        let learnt = fleet.at(2200).ping_seconds("one");
+        assert!(seconds.contains(&learnt), "{learnt}");
+        assert_eq!(
+            fleet.at(DAY + 2200).event("one", "A", 1, 1).at(DAY + 2201).ping_seconds("one"),
+            200.0
+        );
+    }
+}
+
 /// Makes the parent refuse a link once it has carried `bytes` of data, and counts the links.
 fn break_links_after(bytes: usize, fleet: &mut History) -> Rc<Cell<u32>> {
     let links = Rc::new(Cell::new(0));
