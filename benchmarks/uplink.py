@@ -59,6 +59,7 @@ class Case:
     is_reporting: bool
     clause: str = ""
     watcher: Watcher | None = None
+    rules: tuple[str, ...] = RULES
 
 
 CASES = {
@@ -67,6 +68,7 @@ CASES = {
     "idle-prometheus": Case(is_reporting=False, watcher=PROMETHEUS),
     "store": Case(is_reporting=True),
     "store-console": Case(is_reporting=True, watcher=CONSOLE),
+    "store-without-jump": Case(is_reporting=True, rules=RULES[:-1]),
     "at-each-node": Case(is_reporting=True, clause=" AT EACH NODE"),
     "at-each-node-console": Case(is_reporting=True, clause=" AT EACH NODE", watcher=CONSOLE),
 }
@@ -118,7 +120,7 @@ def gateway(stack: ExitStack, binary: Path, case: Case) -> Site:
     fleet = stack.enter_context(live.Fleet(binary))
     broker = stack.enter_context(live.mosquitto(fleet.folder))
     fleet.add("store", live.CLOUD, f"--mqtt=mqtt://127.0.0.1:{broker}")
-    fleet.apply(STREAM + "".join(f"\nRULE {rule}{case.clause};" for rule in RULES))
+    fleet.apply(STREAM + "".join(f"\nRULE {rule}{case.clause};" for rule in case.rules))
     client = fleet.client(live.CLOUD)
 
     def watch(second: int) -> None:

@@ -6,9 +6,11 @@ const WINDOW_MS = 10_000;
 const SUM_WINDOW_MS = 200_000;
 /** Readings further apart than this are not compared. */
 const STALE_MS = 1_200_000;
+/** A node whose counts move reports again within this time of a fresh reading. */
+const NEWS_MS = 4000;
 const KEPT_RATES = 40;
 
-/** @type {Map<string, {readings: {at: number, count: number}[], rates: number[]}>} */
+/** @type {Map<string, {readings: {at: number, count: number}[], rates: number[], since: number}>} */
 const counters = new Map();
 
 /**
@@ -19,11 +21,15 @@ const counters = new Map();
 export function record(key, count, reported, parts = 1) {
   const at = reported === null ? Date.now() : Date.parse(reported);
   const span = parts > 1 ? SUM_WINDOW_MS : WINDOW_MS;
-  const counter = counters.get(key) ?? { readings: [], rates: [] };
+  const counter = counters.get(key) ?? { readings: [], rates: [], since: performance.now() };
   counters.set(key, counter);
   const { readings, rates } = counter;
   const last = readings.at(-1);
-  if (at === last?.at) return;
+  if (at === last?.at) {
+    // A node that has no news sends no second report.
+    if (rates.length === 0 && performance.now() - counter.since > NEWS_MS) rates.push(0);
+    return;
+  }
   // A counter falls when its node restarts, and a time when its clock is set.
   if (last && (count < last.count || at < last.at || at - last.at > STALE_MS)) readings.length = 0;
   while (readings.length > 1 && at - readings[1].at >= span) readings.shift();

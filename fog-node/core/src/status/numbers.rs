@@ -3,6 +3,9 @@
 
 use fogcep_proto::{Report, ReportChange};
 
+/// Less traffic than this is no news. It may be only the watermarks that a poll has asked for.
+const NOTABLE_BYTES: u64 = 256;
+
 /// Why a number changes.
 #[derive(Clone, Copy, PartialEq)]
 enum Cause {
@@ -62,7 +65,7 @@ pub(super) struct Parted {
 impl Parted {
     pub(super) fn new(report: &Report) -> Self {
         let mut rest =
-            Report { serial: 0, rejects: vec![], lists_rejects: false, ..report.clone() };
+            Report { round: 0, serial: 0, rejects: vec![], lists_rejects: false, ..report.clone() };
         let mut numbers = Vec::new();
         each_number(&mut rest, |cause, number| {
             numbers.push((cause, number));
@@ -75,7 +78,7 @@ impl Parted {
     pub(super) fn has_news(&self, earlier: &Self) -> bool {
         let mut pairs = self.numbers.iter().zip(&earlier.numbers);
         self.rest != earlier.rest
-            || self.payload_bytes != earlier.payload_bytes
+            || self.payload_bytes >= earlier.payload_bytes + NOTABLE_BYTES
             || pairs.any(|(new, old)| new.0 == Cause::Work && new != old)
     }
 

@@ -108,7 +108,7 @@ impl Reporter {
 
         let (serial, health, parted) = (report.serial, health(&report), Parted::new(&report));
         let last = self.last.as_ref();
-        let had_news = last.is_none_or(|last| parted.has_news(&last.report));
+        let had_news = last.is_some_and(|last| parted.has_news(&last.report));
         let message: Up = match last.filter(|_| !is_asked).and_then(|it| parted.gains(&it.report)) {
             Some(gains) => ReportChange { node: report.node, serial, gains }.into(),
             None => report.into(),

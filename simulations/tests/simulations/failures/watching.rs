@@ -52,9 +52,8 @@ fn an_idle_gateway_is_asked_once_an_hour_and_its_rule_shows_no_lag() {
     let messages = fleet.watch(10..600, nothing).count_messages();
     assert!(fleet.watch(600..3600, nothing).shown_lag() < 1.0);
     assert_eq!(messages.get(), 0);
-    // A poll and its report, a watermark and its request, and two changes as the link comes to rest.
     fleet.watch(3600..7200, nothing);
-    assert!((4..=6).contains(&messages.get()), "{messages:?}");
+    assert_eq!(messages.get(), 4, "a poll and its report, and a watermark and its request");
     assert_eq!(fleet.node("one").unwrap().links().ping_interval().seconds(), 200.0);
 }
 
