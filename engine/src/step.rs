@@ -1,7 +1,10 @@
 //! What an operator is given to work on.
 
+use std::cell::RefCell;
+
 use fogcep_model::Time;
 use fogcep_model::columns::Events;
+use fogcep_model::key::Key;
 
 use crate::Overload;
 use crate::alarm::Outage;
@@ -29,10 +32,15 @@ pub(crate) struct Step<'a> {
     /// The rule sees no event before this, not even as backfill.
     pub(crate) begins: Time,
     pub(crate) outages: &'a [Outage],
+    /// If this is present, an alarm notes here the events that decide their keys afresh.
+    pub(crate) decided: Option<&'a Decided>,
     pub(crate) input: &'a [Events],
     pub(crate) streams: &'a Streams,
     pub(crate) filters: &'a Filters,
 }
+
+/// Keys, each with the time of an event.
+pub(crate) type Decided = RefCell<Vec<(Key, Time)>>;
 
 /// The events that a subscription selects in one step.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@
 //! false, and starts afresh whenever the alarm changes. A silence is a hold that every event
 //! restarts. Within one instant, events come first, then holds, and then reminders.
 
-use fogcep_model::Time;
+use fogcep_model::{Time, key};
 
 use super::plan::{Change, Plan, Trigger};
 use super::states::AlarmStates;
@@ -32,6 +32,12 @@ impl Machine<'_> {
         let env = self.step.env(time, &rows);
         let truth =
             |trigger: &Trigger| trigger.condition.as_ref()?.int(&env).map(|truth| truth == 1);
+        if let Some(decided) = self.step.decided
+            && (raise.is_silence() || truth(raise) == Some(false))
+            && clear.as_ref().is_none_or(|own| own.hold.is_none() && truth(own) == Some(true))
+        {
+            decided.borrow_mut().push((key::encode(key), time));
+        }
         let held = self.states.keys.find(key);
         let is_raised = held.is_some_and(|slot| self.states.raised[slot as usize]);
         let (trigger, is_true) = match clear {

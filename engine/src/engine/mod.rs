@@ -9,6 +9,7 @@ mod split;
 use std::sync::Arc;
 
 use fogcep_model::columns::{Batch, Events, Results};
+use fogcep_model::key::Key;
 use fogcep_model::rules::{Program, Rule, Slicing, Source, Stream};
 use fogcep_model::{Duration, Field, Name, Time};
 use foldhash::HashMap;
@@ -264,6 +265,15 @@ impl Engine {
     /// an empty batch until [`Time::MAX`] closes the open windows and completes the absences.
     pub fn end_recording_at(&mut self, last_event_time: Time) {
         self.clocks_until = last_event_time.next();
+    }
+
+    /// As [`feed`](Self::feed). Also returns the key and the time of each event that leaves its alarm
+    /// clear whatever events came before, as far as `RAISE` and `CLEAR` go.
+    pub fn feed_noting_decided(&mut self, batch: &Batch) -> Vec<(Key, Time)> {
+        self.feeders.iter_mut().for_each(|own| own.pipeline.decided = Some(Default::default()));
+        self.feed(batch);
+        let noted = self.feeders.iter_mut().filter_map(|own| own.pipeline.decided.take());
+        noted.flat_map(|own| own.into_inner()).collect()
     }
 
     /// Says when the origins did not listen, which alarms then do not take for silence. The outages

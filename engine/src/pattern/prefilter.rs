@@ -161,6 +161,7 @@ impl Matching {
             memory_limit_bytes: self.options.rule_memory_bytes,
             begins,
             outages: &[],
+            decided: None,
             input,
             streams: &self.streams,
             filters: &self.filters,

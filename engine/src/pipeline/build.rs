@@ -81,6 +81,7 @@ impl Pipeline {
             next_to_tidy: 0,
             stops: 0,
             outages: Default::default(),
+            decided: None,
             nodes,
             streams,
             filters,

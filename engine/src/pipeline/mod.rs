@@ -25,7 +25,7 @@ use self::writes::Writes;
 use crate::filter::Filters;
 use crate::pattern::Patterns;
 use crate::state::{Slot, Timers};
-use crate::step::Step;
+use crate::step::{Decided, Step};
 use crate::streams::Streams;
 use crate::table::Table;
 use crate::{Outage, Overload, RuleStatus};
@@ -49,6 +49,7 @@ pub(crate) struct Pipeline {
     /// Counts how often a rule has been stopped.
     pub(crate) stops: usize,
     pub(crate) outages: Arc<[Outage]>,
+    pub(crate) decided: Option<Decided>,
 }
 
 enum Node {
@@ -226,6 +227,7 @@ impl Pipeline {
             memory_limit_bytes: self.memory_limit_bytes,
             begins: *begins,
             outages: &self.outages,
+            decided: self.decided.as_ref(),
             input,
             streams: &self.streams,
             filters: &self.filters,

@@ -2,7 +2,7 @@
 //!
 //! Such a time is read in the way that the file could confirm. If it never does, it is refused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
@@ -26,9 +26,9 @@ pub struct Doubts {
 struct Open {
     /// The first number that was taken for seconds, and may be a spreadsheet's day.
     day_number: Option<Doubt>,
-    /// For each offset that may be an interval's end, the first clock before it. There is no doubt
-    /// once another clock has had that offset, because intervals do not overlap.
-    offsets: BTreeMap<i32, Option<(civil::Time, Doubt)>>,
+    /// For each offset that may be an interval's end, the clocks before it. There is no doubt once
+    /// three have had that offset, because few intervals share their end.
+    offsets: BTreeMap<i32, Option<(BTreeSet<civil::Time>, Doubt)>>,
 }
 
 impl Doubts {
@@ -39,16 +39,16 @@ impl Doubts {
     }
 
     /// Lets the times of further events, stream by stream, settle a doubted number. It counts
-    /// seconds if they run on, out of the range of day numbers. It is refused if dates follow.
+    /// seconds if they run on beyond the range of day numbers. It is refused if dates follow.
     pub fn weigh<'a>(&self, streams: impl Iterator<Item = &'a [Time]>) -> Result<(), Doubt> {
         let mut open = self.open();
         let Some(doubt) = &open.day_number else { return Ok(()) };
-        // A spreadsheet saves a missing date as 0.
-        let tells = |second: &i64| *second != 0 && !DAY_NUMBERS.contains(second);
+        // In place of a missing date, a spreadsheet may hold 0, a day of 1900, or the last of 9999.
+        let tells = |second: &i64| *second >= DAY_NUMBERS.end && *second != 2_958_465;
         let mut is_settled = false;
         for times in streams {
             match times.iter().map(|time| time.micros() / 1_000_000).find(tells) {
-                Some(1..31_536_000) => is_settled = true,
+                Some(..31_536_000) => is_settled = true,
                 Some(_) => return Err(doubt.clone()),
                 None => {}
             }
@@ -72,8 +72,12 @@ impl Doubts {
     pub(super) fn add_offset(&self, clock: civil::Time, offset: i32, misfit: Option<Misfit>) {
         let (line, mut open) = (self.line.load(Ordering::Relaxed), self.open());
         match (open.offsets.get_mut(&offset), misfit) {
-            (Some(known), _) => _ = known.take_if(|(first, _)| *first != clock),
-            (None, Some(misfit)) => _ = open.offsets.insert(offset, Some((clock, (line, misfit)))),
+            (Some(known), _) => {
+                known.take_if(|(clocks, _)| clocks.insert(clock) && clocks.len() == 3);
+            }
+            (None, Some(misfit)) => {
+                _ = open.offsets.insert(offset, Some(([clock].into(), (line, misfit))))
+            }
             (None, None) => {}
         }
     }

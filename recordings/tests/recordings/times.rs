@@ -168,7 +168,7 @@ fn assert_refused(times: &[&str], row: u64, fix: &str) {
 fn a_day_number_counts_seconds_only_where_other_rows_show_it() {
     assert_read_as(&["0", "30000"], &[0, 30_000]);
     assert_read_as(&["28800", "36000", "86400"], &[28_800, 36_000, 86_400]);
-    assert_read_as(&["45677", "30000", "5"], &[5, 30_000, 45_677]);
+    assert_refused(&["45677.25", "45677.5", "1", "2958465"], 0, "AS 'spreadsheet'");
     for times in [&["45677.25"][..], &["45677", "45678", "0"], &["45677.5", "1737360000", "5"]] {
         assert_refused(times, 0, "AS 'spreadsheet'");
     }
@@ -183,8 +183,8 @@ fn a_day_number_counts_seconds_only_where_other_rows_show_it() {
 
 #[test]
 fn a_second_clock_is_an_offset_only_where_other_rows_show_it() {
-    let times = ["2025-01-20 08:00-10:00", "2025-01-21 08:00-10:00", "2025-01-21 09:00-10:00"];
-    assert_read_as(&times, &[1_737_396_000, 1_737_482_400, 1_737_486_000]);
+    let times = ["2025-01-20 08:00-10:00", "2025-01-21 07:00-10:00", "2025-01-21 09:00-10:00"];
+    assert_read_as(&times, &[1_737_396_000, 1_737_478_800, 1_737_486_000]);
     assert_refused(&times[..2], 0, "may be an interval");
     assert_refused(&["2025-01-20 08:00-10:00", "2025-01-20 10:00-12:00"], 0, "may be an interval");
     assert_refused(&["2025-01-20 06:00", "2025-01-20 22:00-06:00"], 1, "may be an interval");

@@ -257,7 +257,8 @@ impl Intake {
         for events in self.arrived_late.streams.drain(..) {
             let stream = self.declared.iter().find(|own| own.name == events.stream);
             let heard = stream.map_or(Time::MIN, |own| self.watermarks.heard(own, journal, clock));
-            streams.late.file(events, Mark { heard, withdraws: false, key_count: None }, journal);
+            let mark = Mark { heard, withdraws: false, key_count: None, moved_from: None };
+            streams.late.file(events, mark, journal);
         }
         for broker in &mut self.brokers {
             broker.receipts.stage(journal);

@@ -1,4 +1,4 @@
-//! Changes as rows, which have the fields of their stream and five more.
+//! Changes as rows, which have the fields of their stream and six more.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use fogcep_model::{Field, Name, Time, Type, Value};
 use foldhash::HashMap;
 
 /// A journal orders changes by when they were filed, so the event's own time and ordinal are columns.
-const MARKS: [(&str, Type); 5] = [
+const MARKS: [(&str, Type); 6] = [
+    ("$moved", Type::Time),
     ("$time", Type::Time),
     ("$ordinal", Type::Int),
     ("$heard", Type::Time),
@@ -25,12 +26,15 @@ pub(crate) struct Mark {
     pub(crate) withdraws: bool,
     /// For a result, the number of its rule's keys, by which the results of an instant are ordered.
     pub(crate) key_count: Option<usize>,
+    /// For a result that has kept its id, the other time that it had before.
+    pub(crate) moved_from: Option<Time>,
 }
 
 impl Mark {
     pub(crate) fn of(changes: &Events, row: usize) -> Self {
-        let [_, _, heard, withdraws, keys] = marks(changes, row);
+        let [moved, _, _, heard, withdraws, keys] = marks(changes, row);
         Self {
+            moved_from: if let Value::Time(former) = moved { Some(former) } else { None },
             heard: if let Value::Time(heard) = heard { heard } else { changes.times[row] },
             withdraws: withdraws == Value::Bool(true),
             key_count: if let Value::Int(count) = keys { count.try_into().ok() } else { None },
@@ -39,7 +43,8 @@ impl Mark {
 }
 
 fn marks(changes: &Events, row: usize) -> [Value; MARKS.len()] {
-    std::array::from_fn(|mark| changes.value(row, changes.fields.len() - MARKS.len() + mark))
+    let column = |name| changes.fields.iter().rposition(|field| &*field.name == name);
+    MARKS.map(|(name, _)| column(name).map_or(Value::Null, |column| changes.value(row, column)))
 }
 
 /// The fields of the changes to a stream that has those.
@@ -54,7 +59,8 @@ pub(super) fn marked(mut events: Events, mark: Mark) -> Events {
     let keys = mark.key_count.map_or(Value::Null, |count| Value::Int(count as i64));
     for (&time, &ordinal) in events.times.iter().zip(&events.ordinals) {
         let (time, ordinal) = (Value::Time(time), Value::Int(ordinal.into()));
-        let values = [time, ordinal, Value::Time(mark.heard), mark.withdraws.into(), keys.clone()];
+        let (moved, heard) = (mark.moved_from.map_or(Value::Null, Value::Time), mark.heard.into());
+        let values = [moved, time, ordinal, heard, mark.withdraws.into(), keys.clone()];
         columns.iter_mut().zip(&values).for_each(|(column, value)| column.push(value));
     }
     events.fields = fields(&events.fields);
@@ -75,7 +81,7 @@ pub(super) fn heard_by(filed: &mut Events, now: Time) {
 pub(crate) fn by_event_time(filed: Events, own_fields: &[Field]) -> Events {
     let mut changes = filed.conform(&fields(own_fields));
     for row in 0..changes.len() {
-        if let [Value::Time(time), Value::Int(ordinal), ..] = marks(&changes, row) {
+        if let [_, Value::Time(time), Value::Int(ordinal), ..] = marks(&changes, row) {
             (changes.times[row], changes.ordinals[row]) = (time, ordinal as u32);
         }
     }
@@ -156,7 +162,8 @@ mod tests {
         withdraws: bool,
         keys: Option<usize>,
     ) -> Events {
-        let mark = Mark { heard: Time::from_seconds(9), withdraws, key_count: keys };
+        let mark =
+            Mark { heard: Time::from_seconds(9), withdraws, key_count: keys, moved_from: None };
         marked(events(EventId::FIRST_LATE + number, rows), mark)
     }
 

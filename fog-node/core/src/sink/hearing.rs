@@ -143,9 +143,13 @@ impl<'a> Hearing<'a> {
         let verdict = &self.batch.verdict;
         let is_command = self.audience.medium == Medium::Mqtt && self.shown.is_some();
         let is_delayed = verdict.late || verdict.revision > 0 || parcel.corrects;
-        let within = self.send.within.or((is_command && is_delayed).then_some(COMMANDS_WITHIN))?;
+        // A state that is left out would never come, since the rule gives it only once.
+        let is_state = self.cue.is_none()
+            && self.batch.keying.is_some_and(|own| own.alarm.is_none() && own.is_state);
+        let by_default = (is_command && is_delayed && !is_state).then_some(COMMANDS_WITHIN);
+        let within = self.send.within.or(by_default)?;
         match (self.cue, self.batch.alarm_change(row)) {
-            (Some(Cue::Present), Some(_)) => None,
+            (Some(Cue::Present), _) => None,
             (None, Some(AlarmChange::Raised | AlarmChange::Cleared)) if !parcel.corrects => None,
             // An incident is told whole or not at all, so the time of its delivery must not count.
             (Some(Cue::Bygone(age)), _) if !self.keeps_ledger() => {

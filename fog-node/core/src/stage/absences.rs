@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_model::{Duration, Name, Time};
-use fogcep_plan::{Assignment, Cover, Gap};
+use fogcep_plan::{Assignment, Cover, Gap, Stage};
 use fogcep_proto::{Wire, convert, node as pb};
 use fogcep_store::{Error, Journal};
 
@@ -175,10 +175,15 @@ impl Absences {
         inputs.map(|(node, _)| node.clone()).collect()
     }
 
-    /// The steady time since which each node but this one is absent.
-    pub(super) fn away(&self, own: &Name) -> BTreeMap<Name, Time> {
+    /// The steady time since which each node is absent. The stage's own node is so only without its broker.
+    pub(super) fn away(&self, stage: &Stage) -> BTreeMap<Name, Time> {
+        let is_taken_in =
+            |name| stage.program.stream(name).is_some_and(|own| own.intake().is_some());
         let mut away = BTreeMap::<Name, Time>::new();
-        for ((node, _), &since) in self.absent.iter().filter(|((node, _), _)| node != own) {
+        for ((node, stream), &since) in &self.absent {
+            if *node == stage.home && !is_taken_in(stream) {
+                continue;
+            }
             away.entry(node.clone()).and_modify(|own| *own = since.min(*own)).or_insert(since);
         }
         away

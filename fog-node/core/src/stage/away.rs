@@ -19,12 +19,16 @@ use crate::result_log::ResultLog;
 /// A shorter absence is no more than a reboot or a bad connection.
 const SHORTEST_ABSENCE: Duration = Duration::from_seconds(15 * 60);
 
+/// After a start, the nodes get this long to come back before any counts as away.
+const GRACE: Duration = Duration::from_seconds(5 * 60);
+
 /// The open alarms of one stage about its nodes.
 #[derive(Default)]
 pub(super) struct AwayAlarms {
     note: String,
     /// By the name of the rule.
     rules: BTreeMap<Name, Raised>,
+    opened: Time,
     /// The steady time at which the next one is due.
     pub(super) deadline: Option<Time>,
 }
@@ -36,7 +40,7 @@ struct Raised {
 }
 
 message! {
-    AwayAlarms as pb::AwayAlarms { rules; note, deadline }
+    AwayAlarms as pb::AwayAlarms { rules; note, opened, deadline }
     Raised as pb::AwayNodes { nodes }
 }
 
@@ -45,13 +49,18 @@ pub(super) fn note(stage: &str) -> String {
 }
 
 impl AwayAlarms {
-    pub(super) fn open(stage: &str, is_new: bool, journal: &mut Journal) -> Result<Self, Error> {
+    pub(super) fn open(
+        stage: &str,
+        is_new: bool,
+        opened: Time,
+        journal: &mut Journal,
+    ) -> Result<Self, Error> {
         let note = note(stage);
         let mut stored: Option<Self> = journal.read_note(&note)?.pop();
         if stored.take_if(|_| is_new).is_some() {
             journal.forget_note(&note);
         }
-        Ok(Self { note, ..stored.unwrap_or_default() })
+        Ok(Self { note, opened, ..stored.unwrap_or_default() })
     }
 
     /// `away` holds the steady time since which each node is absent.
@@ -74,8 +83,9 @@ impl AwayAlarms {
                 tell("cleared", &node, since);
             }
             for (node, &since) in away {
-                if steady < since + limit {
-                    self.deadline = earliest([self.deadline, Some(since + limit)]);
+                let due = (since + limit).max(self.opened + GRACE);
+                if steady < due {
+                    self.deadline = earliest([self.deadline, Some(due)]);
                 } else if !nodes.contains_key(node) {
                     let since = now - (steady - since);
                     nodes.insert(node.clone(), since);

@@ -9,6 +9,7 @@ mod away;
 mod correction;
 mod estimate;
 mod forgotten;
+mod healed;
 mod input;
 mod outages;
 mod output;

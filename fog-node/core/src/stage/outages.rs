@@ -38,12 +38,13 @@ pub(super) fn for_engine(outages: &[Gap], unread: &[Gap], stage: &Stage) -> Arc<
         Outage { concerns, from: *from, until: *until }
     };
     // In a large fleet some node is always absent, so that must not excuse the keys of unknown place.
-    let absence = |Gap { node, from, until, .. }: &Gap| Outage {
-        concerns: Concerns::HeardAt(Origin::new(node)),
-        from: *from,
-        until: *until,
+    let absence = |&Gap { ref node, from, until, .. }: &Gap| {
+        // The results of an `AT` rule have its scope for their origin.
+        let suppliers = stage.cover.streams().flat_map(|(_, all)| all.on(node));
+        let origins = suppliers.map(|own| Origin::new(own.scope.as_ref().unwrap_or(node)));
+        Vec::from_iter(origins.map(|own| Outage { concerns: Concerns::HeardAt(own), from, until }))
     };
-    let mut all = Vec::from_iter(outages.iter().map(of).chain(unread.iter().map(absence)));
+    let mut all = Vec::from_iter(outages.iter().map(of).chain(unread.iter().flat_map(absence)));
     all.sort_by_key(|outage| outage.from);
     all.into()
 }

@@ -11,8 +11,9 @@ use fogcep_plan::{Assignment, Gap, scoped};
 use fogcep_store::Journal;
 
 use super::absences::Absences;
-use super::correction::{Correction, KeyResults, Row, Yield};
+use super::correction::{Correction, KeyResults, Row, Word, Yield};
 use super::forgotten::{Forgotten, Owner};
+use super::healed::Healed;
 use super::outages;
 use super::state::Fed;
 use crate::clock::earliest;
@@ -24,9 +25,12 @@ use crate::streams::{Demand, Streams, gap};
 
 pub(super) struct Output {
     pub(super) assignment: Assignment,
-    /// The spans in which a result says `missing`.
-    doubtful: Vec<Gap>,
+    /// The spans in which a result says `missing`, each with the end of the gap behind it.
+    doubtful: Vec<(Gap, Time)>,
     pub(super) forgotten: Forgotten,
+    pub(super) healed: Healed,
+    /// The end of the last gap that has one.
+    pub(super) last_gap_end: Option<Time>,
     /// The outages behind the results, each with whether it makes them doubtful.
     outages: Vec<(Gap, bool)>,
 }
@@ -37,6 +41,8 @@ impl Output {
             assignment,
             doubtful: Vec::new(),
             forgotten: Forgotten::default(),
+            healed: Healed::default(),
+            last_gap_end: None,
             outages: Vec::new(),
         }
     }
@@ -98,12 +104,15 @@ impl Output {
     /// engine has passed.
     pub(super) fn publish(
         &mut self,
-        Fed { mut results, mut detached, from, published, position }: Fed,
+        Fed { mut results, mut detached, decided, from, published, position }: Fed,
         engine: &Engine,
         absences: &mut Absences,
         log: &mut ResultLog,
         (node, streams): (&Name, &mut Streams),
     ) {
+        if let Some(since) = self.last_gap_end {
+            self.healed.take(decided, since, &mut streams.journal);
+        }
         if let Some(from) = detached.overloaded {
             let lost = gap(node, &self.assignment.stage.name, from..position.next());
             absences.add_gaps(vec![lost], &mut streams.journal);
@@ -205,8 +214,8 @@ impl Output {
                 .judged(|row| Some(verdict(row)))
                 .iter()
                 .for_each(|part| log.emit(&mut streams.journal, part));
-            let mark =
-                Mark { heard: position, withdraws: false, key_count: Some(rule.key_count()) };
+            let key_count = Some(rule.key_count());
+            let mark = Mark { heard: position, withdraws: false, key_count, moved_from: None };
             streams.late.file(Events { stream, ..batch.events }, mark, &mut streams.journal);
         }
     }
@@ -243,9 +252,15 @@ impl Output {
             };
             log.emit(&mut streams.journal, &batch);
         }
-        for (rows, withdraws) in [(withdrawn, true), (added, false)] {
+        let former = |word: &Word| Some((word.row.id, word.previous.as_ref()?.time));
+        let former = BTreeMap::from_iter(words.iter().filter_map(former));
+        let moved_from = |row: &Row| former.get(&row.id).copied().filter(|&own| own != row.time);
+        let added = added.chunk_by(|a, b| moved_from(a) == moved_from(b)).map(|run| (run, false));
+        for (rows, withdraws) in [(&withdrawn[..], true)].into_iter().chain(added) {
             let events = Events { stream: stream.clone(), ..batch_of(&mut rows.iter()).events };
-            let mark = Mark { heard: position, withdraws, key_count: Some(rule.key_count()) };
+            let (key_count, moved_from) =
+                (Some(rule.key_count()), rows.first().and_then(moved_from));
+            let mark = Mark { heard: position, withdraws, key_count, moved_from };
             streams.late.file(events, mark, &mut streams.journal);
         }
     }
@@ -275,7 +290,10 @@ impl Output {
     /// Records the spans in which the stage's gaps may have changed its results. The
     /// rules that read those results get these spans as gaps of their own.
     pub(super) fn mark_doubtful(&mut self, mut gaps: Vec<Gap>, streams: &mut Streams) {
-        let own = gaps.len();
+        let ends = Vec::from_iter(gaps.iter().map(|gap| gap.until));
+        let of_keys = self.forgotten.all().filter(|(_, owner)| *owner == Owner::Stage);
+        let all_ends = of_keys.map(|(gap, _)| gap.until).chain(ends.iter().copied());
+        self.last_gap_end = all_ends.filter(|end| end.is_finite()).max();
         gaps.iter_mut().for_each(|gap| gap.until = self.doubt_ends((gap, Owner::Stage)));
         let doubt = |own: (&Gap, Owner)| Gap { until: self.doubt_ends(own), ..own.0.clone() };
         gaps.extend(self.forgotten.all().map(doubt));
@@ -283,9 +301,9 @@ impl Output {
             let all = gaps.iter().chain(self.outages.iter().map(|(outage, _)| outage));
             streams.gaps.set_doubtful(&stream, all.cloned().collect());
         }
-        gaps.truncate(own);
-        gaps.extend(self.outages.iter().filter(|own| own.1).map(|(outage, _)| outage.clone()));
-        self.doubtful = gaps;
+        let outages = self.outages.iter().filter(|own| own.1);
+        let outages = outages.map(|(outage, _)| (outage.clone(), outage.until));
+        self.doubtful = gaps.into_iter().zip(ends).chain(outages).collect();
     }
 
     /// The time from which a gap can no longer affect a result.
@@ -300,11 +318,13 @@ impl Output {
     /// The nodes whose gaps may affect a result of that key and time. For a result that later input
     /// has decided, every gap counts that has not ended by its time.
     pub(super) fn missing(&self, key: &Key, time: Time, is_decided_later: bool) -> Vec<Name> {
-        let of_stage = self.doubtful.iter().filter(|gap| time < gap.until);
+        let of_stage = self.doubtful.iter().filter(|(gap, _)| time < gap.until);
+        let of_stage = of_stage.map(|(gap, end)| (gap, *end));
         let of_key = self.forgotten.of(key).filter(|&own| time < self.doubt_ends(own));
-        let of_key = of_key.map(|(gap, _)| gap);
-        let begun = of_stage.chain(of_key).filter(|gap| gap.from <= time || is_decided_later);
-        let mut nodes = Vec::from_iter(begun.map(|gap| gap.node.clone()));
+        let all = of_stage.chain(of_key.map(|(gap, _)| (gap, gap.until)));
+        let begun = all.filter(|(gap, _)| gap.from <= time || is_decided_later);
+        let lasting = begun.filter(|&(_, end)| !self.healed.is_decided(key, end, time));
+        let mut nodes = Vec::from_iter(lasting.map(|(gap, _)| gap.node.clone()));
         nodes.sort();
         nodes.dedup();
         nodes

@@ -11,6 +11,7 @@ use super::absences::{self, Absences};
 use super::away::{self, AwayAlarms};
 use super::correction::{Corrector, Parts};
 use super::forgotten::{self, Forgotten};
+use super::healed::{self, Healed};
 use super::input::{admit, local_inputs, opening, owed_from, written_streams};
 use super::output::{Output, step_after};
 use super::presence::{self, PresenceCache, Revision};
@@ -52,8 +53,9 @@ impl StageRunner {
         let (now, journal) = (cx.clock.steady(), &mut cx.streams.journal);
         let (name, is_new) = (&output.assignment.stage.name, recovered.is_none());
         let absences = Absences::open(name, is_new, now, journal)?;
-        let away = AwayAlarms::open(name, is_new, journal)?;
+        let away = AwayAlarms::open(name, is_new, now, journal)?;
         output.forgotten = Forgotten::open(name, is_new, journal)?;
+        output.healed = Healed::open(name, is_new, cx.settings.memory_bytes, journal)?;
         let state = if let Some(state) = recovered {
             state
         } else {
@@ -161,7 +163,7 @@ impl StageRunner {
         self.stop_reading(cx);
         self.state.history.clear(false, &mut cx.streams.journal);
         let name = &self.output.assignment.stage.name;
-        for note in [state::note, absences::note, away::note, forgotten::note] {
+        for note in [state::note, absences::note, away::note, forgotten::note, healed::note] {
             cx.streams.journal.forget_note(&note(name));
         }
     }
@@ -257,7 +259,7 @@ impl StageRunner {
         let now = cx.clock.steady();
         self.absences.review(assignment, owed, presence, now, &mut cx.streams.journal);
         self.output.mark_doubtful(self.absences.gaps(), cx.streams);
-        let away = self.absences.away(&cx.settings.name);
+        let away = self.absences.away(self.stage());
         self.away.review(&away, (&self.output, log), (cx.clock, &mut cx.streams.journal));
         let cover = self.absences.read(&self.stage().cover);
         if !self.flow.reads(&self.stage().input, &cover) {
@@ -331,6 +333,7 @@ impl StageRunner {
             self.output.mark_doubtful(self.absences.gaps(), cx.streams);
         }
         self.add_gaps(lost, cx.streams);
+        self.state.has_gaps = self.output.last_gap_end.is_some();
         self.corrector.take_events(&watched, &self.state.rules);
 
         let first = between.map(|end| (batch.take_before(end), watched.take_before(end)));
@@ -398,6 +401,7 @@ impl StageRunner {
         rules
             + self.state.late.memory_bytes()
             + self.corrector.memory_bytes()
+            + self.output.healed.memory_bytes()
             + self.flow.memory_bytes()
             + self.copy.as_ref().map_or(0, ProvisionalCopy::memory_bytes)
     }

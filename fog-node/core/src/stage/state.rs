@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fogcep_engine::Engine;
 use fogcep_model::columns::{Batch, Results};
+use fogcep_model::key::Key;
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Malformed, Name, Time};
 use fogcep_plan::{Assignment, Gap, Stage};
@@ -36,6 +37,7 @@ pub(super) struct State {
     pub(super) late: LateKeys,
     pub(super) history: History,
     pub(super) rules: Evaluator,
+    pub(super) has_gaps: bool,
     note: String,
     checkpoint_bytes: usize,
     replay_bytes: usize,
@@ -117,6 +119,8 @@ pub(super) struct Fed {
     /// Those of the stage's engine, without those of the detached keys.
     pub(super) results: Vec<Results>,
     pub(super) detached: Yield,
+    /// The events that have decided their keys afresh, if the stage has a gap.
+    pub(super) decided: Vec<(Key, Time)>,
     /// The stage's position and the watermark of its results, as they were before.
     pub(super) from: Time,
     pub(super) published: Time,
@@ -149,6 +153,7 @@ impl State {
             input,
             late,
             history: History::load(&stage.name, journal)?,
+            has_gaps: false,
             note,
             checkpoint_bytes: checkpoint.len(),
             replay_bytes: 0,
@@ -214,6 +219,7 @@ impl State {
             late: LateKeys::default(),
             history: History::load(&stage.name, &mut cx.streams.journal)?,
             rules: Evaluator::new(&stage.program, setup, start),
+            has_gaps: false,
             note: note(&stage.name),
             checkpoint_bytes: 0,
             replay_bytes: 0,
@@ -333,12 +339,15 @@ impl State {
     }
 
     fn apply(&mut self, batch: &Batch, watched: &Batch, owed: Owed) -> Result<Fed, Error> {
-        let before = self.progress();
-        self.engine.feed(batch);
+        let (before, mut decided) = (self.progress(), Vec::new());
+        match self.has_gaps && self.rules.can_heal() {
+            true => decided = self.engine.feed_noting_decided(batch),
+            false => self.engine.feed(batch),
+        }
         self.input.sensors.observe(batch, &self.rules.program);
         self.input.advance(batch.until, owed);
         self.late.take_events(watched, &self.rules);
-        self.collect(before)
+        Ok(Fed { decided, ..self.collect(before)? })
     }
 
     fn apply_changes(&mut self, changes: &Batch, read: BTreeMap<Name, Time>) -> Result<Fed, Error> {
@@ -361,7 +370,7 @@ impl State {
         } else if self.late.has_detached() {
             self.late.advance(position, (&self.rules, &self.history.stops()), &mut detached)?;
         }
-        Ok(Fed { results, detached, from, published, position })
+        Ok(Fed { results, detached, decided: Vec::new(), from, published, position })
     }
 
     pub(super) fn is_overloaded(&self) -> bool {

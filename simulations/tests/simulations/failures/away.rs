@@ -72,3 +72,26 @@ fn a_chatty_rule_does_not_hold_back_the_provisional_results_of_another() {
     let last = fleet.results().skip(100_000).map(|row| line(&row));
     assert_eq!(Vec::from_iter(last), ["provisional rare 50: 2 without two"]);
 }
+
+#[test]
+fn a_site_that_came_back_while_the_coordinator_was_down_raises_nothing() {
+    let mut fleet = History::of(two_gateways(), SILENT);
+    fleet.then("two", Change::Cut).at(120).then("cloud", Change::Kill).then("two", Change::Heal);
+    fleet.at(2000).then("cloud", Change::Restart);
+    assert_eq!(fleet.at(4000).lines(), [""; 0]);
+}
+
+#[test]
+fn the_results_of_an_absent_sites_own_rule_do_not_fall_silent() {
+    let mut nodes = two_gateways();
+    for (node, site) in nodes.iter_mut().zip(["north", "south"]) {
+        node.labels.insert("site".into(), site.into());
+    }
+    let reader = SILENT.replace("ON A", "ON copy");
+    let mut fleet =
+        History::of(nodes, &format!("RULE copy SELECT k, v FROM A AT EACH site; {reader}"));
+    beat(&mut fleet, 0..100, &[("one", 1), ("two", 2)]);
+    fleet.at(100).then("two", Change::Cut);
+    beat(&mut fleet, 100..600, &[("one", 1), ("two", 2)]);
+    assert!(fleet.results().all(|row| &*row.events.stream == "copy"));
+}

@@ -338,3 +338,14 @@ fn a_match_that_a_late_event_joins_is_the_same_match() {
     fleet.at(20).late("two", "A", 5, 1, 0).at(25).late("two", "A", 6, 1, 0).at(30);
     assert_eq!(fleet.lines(), ["final r 10: 1 1", "final #1 r 10: 1 2", "final #2 r 10: 1 3"]);
 }
+
+#[test]
+fn a_reader_of_an_alarm_pages_for_another_incident_that_replaces_a_false_one() {
+    let rules = format!("{WARM} RULE s SELECT k FROM r WHERE alarm = 'raised';");
+    let mut fleet = History::of(two_gateways(), &rules);
+    fleet.at(10).event("one", "A", 1, 9).at(30).event("one", "A", 1, 0);
+    fleet.at(90).event("one", "A", 1, 0).at(100);
+    fleet.late("one", "A", 15, 1, 0).burst("one", "A", time(50), [(1, 9)]).at(110);
+    let lines = ["final s 20: 1", "retracted #1 s 20: 1", "final late s 60: 1"];
+    assert_eq!(lines_of(&fleet, "s"), lines);
+}

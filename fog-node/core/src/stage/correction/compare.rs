@@ -9,7 +9,8 @@ use fogcep_model::rules::Rule;
 use fogcep_model::{Name, Time, Value};
 
 use super::cues::StateCorrection;
-use super::pairing::{Alarm, KeyCounts, pair};
+use super::detached::UsedId;
+use super::pairing::{Alarm, Upstream, pair};
 use crate::result_log::Verdict;
 
 /// One result.
@@ -47,6 +48,8 @@ pub(super) struct Ledger {
     /// The last word under each id, with its place in the log.
     given: BTreeMap<ResultId, (usize, Word)>,
     words: usize,
+    /// The latest time that each id has had.
+    furthest: BTreeMap<ResultId, Time>,
     pub(super) replayed: Vec<Row>,
 }
 
@@ -62,7 +65,7 @@ pub(in crate::stage) struct Correction {
 /// What a comparison must know besides the results.
 pub(super) struct Terms<'a> {
     pub(super) rule: &'a Rule,
-    pub(super) upstream: &'a KeyCounts,
+    pub(super) upstream: &'a Upstream,
     /// The results in this span were replayed.
     pub(super) span: Range<Time>,
     /// The replay lacked events that the stage once had, and so cannot refute the results here.
@@ -78,9 +81,31 @@ impl Ledger {
     pub(super) fn read(&mut self, row: Row, verdict: &Verdict) {
         if verdict.status != Status::Provisional {
             self.words += 1;
+            let furthest = self.furthest.entry(row.id).or_insert(row.time);
+            *furthest = row.time.max(*furthest);
             let word = Word { row, verdict: verdict.clone(), previous: None };
             self.given.insert(word.row.id, (self.words, word));
         }
+    }
+
+    pub(super) fn has(&self, id: ResultId) -> bool {
+        self.given.contains_key(&id)
+    }
+
+    /// The ids that a key may give again from that time on, as that correction leaves them.
+    pub(super) fn used_ids(&self, correction: &Correction, from: Time) -> Vec<UsedId> {
+        let last_words = self.given().chain(&correction.words).map(|word| (word.row.id, word));
+        let used = |(id, word): (ResultId, &Word)| {
+            let time = self.furthest.get(&id).map_or(word.row.time, |&own| own.max(word.row.time));
+            let (revision, stands) = (word.verdict.revision, word.stands());
+            (time >= from && (!stands || word.row.time < time)).then_some(UsedId {
+                id,
+                time,
+                revision,
+                stands,
+            })
+        };
+        BTreeMap::from_iter(last_words).into_iter().filter_map(used).collect()
     }
 
     /// The last words under all ids.
@@ -94,10 +119,9 @@ impl Ledger {
         earlier.max_by_key(|(place, word)| (word.row.time, *place)).map(|(_, word)| word)
     }
 
-    /// Whether a replay from that time on takes back every result that the ledger knows to stand.
-    pub(super) fn is_emptied(&self, from: Time) -> bool {
-        self.replayed.is_empty()
-            && self.given().any(Word::stands)
+    /// Whether the ledger knows of a result either before or after a replay from that time, but not both.
+    pub(super) fn lacks_earlier(&self, from: Time) -> bool {
+        self.replayed.is_empty() == self.given().any(Word::stands)
             && self.last_before(from).is_none()
     }
 
@@ -162,7 +186,8 @@ impl Ledger {
         let earlier = self.last_before(terms.span.start).filter(|_| alarm.is_none());
         let present = standing.last().map(|(word, _)| word).or(earlier);
         let present = present.map(|word| revised(word, &word.row, Status::Final));
-        let state = StateCorrection { words: &mut words, former: old.last().copied(), present };
+        let state =
+            StateCorrection { words: &mut words, former: old.last().copied().or(earlier), present };
         match alarm {
             Some(Alarm(column)) => state.cue_alarm(column, terms.published),
             None if terms.rule.on_change.is_some() => state.cue_on_change(),

@@ -29,8 +29,7 @@ pub(super) struct DetachedKey {
     pub(super) lag: Duration,
     /// The watermark at which a change last came. An idle stage may not have reached it yet.
     pub(super) touched: Time,
-    /// The retracted results that lie ahead of it, and that it may give again.
-    pub(super) withdrawn: Vec<Withdrawn>,
+    pub(super) used_ids: Vec<UsedId>,
 }
 
 /// An engine is large, so only a key that stands for its whole stage keeps one.
@@ -39,10 +38,13 @@ enum KeyState {
     Running(Box<Engine>),
 }
 
-pub(super) struct Withdrawn {
+/// The id of a result that once lay ahead of a key, which may therefore give it again.
+pub(super) struct UsedId {
     pub(super) id: ResultId,
     pub(super) time: Time,
     pub(super) revision: u32,
+    /// Whether the result was moved to an earlier time. Otherwise it was retracted.
+    pub(super) stands: bool,
 }
 
 /// Results of one key.
@@ -67,7 +69,7 @@ pub(in crate::stage) struct Yield {
 }
 
 message! {
-    Withdrawn as pb::Withdrawn { id, time, revision }
+    UsedId as pb::UsedId { id, time, revision, stands }
 }
 
 convert!(DetachedKey as pb::DetachedKey:
@@ -81,7 +83,7 @@ convert!(DetachedKey as pb::DetachedKey:
         newest: own.newest.to_wire(),
         lag: own.lag.to_wire(),
         touched: own.touched.to_wire(),
-        withdrawn: own.withdrawn.to_wire(),
+        used_ids: own.used_ids.to_wire(),
     },
     |wire| Self {
         key: Wire::from_wire(wire.key)?,
@@ -93,7 +95,7 @@ convert!(DetachedKey as pb::DetachedKey:
         newest: Wire::from_wire(wire.newest)?,
         lag: Wire::from_wire(wire.lag)?,
         touched: Wire::from_wire(wire.touched)?,
-        withdrawn: Wire::from_wire(wire.withdrawn)?,
+        used_ids: Wire::from_wire(wire.used_ids)?,
     },
 );
 
@@ -110,7 +112,7 @@ impl DetachedKey {
             newest: Time::MIN,
             lag: Duration::ZERO,
             touched: Time::MIN,
-            withdrawn: Vec::new(),
+            used_ids: Vec::new(),
         }
     }
 
@@ -234,7 +236,7 @@ impl DetachedKey {
             out.overloaded = earliest([out.overloaded, Some(from)]);
         }
         let decided = engine.results_until(&rules.program.rules[0].name);
-        self.withdrawn.retain(|result| result.time >= decided);
+        self.used_ids.retain(|result| result.time >= decided);
         self.state = match rules.is_whole() {
             true => KeyState::Running(engine),
             false => KeyState::Saved(rules.save(&engine, &self.key)),
@@ -262,8 +264,13 @@ impl DetachedKey {
             let is_own = |row: &usize| rules.key_of_result(&all.events, *row) == self.key.hash;
             let mut own = all.filtered(is_own);
             rules.set_apart(&mut own);
-            let again = self.withdrawn.iter().filter(|result| own.ids.contains(&result.id));
-            out.revisions.extend(again.map(|result| (result.id, result.revision + 1)));
+            for id in own.ids.iter_mut().filter(|_| !self.used_ids.is_empty()) {
+                let used = |id: ResultId| self.used_ids.iter().rfind(|own| own.id == id);
+                while used(*id).is_some_and(|own| own.stands) {
+                    id.0 = id.0.wrapping_add(1);
+                }
+                out.revisions.extend(used(*id).map(|own| (own.id, own.revision + 1)));
+            }
             if !own.ids.is_empty() {
                 let late_until = if self.lag > Duration::ZERO { Time::MAX } else { self.touched };
                 out.results.push(KeyResults { results: own, lag: self.lag, late_until });
@@ -275,7 +282,7 @@ impl DetachedKey {
     pub(super) fn change_rules(&mut self, rules: &Evaluator) -> Result<(), Error> {
         let engine = rules.restore(&self.state(), self.position)?;
         self.state = KeyState::Saved(rules.save(&engine, &self.key));
-        (self.deadline, self.withdrawn) = (Some(self.position), Vec::new());
+        (self.deadline, self.used_ids) = (Some(self.position), Vec::new());
         for (waiting, are_changes) in [(&mut self.events, false), (&mut self.changes, true)] {
             let conform = |events: Events| {
                 let own = rules.program.fields(&events.stream)?;

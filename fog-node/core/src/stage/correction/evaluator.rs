@@ -97,6 +97,15 @@ impl Evaluator {
             && rule.streams().iter().all(is_plain)
     }
 
+    /// Whether the rule is an alarm of which a clear key remembers nothing, and no event is withdrawn.
+    pub(in crate::stage) fn can_heal(&self) -> bool {
+        let [rule] = &self.program.rules[..] else { return false };
+        matches!(rule.body, Body::Alarm(_))
+            && !(rule.remembers_values() || rule.reads_written_table)
+            && rule.on_change.is_none()
+            && self.program.streams.iter().all(|stream| stream.intake().is_some())
+    }
+
     /// Keys that are replayed together must not go by the clock of one of them.
     pub(super) fn has_own_clocks(&self) -> bool {
         self.key_columns.is_some() && self.warm_up != Some(Duration::ZERO)

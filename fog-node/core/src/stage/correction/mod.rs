@@ -25,7 +25,7 @@ use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::Assignment;
 use fogcep_store::Error;
 
-pub(super) use self::compare::{Correction, Row};
+pub(super) use self::compare::{Correction, Row, Word};
 pub(super) use self::detached::{KeyResults, Yield};
 pub(super) use self::evaluator::Evaluator;
 use self::evaluator::KeyId;

@@ -5,19 +5,50 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use fogcep_model::columns::Batch;
 use fogcep_model::rules::{Body, Column, ExprKind, Rule};
-use fogcep_model::{Field, Name, Time, Type};
+use fogcep_model::{Name, Time, Type};
 
 use super::compare::Row;
+use crate::late::changes::Mark;
 
-/// The number of key columns of each rule whose corrections a replay takes.
-pub(super) type KeyCounts = BTreeMap<Name, usize>;
+/// What the corrections that a replay takes tell of the rules that gave them.
+#[derive(Default)]
+pub(super) struct Upstream {
+    key_counts: BTreeMap<Name, usize>,
+    /// Links the times that one result has had, each to an earlier one.
+    moves: BTreeMap<Time, Time>,
+}
+
+impl Upstream {
+    pub(super) fn of(changes: &Batch) -> Self {
+        let mut this = Self::default();
+        for own in changes.streams.iter().filter(|own| !own.is_empty()) {
+            let Some(count) = Mark::of(own, 0).key_count else { continue };
+            this.key_counts.insert(own.stream.clone(), count);
+            for (row, &time) in own.times.iter().enumerate() {
+                let former = Mark::of(own, row).moved_from.unwrap_or(time);
+                let (one, other) = (this.earliest(time), this.earliest(former));
+                this.moves.extend((one != other).then_some((one.max(other), one.min(other))));
+            }
+        }
+        this
+    }
+
+    /// The earliest time of the results that have moved from or to that one.
+    fn earliest(&self, mut time: Time) -> Time {
+        while let Some(&earlier) = self.moves.get(&time) {
+            time = earlier;
+        }
+        time
+    }
+}
 
 /// For each new result of one key, the old one that it takes the place of. Both are sorted by time.
 pub(super) fn pair(
     (old, new): (&[&Row], &[&Row]),
     rule: &Rule,
-    upstream: &KeyCounts,
+    upstream: &Upstream,
 ) -> Vec<Option<usize>> {
     let mut pairs =
         Pairs { old, new, partners: vec![None; new.len()], is_taken: vec![false; old.len()] };
@@ -31,9 +62,7 @@ pub(super) fn pair(
     let columns = subject_columns(rule, upstream);
     let subject = |row: &Row| Vec::from_iter(columns.iter().map(|&at| row.values[at].clone()));
     pairs.join_by(|row| (row.time, subject(row)));
-    if passes_on_alarms(rule) {
-        pairs.join_by(subject);
-    }
+    pairs.join_by(|row| (upstream.earliest(row.time), subject(row)));
     pairs.partners
 }
 
@@ -82,11 +111,13 @@ impl<'a> Pairs<'a> {
 
 /// The columns that say what a result is about, where the others measure it. Those are the texts, and
 /// the keys that a query copies from the rule that it reads.
-fn subject_columns(rule: &Rule, upstream: &KeyCounts) -> Vec<usize> {
+fn subject_columns(rule: &Rule, upstream: &Upstream) -> Vec<usize> {
     let is_key = |field: usize| {
         let Body::Query(query) = &rule.body else { return false };
         query.input.branches.iter().any(|branch| {
-            branch.columns[field].zip(upstream.get(&branch.stream)).is_some_and(|(at, &n)| at < n)
+            branch.columns[field]
+                .zip(upstream.key_counts.get(&branch.stream))
+                .is_some_and(|(at, &n)| at < n)
         })
     };
     let is_subject = |&at: &usize| match rule.values[at].kind {
@@ -95,13 +126,6 @@ fn subject_columns(rule: &Rule, upstream: &KeyCounts) -> Vec<usize> {
         _ => false,
     };
     (0..rule.values.len()).filter(is_subject).collect()
-}
-
-/// Whether each result stems from one result of an alarm, and so moves with that one's incident.
-fn passes_on_alarms(rule: &Rule) -> bool {
-    let is_alarms = |own: &[Field]| &*own[0].name == "alarm" && &*own[1].name == "since";
-    matches!(&rule.body, Body::Query(query)
-        if query.window.is_none() && query.input.fields.windows(2).any(is_alarms))
 }
 
 /// The column in which an alarm's results say what has happened.

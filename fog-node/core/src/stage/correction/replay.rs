@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use fogcep_formats::Status;
 use fogcep_model::columns::{Batch, Cursor, Events, ResultId};
 use fogcep_model::key::{Key, key_of};
 use fogcep_model::rules::{Body, Rule};
@@ -12,7 +11,7 @@ use fogcep_plan::{Cover, Digest, Gap};
 use fogcep_store::{Error, Journal};
 
 use super::compare::{Correction, Ledger, Row, Terms};
-use super::detached::{DetachedKey, KeyResults, Withdrawn, Yield};
+use super::detached::{KeyResults, Yield};
 use super::evaluator::{Evaluator, KeyId};
 use super::keys::{Replayed, Stale};
 use super::sources::Sources;
@@ -244,11 +243,13 @@ impl Replay {
             for batch in batches.into_iter().filter(|batch| batch.about_node().is_none()) {
                 let events = &batch.events;
                 for row in 0..batch.ids.len() {
-                    // What lies before the rules began, and came in time, is of their earlier version.
-                    if (events.times[row] >= state.input.began || batch.verdict.late)
-                        && let Some(own) = self.keys.get_mut(&rules.key_of_result(events, row))
+                    // What first lay before the rules began, and came in time, is of their earlier version.
+                    if let Some(own) = self.keys.get_mut(&rules.key_of_result(events, row))
                         && batch.cursor + row > own.start.cursor
                         && let Some((ledger, row)) = own.ledger(events, row, batch.ids[row], rules)
+                        && (row.time >= state.input.began
+                            || batch.verdict.late
+                            || ledger.has(row.id))
                     {
                         ledger.read(row, &batch.verdict);
                     }
@@ -287,14 +288,14 @@ impl Replay {
         Ok(())
     }
 
-    /// Starts on the whole result log if a key of an `ON CHANGE` rule is left without a result, since
-    /// its receivers must then hear its last one again. Returns whether it does.
+    /// Starts on the whole result log if the present or the former values of an `ON CHANGE` rule's key
+    /// lie further back, since they decide what its receivers hear. Returns whether it does.
     pub(super) fn look_back(&mut self, rules: &Evaluator) -> bool {
         for Rerun { start, ledgers, .. } in self.keys.values_mut() {
-            let is_emptied = |(&(rule, _), ledger): (&(usize, Key), &Ledger)| {
-                rules.program.rules[rule].on_change.is_some() && ledger.is_emptied(start.from)
+            let lacks_earlier = |(&(rule, _), ledger): (&(usize, Key), &Ledger)| {
+                rules.program.rules[rule].on_change.is_some() && ledger.lacks_earlier(start.from)
             };
-            if start.cursor > Cursor::START && ledgers.iter().any(is_emptied) {
+            if start.cursor > Cursor::START && ledgers.iter().any(lacks_earlier) {
                 (start.cursor, self.cursor) = (Cursor::START, Cursor::START);
                 (self.looks_back, self.has_read_all) = (true, false);
             }
@@ -352,7 +353,7 @@ impl Replay {
                     published,
                     missing,
                 });
-                note_withdrawn(&mut key, &ledger, &correction, look_ahead);
+                key.used_ids.extend(ledger.used_ids(&correction, key.position - look_ahead));
                 corrections.extend(
                     (!correction.words.is_empty())
                         .then(|| (number, correction, lag.unwrap_or_default())),
@@ -427,23 +428,4 @@ impl Rerun {
 fn awaits_silence(rule: &Rule) -> bool {
     let Body::Alarm(alarm) = &rule.body else { return false };
     alarm.clear.iter().chain([&alarm.raise]).any(|trigger| trigger.condition.is_none())
-}
-
-/// Lets a key remember the retracted results that it has yet to pass, so that their revisions go on.
-fn note_withdrawn(
-    key: &mut DetachedKey,
-    ledger: &Ledger,
-    correction: &Correction,
-    look_ahead: Duration,
-) {
-    let last_words = ledger.given().chain(&correction.words).map(|word| (word.row.id, word));
-    for word in BTreeMap::from_iter(last_words).into_values() {
-        if word.verdict.status == Status::Retracted && word.row.time >= key.position - look_ahead {
-            key.withdrawn.push(Withdrawn {
-                id: word.row.id,
-                time: word.row.time,
-                revision: word.verdict.revision,
-            });
-        }
-    }
 }

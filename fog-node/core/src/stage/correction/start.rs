@@ -12,9 +12,8 @@ use fogcep_store::{Error, Journal};
 use super::detached::DetachedKey;
 use super::evaluator::KeyId;
 use super::history::Snapshot;
-use super::pairing::KeyCounts;
+use super::pairing::Upstream;
 use super::sources::Sources;
-use crate::late::changes::Mark;
 use crate::stage::setup::unreadable_checkpoint;
 use crate::stage::state::State;
 use crate::streams::gap;
@@ -32,7 +31,7 @@ pub(super) struct Start {
     pub(super) cursor: Cursor,
     /// The span in which it has only its late events, since the others went to the stage's predecessor.
     pub(super) partial: Option<Gap>,
-    pub(super) upstream: KeyCounts,
+    pub(super) upstream: Upstream,
     /// The spans that this key alone cannot be replayed over.
     pub(super) lost: Vec<Gap>,
 }
@@ -165,10 +164,7 @@ impl Base<'_> {
                 (DetachedKey::new(key, blank, begins), begins.max(floor), partial)
             }
         };
-        let filled = changes.streams.iter().filter(|own| !own.is_empty());
-        let counts =
-            filled.filter_map(|own| Some((own.stream.clone(), Mark::of(own, 0).key_count?)));
-        let upstream = counts.collect();
+        let upstream = Upstream::of(&changes);
         key.take_changes(changes, input.position, rules);
         // Without a snapshot before them, the results may lie anywhere in the log.
         let is_after = snapshot.position <= from.max(floor);
