@@ -102,7 +102,13 @@ fn aarhus_with_a_tenth_of_its_events_late() {
     let mut surplus = BTreeMap::<String, i32>::new();
     for word in last_words.into_values().filter(|word| word["status"] != "retracted") {
         assert!(word["status"] == "final" && word["missing"].is_null(), "{word}");
-        *surplus.entry(essence(word)).or_default() += 1;
+        // An alarm also shows its latest reading, which the expected files leave out.
+        let mut word = word.clone();
+        word["data"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, _| name != "vehicles" && name != "speed");
+        *surplus.entry(essence(&word)).or_default() += 1;
     }
     for file in fs::read_dir(folder.join("expected")).unwrap() {
         expected(&file.unwrap().path())

@@ -19,12 +19,13 @@ canonical! {
     }
     enum Op {
         0 => Gather(gather), 1 => Merge(inputs), 2 => Match(part, input), 3 => Pull(pull, input),
-        4 => At(node, input), 5 => Shared(source, input), 6 => Clock,
+        4 => At(node, input), 5 => Shared(source, input), 6 => Clock(lag),
     }
 
     Supplier { node, disk, scope, host }
     Stage { name, home, scope, program, input, cover, look_back }
-    Assignment { stage, incarnation, start, paused, departed }
+    Assignment { stage, incarnation, start, paused, departed, moved, is_leaving }
+    MovedKey { key, from }
     OwnResults { rule, sends, are_unmarked }
     Admission { floors, time }
     Orders { streams, admission, stages, parent, patience }

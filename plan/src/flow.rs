@@ -38,8 +38,9 @@ pub enum Op {
     At(Name, Flow),
     /// One reader's part of a flow that runs once for all its readers on a node.
     Shared(Source, Flow),
-    /// No events, and this node's clock as the watermark: the input of a rule on schedules alone.
-    Clock,
+    /// No events, and this node's clock less that lag as the watermark. It moves a rule on schedules
+    /// alone, and one whose keys are all at their homes.
+    Clock(Duration),
 }
 
 /// A relaxation of a pattern.
@@ -175,7 +176,7 @@ impl Flow {
             return Some(self.clone());
         }
         Some(match self.op() {
-            Op::Gather(_) | Op::Clock | Op::Shared(..) => return None,
+            Op::Gather(_) | Op::Clock(_) | Op::Shared(..) => return None,
             Op::Merge(inputs) => {
                 let left: Vec<_> = inputs.iter().filter_map(|input| input.within(cover)).collect();
                 (!left.is_empty()).then(|| Self::merged(left))?
@@ -195,7 +196,7 @@ impl Op {
     /// The flows that it reads directly.
     pub fn inputs(&self) -> impl Iterator<Item = &Flow> {
         let (inputs, pulled) = match self {
-            Self::Gather(_) | Self::Clock => (&[][..], None),
+            Self::Gather(_) | Self::Clock(_) => (&[][..], None),
             Self::Merge(inputs) => (&inputs[..], None),
             Self::Pull(pull, input) => (std::slice::from_ref(input), Some(&pull.flow)),
             Self::Match(_, input) | Self::At(_, input) | Self::Shared(_, input) => {

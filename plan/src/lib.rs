@@ -9,6 +9,7 @@ mod digest;
 mod flow;
 mod gap;
 mod gather;
+mod homes;
 mod orders;
 mod stage;
 mod survey;
@@ -18,8 +19,9 @@ pub use digest::Digest;
 pub use flow::{Cause, Flow, Op, PartialMatch, Pull};
 pub use gap::Gap;
 pub use gather::{EdgeFilter, Gather, Grid, Heartbeat, Local, NoChange, Source};
+pub use homes::KeyHomes;
 pub use orders::{Admission, Declared, Orders, OwnResults, Takes};
-pub use stage::{Assignment, Stage};
+pub use stage::{Assignment, MovedKey, Stage};
 pub use survey::{KeySketch, Sample, Survey};
 
 /// The name of the coordinator's own node, the root of every tree.

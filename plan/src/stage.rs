@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fogcep_model::rules::Program;
-use fogcep_model::{Duration, Name, Time};
+use fogcep_model::{Duration, Name, Time, Value};
 
 use crate::{Cover, Flow, Gap, Op};
 
@@ -32,7 +32,17 @@ pub struct Stage {
 impl Stage {
     /// Whether anything can ever move it.
     pub fn has_input(&self) -> bool {
-        self.cover.streams().next().is_some() || matches!(self.input.op(), Op::Clock)
+        self.cover.streams().next().is_some() || matches!(self.input.op(), Op::Clock(_))
+    }
+
+    /// Whether it runs a rule without `AT` for the keys that have their home on its node.
+    pub fn is_at_home(&self) -> bool {
+        self.scope.is_some() && self.program.rules[0].at.is_none()
+    }
+
+    /// The name of the stage that [does so](Self::is_at_home) for that rule on that node.
+    pub fn name_at_home(rule: &str, node: &str) -> Name {
+        format!("{rule}@{node}/keys").into()
     }
 }
 
@@ -49,9 +59,27 @@ pub struct Assignment {
     pub paused: bool,
     /// Inputs that were retired or wiped. Whatever it has not read of these spans is lost.
     pub departed: Vec<Gap>,
+    /// The keys that have left this home for the cloud.
+    pub moved: Vec<MovedKey>,
+    /// Whether all have. The stage then stops, and says how far it came.
+    pub is_leaving: bool,
+}
+
+/// A key that the cloud decides.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MovedKey {
+    /// The key's values.
+    pub key: Vec<Value>,
+    /// The cloud gives its results from this time on.
+    pub from: Time,
 }
 
 impl Assignment {
+    /// Whether the stage reads nothing for now.
+    pub fn is_stopped(&self) -> bool {
+        self.paused || self.is_leaving
+    }
+
     /// Whether the stage replaces one whose state it could not take over.
     pub fn has_predecessor(&self) -> bool {
         self.departed.iter().any(|gap| gap.stream == self.stage.name)

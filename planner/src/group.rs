@@ -15,6 +15,8 @@ const USUAL_DELAY: Duration = Duration::from_seconds(1);
 pub(crate) struct Group {
     pub(crate) home: Name,
     pub(crate) scope: Option<Name>,
+    /// Whether its stages run in the cloud and read only some gateways, since the others keep their keys.
+    pub(crate) is_partial: bool,
     /// The numbers of its stages in the plan.
     pub(crate) stages: Vec<usize>,
     /// The journals that hold each stream which the group reads.

@@ -25,7 +25,7 @@ pub struct Plan {
     pub topology: Topology,
     /// How much work the plan may do below the cloud.
     pub strategy: Strategy,
-    /// The home of each label value that has stages.
+    /// The home of each label value that has stages, and where the keys of each rule are decided.
     pub homes: Homes,
     pub(crate) groups: Vec<Group>,
     /// What was chosen for each group.
@@ -116,9 +116,9 @@ impl Plan {
         &self.stages[group.stages[member]].stage
     }
 
-    /// The number of the group of the rules without `AT`, if there are any.
+    /// The number of the group of the rules that read the whole fleet, if there are any.
     pub(crate) fn global_group(&self) -> Option<usize> {
-        self.groups.iter().position(|group| group.scope.is_none())
+        self.groups.iter().position(|group| group.scope.is_none() && !group.is_partial)
     }
 
     /// The stages that the cloud runs.
@@ -131,7 +131,7 @@ impl Plan {
 #[derive(Default)]
 struct InUse<'a> {
     ways: BTreeMap<&'a Name, &'a Way>,
-    choices: BTreeMap<(&'a Name, &'a Option<Name>), &'a Choice>,
+    choices: BTreeMap<(&'a Name, &'a Option<Name>, bool), &'a Choice>,
 }
 
 impl<'a> InUse<'a> {
@@ -139,7 +139,7 @@ impl<'a> InUse<'a> {
         let way = |placed: &'a Placed| {
             (&placed.stage.name, &plan.choices[placed.group].ways[placed.member])
         };
-        let keys = plan.groups.iter().map(|group| (&group.home, &group.scope));
+        let keys = plan.groups.iter().map(|group| (&group.home, &group.scope, group.is_partial));
         Self {
             ways: plan.stages.iter().map(way).collect(),
             choices: keys.zip(&plan.choices).collect(),
@@ -147,7 +147,7 @@ impl<'a> InUse<'a> {
     }
 
     fn periods(&self, group: &Group) -> BTreeMap<Name, Duration> {
-        let choice = self.choices.get(&(&group.home, &group.scope));
+        let choice = self.choices.get(&(&group.home, &group.scope, group.is_partial));
         choice.map(|choice| choice.periods.clone()).unwrap_or_default()
     }
 }

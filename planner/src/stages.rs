@@ -3,18 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fogcep_model::Name;
 use fogcep_model::rules::{At, Program, Stream};
-use fogcep_plan::{CLOUD, Cover, Flow, Op, Stage, Supplier, Suppliers, Takes, scoped};
+use fogcep_model::{Duration, Name};
+use fogcep_plan::{CLOUD, Cover, Flow, KeyHomes, Op, Stage, Supplier, Suppliers, Takes, scoped};
 
 use crate::cut::cut;
 use crate::group::Group;
 use crate::topology::Moved;
 use crate::{Node, Topology, ways};
 
-/// For a label and a value of it, the node that runs its `AT EACH label` stages. A stage cannot
-/// take its state along, so its home is fixed once chosen.
-pub type Homes = BTreeMap<(Name, Name), Name>;
+/// What has been decided about where state lies. A stage cannot take its state along, so no plan
+/// changes this.
+#[derive(Clone, Debug, Default)]
+pub struct Homes {
+    /// For a label and a value of it, the node that runs its `AT EACH label` stages.
+    pub labels: BTreeMap<(Name, Name), Name>,
+    /// Where each rule's keys are decided. A rule that is not listed runs in the cloud.
+    pub keys: BTreeMap<Name, KeyHomes>,
+}
 
 /// A stage, and what the planner knows about it.
 #[derive(Debug)]
@@ -56,6 +62,7 @@ struct Scope<'a> {
     name: Option<Name>,
     home: Name,
     nodes: Vec<&'a Node>,
+    is_partial: bool,
     /// The number of its group, once it has a stage.
     group: Option<usize>,
     /// A cache: for a set of declared streams, the scope's nodes that take in any of them.
@@ -65,6 +72,9 @@ struct Scope<'a> {
 impl Placement {
     pub(crate) fn new(program: &Program, topology: &Topology, fixed: &Homes) -> Self {
         let mut placement = Self::default();
+        placement.homes.keys.clone_from(&fixed.keys);
+        // The scopes in the cloud that leave some gateways out, by those that they read.
+        let mut partial = BTreeMap::<&BTreeSet<Name>, Vec<Scope>>::new();
         let mut scopes = BTreeMap::<Option<At>, Vec<Scope>>::new();
         // For each rule, its declared streams and the numbers of its stages that have input.
         let mut done = BTreeMap::<Name, (BTreeSet<Name>, Vec<usize>)>::new();
@@ -76,9 +86,19 @@ impl Placement {
             };
             let roots: BTreeSet<Name> = part.streams.iter().flat_map(root_of).collect();
             let (at, mut copies) = (part.rules[0].at.clone(), Vec::new());
-            let all = scopes
-                .entry(at.clone())
-                .or_insert_with(|| Scope::all(at.as_ref(), topology, fixed));
+            let feeds = |node: &&Node| roots.iter().any(|own| node.takes.contains(own));
+            let gateways = || topology.nodes().filter(|node| &*node.name != CLOUD).filter(feeds);
+            let homes = fixed.keys.get(&rules[0]);
+            let all = match homes {
+                Some(KeyHomes::Housed { read })
+                    if gateways().any(|it| !read.contains(&it.name)) =>
+                {
+                    partial.entry(read).or_insert_with(|| vec![Scope::reading(read, topology)])
+                }
+                _ => scopes
+                    .entry(at.clone())
+                    .or_insert_with(|| Scope::all(at.as_ref(), topology, fixed)),
+            };
             for scope in all {
                 let origins = scope.origins(&roots);
                 // A rule on schedules alone runs wherever anything is taken in.
@@ -87,7 +107,10 @@ impl Placement {
                     continue;
                 }
                 if let (Some(At::EachLabel(label)), Some(value)) = (&at, &scope.name) {
-                    placement.homes.insert((label.clone(), value.clone()), scope.home.clone());
+                    placement
+                        .homes
+                        .labels
+                        .insert((label.clone(), value.clone()), scope.home.clone());
                 }
                 let (group, member) = placement.join_group(&part, scope, topology, &done);
                 let stage = placement.stage(&rules[0], &part, group);
@@ -99,6 +122,25 @@ impl Placement {
                     group,
                     member,
                 });
+            }
+            if let Some(homes) = homes.filter(|homes| !matches!(homes, KeyHomes::Cloud { .. })) {
+                let each = || Scope::all(Some(&At::EachNode), topology, fixed);
+                let housed = part.for_homes();
+                for scope in scopes.entry(Some(At::EachNode)).or_insert_with(each) {
+                    let origins = scope.origins(&roots);
+                    if &*scope.home != CLOUD && !origins.is_empty() && homes.includes(&scope.home) {
+                        let (group, member) = placement.join_group(&housed, scope, topology, &done);
+                        let name = Stage::name_at_home(&rules[0], &scope.home);
+                        let stage = Stage { name, ..placement.stage(&rules[0], &housed, group) };
+                        placement.stages.push(Placed {
+                            stage,
+                            roots: roots.clone(),
+                            origins,
+                            group,
+                            member,
+                        });
+                    }
+                }
             }
             done.extend(rules.into_iter().map(|rule| (rule, (roots.clone(), copies.clone()))));
         }
@@ -115,8 +157,9 @@ impl Placement {
     ) -> (usize, usize) {
         let number = *scope.group.get_or_insert(self.groups.len());
         if number == self.groups.len() {
+            let is_partial = scope.is_partial;
             let (home, scope) = (scope.home.clone(), scope.name.clone());
-            self.groups.push(Group { home, scope, ..Group::default() });
+            self.groups.push(Group { home, scope, is_partial, ..Group::default() });
         }
         let group = &mut self.groups[number];
         for stream in ways::inputs(part) {
@@ -144,7 +187,11 @@ impl Placement {
             name: scoped(name, scope.as_ref()),
             home: home.clone(),
             scope: scope.clone(),
-            input: if supplied.is_empty() { Flow::new(Op::Clock) } else { Flow::nothing() },
+            input: if supplied.is_empty() {
+                Flow::new(Op::Clock(Duration::ZERO))
+            } else {
+                Flow::nothing()
+            },
             cover: Cover::from_iter(supplied),
             look_back: ways::look_back(&program),
             program,
@@ -154,8 +201,14 @@ impl Placement {
 
 impl<'a> Scope<'a> {
     fn all(at: Option<&At>, topology: &'a Topology, fixed: &Homes) -> Vec<Self> {
-        let scope =
-            |name, home, nodes| Self { name, home, nodes, group: None, origins: BTreeMap::new() };
+        let scope = |name, home, nodes| Self {
+            name,
+            home,
+            nodes,
+            is_partial: false,
+            group: None,
+            origins: BTreeMap::new(),
+        };
         match at {
             None => vec![scope(None, CLOUD.into(), topology.nodes().collect())],
             Some(At::EachNode) => {
@@ -173,13 +226,20 @@ impl<'a> Scope<'a> {
                 let own = |(value, nodes): (Name, Vec<&'a Node>)| {
                     let names = nodes.iter().map(|node| &node.name);
                     let lowest = || Moved::planned(topology).lowest_above(names);
-                    let home = fixed.get(&(label.clone(), value.clone())).or_else(lowest);
+                    let home = fixed.labels.get(&(label.clone(), value.clone())).or_else(lowest);
                     let home = home.cloned().unwrap_or(CLOUD.into());
                     scope(Some(value), home, nodes)
                 };
                 carriers.into_iter().map(own).collect()
             }
         }
+    }
+
+    /// The cloud's scope for the keys that those gateways share, and for the cloud's own events.
+    fn reading(gateways: &BTreeSet<Name>, topology: &'a Topology) -> Self {
+        let is_read = |node: &&Node| &*node.name == CLOUD || gateways.contains(&node.name);
+        let (nodes, origins) = (topology.nodes().filter(is_read).collect(), BTreeMap::new());
+        Self { name: None, home: CLOUD.into(), nodes, is_partial: true, group: None, origins }
     }
 
     fn origins(&mut self, roots: &BTreeSet<Name>) -> Arc<BTreeSet<Name>> {

@@ -216,8 +216,8 @@ impl Core for Coordinator {
             scheduler.follow_members(change, catalog, membership, root)?;
         }
         scheduler.work(catalog, membership, root)?;
-        scheduler.mirrors.work(root)?;
         root.work()?;
+        scheduler.homes.follow_root(root);
         let mut samples = Vec::new();
         while let Some(reply) = root.links_mut().poll_received() {
             match reply {

@@ -83,7 +83,7 @@ pub(crate) struct Parts<'a> {
     pub(crate) results: &'a mut ResultLog,
     parent: &'a mut Parent,
     shared: &'a mut SharedFlows,
-    stages: &'a mut Stages,
+    pub(crate) stages: &'a mut Stages,
     sinks: &'a mut Sinks,
 }
 
@@ -467,6 +467,14 @@ impl Core for Node {
         parent.own.stalled = self.streams.outputs.stalled().iter().map(Name::to_string).collect();
         if !LateLog::streams(&self.streams.journal).eq(&parent.own.late) {
             parent.own.late = LateLog::streams(&self.streams.journal).map(String::from).collect();
+        }
+        let leaving = self.stages.leaving(
+            self.settings.memory_bytes,
+            self.streams.journal.last_cursor(),
+            now,
+        );
+        if parent.own.leaving != leaving {
+            parent.own.leaving = leaving.into();
         }
         parent.own.expiring = self.streams.expiring().map(Time::micros);
         self.links.announce(&self.clock);

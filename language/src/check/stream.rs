@@ -146,6 +146,7 @@ fn check_intake(
         each: with.each.as_ref().map(|each| each_path(symbols, each)).transpose()?,
         filter,
         distinct: with.distinct,
+        roaming: with.roaming,
         sensor: with.sensor.as_ref().map(|s| sensor(&stream.name, fields, s)).transpose()?,
         zone,
     };

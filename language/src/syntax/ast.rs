@@ -157,6 +157,7 @@ pub(crate) struct StreamClauses {
     pub(crate) late: Option<Expr>,
     pub(crate) correct_for: Option<Expr>,
     pub(crate) distinct: bool,
+    pub(crate) roaming: bool,
     pub(crate) sensor: Option<(Word, Word)>,
     pub(crate) schedule: Option<Expr>,
 }

@@ -9,7 +9,7 @@ use crate::errors::Result;
 use crate::limits;
 use fogcep_model::rules::Format;
 
-const STREAM_CLAUSES: [&str; 12] = [
+const STREAM_CLAUSES: [&str; 13] = [
     "TIME FROM",
     "ZONE",
     "MQTT",
@@ -20,6 +20,7 @@ const STREAM_CLAUSES: [&str; 12] = [
     "LATE",
     "CORRECT FOR",
     "DISTINCT",
+    "ROAMING",
     "SENSOR",
     "SCHEDULE",
 ];
@@ -66,6 +67,7 @@ pub(super) fn stream(parser: &mut Parser) -> Result<Stream> {
             "LATE" => with.late = Some(duration(parser)?),
             "CORRECT FOR" => with.correct_for = Some(duration(parser)?),
             "DISTINCT" => with.distinct = true,
+            "ROAMING" => with.roaming = true,
             "SENSOR" => {
                 let id = parser.name("the field that names the sensor")?;
                 parser.expect_keywords("AT")?;

@@ -55,7 +55,7 @@ fn flow(bytes: &mut Input) -> Decoded<Flow> {
         }
         4 => (Kind::At(get(bytes)?), vec![get(bytes)?]),
         5 => (Kind::Shared(get(bytes)?), vec![get(bytes)?]),
-        6 => (Kind::Clock(()), vec![]),
+        6 => (Kind::Clock(Default::default()), vec![]),
         _ => return Err(Malformed),
     };
     let own = Operator { inputs: inputs.len() as u32, kind: Some(kind) };

@@ -104,11 +104,13 @@ impl Canonical for Intake {
             late,
             correct_for,
             distinct,
+            roaming,
             sensor,
         } = self;
         (values, time, zone, topics, retained, format).write(bytes);
         (each, filter, late, distinct, sensor).write(bytes);
         correct_for.iter().for_each(|limit| limit.write(bytes));
+        roaming.then_some(true).iter().for_each(|is_set| is_set.write(bytes));
     }
 }
 

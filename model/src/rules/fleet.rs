@@ -6,7 +6,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{ExprKind, Program, Rule, Version};
-use crate::{Name, Value};
+use crate::{Duration, Name, Value};
 
 /// `AT`: the rule runs as a separate copy in each *scope*.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +69,11 @@ impl Rule {
 }
 
 impl Program {
+    /// The greatest `LATE` of its streams.
+    pub fn longest_late(&self) -> Duration {
+        self.streams.iter().filter_map(|own| Some(own.intake()?.late)).max().unwrap_or_default()
+    }
+
     /// This program, with [`Rule::in_scope`] for each of its `AT` rules.
     pub fn in_scope(&self, scope: &Name) -> Self {
         let scoped = |rule: &Arc<Rule>| match rule.at {

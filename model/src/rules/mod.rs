@@ -9,6 +9,7 @@ mod display;
 mod expr;
 mod fleet;
 pub mod function;
+mod homes;
 mod keys;
 mod local_grid;
 mod partial;

@@ -67,6 +67,8 @@ pub struct Intake {
     pub correct_for: Option<Duration>,
     /// Whether repeats of an event are dropped at its origin.
     pub distinct: bool,
+    /// `ROAMING`: its keys move between gateways, so none has a home.
+    pub roaming: bool,
     /// `SENSOR … AT …`.
     pub sensor: Option<Sensor>,
 }

@@ -27,7 +27,16 @@ pub(super) fn add(stage: &Stage, input: &Flow, tree: Moved, duties: &mut Duties)
     if let Some(input) = input.within(&stage.cover) {
         walk.flow(&input, &stage.home, false);
     }
-    walk.does(&stage.home, "run the stage".into());
+    walk.does(
+        &stage.home,
+        match stage.is_at_home() {
+            true => "decide the keys that stay here".into(),
+            false => "run the stage".into(),
+        },
+    );
+    if stage.is_at_home() {
+        walk.carries(&stage.home, &fogcep_plan::CLOUD.into(), "results");
+    }
 }
 
 struct Walk<'a> {
@@ -77,7 +86,7 @@ impl Walk<'_> {
                     self.carries(node, reader, &format!("{stream} (matched)"));
                 }
             }
-            Op::Clock => self.does(reader, "follow the clock".into()),
+            Op::Clock(_) => self.does(reader, "follow the clock".into()),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod dot;
 mod duties;
+mod homes;
 mod reasons;
 
 use std::collections::BTreeMap;
@@ -38,8 +39,13 @@ impl Plan {
         let inputs = fallback.map(|fallback| self.inputs_after(fallback)).unwrap_or_default();
         let mut copies =
             self.stages.iter().filter(|own| own.stage.program.rule(rule).is_some()).peekable();
-        let mut outline =
-            Outline { reasons: reasons::of(copies.peek()?, self), ..Outline::default() };
+        let mut outline = Outline {
+            reasons: copies
+                .peek()
+                .map(|own| homes::of(own, self).into_iter().chain(reasons::of(own, self)))?
+                .collect(),
+            ..Outline::default()
+        };
         for Placed { stage, .. } in copies {
             let input = inputs.get(&stage.name).unwrap_or(&stage.input);
             duties::add(stage, input, tree, &mut outline.nodes);
@@ -118,7 +124,9 @@ impl<'a> Explanation<'a> {
         for [name, does, sends] in &rows {
             writeln!(f, "{}", format!("  {name:names$}  {does:work$}  {sends}").trim_end())?;
         }
-        reasons::of(placed, self.plan).iter().try_for_each(|reason| writeln!(f, "  * {reason}"))
+        let reasons =
+            homes::of(placed, self.plan).into_iter().chain(reasons::of(placed, self.plan));
+        reasons.into_iter().try_for_each(|reason| writeln!(f, "  * {reason}"))
     }
 
     /// Adds a row (name, work, load of its uplink) for the node, and for those below that have duties.
@@ -182,7 +190,8 @@ impl fmt::Display for Explanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.levels(f)?;
         let rule = |placed: &Placed| placed.stage.program.rules[0].name.clone();
-        for copies in self.plan.stages.chunk_by(|a, b| rule(a) == rule(b)) {
+        let stages = Vec::from_iter(self.plan.stages.iter().filter(|own| !own.stage.is_at_home()));
+        for copies in stages.chunk_by(|a, b| rule(a) == rule(b)) {
             copies.iter().take(MAX_LISTED).try_for_each(|placed| self.stage(placed, f))?;
             if copies.len() > MAX_LISTED {
                 writeln!(f, "\n… and {} more copies of that stage", copies.len() - MAX_LISTED)?;

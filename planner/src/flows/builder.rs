@@ -57,7 +57,7 @@ impl<'a> Builder<'a> {
             }
         }
         let input = |(program, way): (&&Arc<Program>, &Vec<Part>)| match &way[..] {
-            [] => Flow::new(Op::Clock),
+            [] => Flow::new(Op::Clock(Duration::ZERO)),
             parts => {
                 Flow::merged(parts.iter().map(|part| builder.part(program, part, true)).collect())
             }

@@ -5,7 +5,7 @@ mod builder;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_model::Name;
-use fogcep_plan::{Cover, Flow, Gather, Supplier, Suppliers};
+use fogcep_plan::{Cover, Flow, Gather, Op, Supplier, Suppliers};
 
 pub(crate) use self::builder::Builder;
 use crate::Plan;
@@ -33,6 +33,9 @@ impl Plan {
             for (&number, input) in group.stages.iter().zip(inputs) {
                 let stage = &mut self.stages[number].stage;
                 (stage.cover, stage.input) = (cover.only(input.streams()), input);
+                if group.is_partial && !stage.has_input() {
+                    stage.input = Flow::new(Op::Clock(stage.program.longest_late()));
+                }
             }
         }
     }

@@ -72,7 +72,7 @@ fn informed(nodes: Vec<Node>, rules: &str, traffic: Traffic, in_use: Option<&Pla
     let program = compile(&format!("{STREAMS} {rules}")).unwrap();
     let statistics = counted(&program, &nodes, traffic);
     let topology = Topology::new(nodes).unwrap();
-    Plan::new(&program, topology, &Homes::new(), &mut Strategy::Auto, &statistics, in_use)
+    Plan::new(&program, topology, &Homes::default(), &mut Strategy::Auto, &statistics, in_use)
 }
 
 /// What the gateway `n1` sends for the rule `r`.

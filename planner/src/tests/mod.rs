@@ -37,7 +37,7 @@ const FLEET: &[&str] = &[
 fn plan_on(nodes: Vec<Node>, rules: &str, mut strategy: Strategy) -> Plan {
     let program = compile(&format!("{STREAMS} {rules}")).unwrap();
     let topology = Topology::new(nodes).unwrap();
-    Plan::new(&program, topology, &Homes::new(), &mut strategy, &Statistics::default(), None)
+    Plan::new(&program, topology, &Homes::default(), &mut strategy, &Statistics::default(), None)
 }
 
 fn explain(rules: &str) -> String {

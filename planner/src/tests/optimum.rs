@@ -101,8 +101,14 @@ fn plans_and_fallbacks_come_near_the_optimum() {
             Traffic { per_second, keys, keys_roam: rng.u8(..4) == 0, share },
         );
         let topology = Topology::new(nodes).unwrap();
-        let plan =
-            Plan::new(&program, topology, &Homes::new(), &mut Strategy::Auto, &statistics, None);
+        let plan = Plan::new(
+            &program,
+            topology,
+            &Homes::default(),
+            &mut Strategy::Auto,
+            &statistics,
+            None,
+        );
 
         let tree = Moved::planned(&plan.topology);
         plans.push(excess(&plan, tree, &plan.choices[0].ways));

@@ -38,7 +38,7 @@ fn push_operators(flow: &Flow, operators: &mut Vec<Operator>) {
         }
         Op::At(node, _) => Kind::At(node.to_wire()),
         Op::Shared(source, _) => Kind::Shared(source.to_wire()),
-        Op::Clock => Kind::Clock(()),
+        Op::Clock(lag) => Kind::Clock(pb::Clock { lag: lag.to_wire() }),
     };
     inputs.iter().for_each(|input| push_operators(input, operators));
     operators.push(Operator { inputs: inputs.len() as u32, kind: Some(kind) });
@@ -62,6 +62,6 @@ fn build(kind: Option<Kind>, mut inputs: Vec<Flow>) -> Result<Flow, Malformed> {
         }
         Kind::At(node) => Op::At(node.into(), only(inputs)?),
         Kind::Shared(source) => Op::Shared(Wire::from_wire(source)?, only(inputs)?),
-        Kind::Clock(()) => Op::Clock,
+        Kind::Clock(pb::Clock { lag }) => Op::Clock(Wire::from_wire(lag)?),
     }))
 }

@@ -12,7 +12,8 @@ message! {
     Declared as pb::orders::Declared { stream, since, own_results }
     OwnResults as pb::orders::OwnResults { rule, sends, are_unmarked }
     Admission as pb::orders::Admission { floors, time }
-    Assignment as pb::Assignment { stage, incarnation, start, paused, departed }
+    Assignment as pb::Assignment { stage, incarnation, start, paused, departed, moved, is_leaving }
+    MovedKey as pb::MovedKey { key, from }
     Stage as pb::Stage { name, home, scope, program, input, cover, look_back }
     Gap as pb::Gap { node, stream, from, until, lacks, is_outage }
     Supplier as pb::cover::Supplier { node, disk, scope, host }

@@ -11,7 +11,7 @@ message! {
     Stream as pb::Stream { name, fields, source }
     Intake as pb::Intake {
         values, time, zone, topics, retained, format, each, filter, late, correct_for, distinct,
-        sensor
+        roaming, sensor
     }
     TimeFrom as pb::intake::TimeFrom { value, layout, or_arrival }
     Sensor as pb::intake::Sensor { id, place }

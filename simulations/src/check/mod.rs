@@ -91,14 +91,16 @@ impl Comparison {
         // A late event has another id than it would have had in time, and so have its results.
         let has_late_events = fleet.trace().events.has_old_events();
         // A broker's backlog is late too, if the gateway has lost its watermark with its disk.
-        if has_late_events || extra.iter().any(|row| row.late) {
+        // And a result that was corrected keeps its id.
+        let has_other_id = |row: &ResultRow| has_late_events || row.late || row.revision > 0;
+        if extra.iter().any(|row| has_other_id(row)) {
             let mut by_content = BTreeMap::<_, Vec<_>>::new();
             expected
                 .values()
                 .for_each(|row| by_content.entry(content(row)).or_default().push(row.id));
             extra.retain(|row| {
                 let twins = by_content.get_mut(&content(row));
-                let twin = twins.filter(|_| has_late_events || row.late).and_then(Vec::pop);
+                let twin = twins.filter(|_| has_other_id(row)).and_then(Vec::pop);
                 twin.and_then(|id| expected.remove(&id)).is_none()
             });
         }

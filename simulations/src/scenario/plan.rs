@@ -52,7 +52,7 @@ pub fn plan(
     };
     let cloud = (!nodes.iter().any(NodeSpec::is_cloud)).then(|| Node::new(CLOUD, ""));
     let topology = Topology::new(nodes.iter().map(node).chain(cloud))?;
-    Ok(Plan::new(program, topology, &Homes::new(), &mut strategy, statistics, None))
+    Ok(Plan::new(program, topology, &Homes::default(), &mut strategy, statistics, None))
 }
 
 /// For rules without a scenario: two relays that are each other's backup, with two gateways each.

@@ -19,7 +19,7 @@ fn an_absence_is_retracted_when_the_cut_gateway_returns() {
     let gateway = |name| NodeSpec::new(name, &["cloud"]).taking(&["order", "answer"]);
     let cloud = NodeSpec { sinks: vec!["mqtt".into()], ..NodeSpec::new("cloud", &[]) };
     let mut fleet = Fleet::new(vec![cloud, gateway("a"), gateway("b")], Options::default(), START);
-    let rules = "STREAM order (id INT); STREAM answer (id INT);
+    let rules = "STREAM order (id INT) ROAMING; STREAM answer (id INT);
                  RULE unanswered PATTERN SEQ(order o, NOT answer a) PARTITION BY id WITHIN 10s
                  SEND ALL TO mqtt BODY '{{status}}';";
     fleet.apply(rules).unwrap();

@@ -71,8 +71,8 @@ impl Departure {
     pub(crate) fn concerns(&self, placed: &Placed, incarnation: u64) -> bool {
         let scope = placed.stage.scope.as_deref();
         let was_in_scope = match placed.at() {
-            None => !self.labels_only,
-            Some(At::EachNode) => !self.labels_only && scope == Some(&self.node),
+            None if scope.is_none() => !self.labels_only,
+            None | Some(At::EachNode) => !self.labels_only && scope == Some(&self.node),
             Some(At::EachLabel(label)) => self.labels.get(&**label).map(String::as_str) == scope,
         };
         was_in_scope && self.last_incarnation.is_none_or(|last| incarnation <= last)

@@ -29,7 +29,7 @@ pub(super) fn admissions(
         for placed @ Placed { stage, roots, .. } in readers {
             let position = match placed.at() {
                 _ if &*stage.home == CLOUD => at_cloud.get(&stage.name).copied(),
-                Some(At::EachNode) => None,
+                None | Some(At::EachNode) => None,
                 _ => {
                     // The origin waits until the home confirms that its stage waits for the origin.
                     let home = root

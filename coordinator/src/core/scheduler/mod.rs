@@ -18,9 +18,9 @@ pub(super) mod stages;
 mod surveys;
 
 use fogcep_model::{Duration, Name, Time};
-use fogcep_node_core::{Mirrors, Node};
+use fogcep_node_core::{Homes, Mirrors, Need, Node, Origin, Setting};
 use fogcep_plan::CLOUD;
-use fogcep_planner::{Chooser, Explanation, Plan};
+use fogcep_planner::{self as planner, Chooser, Explanation, Plan, Strategy};
 use fogcep_proto::Member;
 use fogcep_store::Error;
 
@@ -47,6 +47,8 @@ pub struct Scheduler {
     outbox: Outbox,
     /// Copies the results of the stages that run on other nodes.
     pub(super) mirrors: Mirrors,
+    /// Knows where the keys of each rule are decided.
+    pub(super) homes: Homes,
     pub(super) restore: Restore,
     prepares_fallbacks: bool,
 }
@@ -76,6 +78,7 @@ impl Scheduler {
             epoch: OwnEpoch::load(restore.restored_micros(), root)?,
             outbox: Outbox::default(),
             mirrors: Mirrors::default(),
+            homes: Homes::load(root)?,
             stages,
             restore,
             prepares_fallbacks,
@@ -129,7 +132,12 @@ impl Scheduler {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Time> {
-        self.planning.next_deadline().into_iter().chain(self.restore.next_deadline()).min()
+        let all = [
+            self.planning.next_deadline(),
+            self.restore.next_deadline(),
+            self.homes.next_deadline(),
+        ];
+        all.into_iter().flatten().min()
     }
 
     /// Does whatever has fallen due.
@@ -149,6 +157,12 @@ impl Scheduler {
         if self.restore.end_if_due(root.clock().steady(), root.journal()) {
             self.stages.save(root.journal());
             self.command_cloud(catalog, membership, root)?;
+        }
+        self.mirrors.work(&mut self.homes, root)?;
+        match self.homes.work(catalog.program(), &self.mirrors, root)? {
+            Need::Nothing => {}
+            Need::Orders => self.planning.request_renewal(root.clock().steady()),
+            Need::Plan => self.replan(Duration::ZERO, catalog, membership, root)?,
         }
         Ok(())
     }
@@ -186,13 +200,29 @@ impl Scheduler {
         root: &mut Node,
     ) -> Result<(), Error> {
         self.planning.update_surveys(catalog, membership, root);
+        let origin = |(node, record): (&Name, &NodeRecord)| Origin {
+            node: node.clone(),
+            disk: record.disk,
+            takes: record.takes.clone(),
+            events_clock: record.events_clock,
+        };
+        let setting = Setting {
+            program: catalog.program(),
+            origins: membership.active().map(origin).collect(),
+            running: self.stages.rules(),
+            is_allowed: self.planning.strategy() == Strategy::Auto,
+        };
+        self.homes.review(&setting, root)?;
         let plan = self.best_plan(catalog, membership);
         self.enact(plan, since, catalog, membership, root)
     }
 
     fn best_plan(&mut self, catalog: &Catalog, membership: &Membership) -> Plan {
         let topology = membership.topology();
-        let homes = self.stages.label_homes(&topology);
+        let homes = planner::Homes {
+            labels: self.stages.label_homes(&topology),
+            keys: self.homes.layout(),
+        };
         self.planning.plan(catalog.program(), topology, &homes, self.routing.plan())
     }
 
@@ -236,6 +266,7 @@ impl Scheduler {
                 catalog,
                 membership,
                 stages: &self.stages,
+                homes: &self.homes,
                 settings: root.settings(),
             };
             for (node, orders) in writer.for_fog_nodes(self.routing.plan()) {
@@ -259,12 +290,18 @@ impl Scheduler {
     ) -> Result<(), Error> {
         let plan = self.routing.plan();
         root.links_mut().expect(&plan.routes(self.routing.fallback()));
-        let writer =
-            OrderWriter { catalog, membership, stages: &self.stages, settings: root.settings() };
+        let writer = OrderWriter {
+            catalog,
+            membership,
+            stages: &self.stages,
+            homes: &self.homes,
+            settings: root.settings(),
+        };
         let mut orders = writer.for_cloud(&self.routing);
         orders.stages.iter_mut().for_each(|stage| stage.paused |= self.restore.is_waiting());
         self.outbox.set_orders(&CLOUD.into(), &orders);
         self.mirrors.follow(self.stages.elsewhere(membership, plan), root)?;
-        root.follow(&orders, |stage| self.mirrors.runs(stage))
+        root.follow(&orders, |stage| self.mirrors.runs(stage))?;
+        self.homes.follow(root)
     }
 }

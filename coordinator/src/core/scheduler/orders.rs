@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fogcep_model::{Duration, Name, Time};
-use fogcep_node_core::Settings;
+use fogcep_node_core::{Homes, Settings};
 use fogcep_plan::{Assignment, CLOUD, Declared, Flow, Gap, Orders, OwnResults, Stage};
 use fogcep_planner::{Placed, Plan};
 
@@ -20,6 +20,7 @@ pub(super) struct OrderWriter<'a> {
     pub(super) catalog: &'a Catalog,
     pub(super) membership: &'a Membership,
     pub(super) stages: &'a StageTable,
+    pub(super) homes: &'a Homes,
     /// The coordinator's own settings.
     pub(super) settings: &'a Settings,
 }
@@ -36,9 +37,12 @@ impl<'a> OrderWriter<'a> {
         let own = self.own_results();
         let mut all =
             BTreeMap::from_iter(nodes.map(|(name, it)| (name, self.without_stages(it, &own))));
-        for placed in &plan.stages {
-            if let Some(orders) = all.get_mut(&placed.stage.home) {
-                orders.stages.push(self.assignment(placed, &placed.stage.input));
+        let mut for_homes = self.homes.orders(self.catalog.program());
+        for placed @ Placed { stage, .. } in &plan.stages {
+            if let Some(orders) = all.get_mut(&stage.home) {
+                let mut assignment = self.assignment(placed, &stage.input);
+                for_homes.remove(&stage.name).unwrap_or_default().add_to(&mut assignment);
+                orders.stages.push(assignment);
             }
         }
         for (origin, patience) in patiences(plan) {
@@ -79,6 +83,8 @@ impl<'a> OrderWriter<'a> {
             start: record.start,
             paused: stage.program.rules.iter().any(|rule| self.catalog.is_paused(&rule.name)),
             departed: self.lost_input(placed, record.incarnation),
+            moved: Vec::new(),
+            is_leaving: false,
         }
     }
 

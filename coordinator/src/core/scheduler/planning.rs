@@ -7,7 +7,7 @@
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Time};
 use fogcep_node_core::Node;
-use fogcep_planner::{Chooser, Homes, Plan, Topology};
+use fogcep_planner::{Chooser, Homes, Plan, Strategy, Topology};
 use fogcep_proto::Samples;
 
 use super::surveys::Surveys;
@@ -45,6 +45,10 @@ impl Planning {
         old: &Plan,
     ) -> Plan {
         Plan::new(program, tree, homes, &mut *self.chooser, self.surveys.statistics(), Some(old))
+    }
+
+    pub(super) fn strategy(&self) -> Strategy {
+        self.chooser.strategy()
     }
 
     pub(super) fn update_surveys(

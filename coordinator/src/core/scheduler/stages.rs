@@ -7,7 +7,7 @@ use fogcep_model::rules::{At, Program};
 use fogcep_model::{Duration, Name, Time};
 use fogcep_node_core::{Elsewhere, Node, StageId};
 use fogcep_plan::{CLOUD, DiskId};
-use fogcep_planner::{Homes, Placed, Plan, Topology};
+use fogcep_planner::{Placed, Plan, Topology};
 use fogcep_proto::{catalog, message};
 use fogcep_store::{Error, Journal};
 
@@ -106,6 +106,11 @@ impl StageTable {
         &self.stages[stage]
     }
 
+    /// The first rule of each stage of the current plan.
+    pub(super) fn rules(&self) -> BTreeSet<&Name> {
+        self.stages.values().map(|record| &record.rule).collect()
+    }
+
     /// The former home of a stage that had to start afresh, and the time of that start.
     pub(super) fn predecessor(&self, stage: &str) -> Option<(&Name, Time)> {
         let record = self.stages.get(stage)?;
@@ -119,7 +124,7 @@ impl StageTable {
 
     /// The homes of label values that can stay: the node still has its disk, and every new carrier
     /// of the value lies below it.
-    pub(super) fn label_homes(&self, topology: &Topology) -> Homes {
+    pub(super) fn label_homes(&self, topology: &Topology) -> BTreeMap<(Name, Name), Name> {
         let staying = self.homes.iter().filter(|LabelHome { label, value, home, carriers }| {
             let current = carriers_of(label, value, topology);
             home_of(&home.node, topology).as_ref() == Some(home)
@@ -133,7 +138,7 @@ impl StageTable {
     pub(super) fn update(&mut self, plan: &Plan, starts: &[Time], journal: &mut Journal) {
         let (before, tree) = (self.clone(), &plan.topology);
         let home = |node| home_of(node, tree).expect("homes are nodes of the plan's tree");
-        let homes = plan.homes.iter().map(|((label, value), node)| {
+        let homes = plan.homes.labels.iter().map(|((label, value), node)| {
             let carriers = carriers_of(label, value, tree);
             LabelHome { label: label.clone(), value: value.clone(), home: home(node), carriers }
         });
@@ -226,10 +231,14 @@ pub(super) fn starts(
         let reported = report.streams.iter().find(|own| *own.stream == **stream)?;
         Some(Time::from_micros(reported.watermark)).filter(|watermark| watermark.is_finite())
     };
-    let start = |Placed { origins, roots, .. }: &Placed| {
+    let start = |Placed { stage, origins, roots, .. }: &Placed| {
         let inputs =
             origins.iter().flat_map(|node| roots.iter().filter_map(|it| watermark(node, it)));
-        let start = if origins.is_empty() { now } else { inputs.min().unwrap_or(Time::MIN) };
+        let start = if origins.is_empty() {
+            now - stage.program.longest_late()
+        } else {
+            inputs.min().unwrap_or(Time::MIN)
+        };
         (start - since).max(first_event)
     };
     // Stages with the same inputs start together, so each set of inputs is looked at only once.

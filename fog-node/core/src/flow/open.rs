@@ -1,7 +1,7 @@
 //! Builds the tree of readers for a flow's definition.
 
-use fogcep_model::Time;
 use fogcep_model::columns::Batch;
+use fogcep_model::{Duration, Time};
 use fogcep_plan::{Cover, Digest, Flow, Op};
 use fogcep_store::Error;
 
@@ -38,7 +38,7 @@ pub(super) fn open(
         Op::Shared(source, input) => {
             Box::new(cx.subscribers.join(input, cover, source, &opening.terms))
         }
-        Op::Clock => Box::new(ClockReader(opening.terms.from)),
+        &Op::Clock(lag) => Box::new(ClockReader { position: opening.terms.from, lag }),
     }
 }
 
@@ -54,18 +54,23 @@ pub(super) fn replace_inputs(
     merge.replace(keyed, opening.terms.from, |flow, cx| open(flow, cover, opening, cx), cx);
 }
 
-/// Gives no events, and the node's clock as its watermark.
-struct ClockReader(Time);
+/// Gives no events, and the node's clock less a lag as its watermark.
+struct ClockReader {
+    position: Time,
+    lag: Duration,
+}
 
 impl Reader for ClockReader {
     fn poll(&mut self, cx: &mut FlowContext) -> Result<Option<FlowBatch>, Error> {
-        Ok(cx.clock.watermark().filter(|&time| time > self.0).map(|time| {
-            self.0 = time;
+        let watermark = cx.clock.watermark().map(|time| time - self.lag);
+        Ok(watermark.filter(|&time| time > self.position).map(|time| {
+            self.position = time;
             Batch::empty(time).into()
         }))
     }
 
     fn want(&mut self, position: Option<Time>, cx: &mut FlowContext) {
-        cx.streams.demand.clock = earliest([cx.streams.demand.clock, position]);
+        let due = position.map(|position| position + self.lag);
+        cx.streams.demand.clock = earliest([cx.streams.demand.clock, due]);
     }
 }

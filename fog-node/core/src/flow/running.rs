@@ -74,6 +74,11 @@ impl RunningFlow {
         Ok(is_due.then(|| self.take()))
     }
 
+    /// The watermark that [`Self::take`] would give.
+    pub(crate) fn watermark(&self) -> Time {
+        self.held.batch.until
+    }
+
     /// Takes everything that is buffered, whether or not it is due.
     pub(crate) fn take(&mut self) -> FlowBatch {
         let until = self.held.batch.until;

@@ -1,4 +1,4 @@
-//! Copies the result logs of the nodes that run `AT` stages into the coordinator's.
+//! Copies the result logs of the nodes that run stages into the coordinator's.
 
 mod granted;
 
@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fogcep_formats::Status;
 use fogcep_model::columns::Cursor;
 use fogcep_model::{Name, Time};
-use fogcep_plan::DiskId;
+use fogcep_plan::{DiskId, Stage};
 use fogcep_proto::node::MirrorPosition;
 use fogcep_proto::{Plain, Wire};
 use fogcep_store::Error;
@@ -16,6 +16,7 @@ use fogcep_store::Error;
 use self::granted::GrantedRules;
 use crate::codec::{FlowBatch, Terms};
 use crate::flow::{FlowContext, RunningFlow, results};
+use crate::homes::Homes;
 use crate::node::{Node, Parts};
 use crate::result_log::{ResultBatch, StageId};
 
@@ -147,17 +148,23 @@ impl Mirrors {
         self.is_busy
     }
 
-    /// Stages the next results of each node. Call it before the root's own `work`, which commits them.
-    pub fn work(&mut self, root: &mut Node) -> Result<(), Error> {
+    /// Stages the next results of each node, and hands those of keys' homes to `homes`. Call it before
+    /// the root's own `work`, which commits them.
+    pub fn work(&mut self, homes: &mut Homes, root: &mut Node) -> Result<(), Error> {
         let Parts { ref mut cx, results, .. } = root.parts();
         self.is_busy = false;
         for (node, mirror) in &mut self.mirrors {
             let Some(next) = mirror.flow.poll(cx)? else { continue };
             let ((batches, has_lost), journal) = (mirror.take(node, next), &mut cx.streams.journal);
             for batch in batches {
-                results.emit(journal, &self.elsewhere.to_copy(batch));
+                if batch.stage.0 == Stage::name_at_home(&batch.events.stream, node) {
+                    homes.receive(node, batch);
+                } else {
+                    results.emit(journal, &self.elsewhere.to_copy(batch));
+                }
             }
             if has_lost {
+                homes.handle_lost_results(node);
                 // The lost results may have settled provisional ones, which would stay open for ever.
                 let home_of = &self.elsewhere.home_of;
                 results.retract_orphans(journal, |(stage, _), _| home_of.get(stage) == Some(node));

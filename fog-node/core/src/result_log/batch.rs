@@ -3,7 +3,7 @@
 use fogcep_formats::{ResultRow, Status};
 use fogcep_model::columns::{Cursor, Events, ResultId};
 use fogcep_model::rules::Send;
-use fogcep_model::{Duration, Malformed, Name};
+use fogcep_model::{Duration, Malformed, Name, Time, Value};
 use fogcep_proto::{Wire, convert, results as pb};
 
 use super::cue::{AlarmChange, Cue, Overlay};
@@ -133,6 +133,16 @@ impl ResultBatch {
     /// What a result says of its alarm, if it is that of an alarm which sends.
     pub(crate) fn alarm_change(&self, row: usize) -> Option<AlarmChange> {
         Some(AlarmChange::of(&self.events.value(row, self.keying?.alarm?)))
+    }
+
+    /// The key of a result of a rule that has so many.
+    pub(crate) fn key(&self, row: usize, key_count: usize) -> Vec<Value> {
+        (0..key_count).map(|column| self.events.value(row, column)).collect()
+    }
+
+    /// The time of a result, or that of the one which it corrects if that is earlier.
+    pub(crate) fn first_time(&self, row: usize) -> Time {
+        self.previous.iter().map(|own| own.times[row]).fold(self.events.times[row], Time::min)
     }
 
     /// The cursor of the last result.

@@ -11,22 +11,28 @@ mod estimate;
 mod forgotten;
 mod healed;
 mod input;
+mod leaving;
 mod outages;
 mod output;
 mod presence;
 mod provisional;
 mod runner;
 mod setup;
+mod share;
 mod state;
 
 use std::collections::BTreeMap;
 
+use fogcep_model::columns::Cursor;
 use fogcep_model::{Name, Time};
 use fogcep_plan::{Assignment, Gap};
+use fogcep_proto::Leaving;
 use fogcep_store::Error;
 
+pub(crate) use self::correction::Move;
+use self::leaving::Leavers;
 use self::presence::PresenceCache;
-use self::runner::StageRunner;
+pub(crate) use self::runner::StageRunner;
 use crate::flow::FlowContext;
 use crate::late::Inbox;
 use crate::result_log::{ResultLog, StageId};
@@ -38,6 +44,7 @@ pub struct Stages {
     runners: Vec<StageRunner>,
     presence: PresenceCache,
     inbox: Inbox,
+    leavers: Leavers,
 }
 
 impl Stages {
@@ -53,6 +60,15 @@ impl Stages {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &StageRunner> {
         self.runners.iter()
+    }
+
+    pub(crate) fn find(&mut self, name: &str) -> Option<&mut StageRunner> {
+        self.runners.iter_mut().find(|own| *own.stage().name == *name)
+    }
+
+    /// The rules whose keys this node no longer houses.
+    pub(crate) fn leaving(&mut self, memory_bytes: usize, cursor: Cursor, now: Time) -> &[Leaving] {
+        self.leavers.review(&self.runners, memory_bytes, (cursor, now))
     }
 
     /// Runs exactly these stages from now on. Provisional results that no stage is left to settle,

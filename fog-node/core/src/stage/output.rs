@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fogcep_engine::Engine;
 use fogcep_model::columns::{Cursor, EventId, Events, Origin, Results};
-use fogcep_model::key::{Key, key_of};
+use fogcep_model::key::{Key, KeyHash, key_of};
 use fogcep_model::rules::{Program, Rule};
 use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{Assignment, Gap, scoped};
@@ -25,6 +25,8 @@ use crate::streams::{Demand, Streams, gap};
 
 pub(super) struct Output {
     pub(super) assignment: Assignment,
+    /// The time from which the cloud decides each key that has left this home.
+    moved: BTreeMap<KeyHash, Time>,
     /// The spans in which a result says `missing`, each with the end of the gap behind it.
     doubtful: Vec<(Gap, Time)>,
     pub(super) forgotten: Forgotten,
@@ -38,6 +40,7 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn new(assignment: Assignment) -> Self {
         Self {
+            moved: moved_keys(&assignment),
             assignment,
             doubtful: Vec::new(),
             forgotten: Forgotten::default(),
@@ -45,6 +48,10 @@ impl Output {
             last_gap_end: None,
             outages: Vec::new(),
         }
+    }
+
+    pub(super) fn follow(&mut self, assignment: Assignment) {
+        (self.moved, self.assignment) = (moved_keys(&assignment), assignment);
     }
 
     /// They count from the next [`mark_doubtful`](Self::mark_doubtful) on.
@@ -76,7 +83,7 @@ impl Output {
 
     fn batch_of(&self, rule: &Rule, Results { mut events, ids }: Results) -> ResultBatch {
         // The origin orders results of equal time from different copies of a rule by their scopes.
-        let scope = self.assignment.stage.scope.as_deref();
+        let scope = self.assignment.stage.scope.as_deref().filter(|_| rule.at.is_some());
         events.origins.fill(scope.map(Origin::new).unwrap_or_default());
         ResultBatch {
             cursor: Cursor::START,
@@ -87,6 +94,29 @@ impl Output {
             previous: None,
             sends: rule.sends.clone(),
             keying: Keying::of(rule),
+        }
+    }
+
+    /// Stages results in the log, except those that the cloud gives in a home's place.
+    fn emit(&self, log: &mut ResultLog, journal: &mut Journal, batch: &ResultBatch) {
+        if self.moved.is_empty() {
+            return log.emit(journal, batch);
+        }
+        let key_count = self.assignment.stage.program.rules[0].key_count();
+        let is_own = |row: &usize| {
+            let from = self.moved.get(&KeyHash::of(&batch.key(*row, key_count)));
+            from.is_none_or(|&from| batch.first_time(*row) < from)
+        };
+        log.emit(
+            journal,
+            &batch.select(Vec::from_iter((0..batch.ids.len()).filter(is_own)).into_iter()),
+        );
+    }
+
+    /// Stages changes for the rules that read these results. None reads those of a home.
+    fn file(&self, changes: Events, mark: Mark, streams: &mut Streams) {
+        if !self.assignment.stage.is_at_home() {
+            streams.late.file(changes, mark, &mut streams.journal);
         }
     }
 
@@ -104,7 +134,7 @@ impl Output {
     /// engine has passed.
     pub(super) fn publish(
         &mut self,
-        Fed { mut results, mut detached, decided, from, published, position }: Fed,
+        Fed { mut results, mut detached, decided, from, published, position, undecided_from }: Fed,
         engine: &Engine,
         absences: &mut Absences,
         log: &mut ResultLog,
@@ -135,7 +165,7 @@ impl Output {
                 continue;
             };
             if self.doubtful.is_empty() && self.forgotten.is_empty() {
-                log.emit(journal, &batch);
+                self.emit(log, journal, &batch);
             } else {
                 let (events, times) = (&batch.events, &batch.events.times);
                 let verdict = |row: usize| Verdict {
@@ -143,11 +173,13 @@ impl Output {
                     ..Verdict::PLAIN
                 };
                 let parts = batch.judged(|row| Some(verdict(row)));
-                parts.iter().for_each(|part| log.emit(journal, part));
+                parts.iter().for_each(|part| self.emit(log, journal, part));
             }
             ends.extend(batch.events.times.last().map(|last| (stream.clone(), last.next())));
-            batch.events.stream = stream;
-            journal.append(batch.events);
+            if !self.assignment.stage.is_at_home() {
+                batch.events.stream = stream;
+                journal.append(batch.events);
+            }
         }
         for (rule, stream) in self.streams() {
             let until = engine.results_until(&rule.name);
@@ -157,6 +189,20 @@ impl Output {
             } else if let Some(last) = ends.get(&stream) {
                 journal.advance(&stream, *last, false);
             }
+        }
+        self.settle(engine, undecided_from, log, journal);
+    }
+
+    /// Retracts the provisional results before `limit` that the engine has passed without giving them.
+    pub(super) fn settle(
+        &self,
+        engine: &Engine,
+        limit: Time,
+        log: &mut ResultLog,
+        journal: &mut Journal,
+    ) {
+        for rule in &self.assignment.stage.program.rules {
+            let until = engine.results_until(&rule.name).min(limit);
             log.retract_before(journal, &self.stage_id(), &rule.name, until);
         }
     }
@@ -213,10 +259,10 @@ impl Output {
             batch
                 .judged(|row| Some(verdict(row)))
                 .iter()
-                .for_each(|part| log.emit(&mut streams.journal, part));
+                .for_each(|part| self.emit(log, &mut streams.journal, part));
             let key_count = Some(rule.key_count());
             let mark = Mark { heard: position, withdraws: false, key_count, moved_from: None };
-            streams.late.file(Events { stream, ..batch.events }, mark, &mut streams.journal);
+            self.file(Events { stream, ..batch.events }, mark, streams);
         }
     }
 
@@ -250,7 +296,7 @@ impl Output {
                 previous: (!previous.is_empty()).then_some(previous),
                 ..batch_of(&mut run.iter().map(|word| &word.row))
             };
-            log.emit(&mut streams.journal, &batch);
+            self.emit(log, &mut streams.journal, &batch);
         }
         let former = |word: &Word| Some((word.row.id, word.previous.as_ref()?.time));
         let former = BTreeMap::from_iter(words.iter().filter_map(former));
@@ -261,7 +307,7 @@ impl Output {
             let (key_count, moved_from) =
                 (Some(rule.key_count()), rows.first().and_then(moved_from));
             let mark = Mark { heard: position, withdraws, key_count, moved_from };
-            streams.late.file(events, mark, &mut streams.journal);
+            self.file(events, mark, streams);
         }
     }
 
@@ -343,6 +389,10 @@ impl Output {
         let all = readers.chain([engine.next_deadline().map(Time::next), Some(idle)]);
         earliest(all.map(|time| time.filter(|&time| time > position)))
     }
+}
+
+fn moved_keys(assignment: &Assignment) -> BTreeMap<KeyHash, Time> {
+    assignment.moved.iter().map(|moved| (KeyHash::of(&moved.key), moved.from)).collect()
 }
 
 fn key(rule: &Rule, results: &Events, row: usize) -> Key {

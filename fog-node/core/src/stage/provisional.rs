@@ -162,6 +162,7 @@ impl ProvisionalCopy {
 
         let Streams { journal, outputs, .. } = &mut *cx.streams;
         for results in Vec::from_iter(self.engine.drain_batches()) {
+            let results = real.share.mask_provisional(results, &real.late, &real.rules);
             // What the real stage has just decided is not in the journal yet.
             let decided = match real.late.has_detached() {
                 true => real.input.position,

@@ -12,11 +12,12 @@ use fogcep_proto::node::stage_part::Part;
 use fogcep_proto::{Plain, Wire, node as pb, oneof};
 use fogcep_store::{Error, Journal};
 
-use super::correction::{Evaluator, History, LateKeys, Replayed, Snapshot, Yield};
+use super::correction::{Evaluator, History, LateKeys, Move, Replayed, Snapshot, Yield};
 use super::estimate::Sensors;
 use super::input::owed_from;
 use super::outages;
 use super::setup::EngineSetup;
+use super::share::Share;
 use crate::codec::IDLE_STEP;
 use crate::flow::FlowContext;
 
@@ -38,6 +39,7 @@ pub(super) struct State {
     pub(super) history: History,
     pub(super) rules: Evaluator,
     pub(super) has_gaps: bool,
+    pub(super) share: Share,
     note: String,
     checkpoint_bytes: usize,
     replay_bytes: usize,
@@ -78,7 +80,7 @@ impl InputState {
             sensors: self.sensors.to_wire(),
             outages: self.outages.to_wire(),
             engine,
-            late: (!late.read.is_empty()).then(|| late.to_wire()),
+            late: (!late.is_untouched()).then(|| late.to_wire()),
         }
     }
 
@@ -125,6 +127,8 @@ pub(super) struct Fed {
     pub(super) from: Time,
     pub(super) published: Time,
     pub(super) position: Time,
+    /// The provisional results from this time on wait for the replay of a moved key.
+    pub(super) undecided_from: Time,
 }
 
 impl State {
@@ -154,6 +158,7 @@ impl State {
             late,
             history: History::load(&stage.name, journal)?,
             has_gaps: false,
+            share: Share::default(),
             note,
             checkpoint_bytes: checkpoint.len(),
             replay_bytes: 0,
@@ -191,6 +196,10 @@ impl State {
                 self.late.take_replayed(Wire::from_wire(replayed).map_err(unreadable())?);
                 Ok(())
             }
+            Part::Moves(pb::LoggedMoves { moves }) => {
+                self.late.take_moves(Wire::from_wire(moves).map_err(unreadable())?);
+                Ok(())
+            }
             Part::Outages(new) => {
                 self.add_outages(Wire::from_wire(new.gaps).map_err(unreadable())?, stage);
                 Ok(())
@@ -220,6 +229,7 @@ impl State {
             history: History::load(&stage.name, &mut cx.streams.journal)?,
             rules: Evaluator::new(&stage.program, setup, start),
             has_gaps: false,
+            share: Share::default(),
             note: note(&stage.name),
             checkpoint_bytes: 0,
             replay_bytes: 0,
@@ -239,6 +249,7 @@ impl State {
         let input = &mut self.input;
         (input.began, input.owed, input.lacks_history) = (input.position, Owed::Nothing, true);
         self.engine = self.copy_engine(&stage.program)?;
+        self.share.open_alarms.clear();
         let rules = Evaluator::new(&stage.program, self.rules.setup.clone(), self.input.began);
         let uncorrected = self.late.change_rules(self.input.position, (&self.rules, &rules))?;
         self.rules = rules;
@@ -251,7 +262,11 @@ impl State {
 
     /// An engine that goes on from here, with the detached keys in it.
     pub(super) fn copy_engine(&self, program: &Program) -> Result<Engine, Error> {
-        let state = self.late.whole_state(&self.engine, self.input.position, &self.rules)?;
+        let position = self.input.position;
+        let mut state = self.late.whole_state(&self.engine, position, &self.rules)?;
+        if self.share.keys.is_some() || !self.late.moves.is_empty() {
+            state = self.share.presume(&state, (&self.late, position), &self.rules)?;
+        }
         self.rules.setup.restore(program, &state, self.input.began)
     }
 
@@ -318,6 +333,11 @@ impl State {
         self.late.take_replayed(replayed);
     }
 
+    pub(super) fn take_moves(&mut self, moves: Vec<Move>, journal: &mut Journal) {
+        self.log(Part::Moves(pb::LoggedMoves { moves: moves.to_wire() }), journal);
+        self.late.take_moves(moves);
+    }
+
     /// Takes the outages that came with a batch, before that batch is fed.
     pub(super) fn take_outages(&mut self, new: Vec<Gap>, stage: &Stage, journal: &mut Journal) {
         self.log(Part::Outages(fogcep_proto::plan::Gaps { gaps: new.to_wire() }), journal);
@@ -363,14 +383,31 @@ impl State {
 
     fn collect(&mut self, (from, published): (Time, Time)) -> Result<Fed, Error> {
         let (position, mut detached) = (self.input.position, Yield::default());
-        let results =
-            self.engine.drain_batches().map(|all| self.late.mask(all, &self.rules)).collect();
+        let results = self
+            .engine
+            .drain_batches()
+            .map(|all| self.late.mask(self.share.mask(all, &self.rules), &self.rules))
+            .collect();
         if self.late.has_detached() && self.is_overloaded() {
             self.late.stop();
         } else if self.late.has_detached() {
             self.late.advance(position, (&self.rules, &self.history.stops()), &mut detached)?;
         }
-        Ok(Fed { results, detached, decided: Vec::new(), from, published, position })
+        let undecided_from = self.late.undecided_from();
+        Ok(Fed {
+            results,
+            detached,
+            decided: Vec::new(),
+            from,
+            published,
+            position,
+            undecided_from,
+        })
+    }
+
+    /// Whether other rules judged the events before these began.
+    pub(super) fn has_predecessor(&self) -> bool {
+        self.history.has_predecessor
     }
 
     pub(super) fn is_overloaded(&self) -> bool {
@@ -383,11 +420,14 @@ impl State {
         let is_new =
             |newest: Time| position.is_finite() && position - newest >= SHORTEST_SNAPSHOT_STEP;
         if !self.rules.is_stateless() && self.history.newest().is_none_or(is_new) {
+            // The homes may be ahead of the stage, and their results are in the log already.
+            let earlier =
+                self.history.before(position).filter(|_| position < self.share.given_until);
             let snapshot = Snapshot {
                 position,
                 owed_from: owed_from(stage, &self.input),
                 lacks_history: self.input.lacks_history,
-                cursor: journal.last_cursor(),
+                cursor: earlier.map_or(journal.last_cursor(), |own| own.cursor),
                 uncounted: self.late.uncounted(),
                 parts: 0,
             };

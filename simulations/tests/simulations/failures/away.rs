@@ -26,7 +26,7 @@ fn a_dead_broker_holds_up_other_sites_no_longer_than_a_dead_gateway() {
 
 #[test]
 fn only_the_keys_of_reachable_sites_fall_silent() {
-    let mut fleet = History::of(two_gateways(), SILENT);
+    let mut fleet = History::in_cloud(two_gateways(), SILENT);
     beat(&mut fleet, 0..100, &[("one", 1), ("one", 2), ("two", 3)]);
     fleet.at(100).then("two", Change::Cut);
     beat(&mut fleet, 100..600, &[("one", 1), ("two", 3)]);
@@ -35,7 +35,7 @@ fn only_the_keys_of_reachable_sites_fall_silent() {
 
 #[test]
 fn a_key_that_died_while_its_site_was_away_alarms_although_another_site_still_is() {
-    let mut fleet = History::of(three_gateways(), SILENT);
+    let mut fleet = History::in_cloud(three_gateways(), SILENT);
     beat(&mut fleet, 0..100, &[("one", 1), ("two", 2)]);
     fleet.at(100).then("two", Change::Cut).then("three", Change::Cut);
     beat(&mut fleet, 100..400, &[("one", 1)]);

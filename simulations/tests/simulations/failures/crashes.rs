@@ -11,7 +11,7 @@ const PAIRS: &str =
 fn a_relay_dies_for_good_and_final_results_go_on() {
     let mut nodes = vec![relay("north", &["cloud"]), relay("south", &["cloud"])];
     nodes.extend(["one", "two"].map(|name| gateway(name, &["north", "south"])));
-    let mut fleet = History::of(nodes, PAIRS);
+    let mut fleet = History::in_cloud(nodes, PAIRS);
     fleet.at(1).event("one", "A", 1, 10).at(2).then("north", Change::Crash);
     fleet.at(3).event("two", "B", 1, 20).at(20).event("one", "B", 1, 30).at(21);
     assert_eq!(fleet.lines(), ["final r 3: 1 10 20", "final r 20: 1 10 30"]);

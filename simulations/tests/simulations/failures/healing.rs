@@ -5,7 +5,7 @@ use super::*;
 /// Whether each result of key 1 says `missing`, if it reads these values after a gap.
 fn marks(clauses: &str, values: &[i64]) -> Vec<bool> {
     let rule = format!("RULE r ALARM ON A PARTITION BY k RAISE WHEN v > 8 {clauses};");
-    let mut fleet = History::of(two_gateways(), &rule);
+    let mut fleet = History::in_cloud(two_gateways(), &rule);
     fleet.at(10).then("two", Change::Wipe).then("two", Change::Restart);
     for (step, &v) in (1..).zip(values) {
         fleet.at(step * 60).event("one", "A", 1, v).at(step * 60 + 20);

@@ -47,7 +47,7 @@ fn a_window_is_corrected_under_its_id_and_no_other_key_is_touched() {
 fn a_late_event_completes_a_match_with_one_that_is_still_to_come() {
     let nodes = vec![relay("relay", &["cloud"]), gateway("one", &["relay"])];
     let rule = "RULE r PATTERN SEQ(A a, B b) PARTITION BY k WITHIN 1 MINUTE RETURN a.ts AS a;";
-    let mut fleet = History::of(nodes, rule);
+    let mut fleet = History::in_cloud(nodes, rule);
     assert!(fleet.explanation().contains("match SEQ(a, b)"));
     fleet.at(20).late("one", "A", 10, 1, 0).at(30).event("one", "B", 1, 0).at(31);
     assert_eq!(fleet.lines(), ["final r 30: 1 10"], "the prefilter alone would have dropped the B");
@@ -99,7 +99,7 @@ fn a_slow_clock_raises_no_false_silence_and_its_true_one_comes_on_time() {
         // An older event does not move the key's clock.
         fleet.late("one", "A", second - 3602, 1, 0);
     }
-    assert_eq!(fleet.at(104).status("cloud").unwrap().rules[0].own_clocks, 1);
+    assert_eq!(fleet.at(104).status("one").unwrap().rules[0].own_clocks, 1);
     assert_eq!(fleet.lines(), [""; 0]);
     assert_eq!(fleet.at(106).lines(), ["final late r -3495: 1 raised -3505 0"]);
 
@@ -109,7 +109,7 @@ fn a_slow_clock_raises_no_false_silence_and_its_true_one_comes_on_time() {
 
 #[test]
 fn a_slow_device_keeps_its_timers_across_a_crash_and_an_edit() {
-    let mut fleet = History::of(two_gateways(), WARM);
+    let mut fleet = History::in_cloud(two_gateways(), WARM);
     fleet.at(100).late("one", "A", 0, 1, 9).at(103).then("cloud", Change::Crash);
     fleet.at(104).then("cloud", Change::Restart).at(128);
     assert_eq!(fleet.lines(), ["final late r 10: 1 raised 0 9"]);
@@ -175,7 +175,7 @@ fn a_correction_that_lacks_history_says_so_and_takes_nothing_back() {
 
 #[test]
 fn a_slow_device_alerts_provisionally_while_another_gateway_is_away() {
-    let mut fleet = History::of(two_gateways(), WARM);
+    let mut fleet = History::in_cloud(two_gateways(), WARM);
     fleet.event("two", "A", 2, 0).at(1).then("two", Change::Cut);
     fleet.at(100).late("one", "A", 80, 1, 9).at(120);
     assert_eq!(fleet.lines().len(), 1);
@@ -255,7 +255,7 @@ fn a_window_that_a_replay_saw_only_in_part_gives_no_result() {
 fn a_replay_gets_the_columns_that_slices_do_without() {
     let rule =
         "RULE r SELECT count(*) AS n FROM A WHERE v > 5 WINDOW TUMBLING 1 MINUTE GROUP BY k;";
-    let mut fleet = History::of(two_gateways(), rule);
+    let mut fleet = History::in_cloud(two_gateways(), rule);
     // The planner takes to slices only once the uplink is busy.
     for second in 1..600 {
         fleet.at(second).burst("one", "A", time(second), [(1, 9); 100]);

@@ -64,7 +64,7 @@ fn a_result_on_an_idle_link_that_has_died_arrives_within_seconds() {
 
 #[test]
 fn a_parent_notices_a_dead_gateway_within_seconds_of_the_watermark_that_it_waits_for() {
-    let streams = "STREAM A (k INT, v INT) TIME FROM ts LATE 40s;";
+    let streams = "STREAM A (k INT, v INT) TIME FROM ts LATE 40s ROAMING;";
     let rule = "RULE r ALARM ON A PARTITION BY k RAISE WHEN SILENT FOR 1 MINUTE PATIENCE 1 DAY;";
     let nodes = ["one", "two"].map(|name| relay(name, &["cloud"]).taking(&["A"]));
     let mut fleet = History::with_streams(nodes.into(), &format!("{streams} {rule}"));

@@ -105,6 +105,10 @@ fn a_replay_waits_the_outage_out_as_the_stage_did() {
 #[test]
 fn a_provisional_copy_waits_the_outage_out() {
     let mut fleet = fleet(SILENT);
+    fleet
+        .reapply("STREAM beat (k INT) MQTT 'beat' ROAMING;")
+        .run_for(Duration::from_millis(100))
+        .unwrap();
     fleet.then("two", Change::Cut);
     beat(&mut fleet, 0..60, &[("one", 1), ("one", 2)]);
     fleet.at(60).then("one", Change::Kill);

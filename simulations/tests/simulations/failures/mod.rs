@@ -9,6 +9,7 @@ mod correcting;
 mod crashes;
 mod epochs;
 mod healing;
+mod homes;
 mod late;
 mod limits;
 mod links;
@@ -62,6 +63,10 @@ fn two_gateways() -> Vec<NodeSpec> {
     vec![gateway("one", &["cloud"]), gateway("two", &["cloud"])]
 }
 
+fn roaming(streams: &str) -> String {
+    streams.replace(';', " ROAMING;")
+}
+
 fn edit(text: &str) -> Edit {
     Edit {
         files: vec![SourceFile { name: "rules.cep".into(), text: text.into() }],
@@ -95,6 +100,11 @@ impl History {
     /// Those nodes, running those rules on the streams A, B and C.
     fn of(nodes: Vec<NodeSpec>, rules: &str) -> Self {
         Self::with_streams(nodes, &format!("{STREAMS} {rules}"))
+    }
+
+    /// The same, but no key has a home.
+    fn in_cloud(nodes: Vec<NodeSpec>, rules: &str) -> Self {
+        Self::with_streams(nodes, &format!("{} {rules}", roaming(STREAMS)))
     }
 
     fn with_streams(nodes: Vec<NodeSpec>, rules: &str) -> Self {

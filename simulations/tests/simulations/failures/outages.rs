@@ -45,7 +45,7 @@ fn each_kind_of_send_delivers_what_it_promises() {
                 SEND TO mqtt TOPIC 'first' BODY '{{k}} {{status}}'
                 SEND FINAL TO mqtt TOPIC 'final' BODY '{{k}} {{status}}'
                 SEND ALL TO mqtt TOPIC 'all' BODY '{{k}} {{status}}';";
-    let mut fleet = History::of(nodes, rule);
+    let mut fleet = History::in_cloud(nodes, rule);
     fleet.at(1).event("one", "A", 7, 0).event("one", "A", 8, 0).at(2).then("two", Change::Cut);
     fleet
         .at(20)
@@ -146,7 +146,7 @@ fn a_stage_gives_up_early_rather_than_let_a_healthy_journal_lose_its_events() {
 #[test]
 fn a_half_open_link_to_the_broker_is_not_silence() {
     let rule = "RULE r ALARM ON A PARTITION BY k RAISE WHEN SILENT FOR 30 SECONDS RETURN v;";
-    let mut fleet = History::of(two_gateways(), rule);
+    let mut fleet = History::in_cloud(two_gateways(), rule);
     for second in (0..150).step_by(10) {
         fleet.at(second).event("one", "A", 7, 0);
         match second {

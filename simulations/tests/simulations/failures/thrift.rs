@@ -28,7 +28,7 @@ fn play_until(
             seen.borrow_mut().extend(defined(message));
             tamper(message);
         });
-        fleet.apply(&format!("{STREAMS} {rules}")).unwrap();
+        fleet.apply(&format!("{} {rules}", roaming(STREAMS))).unwrap();
         history(fleet.at(0));
         let used = features(&flows.take());
         techniques.iter().all(|technique| used.contains(&(technique, true)))

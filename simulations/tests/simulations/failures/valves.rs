@@ -6,7 +6,7 @@ fn fleet(query: &str) -> History {
     let cloud = NodeSpec { sinks: vec!["valve".into()], ..relay("cloud", &[]) };
     let rule =
         format!("RULE r {query} ON CHANGE v PATIENCE 2 SECONDS SEND TO valve BODY '{{{{v}}}}';");
-    History::of([vec![cloud], two_gateways()].concat(), &rule)
+    History::in_cloud([vec![cloud], two_gateways()].concat(), &rule)
 }
 
 fn heard(fleet: &History) -> Vec<String> {

@@ -4,6 +4,7 @@
 
 mod devices;
 mod faults;
+mod homes;
 mod lateness;
 mod rules;
 mod sinks;
@@ -57,6 +58,9 @@ fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Repor
         }
         if fleet.is_settled() && !world.may_lose {
             sinks::check(&fleet).map_err(Finding::Difference)?;
+            if report.events.accepted_late == 0 {
+                homes::check(&fleet, &world.scenario).map_err(Finding::Difference)?;
+            }
         }
         match fleet.is_settled() || world.may_lose {
             true => Ok((fleet, report)),
@@ -77,8 +81,8 @@ fn watch(world: &World) -> Result<(Fleet, Report, Vec<Flow>), Finding> {
 
 /// Each thing that a seed can exercise, and whether this one did.
 fn explore(seed: u64) -> Result<Vec<(String, bool)>, Finding> {
-    let (fleet, report, flows) = watch(&World::new(seed))?;
-    let program = fleet.program();
+    let (mut fleet, report, flows) = watch(&World::new(seed))?;
+    let (homes, program) = (homes::features(&mut fleet), fleet.program());
     let rules = || program.rules.iter();
     let reads_rule = |name: &fogcep_model::Name| program.rule(name).is_some();
     let features = [
@@ -114,8 +118,11 @@ fn explore(seed: u64) -> Result<Vec<(String, bool)>, Finding> {
     ];
     let kinds = BTreeSet::from_iter(report.changes.iter().map(|change| change.kind));
     let faults = kinds.into_iter().map(|kind| (format!("fault: {kind}"), true));
-    let features =
-        features.into_iter().chain(techniques::features(&flows)).chain(sinks::features(&fleet));
+    let features = features
+        .into_iter()
+        .chain(techniques::features(&flows))
+        .chain(sinks::features(&fleet))
+        .chain(homes);
     Ok(features.map(|(feature, has_it)| (feature.into(), has_it)).chain(faults).collect())
 }
 

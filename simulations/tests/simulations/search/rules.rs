@@ -77,6 +77,9 @@ pub(super) fn generate(workload: &Workload, may_lose: bool, rng: &mut Rng) -> St
         match statements[number].kind {
             DeclarationKind::Stream if STREAMS.contains(&&*statements[number].name) => {
                 clauses.push(format!("LATE {}", pick(rng, &["0s", "0s", "200ms", "5s"])));
+                clauses.extend(
+                    percent(&mut Rng::with_seed(rng.get_seed()), 15).then(|| "ROAMING".into()),
+                );
                 if has_sensors {
                     let text = &mut statements[number].text;
                     *text = text.replace(FIELDS, &format!("{FIELDS}, place POINT"));

@@ -70,8 +70,10 @@ pub(super) struct Terms<'a> {
     pub(super) span: Range<Time>,
     /// The replay lacked events that the stage once had, and so cannot refute the results here.
     pub(super) blind: &'a [Range<Time>],
-    /// A new result before this time is late.
+    /// The stage's results are complete until this time.
     pub(super) published: Time,
+    /// A new result before this time is late.
+    pub(super) late_before: Time,
     /// The nodes whose input a result of that time may lack.
     pub(super) missing: &'a dyn Fn(Time) -> Vec<Name>,
 }
@@ -111,6 +113,11 @@ impl Ledger {
     /// The last words under all ids.
     pub(super) fn given(&self) -> impl Iterator<Item = &Word> {
         self.given.values().map(|(_, word)| word)
+    }
+
+    /// The time of the latest result that stands.
+    pub(super) fn last_time(&self) -> Time {
+        self.last_before(Time::MAX).map_or(Time::MIN, |word| word.row.time)
     }
 
     /// The latest result that stands before that time.
@@ -204,7 +211,7 @@ impl Ledger {
             row.id.0 = row.id.0.wrapping_add(1);
         }
         let revision = self.given.get(&row.id).map_or(0, |(_, word)| word.verdict.revision + 1);
-        let (late, missing) = (row.time < terms.published, (terms.missing)(row.time));
+        let (late, missing) = (row.time < terms.late_before, (terms.missing)(row.time));
         Word { row, verdict: Verdict { revision, late, missing, ..Verdict::PLAIN }, previous: None }
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use fogcep_engine::Engine;
 use fogcep_model::columns::{Batch, Events, Results};
-use fogcep_model::key::{Key, KeyHash, KeyPart, key_of};
-use fogcep_model::rules::{Body, JoinKind, Program, Rule, Slicing};
-use fogcep_model::{Duration, Malformed, Name, Time};
+use fogcep_model::key::{self, Key, KeyHash, KeyPart, key_of};
+use fogcep_model::rules::{Body, Program, Rule, Slicing};
+use fogcep_model::{Duration, Malformed, Name, Time, Value};
 use fogcep_proto::scalar;
 use fogcep_store::Error;
 use xxhash_rust::xxh3::xxh3_128;
@@ -22,8 +22,14 @@ const LONGEST_WARM_UP: Duration = Duration::from_seconds(2 * 3600);
 /// Otherwise the stage has a single, empty one.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::stage) struct KeyId {
-    pub(super) hash: KeyHash,
-    pub(super) bytes: Key,
+    pub(in crate::stage) hash: KeyHash,
+    pub(in crate::stage) bytes: Key,
+}
+
+impl KeyId {
+    pub(in crate::stage) fn of(values: &[Value]) -> Self {
+        Self { hash: KeyHash::of(values), bytes: key::encode(values) }
+    }
 }
 
 scalar!(KeyId as Vec<u8>:
@@ -90,10 +96,8 @@ impl Evaluator {
             self.program.stream(name).and_then(|own| own.intake()).is_some_and(|own| !own.distinct)
         };
         let rule = &self.program.rules[0];
-        let Body::Query(query) = &rule.body else { return false };
         self.warm_up == Some(Duration::ZERO)
-            && query.window.is_none()
-            && query.joins.iter().all(|join| join.kind == JoinKind::Table)
+            && rule.is_memoryless()
             && rule.streams().iter().all(is_plain)
     }
 
@@ -124,8 +128,12 @@ impl Evaluator {
         self.program.rules.iter().all(|rule| !rule.streams().contains(stream))
     }
 
-    pub(super) fn key_of_result(&self, results: &Events, row: usize) -> KeyHash {
+    pub(in crate::stage) fn key_of_result(&self, results: &Events, row: usize) -> KeyHash {
         hash(results, &self.result_columns, row)
+    }
+
+    pub(in crate::stage) fn key_of_event(&self, events: &Events, row: usize) -> KeyHash {
+        hash(events, self.key_columns(&events.stream), row)
     }
 
     /// Gives the results from before the rules began ids of their own. A lost stage, or the same rule
@@ -162,7 +170,7 @@ impl Evaluator {
     }
 
     /// The state of one key of an engine.
-    pub(super) fn save(&self, engine: &Engine, key: &KeyId) -> Vec<u8> {
+    pub(in crate::stage) fn save(&self, engine: &Engine, key: &KeyId) -> Vec<u8> {
         engine.checkpoint_keys(|hash| self.is_whole() || hash == key.hash)
     }
 

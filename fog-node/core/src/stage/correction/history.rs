@@ -34,7 +34,7 @@ pub(in crate::stage) struct History {
     /// They are sorted by position.
     pub(super) snapshots: Vec<Snapshot>,
     /// Whether other rules, or a stage that this one replaces, judged the events before it began.
-    pub(super) has_predecessor: bool,
+    pub(in crate::stage) has_predecessor: bool,
     note: String,
 }
 
@@ -83,7 +83,7 @@ impl History {
     }
 
     /// The last snapshot at or before that time.
-    pub(super) fn before(&self, time: Time) -> Option<&Snapshot> {
+    pub(in crate::stage) fn before(&self, time: Time) -> Option<&Snapshot> {
         self.snapshots.iter().rfind(|snapshot| snapshot.position <= time)
     }
 
@@ -157,6 +157,19 @@ impl History {
         }
     }
 
+    /// Stages a state that a key is presumed to have at that position, for want of its earlier events.
+    pub(super) fn presume(
+        &self,
+        key: &KeyId,
+        (position, state): (Time, Vec<u8>),
+        journal: &mut Journal,
+    ) {
+        if let Some(snapshot) = self.before(position) {
+            let later = Some(position).filter(|&own| own > snapshot.position);
+            self.add_state(snapshot, key, (state, later), journal);
+        }
+    }
+
     fn add_state(
         &self,
         snapshot: &Snapshot,
@@ -193,7 +206,8 @@ impl History {
             for Plain(SavedState { key, state, inherited_at }) in
                 journal.read_note(&self.part_note(snapshot.position, part))?
             {
-                if key.is_none() || inherited_at.is_none() == amended {
+                let is_amendment = inherited_at.is_none_or(|own| own > snapshot.position.micros());
+                if key.is_none() || is_amendment == amended {
                     saved.insert(
                         key,
                         (inherited_at.map_or(snapshot.position, Time::from_micros), state),

@@ -10,6 +10,7 @@ use fogcep_store::Error;
 
 use super::detached::{DetachedKey, Yield};
 use super::evaluator::{Evaluator, KeyId};
+use super::moves::Move;
 use crate::clock::earliest;
 use crate::stage::setup::unreadable_checkpoint;
 
@@ -23,6 +24,8 @@ const CLOCK_KEPT: Duration = Duration::from_seconds(3600);
 pub(in crate::stage) struct LateKeys {
     pub(super) detached: BTreeMap<KeyId, DetachedKey>,
     pub(super) stale: BTreeMap<KeyId, Stale>,
+    /// The stale keys whose state here is wrong or lacking, because other nodes have seen them.
+    pub(in crate::stage) moves: BTreeMap<KeyId, Move>,
     /// How far each stream of the node's inbox has been read.
     pub(in crate::stage) read: BTreeMap<Name, Time>,
 }
@@ -71,16 +74,19 @@ fn stale_from_wire(all: Vec<pb::StaleKey>) -> Result<BTreeMap<KeyId, Stale>, Mal
 }
 
 convert!(LateKeys as pb::LateState:
-    |Self { detached, stale, read }| pb::LateState {
+    |Self { detached, stale, moves, read }| pb::LateState {
+        moves: moves.values().map(Wire::to_wire).collect(),
         detached: detached.values().map(Wire::to_wire).collect(),
         stale: stale_to_wire(stale),
         read: read.to_wire(),
     },
-    |pb::LateState { detached, stale, read }| {
+    |pb::LateState { detached, stale, moves, read }| {
+        let moves: Vec<Move> = Wire::from_wire(moves)?;
         let detached: Vec<DetachedKey> = Wire::from_wire(detached)?;
         Self {
             detached: detached.into_iter().map(|own| (own.key.clone(), own)).collect(),
             stale: stale_from_wire(stale)?,
+            moves: moves.into_iter().map(|own| (KeyId::of(&own.key), own)).collect(),
             read: Wire::from_wire(read)?,
         }
     },
@@ -139,9 +145,39 @@ impl LateKeys {
     }
 
     pub(in crate::stage) fn take_replayed(&mut self, Replayed { keys, detached, stale }: Replayed) {
-        keys.iter().for_each(|key| _ = self.stale.remove(key));
+        for key in &keys {
+            self.stale.remove(key);
+            self.moves.remove(key);
+        }
         self.stale.extend(stale);
         self.detached.extend(detached.into_iter().map(|own| (own.key.clone(), own)));
+    }
+
+    /// Marks those keys as stale. They give nothing until they have been replayed.
+    pub(in crate::stage) fn take_moves(&mut self, moves: Vec<Move>) {
+        for new in moves {
+            let key = KeyId::of(&new.key);
+            let owed = self.detached.remove(&key).map_or(Time::MAX, |own| own.position);
+            let stale = Stale { first: new.from.min(owed), last: Time::MAX };
+            self.stale.insert(key.clone(), stale.and(self.stale.get(&key).copied()));
+            let earlier = self.moves.remove(&key);
+            self.moves.insert(key, new.after(earlier));
+        }
+    }
+
+    /// The time from which some moved key has yet to give its results.
+    pub(in crate::stage) fn undecided_from(&self) -> Time {
+        self.moves.keys().map(|key| self.stale[key].first).min().unwrap_or(Time::MAX)
+    }
+
+    /// The time from which some stale or detached key has yet to give its results.
+    pub(in crate::stage) fn owed_from(&self) -> Time {
+        let due = self.detached.values().filter_map(DetachedKey::due);
+        self.stale.values().map(|own| own.first).chain(due).min().unwrap_or(Time::MAX)
+    }
+
+    pub(in crate::stage) fn is_untouched(&self) -> bool {
+        self.read.is_empty() && self.stale.is_empty() && self.detached.is_empty()
     }
 
     /// Lets each detached key catch up with its clock.
@@ -159,13 +195,14 @@ impl LateKeys {
         Ok(())
     }
 
-    /// Removes the results of detached keys from those of the stage's engine.
+    /// Removes the results of detached and moved keys from those of the stage's engine.
     pub(in crate::stage) fn mask(&self, results: Results, rules: &Evaluator) -> Results {
-        if self.detached.is_empty() {
+        if self.detached.is_empty() && self.moves.is_empty() {
             return results;
         }
         results.filtered(|&row| {
-            !self.detached.contains_key(&rules.key_of_result(&results.events, row))
+            let key = rules.key_of_result(&results.events, row);
+            !self.detached.contains_key(&key) && !self.moves.contains_key(&key)
         })
     }
 
@@ -254,6 +291,7 @@ impl LateKeys {
             own.advance_to(clock, (old, &[]), &mut Yield::default())?;
             own.change_rules(new)?;
         }
+        self.moves.retain(|_, _| keeps_keys);
         // A table that starts afresh needs all that its writers have corrected.
         self.read.retain(|stream, _| !new.program.is_writer(stream));
         Ok(self.stale.extract_if(.., |_, _| !keeps_keys).map(|(_, stale)| stale.first).min())

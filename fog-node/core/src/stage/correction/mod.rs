@@ -12,6 +12,7 @@ mod detached;
 mod evaluator;
 mod history;
 mod keys;
+mod moves;
 mod pairing;
 mod replay;
 mod sources;
@@ -27,10 +28,11 @@ use fogcep_store::Error;
 
 pub(super) use self::compare::{Correction, Row, Word};
 pub(super) use self::detached::{KeyResults, Yield};
-pub(super) use self::evaluator::Evaluator;
-use self::evaluator::KeyId;
+pub(super) use self::evaluator::{Evaluator, KeyId};
 pub(super) use self::history::{History, Snapshot};
 pub(super) use self::keys::{LateKeys, Replayed};
+pub(crate) use self::moves::Move;
+pub(super) use self::moves::presumed_state;
 use self::replay::{Outcome, Replay};
 use self::sources::Sources;
 use self::watch::Watch;
@@ -98,6 +100,11 @@ impl Corrector {
     /// Ends all pulls. The next `work` takes up again whatever is still needed.
     pub(super) fn stop(&mut self, cx: &mut FlowContext) {
         self.watch.close(cx);
+        self.abandon_replay(cx);
+    }
+
+    /// Ends the running replay, whose keys stay stale.
+    pub(super) fn abandon_replay(&mut self, cx: &mut FlowContext) {
         self.replay.take().into_iter().for_each(|replay| replay.close(cx));
         (self.deadline, self.is_reviewed) = (None, false);
     }
@@ -170,6 +177,7 @@ impl Corrector {
             return Ok(changes);
         }
         let (position, now) = (state.input.position, cx.clock.steady());
+        state.share.keep_own_changes(&mut changes, &state.rules, now);
         let (none, rules) = (Batch::empty(Time::MAX), &state.rules);
         let is_stateless = rules.is_stateless();
         if is_stateless && let Some(last) = changes.last_time() {
@@ -218,7 +226,11 @@ impl Corrector {
         }
         self.resting.retain(|_, until| *until > now);
         let due = self.heard.map_or(now, |(first, last)| (last + PAUSE).min(first + LONGEST_WAIT));
-        let rested = state.late.stale.keys().filter(|key| !self.resting.contains_key(*key));
+        let is_ready = |key: &&KeyId| match state.late.moves.get(*key) {
+            Some(moved) => moved.due <= state.input.position,
+            None => !self.resting.contains_key(*key),
+        };
+        let rested = state.late.stale.keys().filter(is_ready);
         let is_full =
             due <= now && state.late.memory_bytes() > state.rules.setup.rule_memory_bytes();
         let has_room = |key: &&KeyId| !is_full || state.late.detached.contains_key(*key);
@@ -229,13 +241,14 @@ impl Corrector {
             return Ok(());
         }
         let node = &cx.settings.name;
+        let gone =
+            Vec::from_iter(parts.absences.given_up().chain(assignment.departed.iter().cloned()));
         let (starts, lost) =
-            start::prepare(&keys, state, (sources, node), &mut cx.streams.journal)?;
+            start::prepare((&keys, &gone), state, (sources, node), &mut cx.streams.journal)?;
         let cover = parts.absences.read(&assignment.stage.cover);
         let mut replay = Replay::begin(starts, lost, state, (sources, &cover), cx);
         let span = replay.span();
-        let gone = parts.absences.given_up().chain(assignment.departed.iter().cloned());
-        replay.gaps.extend(gone.filter_map(|gap| gap.clipped(span.start, span.end)));
+        replay.gaps.extend(gone.iter().filter_map(|gap| gap.clipped(span.start, span.end)));
         tracing::debug!(keys = keys.len(), from = %span.start, "replaying");
         (self.replay, self.heard, self.is_reviewed) = (Some(replay), None, false);
         Ok(())
@@ -275,7 +288,11 @@ impl Corrector {
         for (rule, correction, lag) in corrections {
             output.correct(rule, correction, (state.input.position, lag), log, cx.streams);
         }
+        let has_moves = !state.late.moves.is_empty();
         state.take_replayed(replayed, &mut cx.streams.journal);
+        if has_moves {
+            output.settle(&state.engine, state.late.undecided_from(), log, &mut cx.streams.journal);
+        }
 
         for (key, rows) in costs {
             let rest =

@@ -331,7 +331,7 @@ impl Replay {
         let (mut replayed, mut corrections, mut costs) =
             (Replayed::default(), Vec::new(), Vec::new());
         for (id, Rerun { start, pull_until, pulled_rows, again, ledgers, .. }) in self.keys {
-            let Start { mut key, from, upstream, .. } = start;
+            let Start { mut key, from, upstream, has_only_moved, .. } = start;
             let is_past = pull_until < self.began;
             let gaps = forgotten.get(&id).into_iter().flatten();
             let blind = &Vec::from_iter(gaps.map(|gap| gap.from - look_ahead..gap.until + reach));
@@ -351,6 +351,7 @@ impl Replay {
                     span,
                     blind,
                     published,
+                    late_before: if has_only_moved { ledger.last_time() } else { published },
                     missing,
                 });
                 key.used_ids.extend(ledger.used_ids(&correction, key.position - look_ahead));

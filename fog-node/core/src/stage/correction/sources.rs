@@ -40,6 +40,12 @@ impl Sources {
     pub(super) fn new(stage: &Stage, start: Time, rules: &Evaluator) -> Self {
         let (program, mut needs) = (&*stage.program, BTreeMap::new());
         add_needs(&stage.input, program, &mut needs);
+        // A stage whose keys are all at their homes reads nothing yet.
+        for own in program.streams.iter().filter(|own| own.intake().is_some()) {
+            needs
+                .entry(own.name.clone())
+                .or_insert_with(|| Source::whole(own.name.clone(), own.fields.clone()));
+        }
         let (mut gathers, mut streams) = (Vec::new(), BTreeMap::new());
         for (stream, mut source) in needs {
             let asked_by = rules.key_columns(&stream).to_vec();

@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use fogcep_engine::checkpoints;
 use fogcep_model::columns::{Batch, Cursor};
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::Gap;
 use fogcep_store::{Error, Journal};
 
 use super::detached::DetachedKey;
 use super::evaluator::KeyId;
 use super::history::Snapshot;
+use super::moves::{Move, presumed_state};
 use super::pairing::Upstream;
 use super::sources::Sources;
 use crate::stage::setup::unreadable_checkpoint;
@@ -32,6 +33,8 @@ pub(super) struct Start {
     /// The span in which it has only its late events, since the others went to the stage's predecessor.
     pub(super) partial: Option<Gap>,
     pub(super) upstream: Upstream,
+    /// Whether it is replayed only because it has moved, and has had no late event.
+    pub(super) has_only_moved: bool,
     /// The spans that this key alone cannot be replayed over.
     pub(super) lost: Vec<Gap>,
 }
@@ -45,14 +48,15 @@ struct Base<'a> {
     oldest: Time,
 }
 
-/// Prepares the replay of stale keys. Also returns the input that is no longer to be had.
+/// Prepares the replay of stale keys, without the suppliers that are `gone`. Also returns the other input
+/// that is no longer to be had.
 pub(super) fn prepare(
-    keys: &[KeyId],
+    (keys, gone): (&[KeyId], &[Gap]),
     state: &State,
     (sources, node): (&mut Sources, &Name),
     journal: &mut Journal,
 ) -> Result<(Vec<Start>, Vec<Gap>), Error> {
-    let (bases, rules) = (bases(keys, state, journal)?, &state.rules);
+    let (bases, rules) = (bases((keys, gone), state, journal)?, &state.rules);
     let mut lost = Vec::new();
 
     let mut changes = BTreeMap::<KeyId, Batch>::new();
@@ -78,7 +82,7 @@ pub(super) fn prepare(
     changes.values_mut().for_each(Batch::sort);
     let start = |(key, base): (KeyId, Base)| {
         let changes = changes.remove(&key).unwrap_or(Batch::empty(Time::MAX));
-        base.start(key, changes, state, node)
+        base.start(key, changes, state, (node, gone))
     };
     Ok((bases.into_iter().map(start).collect(), lost))
 }
@@ -96,13 +100,28 @@ fn floor(State { input, history, rules, .. }: &State) -> Time {
 }
 
 fn bases<'a>(
-    keys: &[KeyId],
+    (keys, gone): (&[KeyId], &[Gap]),
     state @ State { history, rules, .. }: &'a State,
     journal: &mut Journal,
 ) -> Result<BTreeMap<KeyId, Base<'a>>, Error> {
     let (mut by_snapshot, mut bases) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     for key in keys {
-        let snapshot = history.before(first_result(key, state));
+        let first = first_result(key, state);
+        let mut snapshot = history.before(first);
+        if let Some(moved @ Move { home: Some(_), .. }) = state.late.moves.get(key) {
+            let oldest = first.max(state.input.began).max(moved.given_until);
+            if moved.lost_home(gone, state.input.began).is_some()
+                && let Some(presumed) =
+                    presumed_state((&moved.key, moved.open_since), oldest, rules)?
+            {
+                let snapshot = history.before(oldest).unwrap_or(&history.snapshots[0]);
+                history.presume(key, (oldest, presumed.clone()), journal);
+                bases.insert(key.clone(), Base { snapshot, state: Some(presumed), oldest });
+                continue;
+            }
+            // The later snapshots were taken while the key was at its home.
+            snapshot = snapshot.filter(|_| rules.warm_up.is_some());
+        }
         by_snapshot.entry(snapshot.map(|own| own.position)).or_default().push(key);
     }
     for (position, keys) in by_snapshot {
@@ -139,7 +158,13 @@ impl Base<'_> {
         self.snapshot.lacks_history && state.rules.program.is_writer(stream)
     }
 
-    fn start(self, key: KeyId, mut changes: Batch, state: &State, node: &Name) -> Start {
+    fn start(
+        self,
+        key: KeyId,
+        mut changes: Batch,
+        state: &State,
+        (node, gone): (&Name, &[Gap]),
+    ) -> Start {
         let State { input, history, rules, .. } = state;
         let (first, floor) = (first_result(&key, state), floor(state));
         let from = first.max(self.oldest);
@@ -151,8 +176,18 @@ impl Base<'_> {
             own.take_before(self.oldest);
         }
         let Self { snapshot, state: saved, oldest } = self;
+        let moved = state.late.moves.get(&key);
+        let has_only_moved = moved.is_some() && changes.is_empty();
+        let owed_from = if oldest > snapshot.position { oldest } else { snapshot.owed_from };
+        // What a lost home has given stands, and nobody knows what it had yet to give.
+        if let Some((moved, home)) =
+            moved.and_then(|own| Some((own, own.lost_home(gone, input.began)?)))
+        {
+            let until = from.max(moved.given_until);
+            lost = vec![gap(home, &rules.program.rules[0].name, from - Duration::TICK..until)];
+        }
         let (mut key, pull_from, partial) = match saved {
-            Some(saved) => (DetachedKey::new(key, saved, oldest), snapshot.owed_from, None),
+            Some(saved) => (DetachedKey::new(key, saved, oldest), owed_from, None),
             None => {
                 let read = changes.streams.iter().filter(|own| !rules.only_writes(&own.stream));
                 let firsts = read.filter_map(|own| own.times.first().copied());
@@ -167,8 +202,7 @@ impl Base<'_> {
         let upstream = Upstream::of(&changes);
         key.take_changes(changes, input.position, rules);
         // Without a snapshot before them, the results may lie anywhere in the log.
-        let is_after = snapshot.position <= from.max(floor);
-        let cursor = if is_after { snapshot.cursor } else { Cursor::START };
+        let cursor = history.before(from.max(floor)).map_or(Cursor::START, |own| own.cursor);
         Start {
             key,
             from,
@@ -177,6 +211,7 @@ impl Base<'_> {
             cursor,
             partial,
             upstream,
+            has_only_moved,
             lost,
         }
     }

@@ -1,5 +1,7 @@
 //! One running stage.
 
+mod homes;
+
 use fogcep_model::columns::Batch;
 use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time};
@@ -18,7 +20,7 @@ use super::presence::{self, PresenceCache, Revision};
 use super::provisional::ProvisionalCopy;
 use super::setup::EngineSetup;
 use super::state::{self, State};
-use crate::clock::earliest;
+use crate::clock::{TOLERANCE, earliest};
 use crate::codec::{FlowBatch, IDLE_STEP};
 use crate::flow::{FlowContext, RunningFlow};
 use crate::result_log::{ResultLog, StageId};
@@ -48,11 +50,12 @@ pub(crate) struct StageRunner {
 impl StageRunner {
     pub(super) fn open(assignment: Assignment, cx: &mut FlowContext) -> Result<Self, Error> {
         let mut output = Output::new(assignment);
-        let setup = EngineSetup::new(cx.settings, cx.clock.bounds().last_event);
+        let setup =
+            EngineSetup::new(&output.assignment.stage, cx.settings, cx.clock.bounds().last_event);
         let recovered = State::recover(&output.assignment, &setup, cx)?;
         let (now, journal) = (cx.clock.steady(), &mut cx.streams.journal);
         let (name, is_new) = (&output.assignment.stage.name, recovered.is_none());
-        let absences = Absences::open(name, is_new, now, journal)?;
+        let mut absences = Absences::open(name, is_new, now, journal)?;
         let away = AwayAlarms::open(name, is_new, now, journal)?;
         output.forgotten = Forgotten::open(name, is_new, journal)?;
         output.healed = Healed::open(name, is_new, cx.settings.memory_bytes, journal)?;
@@ -63,6 +66,15 @@ impl StageRunner {
             let start = output.streams().map(|(_, stream)| journal.watermark(&stream));
             let start = start.min().unwrap_or(Time::MIN).max(output.assignment.start);
             output.streams().for_each(|(_, stream)| journal.advance(&stream, start, false));
+            // A coordinator that was restored from a backup may order a home that it had ended.
+            if output.assignment.stage.is_at_home() && start > output.assignment.start + TOLERANCE {
+                let forgotten = gap(
+                    &cx.settings.name,
+                    &output.assignment.stage.name,
+                    output.assignment.start..start,
+                );
+                absences.add_gaps(vec![forgotten], journal);
+            }
             State::begin(&output.assignment, start, setup, cx)?
         };
         let (flow, mut corrector) = (RunningFlow::idle(state.input.position), Corrector::default());
@@ -87,7 +99,7 @@ impl StageRunner {
         self.output.stage_id()
     }
 
-    pub(super) fn stage(&self) -> &Stage {
+    pub(crate) fn stage(&self) -> &Stage {
         &self.output.assignment.stage
     }
 
@@ -129,7 +141,8 @@ impl StageRunner {
             self.stop_reading(cx);
         }
         self.corrector.follow(&assignment);
-        (self.output.assignment, self.reviewed) = (assignment, None);
+        self.output.follow(assignment);
+        self.reviewed = None;
         self.output.set_outages(&self.state.input.outages);
         Ok(())
     }
@@ -180,7 +193,7 @@ impl StageRunner {
         if self.copy.as_mut().is_some_and(|copy| copy.is_superseded(position, now)) {
             self.drop_copy(cx);
         }
-        if self.output.assignment.paused {
+        if self.output.assignment.is_stopped() {
             if self.reviewed.replace(presence::revision(cx)).is_none() {
                 self.stop_reading(cx);
             }
@@ -259,8 +272,13 @@ impl StageRunner {
         let now = cx.clock.steady();
         self.absences.review(assignment, owed, presence, now, &mut cx.streams.journal);
         self.output.mark_doubtful(self.absences.gaps(), cx.streams);
-        let away = self.absences.away(self.stage());
-        self.away.review(&away, (&self.output, log), (cx.clock, &mut cx.streams.journal));
+        // The cloud speaks for a home that is away, and nothing that a home gives is provisional.
+        let is_at_home = self.stage().is_at_home();
+        if !is_at_home {
+            let mut away = self.absences.away(self.stage());
+            away.extend(self.state.share.away.clone());
+            self.away.review(&away, (&self.output, log), (cx.clock, &mut cx.streams.journal));
+        }
         let cover = self.absences.read(&self.stage().cover);
         if !self.flow.reads(&self.stage().input, &cover) {
             // A flow can switch only where its last batch ended, and the stage has not taken that.
@@ -283,7 +301,7 @@ impl StageRunner {
         let is_held_up = self.absences.is_stalled() || is_previewed;
         let pulls = |flow: &&plan::Flow| matches!(flow.op(), Op::Pull(..));
         self.stands_still = self.absences.is_stalled() && stage.input.parts().iter().any(pulls);
-        if is_held_up && !self.absences.reaches_no_input() && self.copy.is_none() {
+        if is_held_up && !is_at_home && !self.absences.reaches_no_input() && self.copy.is_none() {
             self.copy = Some(ProvisionalCopy::fork(&self.state, &self.output, cx.streams)?);
         }
         if let Some(copy) = &mut self.copy {
@@ -362,7 +380,8 @@ impl StageRunner {
         let finish_line = self.copy.as_ref().and_then(ProvisionalCopy::finish_line);
         let need = self.output.next_need(&self.state.engine, position, &cx.streams.demand);
         let detached = self.state.late.need(&self.state.rules);
-        let all = unsettled.chain([finish_line, self.refresh_to, need, detached]);
+        let all =
+            unsettled.chain([finish_line, self.refresh_to, need, detached, self.need_for_homes()]);
         let wanted = earliest(all.map(|time| time.filter(|&time| time > position)));
         if !(self.stands_still && self.corrector.watch.is_active()) {
             self.corrector.watch.want(wanted, &mut self.flow, cx);
@@ -381,8 +400,7 @@ impl StageRunner {
     /// The watermark that the inputs should have reached by `now`. It is unknown for a stage that
     /// is far behind, as under a clock of events.
     fn present(&self, now: Option<Time>) -> Option<Time> {
-        let streams = self.program().streams.iter().filter_map(|stream| stream.intake());
-        let late = streams.map(|intake| intake.late).max().unwrap_or_default();
+        let late = self.program().longest_late();
         let is_near = |present: &Time| *present < self.position() + IDLE_STEP + IDLE_STEP;
         now.map(|time| time - late - CLOCK_SKEW).filter(is_near)
     }
@@ -393,7 +411,7 @@ impl StageRunner {
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
         earliest([self.review_deadline(), self.corrector.next_deadline()])
-            .filter(|_| !self.output.assignment.paused)
+            .filter(|_| !self.output.assignment.is_stopped())
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {

@@ -1,0 +1,85 @@
+//! The results of new keys, which wait until no other gateway can have had those keys first.
+
+use std::collections::BTreeSet;
+
+use fogcep_model::key::KeyHash;
+use fogcep_model::{Name, Time};
+use fogcep_proto::{message, node as pb};
+use fogcep_store::{Error, Journal};
+
+use crate::result_log::ResultBatch;
+
+/// Results that one home has given.
+pub(super) struct Given {
+    pub(super) home: Name,
+    pub(super) batch: ResultBatch,
+}
+
+message! { Given as pb::HeldResults { home, batch } }
+
+#[derive(Default)]
+pub(super) struct Held {
+    note: String,
+    /// In the order in which they came.
+    results: Vec<Given>,
+    /// Whether the note must be written afresh.
+    is_changed: bool,
+    saved: usize,
+    keys: BTreeSet<KeyHash>,
+    count: usize,
+    /// The first of them can go once the gateways have told of their keys up to this time.
+    pub(super) due: Option<Time>,
+}
+
+impl Held {
+    pub(super) fn open(rule: &str, journal: &mut Journal) -> Result<Self, Error> {
+        let note = format!("homes/held/{rule}");
+        let results: Vec<Given> = journal.read_note(&note)?;
+        // Judging them again restores the rest.
+        let due = (!results.is_empty()).then_some(Time::MIN);
+        Ok(Self { note, saved: results.len(), results, due, ..Self::default() })
+    }
+
+    /// How many results wait.
+    pub(super) fn len(&self) -> usize {
+        self.count
+    }
+
+    /// Whether a result of that key waits, which its later ones must not overtake.
+    pub(super) fn contains(&self, key: &KeyHash) -> bool {
+        self.keys.contains(key)
+    }
+
+    /// Notes that a result of that key will be among those that are pushed next.
+    pub(super) fn add_key(&mut self, key: KeyHash, due: Time) {
+        if self.keys.insert(key) {
+            self.due = Some(self.due.map_or(due, |own| own.min(due)));
+        }
+    }
+
+    pub(super) fn push(&mut self, given: Given) {
+        self.count += given.batch.ids.len();
+        self.results.push(given);
+    }
+
+    /// Takes all results, to be judged again.
+    pub(super) fn take(&mut self) -> Vec<Given> {
+        self.is_changed |= !self.results.is_empty();
+        (self.keys, self.count, self.due) = Default::default();
+        std::mem::take(&mut self.results)
+    }
+
+    pub(super) fn save(&mut self, journal: &mut Journal) {
+        if std::mem::take(&mut self.is_changed) && std::mem::take(&mut self.saved) > 0 {
+            journal.forget_note(&self.note);
+        }
+        self.results[self.saved..]
+            .iter()
+            .for_each(|given| _ = journal.append_note(&self.note, given));
+        self.saved = self.results.len();
+    }
+
+    pub(super) fn remove(self, journal: &mut Journal) {
+        journal.forget_note(&self.note);
+    }
+}

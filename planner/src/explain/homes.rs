@@ -1,0 +1,29 @@
+//! Where a rule's keys are decided, and why.
+
+use fogcep_plan::{CLOUD, KeyHomes};
+
+use super::listed;
+use crate::{Placed, Plan};
+
+/// Says so for the stage of a rule without `AT`, if any gateway feeds it.
+pub(super) fn of(placed: &Placed, plan: &Plan) -> Option<String> {
+    let rule = placed.stage.program.rules.first().filter(|rule| rule.at.is_none())?;
+    let feeds = |node: &&crate::Node| placed.roots.iter().any(|own| node.takes.contains(own));
+    let gateways = plan.topology.nodes().filter(|node| &*node.name != CLOUD).filter(feeds);
+    let gateways = Some(listed(gateways.map(|node| &node.name))).filter(|all| !all.is_empty())?;
+    let at_home = format!(
+        "A key that stays at one gateway is decided there, and only its results travel: {gateways}."
+    );
+    Some(match plan.homes.keys.get(&rule.name)? {
+        KeyHomes::Housed { read } if read.is_empty() => at_home,
+        KeyHomes::Housed { read } => {
+            format!(
+                "{at_home} The cloud decides the other keys, and waits only for {}.",
+                listed(read)
+            )
+        }
+        KeyHomes::Leaving { reason, .. } | KeyHomes::Cloud { reason } => {
+            format!("The cloud decides all its results, because {reason}.")
+        }
+    })
+}
