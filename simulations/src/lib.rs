@@ -33,7 +33,7 @@ mod spec;
 mod timeline;
 mod trace;
 
-pub use check::Comparison;
+pub use check::{Comparison, Places};
 pub use fleet::{Bytes, Failure, Fleet, Transit};
 pub use report::{Delays, EventCounts, NodeReport, Quality, Report};
 pub use rules::Rules;

@@ -41,6 +41,20 @@ impl Alarm {
 }
 
 impl Rule {
+    /// The column that says `raised` or `cleared`, if it is an alarm.
+    pub fn alarm_column(&self) -> Option<usize> {
+        self.values.iter().position(|value| value.kind == ExprKind::AlarmChange)
+    }
+
+    /// Whether it is an alarm whose results tell when it opens and closes. An `ON CHANGE` of other columns
+    /// drops some of those, so the results then tell only their key's latest values.
+    pub fn tells_incidents(&self) -> bool {
+        let passes = |column| {
+            self.on_change.iter().all(|own| own.columns.iter().any(|watched| watched.0 == column))
+        };
+        self.alarm_column().is_some_and(passes)
+    }
+
     /// The length of the silence that raises it, if it is an alarm that needs nothing of a key but
     /// its latest event. Such an alarm takes backfill, so events can be left out and sent late.
     pub fn plain_silence(&self, program: &Program) -> Option<Duration> {

@@ -139,7 +139,9 @@ impl<'a> CostModel<'a> {
     /// The nodes below the home that lie above all suppliers of the stream, lowest first.
     pub(crate) fn above(&self, stream: &Name) -> Vec<Name> {
         let find = || {
-            let origins = self.group.suppliers[stream].iter().map(|own| &own.node);
+            // A schedule has no suppliers.
+            let origins = self.group.suppliers.get(stream).into_iter().flat_map(|all| all.iter());
+            let origins = origins.map(|own| &own.node);
             let lowest = self.tree.lowest_above(origins).filter(|lowest| &***lowest != CLOUD);
             let path =
                 Vec::from_iter(lowest.into_iter().flat_map(|own| self.tree.upward(own)).cloned());

@@ -39,6 +39,11 @@ impl Comparable {
                     (Time::MAX, "it runs by the clock, and a node joined late")
                 }
                 Some(at) => {
+                    // A home that was cut off begins a new version when it hears of it.
+                    let stages = nodes.iter().filter_map(|node| fleet.node(&node.name));
+                    let at = stages
+                        .filter_map(|node| node.stages().began(&rule.name))
+                        .fold(at, Time::max);
                     let reach = full_reach(rule, &program).filter(|_| at < Time::MAX);
                     (
                         reach.map_or(Time::MAX, |reach| at + reach + CLOCK_TOLERANCE),

@@ -2,7 +2,9 @@
 
 mod central;
 mod comparable;
+mod places;
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fogcep_engine::Mechanism;
@@ -13,6 +15,7 @@ use serde::Serialize;
 
 use self::central::Central;
 use self::comparable::Comparable;
+pub use self::places::Places;
 use crate::fleet::Fleet;
 
 /// How many broken promises are described.
@@ -65,7 +68,8 @@ impl Comparison {
         let (program, nodes) =
             (fleet.program(), Vec::from_iter(fleet.cluster.hosts.iter().map(|host| &host.spec)));
         let central = Central { program: &program, nodes: &nodes, recording, mechanism };
-        let central = central.run(&fleet.trace().events.events(&program));
+        let events = fleet.trace().events.events(&program);
+        let central = central.run(&events);
         let comparable = Comparable::new(fleet, &nodes);
         let rows = central.iter().flat_map(|results| {
             (0..results.ids.len()).map(move |row| ResultRow::new(results, row))
@@ -91,8 +95,11 @@ impl Comparison {
         // A late event has another id than it would have had in time, and so have its results.
         let has_late_events = fleet.trace().events.has_old_events();
         // A broker's backlog is late too, if the gateway has lost its watermark with its disk.
-        // And a result that was corrected keeps its id.
-        let has_other_id = |row: &ResultRow| has_late_events || row.late || row.revision > 0;
+        // A corrected result keeps its id, and so does one that a key's former home gave rightly.
+        let places = LazyCell::new(|| Places::of(&program, events.iter()));
+        let has_other_id = |row: &ResultRow| {
+            has_late_events || row.late || row.revision > 0 || places.count(row) > 1
+        };
         if extra.iter().any(|row| has_other_id(row)) {
             let mut by_content = BTreeMap::<_, Vec<_>>::new();
             expected

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use fogcep_formats::{ResultRow, Status, write_value};
 use fogcep_model::columns::Cursor;
 use fogcep_model::columns::ResultId;
-use fogcep_model::rules::ExprKind::AlarmChange;
 use fogcep_model::rules::{Program, Rule};
 use fogcep_model::{Name, Time, Value};
 use fogcep_node_core::{Node, ResultBatch, StageId};
@@ -106,7 +105,7 @@ impl AlarmState {
 /// If the named rule is an alarm: the rule, and its column that says `raised` or `cleared`.
 fn alarm<'a>(program: &'a Program, name: &str) -> Option<(&'a Rule, &'a Name)> {
     let rule = program.rule(name)?;
-    let column = rule.values.iter().position(|value| value.kind == AlarmChange)?;
+    let column = rule.alarm_column()?;
     Some((rule, &rule.fields[column].name))
 }
 

@@ -1,12 +1,13 @@
 //! The results of new keys, which wait until no other gateway can have had those keys first.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use fogcep_model::key::KeyHash;
 use fogcep_model::{Name, Time};
 use fogcep_proto::{message, node as pb};
 use fogcep_store::{Error, Journal};
 
+use crate::clock::earliest;
 use crate::result_log::ResultBatch;
 
 /// Results that one home has given.
@@ -25,7 +26,8 @@ pub(super) struct Held {
     /// Whether the note must be written afresh.
     is_changed: bool,
     saved: usize,
-    keys: BTreeSet<KeyHash>,
+    /// The time of the first result of each key.
+    keys: BTreeMap<KeyHash, Time>,
     count: usize,
     /// The first of them can go once the gateways have told of their keys up to this time.
     pub(super) due: Option<Time>,
@@ -45,16 +47,16 @@ impl Held {
         self.count
     }
 
-    /// Whether a result of that key waits, which its later ones must not overtake.
-    pub(super) fn contains(&self, key: &KeyHash) -> bool {
-        self.keys.contains(key)
+    /// The time of the first result of that key that waits. Its later ones must not overtake that.
+    pub(super) fn first(&self, key: &KeyHash) -> Option<Time> {
+        self.keys.get(key).copied()
     }
 
     /// Notes that a result of that key will be among those that are pushed next.
-    pub(super) fn add_key(&mut self, key: KeyHash, due: Time) {
-        if self.keys.insert(key) {
-            self.due = Some(self.due.map_or(due, |own| own.min(due)));
-        }
+    pub(super) fn add_key(&mut self, key: KeyHash, time: Time) {
+        let first = self.keys.entry(key).or_insert(time);
+        *first = time.min(*first);
+        self.due = earliest([self.due, Some(first.next())]);
     }
 
     pub(super) fn push(&mut self, given: Given) {

@@ -238,7 +238,8 @@ impl Watermarks {
             let read = self.marker(stream).unwrap_or(Time::MAX);
             let fresh = (self.current(stream, &streams.journal, clock), clock.steady());
             let wait = self.waits.entry(stream.name.clone()).or_insert(fresh);
-            if read >= self.published.0 || wait.0 < fresh.0 {
+            // A recording that has ended needs no more markers, so a lost one is never repeated.
+            if read >= self.published.0 || wait.0 < fresh.0 || fresh.0 == Time::MAX {
                 *wait = fresh;
             }
             let is_stalled = wait.1 + MARKER_TIMEOUT <= clock.steady();

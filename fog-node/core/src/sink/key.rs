@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use fogcep_formats::Parcel;
 use fogcep_model::Time;
-use fogcep_model::rules::{Body, ExprKind, Rule};
+use fogcep_model::rules::{Body, Rule};
 use fogcep_proto::{message, results as pb};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -32,7 +32,7 @@ impl Keying {
 
     pub(crate) fn new(rule: &Rule, is_about_node: bool) -> Self {
         let is_state = matches!(rule.body, Body::Alarm(_)) || rule.on_change.is_some();
-        let alarm = rule.values.iter().position(|value| value.kind == ExprKind::AlarmChange);
+        let alarm = rule.alarm_column().filter(|_| is_about_node || rule.tells_incidents());
         Self { key_count: rule.key_count(), is_state, alarm, is_about_node }
     }
 }

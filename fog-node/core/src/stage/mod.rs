@@ -53,6 +53,11 @@ impl Stages {
         self.iter().map(|stage| (stage.id().0, stage.position()))
     }
 
+    /// The position at which the present version of that rule began here.
+    pub fn began(&self, rule: &str) -> Option<Time> {
+        self.iter().find(|stage| stage.program().rule(rule).is_some()).map(StageRunner::began)
+    }
+
     /// Every span of input that one of the stages will never evaluate.
     pub fn gaps(&self) -> Vec<Gap> {
         self.iter().flat_map(StageRunner::gaps).collect()

@@ -46,9 +46,13 @@ fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Repor
         prepare(&mut fleet);
         let played = world.scenario.play(&mut fleet, |_| {});
         played.map_err(|failure| Finding::Breakdown(failure.to_string()))?;
+        if std::env::var_os("FOGCEP_SEED").is_some() {
+            fleet.results().for_each(|row| println!("{}", row.to_json()));
+        }
         let report = Report::of(&fleet, Comparison::of(&fleet, world.judge));
         // An edit that changes a rule's keys cannot take over the corrections that were still due.
-        let is_of_edit = |gap: &String| gap.starts_with("`latecomer` at cloud lacks `latecomer`");
+        let is_of_edit =
+            |gap: &String| gap.starts_with("`latecomer` at ") && gap.contains(" lacks `latecomer");
         let lost_nothing = report.gaps.iter().all(is_of_edit) && report.events.late == 0;
         if !report.central.holds() || !(world.may_lose || lost_nothing) {
             let Report { central, gaps, problems, events, .. } = report;

@@ -229,7 +229,7 @@ fn agree<K: Ord + std::fmt::Debug, V: PartialEq + std::fmt::Debug>(
 }
 
 fn is_alarm(rule: &Rule) -> bool {
-    matches!(rule.body, Body::Alarm(_)) && rule.on_change.is_none()
+    rule.tells_incidents()
 }
 
 fn loses_keys(rule: &Rule) -> bool {

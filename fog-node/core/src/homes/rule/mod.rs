@@ -138,6 +138,7 @@ impl HousedRule {
     /// Lets the cloud give a key's results from that time on.
     fn move_key(&mut self, key: &[Value], from: Time, directory: &Directory) {
         let hash = KeyHash::of(key);
+        let from = self.held.first(&hash).map_or(from, |held| held.min(from));
         let places = directory.keys.get(&hash).into_iter().flat_map(|seen| &seen.at);
         let places = Vec::from_iter(places.map(|&(id, _)| directory.place(id)));
         let known = self.keys.moved().get(&hash).map(|moved| moved.from);

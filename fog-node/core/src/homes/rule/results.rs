@@ -97,8 +97,8 @@ impl HousedRule {
                         let is_new = time < (first + SETTLING).max(self.tenure.began);
                         if directory.find(&home) != Some(place) {
                             continue;
-                        } else if self.held.contains(&hash) || is_new && *told <= time {
-                            self.held.add_key(hash, time.next());
+                        } else if self.held.first(&hash).is_some() || is_new && *told <= time {
+                            self.held.add_key(hash, time);
                             waiting.push(row);
                         } else {
                             taken.push(row);
@@ -147,12 +147,12 @@ impl HousedRule {
     }
 
     fn follow_alarms(&mut self, rule: &Rule, batch: &ResultBatch) {
-        let column = |kind| rule.values.iter().position(|value| value.kind == kind);
-        let Some(change) = column(ExprKind::AlarmChange) else { return };
+        let Some(change) = rule.alarm_column() else { return };
+        let since = rule.values.iter().position(|value| value.kind == ExprKind::AlarmSince);
         for row in 0..batch.ids.len() {
             let key = batch.key(row, rule.key_count());
             let by_itself = AlarmChange::of(&batch.events.value(row, change)).leaves_open();
-            let since = match column(ExprKind::AlarmSince).map(|own| batch.events.value(row, own)) {
+            let since = match since.map(|own| batch.events.value(row, own)) {
                 Some(Value::Time(since)) => since,
                 _ => batch.events.times[row],
             };

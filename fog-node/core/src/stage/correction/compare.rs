@@ -70,10 +70,10 @@ pub(super) struct Terms<'a> {
     pub(super) span: Range<Time>,
     /// The replay lacked events that the stage once had, and so cannot refute the results here.
     pub(super) blind: &'a [Range<Time>],
-    /// The stage's results are complete until this time.
+    /// The stage's results are complete until this time, so a new one before it is late.
     pub(super) published: Time,
-    /// A new result before this time is late.
-    pub(super) late_before: Time,
+    /// Whether the key has had no late event. Its new results are then late only if they are out of order.
+    pub(super) has_only_moved: bool,
     /// The nodes whose input a result of that time may lack.
     pub(super) missing: &'a dyn Fn(Time) -> Vec<Name>,
 }
@@ -115,11 +115,6 @@ impl Ledger {
         self.given.values().map(|(_, word)| word)
     }
 
-    /// The time of the latest result that stands.
-    pub(super) fn last_time(&self) -> Time {
-        self.last_before(Time::MAX).map_or(Time::MIN, |word| word.row.time)
-    }
-
     /// The latest result that stands before that time.
     fn last_before(&self, time: Time) -> Option<&Word> {
         let earlier = self.given.values().filter(|(_, word)| word.stands() && word.row.time < time);
@@ -138,7 +133,7 @@ impl Ledger {
         old.sort_by_key(|(place, word)| (word.row.time, *place));
         let old = Vec::from_iter(old.into_iter().map(|(_, word)| word));
         let new = Vec::from_iter(self.replayed.iter().filter(|row| terms.span.contains(&row.time)));
-        let alarm = Alarm::of(terms.rule);
+        let alarm = Alarm::of(terms.rule).filter(|_| terms.rule.tells_incidents());
         let former = Vec::from_iter(old.iter().map(|word| &word.row));
         let partners = pair((&former, &new), terms.rule, terms.upstream);
 
@@ -189,6 +184,10 @@ impl Ledger {
         let withdrawn = old.iter().filter_map(|word| rows(word)).collect();
         let added = standing.iter().filter_map(|(word, _)| rows(word)).collect();
 
+        // The new results of a key that has only moved may simply follow those of its home.
+        let is_next = |word: &Word| word.verdict.revision == 0 && !word.verdict.late;
+        let goes_on = terms.has_only_moved && words.iter().all(is_next);
+
         // The key of an `ON CHANGE` rule may fall back on a result that was not replayed.
         let earlier = self.last_before(terms.span.start).filter(|_| alarm.is_none());
         let present = standing.last().map(|(word, _)| word).or(earlier);
@@ -196,6 +195,7 @@ impl Ledger {
         let state =
             StateCorrection { words: &mut words, former: old.last().copied().or(earlier), present };
         match alarm {
+            _ if goes_on => {}
             Some(Alarm(column)) => state.cue_alarm(column, terms.published),
             None if terms.rule.on_change.is_some() => state.cue_on_change(),
             None => {}
@@ -211,7 +211,11 @@ impl Ledger {
             row.id.0 = row.id.0.wrapping_add(1);
         }
         let revision = self.given.get(&row.id).map_or(0, |(_, word)| word.verdict.revision + 1);
-        let (late, missing) = (row.time < terms.late_before, (terms.missing)(row.time));
+        let late = match terms.has_only_moved {
+            true => self.last_before(Time::MAX).is_some_and(|last| row.time < last.row.time),
+            false => row.time < terms.published,
+        };
+        let missing = (terms.missing)(row.time);
         Word { row, verdict: Verdict { revision, late, missing, ..Verdict::PLAIN }, previous: None }
     }
 }

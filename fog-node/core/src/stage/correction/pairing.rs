@@ -142,7 +142,7 @@ struct Incident {
 
 impl Alarm {
     pub(super) fn of(rule: &Rule) -> Option<Self> {
-        rule.values.iter().position(|value| value.kind == ExprKind::AlarmChange).map(Self)
+        rule.alarm_column().map(Self)
     }
 
     fn raises(self, row: &Row) -> bool {

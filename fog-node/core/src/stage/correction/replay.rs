@@ -351,7 +351,7 @@ impl Replay {
                     span,
                     blind,
                     published,
-                    late_before: if has_only_moved { ledger.last_time() } else { published },
+                    has_only_moved,
                     missing,
                 });
                 key.used_ids.extend(ledger.used_ids(&correction, key.position - look_ahead));
