@@ -23,9 +23,9 @@ canonical! {
     }
 
     Supplier { node, disk, scope, host }
-    Stage { name, home, scope, program, input, cover, look_back }
-    Assignment { stage, incarnation, start, paused, departed, moved, is_leaving }
-    MovedKey { key, from }
+    Stage { name, home, scope, program, input, cover, late_cover, look_back }
+    Assignment { stage, incarnation, start, paused, departed, moved, granted, ends }
+    DatedKey { key, from }
     OwnResults { rule, sends, are_unmarked }
     Admission { floors, time }
     Orders { streams, admission, stages, parent, patience }

@@ -21,7 +21,7 @@ pub use gap::Gap;
 pub use gather::{EdgeFilter, Gather, Grid, Heartbeat, Local, NoChange, Source};
 pub use homes::KeyHomes;
 pub use orders::{Admission, Declared, Orders, OwnResults, Takes};
-pub use stage::{Assignment, MovedKey, Stage};
+pub use stage::{Assignment, DatedKey, Stage};
 pub use survey::{KeySketch, Sample, Survey};
 
 /// The name of the coordinator's own node, the root of every tree.

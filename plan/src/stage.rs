@@ -22,6 +22,9 @@ pub struct Stage {
     pub input: Flow,
     /// The journals from which that flow is computed.
     pub cover: Cover,
+    /// The journals whose late events it takes, where those differ. A rule without state leaves the late
+    /// events of its homes to the cloud.
+    pub late_cover: Option<Cover>,
     /// How far before its position the stage subscribes.
     ///
     /// A plan may have held back events that the next must then deliver, so this is as late as any
@@ -33,6 +36,11 @@ impl Stage {
     /// Whether anything can ever move it.
     pub fn has_input(&self) -> bool {
         self.cover.streams().next().is_some() || matches!(self.input.op(), Op::Clock(_))
+    }
+
+    /// The journals whose late events it takes.
+    pub fn late_suppliers(&self) -> &Cover {
+        self.late_cover.as_ref().unwrap_or(&self.cover)
     }
 
     /// Whether it runs a rule without `AT` for the keys that have their home on its node.
@@ -59,27 +67,24 @@ pub struct Assignment {
     pub paused: bool,
     /// Inputs that were retired or wiped. Whatever it has not read of these spans is lost.
     pub departed: Vec<Gap>,
-    /// The keys that have left this home for the cloud.
-    pub moved: Vec<MovedKey>,
-    /// Whether all have. The stage then stops, and says how far it came.
-    pub is_leaving: bool,
+    /// The keys that have left this home, each with the time from which the cloud gives its results.
+    pub moved: Vec<DatedKey>,
+    /// If the rule looks up rows at this home, the keys whose rows it has. Any other key waits for them.
+    pub granted: Option<Vec<DatedKey>>,
+    /// If the cloud takes over all keys, the position at which this home stops and says how far it came.
+    pub ends: Option<Time>,
 }
 
-/// A key that the cloud decides.
+/// A key, and a time from which something holds for it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct MovedKey {
+pub struct DatedKey {
     /// The key's values.
     pub key: Vec<Value>,
-    /// The cloud gives its results from this time on.
+    /// The time.
     pub from: Time,
 }
 
 impl Assignment {
-    /// Whether the stage reads nothing for now.
-    pub fn is_stopped(&self) -> bool {
-        self.paused || self.is_leaving
-    }
-
     /// Whether the stage replaces one whose state it could not take over.
     pub fn has_predecessor(&self) -> bool {
         self.departed.iter().any(|gap| gap.stream == self.stage.name)

@@ -88,7 +88,8 @@ impl Placement {
             let (at, mut copies) = (part.rules[0].at.clone(), Vec::new());
             let feeds = |node: &&Node| roots.iter().any(|own| node.takes.contains(own));
             let gateways = || topology.nodes().filter(|node| &*node.name != CLOUD).filter(feeds);
-            let homes = fixed.keys.get(&rules[0]);
+            let (homes, is_stateless) =
+                (fixed.keys.get(&rules[0]), part.rules[0].is_stateless(&part));
             let all = match homes {
                 Some(KeyHomes::Housed { read })
                     if gateways().any(|it| !read.contains(&it.name)) =>
@@ -113,7 +114,13 @@ impl Placement {
                         .insert((label.clone(), value.clone()), scope.home.clone());
                 }
                 let (group, member) = placement.join_group(&part, scope, topology, &done);
-                let stage = placement.stage(&rules[0], &part, group);
+                let mut stage = placement.stage(&rules[0], &part, group);
+                if scope.is_partial && is_stateless {
+                    let takers = |own: &Arc<Stream>| {
+                        (own.name.clone(), Scope::whole(topology).takers(&own.name))
+                    };
+                    stage.late_cover = Some(ways::inputs(&part).map(takers).collect());
+                }
                 copies.extend(stage.has_input().then_some(placement.stages.len()));
                 placement.stages.push(Placed {
                     stage,
@@ -131,7 +138,12 @@ impl Placement {
                     if &*scope.home != CLOUD && !origins.is_empty() && homes.includes(&scope.home) {
                         let (group, member) = placement.join_group(&housed, scope, topology, &done);
                         let name = Stage::name_at_home(&rules[0], &scope.home);
-                        let stage = Stage { name, ..placement.stage(&rules[0], &housed, group) };
+                        let late_cover = is_stateless.then(Cover::default);
+                        let stage = Stage {
+                            name,
+                            late_cover,
+                            ..placement.stage(&rules[0], &housed, group)
+                        };
                         placement.stages.push(Placed {
                             stage,
                             roots: roots.clone(),
@@ -193,6 +205,7 @@ impl Placement {
                 Flow::nothing()
             },
             cover: Cover::from_iter(supplied),
+            late_cover: None,
             look_back: ways::look_back(&program),
             program,
         }
@@ -210,7 +223,7 @@ impl<'a> Scope<'a> {
             origins: BTreeMap::new(),
         };
         match at {
-            None => vec![scope(None, CLOUD.into(), topology.nodes().collect())],
+            None => vec![Self::whole(topology)],
             Some(At::EachNode) => {
                 let own =
                     |node: &'a Node| scope(Some(node.name.clone()), node.name.clone(), vec![node]);
@@ -235,11 +248,17 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// The cloud's scope for all nodes.
+    fn whole(topology: &'a Topology) -> Self {
+        let (nodes, origins) = (topology.nodes().collect(), BTreeMap::new());
+        Self { name: None, home: CLOUD.into(), nodes, is_partial: false, group: None, origins }
+    }
+
     /// The cloud's scope for the keys that those gateways share, and for the cloud's own events.
     fn reading(gateways: &BTreeSet<Name>, topology: &'a Topology) -> Self {
-        let is_read = |node: &&Node| &*node.name == CLOUD || gateways.contains(&node.name);
-        let (nodes, origins) = (topology.nodes().filter(is_read).collect(), BTreeMap::new());
-        Self { name: None, home: CLOUD.into(), nodes, is_partial: true, group: None, origins }
+        let mut scope = Self { is_partial: true, ..Self::whole(topology) };
+        scope.nodes.retain(|node| &*node.name == CLOUD || gateways.contains(&node.name));
+        scope
     }
 
     fn origins(&mut self, roots: &BTreeSet<Name>) -> Arc<BTreeSet<Name>> {

@@ -51,7 +51,7 @@ fn branches<'a>(input: &'a Input, keys: &'a [Expr]) -> impl Iterator<Item = Keye
 }
 
 /// The field of `source` that the join's condition makes equal to `key`.
-fn equated(key: &Expr, source: usize, condition: &Expr) -> Option<usize> {
+pub(super) fn equated(key: &Expr, source: usize, condition: &Expr) -> Option<usize> {
     condition.conjuncts().into_iter().find_map(|conjunct| match &conjunct.kind {
         ExprKind::Call(Function::Compare(Comparison::Equal), sides) => {
             let other = sides.iter().position(|side| side == key)?;

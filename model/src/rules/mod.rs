@@ -27,6 +27,7 @@ pub use alarm::{Alarm, Trigger};
 pub use expr::{Aggregate, Column, Expr, ExprKind, Pick};
 pub use fleet::{At, Estimate};
 pub use function::{Comparison, Function};
+pub use homes::OwnRow;
 pub use local_grid::LocalGrid;
 pub use partial::{Measure, Partial};
 pub use pattern::{Contiguity, Keep, Pattern, Shape, Skip, Times, Variable};

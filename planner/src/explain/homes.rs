@@ -15,6 +15,11 @@ pub(super) fn of(placed: &Placed, plan: &Plan) -> Option<String> {
         "A key that stays at one gateway is decided there, and only its results travel: {gateways}."
     );
     Some(match plan.homes.keys.get(&rule.name)? {
+        KeyHomes::Housed { .. } if rule.is_stateless(&placed.stage.program) => {
+            format!(
+                "It remembers nothing, so each result is final where its event arrives: {gateways}."
+            )
+        }
         KeyHomes::Housed { read } if read.is_empty() => at_home,
         KeyHomes::Housed { read } => {
             format!(

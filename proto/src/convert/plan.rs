@@ -12,9 +12,9 @@ message! {
     Declared as pb::orders::Declared { stream, since, own_results }
     OwnResults as pb::orders::OwnResults { rule, sends, are_unmarked }
     Admission as pb::orders::Admission { floors, time }
-    Assignment as pb::Assignment { stage, incarnation, start, paused, departed, moved, is_leaving }
-    MovedKey as pb::MovedKey { key, from }
-    Stage as pb::Stage { name, home, scope, program, input, cover, look_back }
+    Assignment as pb::Assignment { stage, incarnation, start, paused, departed, moved, granted, ends }
+    DatedKey as pb::DatedKey { key, from }
+    Stage as pb::Stage { name, home, scope, program, input, cover, late_cover, look_back }
     Gap as pb::Gap { node, stream, from, until, lacks, is_outage }
     Supplier as pb::cover::Supplier { node, disk, scope, host }
 
@@ -44,6 +44,11 @@ convert!(Cover as pb::Cover:
     },
     |wire| BTreeMap::<Name, Suppliers>::from_wire(wire.streams)?.into_iter().collect(),
 );
+convert!(Vec<DatedKey> as pb::DatedKeys:
+    |keys| pb::DatedKeys { keys: keys.to_wire() },
+    |wire| Wire::from_wire(wire.keys)?,
+);
+
 convert!(Vec<Gap> as pb::Gaps:
     |gaps| pb::Gaps { gaps: gaps.to_wire() },
     |wire| Wire::from_wire(wire.gaps)?,

@@ -9,7 +9,7 @@ use super::MARKUP;
 use super::browser::{Browser, class, control, field, key, node};
 use crate::harness::{FOG_NODE, FOGCEP, Fleet};
 
-const RULES: &str = "STREAM heat (room TEXT, deg INT);
+const RULES: &str = "STREAM heat (room TEXT, deg INT) ROAMING;
 RULE fire PATTERN SEQ(heat warm, heat hot) PARTITION BY room
 WHERE warm.deg < 50 AND hot.deg >= 50 WITHIN 10 MINUTES
 RETURN hot.deg AS peak PATIENCE 1 SECOND;";

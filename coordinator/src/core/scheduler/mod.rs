@@ -159,9 +159,10 @@ impl Scheduler {
             self.command_cloud(catalog, membership, root)?;
         }
         self.mirrors.work(&mut self.homes, root)?;
-        match self.homes.work(catalog.program(), &self.mirrors, root)? {
+        match self.homes.work(&self.mirrors, root)? {
             Need::Nothing => {}
-            Need::Orders => self.planning.request_renewal(root.clock().steady()),
+            Need::Renewal => self.planning.request_renewal(root.clock().steady()),
+            Need::Orders => self.issue_orders(catalog, membership, root)?,
             Need::Plan => self.replan(Duration::ZERO, catalog, membership, root)?,
         }
         Ok(())

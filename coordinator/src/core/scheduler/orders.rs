@@ -41,7 +41,10 @@ impl<'a> OrderWriter<'a> {
         for placed @ Placed { stage, .. } in &plan.stages {
             if let Some(orders) = all.get_mut(&stage.home) {
                 let mut assignment = self.assignment(placed, &stage.input);
-                for_homes.remove(&stage.name).unwrap_or_default().add_to(&mut assignment);
+                for_homes
+                    .remove(&stage.name)
+                    .unwrap_or_default()
+                    .add_to(&mut assignment, self.catalog.program());
                 orders.stages.push(assignment);
             }
         }
@@ -84,7 +87,8 @@ impl<'a> OrderWriter<'a> {
             paused: stage.program.rules.iter().any(|rule| self.catalog.is_paused(&rule.name)),
             departed: self.lost_input(placed, record.incarnation),
             moved: Vec::new(),
-            is_leaving: false,
+            granted: None,
+            ends: None,
         }
     }
 

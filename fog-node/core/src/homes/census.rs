@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use fogcep_model::{Duration, Name, Time};
 use fogcep_plan::{
-    CLOUD, Cover, Digest, EdgeFilter, Flow, Gather, Grid, Heartbeat, Source, Supplier,
+    CLOUD, Cover, Digest, EdgeFilter, Flow, Gap, Gather, Grid, Heartbeat, Source, Supplier,
 };
 use fogcep_store::Error;
 
@@ -17,6 +17,7 @@ use crate::clock::earliest;
 use crate::codec::Terms;
 use crate::flow::{FlowContext, RunningFlow};
 use crate::late::{LateLog, changes, log_name};
+use crate::streams::gap;
 
 /// A node forgets a key that it has not had for this long, and then tells of it again.
 const PERIOD: Grid = Grid(Duration::from_seconds(7 * 86_400));
@@ -179,8 +180,26 @@ impl Census {
         timely.map(|(_, feed)| feed.flow.watermark()).min()
     }
 
-    /// The same for all gateways that have not been away for `patience` by the steady time `now`. Also
-    /// returns when the next of them will have been.
+    /// What is unknown of the gateways that have been away for `limit` by the steady time `now`. Also
+    /// returns when the next will have been.
+    pub(super) fn overdue(&self, limit: Duration, now: Time) -> (Vec<Gap>, Option<Time>) {
+        let (mut gaps, mut deadline) = (Vec::new(), None);
+        for (node, &since) in &self.away {
+            if now < since + limit {
+                deadline = earliest([deadline, Some(since + limit)]);
+            } else if let Some(id) = self.directory.find(node) {
+                let timely = self.feeds_of(id).filter(|(_, feed)| feed.late.is_none());
+                gaps.extend(
+                    timely
+                        .map(|(stream, feed)| gap(node, stream, feed.flow.watermark()..Time::MAX)),
+                );
+            }
+        }
+        (gaps, deadline)
+    }
+
+    /// The time before which all gateways have told, except those that have been away for `patience` by
+    /// the steady time `now`. Also returns when the next of them will have been.
     pub(super) fn told_by_all(&self, patience: Duration, now: Time) -> (Time, Option<Time>) {
         let (mut told, mut deadline) = (Time::MAX, None);
         for (id, place) in self.directory.places().filter(|(_, place)| place.is_gateway()) {

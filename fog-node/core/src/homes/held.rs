@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use fogcep_model::key::KeyHash;
-use fogcep_model::{Name, Time};
+use fogcep_model::{Duration, Name, Time};
 use fogcep_proto::{message, node as pb};
 use fogcep_store::{Error, Journal};
 
 use crate::clock::earliest;
 use crate::result_log::ResultBatch;
+
+/// Results wait this long for a gateway that is slow or whose link flaps, even under a shorter `PATIENCE`.
+const SHORTEST_WAIT: Duration = Duration::from_seconds(30);
 
 /// Results that one home has given.
 pub(super) struct Given {
@@ -31,6 +34,8 @@ pub(super) struct Held {
     count: usize,
     /// The first of them can go once the gateways have told of their keys up to this time.
     pub(super) due: Option<Time>,
+    /// The steady time since which results have waited without a break.
+    pub(super) since: Option<Time>,
 }
 
 impl Held {
@@ -40,6 +45,11 @@ impl Held {
         // Judging them again restores the rest.
         let due = (!results.is_empty()).then_some(Time::MIN);
         Ok(Self { note, saved: results.len(), results, due, ..Self::default() })
+    }
+
+    /// The steady time at which all results go, even if a gateway that is there never tells.
+    pub(super) fn overdue(&self, patience: Duration) -> Option<Time> {
+        self.since.map(|since| since + patience.max(SHORTEST_WAIT))
     }
 
     /// How many results wait.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fogcep_model::key::KeyHash;
 use fogcep_model::{Malformed, Name, Time, Value};
-use fogcep_plan::MovedKey;
+use fogcep_plan::DatedKey;
 use fogcep_proto::node::{self as pb, AlarmAtHome};
 use fogcep_proto::{Plain, Wire};
 use fogcep_store::{Error, Journal};
@@ -18,7 +18,7 @@ pub(super) struct RuleKeys {
     parts: usize,
     /// The changes that the note lacks.
     unsaved: pb::RuleKeys,
-    moved: BTreeMap<KeyHash, MovedKey>,
+    moved: BTreeMap<KeyHash, DatedKey>,
     given_until: BTreeMap<Name, Time>,
     open_alarms: BTreeMap<KeyHash, (Vec<Value>, Time)>,
 }
@@ -46,11 +46,11 @@ impl RuleKeys {
     }
 
     /// The keys that the cloud decides.
-    pub(super) fn moved(&self) -> &BTreeMap<KeyHash, MovedKey> {
+    pub(super) fn moved(&self) -> &BTreeMap<KeyHash, DatedKey> {
         &self.moved
     }
 
-    pub(super) fn add_moved(&mut self, moved: MovedKey) {
+    pub(super) fn add_moved(&mut self, moved: DatedKey) {
         self.unsaved.moved.push(moved.to_wire());
         let key = KeyHash::of(&moved.key);
         self.open_alarms.remove(&key);

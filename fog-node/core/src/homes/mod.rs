@@ -14,16 +14,16 @@ mod tenure;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use fogcep_model::rules::{Program, Rule};
-use fogcep_model::{Name, Time, Value};
-use fogcep_plan::{Assignment, CLOUD, Digest, DiskId, KeyHomes, MovedKey, Source, Takes};
+use fogcep_model::{Duration, Name, Time};
+use fogcep_plan::{CLOUD, Digest, DiskId, KeyHomes, Source, Takes};
 use fogcep_proto::{message, node as pb};
 use fogcep_store::{Error, Journal};
 
 use self::census::Census;
 use self::held::Given;
+pub use self::rule::HomeOrders;
 use self::rule::HousedRule;
 use self::tenure::Tenure;
 use crate::clock::earliest;
@@ -36,6 +36,8 @@ use crate::result_log::ResultBatch;
 const NOTE: &str = "homes";
 /// Each housed rule has a stage on every gateway. Further rules begin in the cloud.
 const MAX_RULES: usize = 128;
+/// Homes are sent the rows of new keys no more often than this.
+const ORDERS_STEP: Duration = Duration::from_seconds(1);
 
 /// A node that may take in events.
 #[derive(Clone, Debug)]
@@ -82,7 +84,10 @@ impl Setting<'_> {
         let gateways = || feeding().filter(|own| &*own.node != CLOUD);
         if let Some(origin) = feeding().find(|own| own.events_clock) {
             Err(format!("{} plays a recording", origin.node))
-        } else if gateways().next().is_some() && !gateways().any(takes_all) {
+        } else if !rule.is_stateless(self.program)
+            && gateways().next().is_some()
+            && !gateways().any(takes_all)
+        {
             Err("no gateway takes in all its streams".into())
         } else {
             Ok(keyspace)
@@ -100,30 +105,12 @@ impl Setting<'_> {
 pub enum Need {
     /// All is as it was.
     Nothing,
-    /// Some home gives results of a key that has moved, and should soon hear of that.
+    /// Some home gives results of a key that has moved, and should hear of that before long.
+    Renewal,
+    /// Some home waits for the rows of a new key.
     Orders,
     /// Some stage must read other gateways, or some gateway run other stages.
     Plan,
-}
-
-/// What a home must know beyond its stage.
-#[derive(Default)]
-pub struct HomeOrders {
-    moved: Vec<MovedKey>,
-    is_leaving: bool,
-    /// The rows of the `EXPECT` table whose keys are its own.
-    expected_rows: Vec<Vec<Value>>,
-}
-
-impl HomeOrders {
-    /// Completes the home's assignment.
-    pub fn add_to(self, assignment: &mut Assignment) {
-        (assignment.moved, assignment.is_leaving) = (self.moved, self.is_leaving);
-        if !self.expected_rows.is_empty() {
-            let table = &mut Arc::make_mut(&mut assignment.stage.program).tables[0];
-            *table = Arc::new(table.with_rows(self.expected_rows));
-        }
-    }
 }
 
 #[derive(Default, PartialEq)]
@@ -154,6 +141,9 @@ pub struct Homes {
     received: BTreeMap<Name, Vec<Given>>,
     /// The homes that have just been found to have lost results.
     losers: Vec<Name>,
+    /// Whether some home waits for rows, and the steady time from which it may be sent them.
+    owes_orders: bool,
+    next_orders: Option<Time>,
     /// The steady time at which to work again even without input.
     deadline: Option<Time>,
 }
@@ -214,6 +204,10 @@ impl Homes {
             }
         }
         old.into_values().for_each(|gone| gone.remove(journal));
+        for HousedRule { tenure, .. } in self.rules.values_mut() {
+            tenure.looks_up_rows |=
+                tenure.rule().own_rows(setting.program).is_ok_and(|all| !all.is_empty());
+        }
         (self.in_cloud, self.origins, self.reviewed) = (in_cloud, setting.origins.clone(), None);
         Ok(())
     }
@@ -240,7 +234,7 @@ impl Homes {
         let mut all = BTreeMap::new();
         for rule in self.rules.values() {
             if let Some(census) = rule.tenure.directory().map(|id| &self.censuses[&id]) {
-                rule.add_orders(program, &census.directory, &mut all);
+                rule.add_orders((program, &self.origins), &census.directory, &mut all);
             }
         }
         all
@@ -306,12 +300,7 @@ impl Homes {
 
     /// Reads the news of keys, and stages the results that count. Call it after the mirrors' `work`,
     /// and before the root's.
-    pub fn work(
-        &mut self,
-        program: &Program,
-        mirrors: &Mirrors,
-        root: &mut Node,
-    ) -> Result<Need, Error> {
+    pub fn work(&mut self, mirrors: &Mirrors, root: &mut Node) -> Result<Need, Error> {
         let Parts { ref mut cx, stages, results, .. } = root.parts();
         let (mut received, losers) =
             (std::mem::take(&mut self.received), std::mem::take(&mut self.losers));
@@ -341,7 +330,6 @@ impl Homes {
             let Some((id, census)) =
                 rule.tenure.directory().and_then(|id| Some((id, self.censuses.get_mut(&id)?)))
             else {
-                rule.judge(new, None, (stage, results), cx);
                 continue;
             };
             rule.see(&census.directory.news, &census.directory);
@@ -351,14 +339,14 @@ impl Homes {
             for home in losers.iter().filter(|home| census.directory.find(home).is_some()) {
                 rule.handle_lost_results(home, stage, cx);
             }
-            rule.judge(new, Some(census), (stage, results), cx);
+            rule.judge(new, census, (stage, results), cx);
             if is_new_tree || rule.tenure.ending.is_some() {
                 follow_leavers(rule, census, mirrors, cx);
             }
             if is_new_tree && rule.tenure.ending.is_none() {
                 stage.set_away(&census.away);
             }
-            rule.review(census, stage, program, cx);
+            rule.review(census, stage, cx);
             if rule.need < Need::Plan && rule.has_moves() {
                 rule.brief(stage, Some(census), cx);
             }
@@ -369,11 +357,23 @@ impl Homes {
             census.directory.news.clear();
             census.want(cx);
         }
+        let need = self.pace(need, cx.clock.steady());
+        let deadline = earliest([deadline, self.next_orders.filter(|_| self.owes_orders)]);
         if need < Need::Plan {
             self.save(&mut cx.streams.journal);
         }
         self.deadline = if is_busy { Some(cx.clock.steady()) } else { deadline };
         Ok(need)
+    }
+
+    /// Puts off orders that would follow the last too closely, since new keys tend to come together.
+    fn pace(&mut self, need: Need, now: Time) -> Need {
+        self.owes_orders |= need == Need::Orders;
+        if need == Need::Plan || self.owes_orders && self.next_orders.is_none_or(|due| due <= now) {
+            (self.owes_orders, self.next_orders) = (false, Some(now + ORDERS_STEP));
+            return need.max(Need::Orders);
+        }
+        if need == Need::Orders { Need::Nothing } else { need }
     }
 
     fn review_absent(&mut self, cx: &FlowContext) {
@@ -418,8 +418,10 @@ fn follow_leavers(rule: &mut HousedRule, census: &Census, mirrors: &Mirrors, cx:
             let is_own = *leaving.rule == *rule.tenure.rule().name
                 && rule.tenure.incarnation <= Some(leaving.incarnation);
             if is_own {
-                let position = (mirrors.copied(&place.node).0 >= leaving.cursor)
-                    .then(|| Time::from_micros(leaving.position));
+                let position = leaving
+                    .position
+                    .filter(|_| mirrors.copied(&place.node).0 >= leaving.cursor)
+                    .map(Time::from_micros);
                 rule.handle_leaving(id, position, &census.directory);
             }
         }

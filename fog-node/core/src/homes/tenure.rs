@@ -26,6 +26,8 @@ pub(super) struct Tenure {
     /// The version whose `EXPECT` table has been compared with the keys that were seen.
     pub(super) expected: Option<Version>,
     pub(super) ending: Option<Ending>,
+    /// Whether any version has looked up rows, so that a home waits for those of each key.
+    pub(super) looks_up_rows: bool,
 }
 
 /// The cloud decides all keys of the rule again.
@@ -43,28 +45,50 @@ pub(super) struct Ending {
 }
 
 message! {
-    Tenure as pb::Tenure { keyspace, versions, incarnation, start, began, read, expected, ending }
+    Tenure as pb::Tenure { keyspace, versions, incarnation, start, began, read, expected, ending, looks_up_rows }
     Ending as pb::Ending { reason, position, gateways, is_over, is_edit }
 }
 
-/// The keyspace of a rule whose keys are independent.
+/// The keyspace of a rule whose keys are independent. To a rule without state, keys mean nothing.
 pub(super) fn keyspace(rule: &Rule, program: &Program) -> Option<Vec<Source>> {
     let source = |(stream, columns): (Name, Vec<usize>)| {
         let fields = program.fields(&stream)?;
         Some(Source::whole(stream, columns.iter().map(|&column| fields[column].clone()).collect()))
     };
+    if rule.is_stateless(program) {
+        return rule.streams().into_iter().map(|stream| source((stream, Vec::new()))).collect();
+    }
     rule.key_columns(program)?.into_iter().map(source).collect()
 }
 
 impl Tenure {
     pub(super) fn new(rule: &Arc<Rule>, keyspace: Vec<Source>) -> Self {
         let (versions, start, began) = (vec![rule.clone()], Time::MIN, Time::MIN);
-        let (incarnation, read, expected, ending) = Default::default();
-        Self { keyspace, versions, incarnation, start, began, read, expected, ending }
+        let (incarnation, read, expected, ending, looks_up_rows) = Default::default();
+        Self {
+            keyspace,
+            versions,
+            incarnation,
+            start,
+            began,
+            read,
+            expected,
+            ending,
+            looks_up_rows,
+        }
     }
 
     pub(super) fn rule(&self) -> &Arc<Rule> {
         self.versions.last().expect("a rule has a version")
+    }
+
+    /// How many of a result's first columns the homes go by.
+    pub(super) fn key_count(&self) -> usize {
+        self.keyspace.first().map_or(0, |source| source.fields.len())
+    }
+
+    pub(super) fn is_stateless(&self) -> bool {
+        self.key_count() == 0
     }
 
     pub(super) fn set_rule(&mut self, rule: &Arc<Rule>) {
@@ -99,7 +123,9 @@ impl Tenure {
     pub(super) fn layout(&self) -> KeyHomes {
         match self.ending.clone() {
             None => KeyHomes::Housed { read: self.read.iter().cloned().collect() },
-            Some(Ending { reason, is_over: true, .. }) => KeyHomes::Cloud { reason },
+            Some(Ending { reason, is_over: true, .. } | Ending { reason, is_edit: true, .. }) => {
+                KeyHomes::Cloud { reason }
+            }
             Some(Ending { reason, gateways, .. }) => {
                 KeyHomes::Leaving { reason, gateways: gateways.into_iter().collect() }
             }

@@ -107,8 +107,9 @@ impl Inbox {
 
         let mut wanted = BTreeMap::new();
         for (node, stored) in &with_changes {
-            let inputs =
-                stages.clone().flat_map(|own| own.cover.streams().map(move |it| (own, it)));
+            let inputs = stages
+                .clone()
+                .flat_map(|own| own.late_suppliers().streams().map(move |it| (own, it)));
             for (stage, (stream, suppliers)) in inputs {
                 for supplier in suppliers.on(node) {
                     let name = supplier.stored_name(stream);

@@ -11,6 +11,9 @@ use super::presence::{Input, Presence};
 use crate::clock::earliest;
 use crate::streams::gap;
 
+/// An input that goes again sooner than this, and has brought the stage no further, was never back.
+const STEADY: Duration = Duration::from_seconds(30);
+
 /// An input is *absent* while it cannot be reached, *skipped* by the provisional copy once the
 /// stage's patience has run out, and *given up* by the stage itself after that.
 pub(super) struct Absences {
@@ -18,6 +21,9 @@ pub(super) struct Absences {
     record: Record,
     /// The steady time since which each input is absent.
     absent: BTreeMap<Input, Time>,
+    /// For each input that has just returned: since when it was absent, when it returned, and the stage's
+    /// position then.
+    returned: BTreeMap<Input, (Time, Time, Time)>,
     /// The steady time since which some input is reachable. Patience counts from here, so that
     /// inputs which return together after a restart or an outage are not skipped for coming second.
     sighted: Option<Time>,
@@ -70,7 +76,14 @@ impl Absences {
             journal.forget_note(&note);
         }
         let absent = record.skipped.iter().map(|(input, &since)| (input.clone(), since.min(now)));
-        Ok(Self { note, absent: absent.collect(), record, sighted: None, deadline: None })
+        Ok(Self {
+            note,
+            absent: absent.collect(),
+            record,
+            returned: BTreeMap::new(),
+            sighted: None,
+            deadline: None,
+        })
     }
 
     /// Updates the absences. The stage is at `position`, and may be owed events from `owed_from`
@@ -84,11 +97,15 @@ impl Absences {
         journal: &mut Journal,
     ) {
         let before = self.record.clone();
-        let since = |input: Input| {
-            let since = self.absent.get(&input).copied().unwrap_or(now);
-            (input, since)
-        };
-        self.absent = absent.into_iter().map(since).collect();
+        self.returned.retain(|_, &mut (_, returned, at)| now < returned + STEADY && at == position);
+        let mut former = std::mem::take(&mut self.absent);
+        for input in absent {
+            let flapped = self.returned.remove(&input).map(|(since, ..)| since);
+            let since = former.remove(&input).or(flapped).unwrap_or(now);
+            self.absent.insert(input, since);
+        }
+        self.returned
+            .extend(former.into_iter().map(|(input, since)| (input, (since, now, position))));
         self.sighted =
             (is_any_present || self.absent.is_empty()).then(|| self.sighted.unwrap_or(now));
 

@@ -26,7 +26,10 @@ impl Leavers {
     ) -> &[Leaving] {
         let Self { all, weighed } = self;
         let is = |stage: &StageRunner, own: &Leaving| stage.incarnation() == own.incarnation;
-        all.retain(|own| stages.iter().any(|stage| is(stage, own)));
+        // A stage that has ended since it asked to leave now says how far it came.
+        all.retain(|own| {
+            stages.iter().any(|stage| is(stage, own) && stage.has_ended() == own.position.is_some())
+        });
         let is_staying = |stage: &&StageRunner| !all.iter().any(|own| is(stage, own));
         let staying = stages.iter().filter(is_staying);
         let mut leaving = Vec::from_iter(staying.clone().filter(|own| own.must_leave()));

@@ -148,6 +148,7 @@ impl ProvisionalCopy {
         let unread = unread.map(|own| Gap { is_outage: true, ..own });
         outages::add(&mut self.unread, unread, self.input.position);
         self.engine.set_outages(&outages::for_engine(&self.input.outages, &self.unread, stage));
+        real.share.drop_evaluated(&mut batch);
         let owed = admit(&mut batch, stage, &self.input);
         for mut events in self.late.take_before(batch.until).streams {
             if let Some(timely) = batch.take_stream(&events.stream) {

@@ -1,7 +1,8 @@
-//! The share of a rule's keys that its stage in the cloud decides, while the others are at their homes.
+//! The share of a rule's keys that one stage decides.
 //!
-//! The stage reads all events of a gateway that has any such key. Its engine thus has a state for other
-//! keys too, which may be wrong and never counts.
+//! The cloud decides the keys without a home, and reads all events of a gateway that has any. A home that
+//! looks up rows decides the keys whose rows it has. Either engine thus has a state for other keys too,
+//! which may be wrong and never counts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +10,7 @@ use fogcep_engine::checkpoints;
 use fogcep_model::columns::{Batch, Results};
 use fogcep_model::key::KeyHash;
 use fogcep_model::{Duration, Name, Time, Value};
+use fogcep_plan::{CLOUD, Gap};
 use fogcep_store::Error;
 
 use super::correction::{Evaluator, LateKeys, presumed_state};
@@ -17,14 +19,20 @@ use super::setup::unreadable_checkpoint;
 /// The news that a key has moved can trail its late events by this much.
 const IGNORED_KEPT: Duration = Duration::from_seconds(600);
 
-/// None of it is stored with the stage. [`Homes`](crate::Homes) sets it before the stage first works.
+/// None of it is stored with the stage. It is set from [`Homes`](crate::Homes), or from a home's orders.
 pub(super) struct Share {
     /// The keys that the stage decides, unless it decides all.
     pub(super) keys: Option<BTreeSet<KeyHash>>,
+    /// Whether this is the cloud's stage, and other nodes decide the rest.
+    pub(super) has_homes: bool,
+    /// The homes of a rule without state have evaluated their events before this time.
+    pub(super) homes_ended: Time,
     /// All results of the homes lie before this time.
     pub(super) given_until: Time,
     /// The steady time since which each home is away.
     pub(super) away: BTreeMap<Name, Time>,
+    /// What the homes lack that have been away beyond `GIVE UP AFTER`. It marks no other result.
+    pub(super) overdue: Vec<Gap>,
     /// The alarms that are open at the homes, if an edit is about to inherit them.
     pub(super) open_alarms: Vec<(Vec<Value>, Time)>,
     /// The first change that was left to each key's home: lately, and in the span before that.
@@ -35,8 +43,18 @@ pub(super) struct Share {
 
 impl Default for Share {
     fn default() -> Self {
-        let (keys, away, open_alarms, ignored) = Default::default();
-        Self { keys, given_until: Time::MIN, away, open_alarms, ignored, ignoring_since: Time::MIN }
+        let (keys, away, overdue, open_alarms, ignored) = Default::default();
+        Self {
+            keys,
+            has_homes: false,
+            homes_ended: Time::MIN,
+            given_until: Time::MIN,
+            away,
+            overdue,
+            open_alarms,
+            ignored,
+            ignoring_since: Time::MIN,
+        }
     }
 }
 
@@ -45,7 +63,18 @@ impl Share {
         self.keys.as_ref().is_none_or(|keys| keys.contains(key))
     }
 
-    /// Removes the results of the keys that are at their homes.
+    /// Removes the events that homes have evaluated.
+    pub(super) fn drop_evaluated(&self, batch: &mut Batch) {
+        for events in batch.streams.iter_mut().filter(|own| own.count_before(self.homes_ended) > 0)
+        {
+            let is_own = |&row: &usize| {
+                events.times[row] >= self.homes_ended || events.origins[row].name() == CLOUD
+            };
+            *events = events.select((0..events.len()).filter(is_own));
+        }
+    }
+
+    /// Removes the results of the other keys.
     pub(super) fn mask(&self, results: Results, rules: &Evaluator) -> Results {
         match self.keys {
             Some(_) => {
@@ -72,7 +101,7 @@ impl Share {
         })
     }
 
-    /// Removes the changes to the keys that are at their homes, which correct them.
+    /// Removes the changes to the other keys.
     pub(super) fn keep_own_changes(&mut self, changes: &mut Batch, rules: &Evaluator, now: Time) {
         let Some(keys) = &self.keys else { return };
         if now >= self.ignoring_since + IGNORED_KEPT {

@@ -260,6 +260,13 @@ impl State {
         Ok(uncorrected)
     }
 
+    /// Takes other rows for the tables of the same rules.
+    pub(super) fn change_rows(&mut self, stage: &Stage) -> Result<(), Error> {
+        self.rules.program = stage.program.clone();
+        self.engine = self.rules.restore(&self.engine.checkpoint(), self.input.began)?;
+        Ok(())
+    }
+
     /// An engine that goes on from here, with the detached keys in it.
     pub(super) fn copy_engine(&self, program: &Program) -> Result<Engine, Error> {
         let position = self.input.position;

@@ -17,7 +17,7 @@ fn beat(fleet: &mut History, seconds: std::ops::Range<i64>, keys: &[(&str, i64)]
 
 #[test]
 fn a_dead_broker_holds_up_other_sites_no_longer_than_a_dead_gateway() {
-    let mut fleet = History::of(two_gateways(), "RULE r SELECT v FROM A;");
+    let mut fleet = History::in_cloud(two_gateways(), "RULE r SELECT v FROM A;");
     fleet.at(1).then("two", Change::HoldBroker).at(10).event("one", "A", 1, 7).at(50);
     assert_eq!(fleet.lines(), ["provisional r 10: 7 without two"]);
     fleet.then("two", Change::ReleaseBroker).at(60);
@@ -66,7 +66,7 @@ fn each_site_that_stays_away_raises_one_alarm_which_outlasts_a_crash() {
 #[test]
 fn a_chatty_rule_does_not_hold_back_the_provisional_results_of_another() {
     let rules = "RULE chatty SELECT v FROM A; RULE rare SELECT v FROM B;";
-    let mut fleet = History::of(two_gateways(), rules);
+    let mut fleet = History::in_cloud(two_gateways(), rules);
     fleet.then("two", Change::Kill).at(40).burst("one", "A", time(40), vec![(1, 0); 100_000]);
     fleet.at(50).event("one", "A", 1, 1).event("one", "B", 1, 2).at(60);
     let last = fleet.results().skip(100_000).map(|row| line(&row));

@@ -158,7 +158,7 @@ fn a_session_that_the_broker_lost_is_a_reported_gap() {
 
 #[test]
 fn a_wiped_node_and_a_retired_node_return_as_new_origins() {
-    let mut fleet = History::of(two_gateways(), "RULE r SELECT v FROM A PATIENCE 1 HOUR;");
+    let mut fleet = History::in_cloud(two_gateways(), "RULE r SELECT v FROM A PATIENCE 1 HOUR;");
     fleet.at(1).event("one", "A", 0, 1).at(2).event("two", "A", 0, 2).at(10);
     fleet.then("one", Change::Wipe).then("two", Change::Cut).at(11).event("two", "A", 0, 3);
     fleet

@@ -1,8 +1,13 @@
 //! Keys that stay at one gateway, and keys that leave it.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::rc::Rc;
 
-use fogcep_simulations::Rules;
+use fogcep_plan::Orders;
+use fogcep_proto::{Down, Wire, down};
+use fogcep_simulations::{Rules, Transit};
 
 use super::*;
 
@@ -181,4 +186,67 @@ fn a_home_corrects_its_own_keys_while_another_site_is_away() {
     beat(&mut fleet, 1..61, &[("one", 1, 1)]);
     fleet.then("two", Change::Kill).at(100).burst("one", "A", time(30), [(1, 10)]).at(110);
     assert_eq!(fleet.lines(), ["final r 60: 1 6", "final #1 r 60: 1 16"]);
+}
+
+fn with_limits(rule: &str, rows: &str) -> Change {
+    let text = format!("TABLE limits (k INT KEY, v INT) FROM 'limits.csv'; {rule}");
+    Change::Apply(Rules::from(&*text).with_table("limits.csv", format!("k,v\n{rows}").as_bytes()))
+}
+
+/// The rows that have been sent down to each node in its orders.
+fn sent_rows(fleet: &mut History) -> Rc<RefCell<BTreeSet<String>>> {
+    let all = Rc::new(RefCell::new(BTreeSet::new()));
+    let seen = all.clone();
+    fleet.intercept(move |message| {
+        let Transit::Down(Down { body: Some(down::Body::Orders(sent)) }) = message else { return };
+        for assignment in Orders::from_wire(sent.orders.clone()).unwrap().stages {
+            let rows = assignment.stage.program.tables.iter().flat_map(|table| &table.rows);
+            seen.borrow_mut()
+                .extend(rows.map(|row| format!("{} {} {}", sent.node, row[0], row[1])));
+        }
+    });
+    all
+}
+
+#[test]
+fn a_home_is_sent_only_the_rows_of_its_own_keys() {
+    let rule = "RULE r ALARM ON A PARTITION BY k RAISE WHEN v > limits[k].v RETURN v;";
+    let mut fleet = History::of(two_gateways(), "");
+    let rows = sent_rows(&mut fleet);
+    fleet.then("cloud", with_limits(rule, "1,5\n2,7\n3,9\n")).at(1).event("one", "A", 1, 6);
+    beat(&mut fleet, 10..60, &[("one", 1, 6), ("two", 2, 6)]);
+    fleet.then("two", Change::Kill).at(60).then("cloud", with_limits(rule, "1,8\n2,7\n3,9\n"));
+    beat(&mut fleet, 70..90, &[("one", 1, 6)]);
+    assert_eq!(fleet.lines(), ["final r 1: 1 raised 1 6", "final r 70: 1 cleared 1 6"]);
+
+    fleet.then("two", Change::Restart).at(100).event("two", "A", 1, 0).at(200);
+    assert_eq!(Vec::from_iter(rows.take()), ["one 1 5", "one 1 8", "two 2 7"]);
+}
+
+#[test]
+fn a_key_that_is_new_at_a_site_which_is_cut_off_waits_for_its_rows() {
+    let rule =
+        "RULE r SELECT count(*) AS n FROM A JOIN limits ON A.k = limits.k WHERE A.v > limits.v
+                WINDOW TUMBLING 1 MINUTE GROUP BY A.k;";
+    let mut fleet = History::of(two_gateways(), "");
+    fleet.then("cloud", with_limits(rule, "1,5\n")).at(1).then("one", Change::Cut);
+    beat(&mut fleet, 1..121, &[("one", 1, 6), ("one", 1, 5)]);
+    fleet.then("one", Change::Kill).then("one", Change::Restart).at(200).then("one", Change::Heal);
+    assert_eq!(fleet.at(300).lines(), ["final r 60: 1 6", "final r 120: 1 6"]);
+    assert!(fleet.explanation().contains("is decided there"));
+}
+
+#[test]
+fn a_filter_is_final_where_its_event_arrives_until_a_reader_takes_it_to_the_cloud() {
+    let mut fleet = History::of(two_gateways(), "RULE r SELECT v FROM A WHERE v > 0;");
+    fleet.then("two", Change::Cut).at(1).event("one", "A", 1, 1).event("two", "A", 1, 2);
+    fleet.at(5).burst("one", "A", time(0), [(1, 3)]).at(6);
+    assert_eq!(fleet.lines(), ["final r 1: 1", "final late r 0: 3"]);
+    fleet.reapply("RULE all SELECT count(*) FROM r WINDOW TUMBLING 1 DAY;");
+    fleet.at(10).event("two", "A", 1, 4).then("two", Change::Heal).at(100);
+    assert_eq!(
+        fleet.sorted_lines(),
+        ["final late r 0: 3", "final r 10: 4", "final r 1: 1", "final r 1: 2"]
+    );
+    assert_eq!(fleet.node("two").unwrap().stages().positions().count(), 0);
 }

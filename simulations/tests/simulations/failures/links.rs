@@ -23,7 +23,7 @@ fn a_gateway_pings_often_only_while_a_rule_elsewhere_uses_it() {
     let mut nodes = two_gateways();
     nodes.push(relay("local", &["cloud"]).taking(&["B"]));
     let mut fleet =
-        History::of(nodes, "RULE r SELECT v FROM A; RULE s SELECT v FROM B AT EACH NODE;");
+        History::in_cloud(nodes, "RULE r SELECT v FROM A; RULE s SELECT v FROM B AT EACH NODE;");
     let all = |fleet: &History| ["one", "two", "local"].map(|node| fleet.ping_seconds(node));
     fleet.at(100).rule("r");
     assert_eq!(all(fleet.at(200)), [200.0; 3], "a look at the status is no use");
@@ -37,7 +37,7 @@ fn a_gateway_pings_often_only_while_a_rule_elsewhere_uses_it() {
 #[test]
 fn a_relay_pings_as_often_as_the_hastiest_rule_below_it_needs() {
     let nodes = vec![relay("relay", &["cloud"]), gateway("one", &["relay"])];
-    let mut fleet = History::of(nodes, "RULE r SELECT v FROM A AT EACH NODE;");
+    let mut fleet = History::in_cloud(nodes, "RULE r SELECT v FROM A AT EACH NODE;");
     assert_eq!(fleet.ping_seconds("relay"), 20.0);
     fleet.reapply("RULE hasty SELECT v FROM A PATIENCE 9s;").at(10);
     assert_eq!([fleet.ping_seconds("relay"), fleet.ping_seconds("one")], [6.0, 200.0]);

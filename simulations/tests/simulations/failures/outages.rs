@@ -101,7 +101,7 @@ fn one_gateway_of_a_thousand_is_dead_for_a_week() {
     nodes.extend((0..1000).map(|number| {
         relay(&format!("g{number}"), &[&format!("r{}", number / 40)]).taking(&["A"])
     }));
-    let mut fleet = History::of(nodes, "RULE r SELECT v FROM A;");
+    let mut fleet = History::in_cloud(nodes, "RULE r SELECT v FROM A;");
     fleet.at(100).then("g0", Change::Crash);
     for day in 1..8 {
         fleet

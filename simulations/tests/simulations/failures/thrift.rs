@@ -119,7 +119,7 @@ fn a_pull_passes_a_stalled_backlog_on_a_link_with_the_least_credit() {
 
 /// Those rules after a minute in which one gateway had so many events a second.
 fn after_a_minute(rules: &str, events_a_second: usize) -> History {
-    let mut fleet = History::of(vec![gateway("one", &["cloud"])], rules);
+    let mut fleet = History::in_cloud(vec![gateway("one", &["cloud"])], rules);
     for second in 1..=60 {
         fleet.at(second).burst("one", "A", time(second), noise(events_a_second, second as u64));
     }

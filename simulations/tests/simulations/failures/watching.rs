@@ -48,7 +48,7 @@ fn behind_a_relay() -> Vec<NodeSpec> {
 
 #[test]
 fn an_idle_gateway_is_asked_once_an_hour_and_its_rule_shows_no_lag() {
-    let mut fleet = History::of(vec![gateway("one", &["cloud"])], "RULE r SELECT v FROM A;");
+    let mut fleet = History::in_cloud(vec![gateway("one", &["cloud"])], "RULE r SELECT v FROM A;");
     let messages = fleet.watch(10..600, nothing).count_messages();
     assert!(fleet.watch(600..3600, nothing).shown_lag() < 1.0);
     assert_eq!(messages.get(), 0);
@@ -112,7 +112,7 @@ fn news_that_is_lost_with_a_link_or_a_process_is_asked_for_again() {
 
 #[test]
 fn a_rule_that_is_held_up_shows_its_lag() {
-    let mut fleet = History::of(two_gateways(), "RULE r SELECT v FROM A PATIENCE 1 DAY;");
+    let mut fleet = History::in_cloud(two_gateways(), "RULE r SELECT v FROM A PATIENCE 1 DAY;");
     fleet.watch(10..100, reading).then("two", Change::Cut);
     assert!((890.0..910.0).contains(&fleet.watch(100..1000, reading).shown_lag()));
 }

@@ -15,6 +15,7 @@ mod world;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Mutex;
@@ -39,6 +40,13 @@ enum Finding {
     Breakdown(String),
 }
 
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Difference(what) | Self::Breakdown(what)) = self;
+        f.write_str(what)
+    }
+}
+
 fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Report), Finding> {
     let run = || {
         let mut fleet = world.scenario.fleet(world.options.clone());
@@ -50,9 +58,12 @@ fn play(world: &World, prepare: impl FnOnce(&mut Fleet)) -> Result<(Fleet, Repor
             fleet.results().for_each(|row| println!("{}", row.to_json()));
         }
         let report = Report::of(&fleet, Comparison::of(&fleet, world.judge));
-        // An edit that changes a rule's keys cannot take over the corrections that were still due.
-        let is_of_edit =
-            |gap: &String| gap.starts_with("`latecomer` at ") && gap.contains(" lacks `latecomer");
+        // An edit that changes a rule's keys cannot take over the corrections that were still due, and a
+        // new reader lacks the results that homes have given.
+        let is_of_edit = |gap: &String| {
+            gap.starts_with("`latecomer` at ")
+                && (gap.contains(" lacks `latecomer") || gap.contains(" lacks `r` of cloud"))
+        };
         let lost_nothing = report.gaps.iter().all(is_of_edit) && report.events.late == 0;
         if !report.central.holds() || !(world.may_lose || lost_nothing) {
             let Report { central, gaps, problems, events, .. } = report;

@@ -1,5 +1,6 @@
 //! One rule whose keys have homes: which keys move to the cloud, and when all do.
 
+mod orders;
 mod results;
 
 use std::collections::BTreeMap;
@@ -8,15 +9,16 @@ use std::sync::Arc;
 use fogcep_model::key::KeyHash;
 use fogcep_model::rules::{Program, Rule};
 use fogcep_model::{Duration, Name, Time, Value};
-use fogcep_plan::{CLOUD, MovedKey, Source, Stage};
+use fogcep_plan::{CLOUD, DatedKey, Source};
 use fogcep_store::{Error, Journal};
 
+pub use self::orders::HomeOrders;
+use super::Need;
 use super::census::Census;
 use super::directory::{Directory, PlaceId, Sighting};
 use super::held::Held;
 use super::keys::RuleKeys;
 use super::tenure::{Ending, Tenure};
-use super::{HomeOrders, Need};
 use crate::clock::earliest;
 use crate::flow::FlowContext;
 use crate::stage::{Move, StageRunner};
@@ -31,6 +33,7 @@ const MAX_KEYS_AT_HOME: usize = 20_000;
 const MAX_HELD_RESULTS: usize = 10_000;
 /// A home's results can trail what it has told of its keys.
 const RESULTS_TRAIL: Duration = Duration::from_seconds(60);
+const LAST_RESULTS: Duration = Duration::from_seconds(3600);
 
 pub(super) struct HousedRule {
     pub(super) tenure: Tenure,
@@ -38,6 +41,8 @@ pub(super) struct HousedRule {
     held: Held,
     /// The keys that the cloud's stage has yet to be handed.
     moves: Vec<Move>,
+    /// When the keys of the `EXPECT` table go silent if nobody has heard them, until that was checked.
+    unheard_at: Option<Time>,
     /// What the coordinator must do about the latest changes.
     pub(super) need: Need,
     /// The steady time at which held results stop waiting for an absent gateway.
@@ -48,7 +53,15 @@ impl HousedRule {
     pub(super) fn open(tenure: Tenure, journal: &mut Journal) -> Result<Self, Error> {
         let name = &tenure.rule().name;
         let (keys, held) = (RuleKeys::open(name, journal)?, Held::open(name, journal)?);
-        Ok(Self { tenure, keys, held, moves: Vec::new(), need: Need::Nothing, deadline: None })
+        Ok(Self {
+            tenure,
+            keys,
+            held,
+            moves: Vec::new(),
+            unheard_at: None,
+            need: Need::Nothing,
+            deadline: None,
+        })
     }
 
     pub(super) fn remove(self, journal: &mut Journal) {
@@ -71,7 +84,7 @@ impl HousedRule {
     ) {
         let is_edit = rule.version != self.tenure.rule().version;
         self.tenure.set_rule(rule);
-        if self.tenure.directory().is_none() {
+        if self.tenure.ending.as_ref().is_some_and(|ending| ending.is_over || ending.is_edit) {
             return;
         }
         if let Some(stage) = stage.filter(|_| is_edit) {
@@ -83,8 +96,7 @@ impl HousedRule {
             Err(reason) => reason,
         };
         if is_edit {
-            self.tenure.ending =
-                Some(Ending { reason, is_over: true, is_edit, ..Ending::default() });
+            self.tenure.ending = Some(Ending { reason, is_edit, ..Ending::default() });
         } else {
             self.end(reason, gateways(&self.tenure.keyspace));
         }
@@ -106,10 +118,16 @@ impl HousedRule {
 
     /// Moves each key that has turned up away from its home.
     pub(super) fn see(&mut self, news: &[Sighting], directory: &Directory) {
+        if self.tenure.is_stateless() {
+            return;
+        }
         for &Sighting { key, time } in news {
             let seen = &directory.keys[&key];
+            if self.tenure.looks_up_rows {
+                self.need = self.need.max(Need::Orders);
+            }
             let must_move = match &self.tenure.ending {
-                Some(ending) => ending.position.is_some_and(|position| time < position),
+                Some(ending) => !ending.is_edit && ending.position.is_some_and(|end| time < end),
                 None => {
                     let has_home =
                         matches!(seen.at[..], [(only, _)] if directory.place(only).is_gateway());
@@ -139,8 +157,11 @@ impl HousedRule {
     fn move_key(&mut self, key: &[Value], from: Time, directory: &Directory) {
         let hash = KeyHash::of(key);
         let from = self.held.first(&hash).map_or(from, |held| held.min(from));
-        let places = directory.keys.get(&hash).into_iter().flat_map(|seen| &seen.at);
-        let places = Vec::from_iter(places.map(|&(id, _)| directory.place(id)));
+        let sightings = directory.keys.get(&hash).map_or(&[][..], |seen| &seen.at);
+        let places = Vec::from_iter(sightings.iter().map(|&(id, _)| directory.place(id)));
+        let unheard_at =
+            self.unheard_at.filter(|&time| sightings.iter().all(|&(_, first)| time < first));
+        let from = unheard_at.map_or(from, |time| time.min(from));
         let known = self.keys.moved().get(&hash).map(|moved| moved.from);
         let home = places.first().map_or_else(|| "".into(), |place| place.node.clone());
         self.moves.push(Move {
@@ -148,11 +169,12 @@ impl HousedRule {
             from,
             given_until: self.keys.given_until(&home),
             due: Time::MIN,
+            first_seen: sightings.iter().map(|&(_, first)| first).fold(from, Time::min),
             home: known.is_none().then_some(home),
             open_since: self.keys.open_alarms().get(&hash).map(|&(_, since)| since),
         });
         if known.is_none_or(|known| from < known) {
-            self.keys.add_moved(MovedKey { key: key.into(), from });
+            self.keys.add_moved(DatedKey { key: key.into(), from });
         }
         if self.tenure.ending.is_some() {
             return;
@@ -187,7 +209,7 @@ impl HousedRule {
             self.tenure.read.retain(|own| own != node);
             self.need = Need::Plan;
         }
-        for seen in directory.keys_at(id) {
+        for seen in directory.keys_at(id).filter(|seen| !seen.key.is_empty()) {
             if !self.keys.moved().contains_key(&KeyHash::of(&seen.key))
                 && self.tenure.ending.is_none()
             {
@@ -245,14 +267,15 @@ impl HousedRule {
     pub(super) fn review(
         &mut self,
         census: &mut Census,
-        stage: &StageRunner,
-        program: &Program,
+        stage: &mut StageRunner,
         cx: &mut FlowContext,
     ) {
         let (rule, now) = (self.tenure.rule().clone(), cx.clock.steady());
         self.deadline = None;
         if let Some(ending) = &mut self.tenure.ending {
             let Some(position) = ending.position else { return };
+            // After an edit no home says when its last results have come, so they are given time.
+            let position = if ending.is_edit { position + LAST_RESULTS } else { position };
             census.wanted = earliest([census.wanted, Some(position)]);
             let mut gateways = census.directory.places().filter(|(_, place)| place.is_gateway());
             if ending.gateways.is_empty()
@@ -263,23 +286,24 @@ impl HousedRule {
             }
             return;
         }
+        let (overdue, next) = census.overdue(rule.give_up, now);
+        stage.set_overdue(overdue);
+        self.deadline = earliest([self.held.overdue(rule.patience), next]);
         if self.held.len() > MAX_HELD_RESULTS {
             return self.end_at("its keys are too short-lived".into(), &census.directory);
         }
-        let unheard_at =
-            rule.expected_within().filter(|_| self.tenure.expected != Some(rule.version));
-        let unheard_at = unheard_at.map(|within| stage.began() + within);
+        let unheard_at = self.unheard_at;
         if self.held.due.is_none() && unheard_at.is_none() {
             return;
         }
         let (told, deadline) = census.told_by_all(rule.patience, now);
-        self.deadline = deadline;
+        self.deadline = earliest([self.deadline, deadline]);
         if let Some(time) = unheard_at.filter(|&time| time < told) {
             // With every gateway away, only the clock can tell that the time has come.
             match cx.clock.deadline(time + stage.program().longest_late()).filter(|&due| now < due)
             {
-                Some(due) => self.deadline = earliest([deadline, Some(due)]),
-                None => self.watch_unheard(time, program, &census.directory),
+                Some(due) => self.deadline = earliest([self.deadline, Some(due)]),
+                None => self.watch_unheard(time, stage.program(), &census.directory),
             }
         }
         census.wanted = earliest([
@@ -292,7 +316,7 @@ impl HousedRule {
     /// Moves the keys of the `EXPECT` table that no gateway had heard by that time.
     fn watch_unheard(&mut self, time: Time, program: &Program, directory: &Directory) {
         let rule = self.tenure.rule().clone();
-        self.tenure.expected = Some(rule.version);
+        (self.tenure.expected, self.unheard_at) = (Some(rule.version), None);
         let Some(table) = rule.expected().and_then(|name| program.table(name)) else { return };
         for key in table.rows.iter().map(|row| table.key_of(row)) {
             let seen = directory.keys.get(&KeyHash::of(&key));
@@ -314,15 +338,25 @@ impl HousedRule {
         census: Option<&Census>,
         cx: &mut FlowContext,
     ) {
+        let rule = self.tenure.rule();
+        let within = rule.expected_within().filter(|_| self.tenure.expected != Some(rule.version));
+        self.unheard_at = within.map(|within| stage.began() + within);
         if self.tenure.ending.as_ref().is_some_and(|ending| ending.position.is_none()) {
             self.take_over(stage, census, cx);
         }
+        let (has_homes, is_stateless) = (self.tenure.ending.is_none(), self.tenure.is_stateless());
         let keys =
-            self.tenure.ending.is_none().then(|| self.keys.moved().keys().copied().collect());
-        stage.set_share(keys);
+            (has_homes && !is_stateless).then(|| self.keys.moved().keys().copied().collect());
+        stage.set_share(keys, has_homes);
+        if let Some(Ending { position: Some(end), is_edit: false, .. }) = self.tenure.ending
+            && is_stateless
+        {
+            stage.set_homes_ended(end);
+        }
         stage.set_given_until(self.keys.all_given_until());
         if self.tenure.ending.is_some() {
             stage.set_away(&BTreeMap::new());
+            stage.set_overdue(Vec::new());
         }
         if self.has_moves() {
             stage.take_moves(std::mem::take(&mut self.moves), cx);
@@ -336,9 +370,15 @@ impl HousedRule {
         cx: &mut FlowContext,
     ) {
         let (rule, given_until) = (self.tenure.rule().name.clone(), self.keys.all_given_until());
+        let is_stateless = self.tenure.is_stateless();
         let Some(ending) = &mut self.tenure.ending else { return };
         let (is_edit, journal) = (ending.is_edit, &mut cx.streams.journal);
-        let position = if is_edit { stage.position().max(given_until) } else { stage.position() };
+        // Where no replay compares the results, the stage must go on after those that stand.
+        let position = if is_edit || is_stateless {
+            stage.position().max(given_until)
+        } else {
+            stage.position()
+        };
         ending.position = Some(position);
         // A rule that begins to read this one finds none of the homes' results in its stream.
         if let Some(lacking) =
@@ -353,7 +393,10 @@ impl HousedRule {
             let away =
                 census.away.keys().filter_map(|node| census.told(census.directory.find(node)?));
             away.min().into_iter().for_each(|told| self.add_loss(&CLOUD.into(), told, stage, cx));
-        } else {
+        } else if !is_stateless {
+            if let Some(time) = self.unheard_at.filter(|&time| time < position) {
+                self.watch_unheard(time, &stage.stage().program, &census.directory);
+            }
             for (hash, seen) in &census.directory.keys {
                 if !self.keys.moved().contains_key(hash) {
                     self.move_key(&seen.key, position, &census.directory);
@@ -361,39 +404,5 @@ impl HousedRule {
             }
         }
         self.held.due = self.held.due.map(|_| Time::MIN);
-    }
-
-    /// Adds what each home must know beyond its stage, by the name of that stage.
-    pub(super) fn add_orders(
-        &self,
-        program: &Program,
-        directory: &Directory,
-        all: &mut BTreeMap<Name, HomeOrders>,
-    ) {
-        let rule = self.tenure.rule();
-        let name = |id| Stage::name_at_home(&rule.name, &directory.place(id).node);
-        if let Some(ending) = &self.tenure.ending {
-            let leaving = || HomeOrders { is_leaving: true, ..HomeOrders::default() };
-            return all.extend(
-                ending
-                    .gateways
-                    .iter()
-                    .map(|node| (Stage::name_at_home(&rule.name, node), leaving())),
-            );
-        }
-        for (key, moved) in self.keys.moved() {
-            directory
-                .gateways_of(key)
-                .for_each(|id| all.entry(name(id)).or_default().moved.push(moved.clone()));
-        }
-        let Some(table) = rule.expected().and_then(|name| program.table(name)) else { return };
-        for row in &table.rows {
-            let key = KeyHash::of(&table.key_of(row));
-            if let Some(home) =
-                directory.gateways_of(&key).next().filter(|_| !self.keys.moved().contains_key(&key))
-            {
-                all.entry(name(home)).or_default().expected_rows.push(row.clone());
-            }
-        }
     }
 }

@@ -15,6 +15,7 @@ use crate::homes::Need;
 use crate::homes::census::Census;
 use crate::homes::directory::Directory;
 use crate::homes::held::Given;
+use crate::homes::tenure::Ending;
 use crate::result_log::{AlarmChange, ResultBatch, ResultLog, Verdict};
 use crate::sink::Keying;
 use crate::stage::StageRunner;
@@ -22,15 +23,25 @@ use crate::stage::StageRunner;
 /// A key is new for this long after its first event. Its results then wait for the other gateways.
 const SETTLING: Duration = Duration::from_seconds(25);
 
+/// What becomes of a result that a home has given.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Adopted,
+    Held,
+    /// The cloud's stage gives it, if it is right.
+    Dropped,
+}
+
 impl HousedRule {
-    /// The number of keys of those results, unless they are no results of this rule's homes.
-    fn key_count(&self, batch: &ResultBatch) -> Option<usize> {
-        let is_current = self.tenure.incarnation.is_some_and(|own| own <= batch.stage.1);
-        let is_plain = batch.verdict.status != Status::Provisional && !batch.verdict.settles;
-        self.tenure
-            .version_with(&batch.events.fields)
-            .filter(|_| is_current && is_plain)
-            .map(|own| own.key_count())
+    /// Whether those are results that this rule's homes were ordered to give.
+    fn is_own(&self, batch: &ResultBatch) -> bool {
+        self.tenure.incarnation.is_some_and(|own| own <= batch.stage.1)
+            && batch.verdict.status != Status::Provisional
+            && !batch.verdict.settles
+            && self
+                .tenure
+                .version_with(&batch.events.fields)
+                .is_some_and(|rule| rule.key_count() >= self.tenure.key_count())
     }
 
     /// A result shows that its home has seen its key, and may come before the news of that.
@@ -40,7 +51,10 @@ impl HousedRule {
         directory: &mut Directory,
         cx: &mut FlowContext,
     ) {
-        let Some((id, key_count)) = directory.find(home).zip(self.key_count(batch)) else { return };
+        let key_count = self.tenure.key_count();
+        let Some(id) = directory.find(home).filter(|_| key_count > 0 && self.is_own(batch)) else {
+            return;
+        };
         let keys =
             (0..batch.ids.len()).map(|row| (batch.key(row, key_count), batch.first_time(row)));
         let is_known = |key: &[Value]| {
@@ -57,65 +71,88 @@ impl HousedRule {
     pub(in crate::homes) fn judge(
         &mut self,
         new: Vec<Given>,
-        census: Option<&Census>,
+        census: &Census,
         (stage, log): (&mut StageRunner, &mut ResultLog),
         cx: &mut FlowContext,
     ) {
         let (patience, now) = (self.tenure.rule().patience, cx.clock.steady());
+        let is_overdue = self.held.overdue(patience).is_some_and(|limit| limit <= now);
         let told =
-            LazyCell::new(|| census.map_or(Time::MAX, |own| own.told_by_all(patience, now).0));
+            LazyCell::new(
+                || if is_overdue { Time::MAX } else { census.told_by_all(patience, now).0 },
+            );
         let is_due = self.held.due.is_some_and(|due| due <= *told);
         let held = if is_due { self.held.take() } else { Vec::new() };
         if held.is_empty() && new.is_empty() {
             return;
         }
-        for Given { home, batch } in held.into_iter().chain(new) {
-            let Some(key_count) = self.key_count(&batch) else { continue };
-            let (mut taken, mut waiting) = (Vec::new(), Vec::new());
-            for row in 0..batch.ids.len() {
-                let (key, time) = (batch.key(row, key_count), batch.first_time(row));
-                let hash = KeyHash::of(&key);
-                let is_moved = self.keys.moved().contains_key(&hash);
-                match (&self.tenure.ending, census.map(|own| &own.directory)) {
-                    (Some(ending), _) if ending.is_edit => {
-                        taken.extend(
-                            (!is_moved && ending.position.is_some_and(|end| time < end))
-                                .then_some(row),
-                        );
-                    }
-                    (_, Some(directory)) if is_moved => {
-                        self.replay_from(&key, time, directory);
-                        self.need = self.need.max(Need::Orders);
-                    }
-                    // The stage is about to take over the key.
-                    (Some(ending), Some(directory)) if ending.position.is_none() => {
-                        self.move_key(&key, time, directory)
-                    }
-                    (None, Some(directory)) => {
-                        let Some(seen) = directory.keys.get(&hash) else { continue };
-                        let (place, first) = seen.at[0];
-                        let is_new = time < (first + SETTLING).max(self.tenure.began);
-                        if directory.find(&home) != Some(place) {
-                            continue;
-                        } else if self.held.first(&hash).is_some() || is_new && *told <= time {
-                            self.held.add_key(hash, time);
-                            waiting.push(row);
-                        } else {
-                            taken.push(row);
-                        }
-                    }
-                    _ => {}
-                }
+        for given in held.into_iter().chain(new) {
+            let rows = 0..if self.is_own(&given.batch) { given.batch.ids.len() } else { 0 };
+            let fates = Vec::from_iter(
+                rows.map(|row| self.fate(&given, row, (&census.directory, &|| *told))),
+            );
+            let part = |fate| {
+                let rows = (0..fates.len()).filter(|&row| fates[row] == fate);
+                fates.contains(&fate).then(|| given.batch.select(rows))
+            };
+            if let Some(batch) = part(Fate::Held) {
+                self.held.push(Given { home: given.home.clone(), batch });
             }
-            if !waiting.is_empty() {
-                self.held
-                    .push(Given { home: home.clone(), batch: batch.select(waiting.into_iter()) });
-            }
-            if !taken.is_empty() {
-                self.adopt(&home, batch.select(taken.into_iter()), log, cx);
+            if let Some(batch) = part(Fate::Adopted) {
+                self.adopt(&given.home, batch, log, cx);
             }
         }
+        self.held.since = self.held.due.map(|_| self.held.since.unwrap_or(now));
         stage.set_given_until(self.keys.all_given_until());
+    }
+
+    /// `told` gives the time up to which the gateways have told of their keys.
+    fn fate(
+        &mut self,
+        Given { home, batch }: &Given,
+        row: usize,
+        (directory, told): (&Directory, &dyn Fn() -> Time),
+    ) -> Fate {
+        let (key, time) = (batch.key(row, self.tenure.key_count()), batch.first_time(row));
+        let (hash, ending) = (KeyHash::of(&key), self.tenure.ending.as_ref());
+        let is_before_end = ending.and_then(|ending| ending.position).is_none_or(|end| time < end);
+        if key.is_empty() {
+            return if is_before_end { Fate::Adopted } else { Fate::Dropped };
+        }
+        let is_moved = self.keys.moved().contains_key(&hash);
+        let first = match directory.keys.get(&hash).map(|seen| &seen.at[..]) {
+            Some(&[(only, first)]) if !is_moved && directory.find(home) == Some(only) => {
+                Some(first)
+            }
+            _ => None,
+        };
+        match (ending, first) {
+            // The new version corrects from now on, and nothing replays the old.
+            (Some(Ending { is_edit: true, .. }), first) => {
+                if first.is_some()
+                    && is_before_end
+                    && !batch.verdict.late
+                    && batch.verdict.revision == 0
+                {
+                    return Fate::Adopted;
+                }
+            }
+            _ if is_moved => {
+                self.replay_from(&key, time, directory);
+                self.need = self.need.max(Need::Renewal);
+            }
+            (Some(Ending { position: None, .. }), _) => self.move_key(&key, time, directory),
+            (None, Some(first)) => {
+                let is_new = time < (first + SETTLING).max(self.tenure.began);
+                if self.held.first(&hash).is_none() && (!is_new || time < told()) {
+                    return Fate::Adopted;
+                }
+                self.held.add_key(hash, time);
+                return Fate::Held;
+            }
+            _ => {}
+        }
+        Fate::Dropped
     }
 
     /// Writes results as if the cloud's stage had given them. A home has no say in where they are sent.

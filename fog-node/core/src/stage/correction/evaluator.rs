@@ -92,13 +92,7 @@ impl Evaluator {
 
     /// Whether each result comes from one event alone, and no event is ever withdrawn or a repeat.
     pub(in crate::stage) fn is_stateless(&self) -> bool {
-        let is_plain = |name: &Name| {
-            self.program.stream(name).and_then(|own| own.intake()).is_some_and(|own| !own.distinct)
-        };
-        let rule = &self.program.rules[0];
-        self.warm_up == Some(Duration::ZERO)
-            && rule.is_memoryless()
-            && rule.streams().iter().all(is_plain)
+        matches!(&self.program.rules[..], [only] if only.is_stateless(&self.program))
     }
 
     /// Whether the rule is an alarm of which a clear key remembers nothing, and no event is withdrawn.
@@ -174,7 +168,7 @@ impl Evaluator {
         engine.checkpoint_keys(|hash| self.is_whole() || hash == key.hash)
     }
 
-    pub(super) fn restore(&self, state: &[u8], position: Time) -> Result<Engine, Error> {
+    pub(in crate::stage) fn restore(&self, state: &[u8], position: Time) -> Result<Engine, Error> {
         self.setup.restore(&self.program, state, position)
     }
 }

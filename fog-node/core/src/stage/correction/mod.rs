@@ -88,7 +88,12 @@ impl Corrector {
     pub(super) fn follow(&mut self, Assignment { stage, .. }: &Assignment) {
         let streams =
             stage.program.streams.iter().filter(|own| !stage.program.is_schedule(&own.name));
-        self.inputs = streams.map(|own| (own.name.clone(), inbox_name(&own.name))).collect();
+        let is_excused =
+            stage.late_cover.as_ref().is_some_and(|own| own.streams().next().is_none());
+        self.inputs = streams
+            .filter(|_| !is_excused)
+            .map(|own| (own.name.clone(), inbox_name(&own.name)))
+            .collect();
         (self.sources, self.is_reviewed) = (None, false);
     }
 

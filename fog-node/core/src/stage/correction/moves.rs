@@ -1,4 +1,4 @@
-//! Keys that come to the cloud's stage from their homes.
+//! Keys that a stage takes over after it has begun.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use fogcep_store::Error;
 
 use super::evaluator::{Evaluator, KeyId};
 
-/// A key that must be replayed because it was seen somewhere new, or has lost its home.
+/// A key that must be replayed because it was seen somewhere new, has lost its home, or has got its rows.
 #[derive(Clone)]
 pub(crate) struct Move {
     pub(crate) key: Vec<Value>,
@@ -25,9 +25,11 @@ pub(crate) struct Move {
     pub(crate) home: Option<Name>,
     /// Since when its alarm is open, if it is.
     pub(crate) open_since: Option<Time>,
+    /// It has had no event before this time.
+    pub(crate) first_seen: Time,
 }
 
-message! { Move as pb::Move { key, from, given_until, due, home, open_since } }
+message! { Move as pb::Move { key, from, given_until, due, home, open_since, first_seen } }
 
 impl Move {
     /// Its former home, if that is among the suppliers that have `gone` since the rule `began`.
@@ -43,6 +45,7 @@ impl Move {
             Some(earlier) => Self {
                 from: earlier.from.min(self.from),
                 due: earlier.due.max(self.due),
+                first_seen: earlier.first_seen.min(self.first_seen),
                 ..earlier
             },
             None => self,

@@ -196,7 +196,8 @@ impl Base<'_> {
                 // An earlier release kept no snapshots.
                 lost.extend(lacks(begins.max(input.began)..floor));
                 let partial = lacks(begins..input.began).filter(|_| history.has_predecessor);
-                (DetachedKey::new(key, blank, begins), begins.max(floor), partial)
+                let first_seen = moved.map_or(Time::MIN, |moved| moved.first_seen);
+                (DetachedKey::new(key, blank, begins), begins.max(floor).max(first_seen), partial)
             }
         };
         let upstream = Upstream::of(&changes);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fogcep_model::columns::Cursor;
 use fogcep_model::key::{Key, KeyHash};
 use fogcep_model::{Duration, Name, Time, Value};
-use fogcep_plan::{Gap, Grid};
+use fogcep_plan::{Assignment, DatedKey, Gap, Grid};
 use fogcep_proto::Leaving;
 
 use super::StageRunner;
@@ -35,9 +35,14 @@ impl StageRunner {
         is_idle && self.state.late.is_untouched()
     }
 
-    /// Lets the stage decide only those keys, or all.
-    pub(crate) fn set_share(&mut self, keys: Option<BTreeSet<KeyHash>>) {
-        self.state.share.keys = keys;
+    /// Lets the stage decide only those keys, or all whose events it reads.
+    pub(crate) fn set_share(&mut self, keys: Option<BTreeSet<KeyHash>>, has_homes: bool) {
+        (self.state.share.keys, self.state.share.has_homes) = (keys, has_homes);
+    }
+
+    /// The homes of a rule without state have evaluated their events before that time.
+    pub(crate) fn set_homes_ended(&mut self, time: Time) {
+        self.state.share.homes_ended = time;
     }
 
     /// All results of the homes lie before that time.
@@ -51,6 +56,11 @@ impl StageRunner {
             self.state.share.away.clone_from(away);
             self.reviewed = None;
         }
+    }
+
+    /// Lists the input of the homes that have been away for too long.
+    pub(crate) fn set_overdue(&mut self, gaps: Vec<Gap>) {
+        self.state.share.overdue = gaps;
     }
 
     /// The next version of the rule inherits these alarms, which are open at their homes.
@@ -97,33 +107,65 @@ impl StageRunner {
     pub(super) fn need_for_homes(&self) -> Option<Time> {
         let (position, stage) = (self.position(), self.stage());
         let dues = self.state.late.moves.values().map(|moved| moved.due);
-        let is_idle = self.state.share.keys.is_some()
+        let is_idle = self.state.share.has_homes
             && position.is_finite()
             && stage.cover.streams().all(|(_, all)| all.iter().all(|own| own.node == stage.home));
         earliest([
             dues.filter(|&due| due > position).min(),
             is_idle.then(|| IDLE_STEP.end(position)),
+            self.output.assignment.ends,
         ])
     }
 }
 
+pub(super) fn granted_keys(assignment: &Assignment) -> Option<BTreeSet<KeyHash>> {
+    Some(assignment.granted.as_ref()?.iter().map(|granted| KeyHash::of(&granted.key)).collect())
+}
+
 /// At a home.
 impl StageRunner {
-    pub(in crate::stage) fn must_leave(&self) -> bool {
-        self.stage().is_at_home()
-            && (self.output.assignment.is_leaving || self.state.is_overloaded())
+    /// Replays the keys whose rows have come since those that were `earlier` granted.
+    pub(super) fn follow_grants(&mut self, earlier: Option<Vec<DatedKey>>, cx: &mut FlowContext) {
+        let Some(granted) = &self.output.assignment.granted else { return };
+        self.state.share.keys = granted_keys(&self.output.assignment);
+        let Some(earlier) = earlier else { return };
+        let earlier = BTreeMap::from_iter(earlier.iter().map(|own| (&own.key, own.from)));
+        let new =
+            granted.iter().filter(|own| earlier.get(&own.key).is_none_or(|&from| own.from < from));
+        let moves = Vec::from_iter(new.map(|DatedKey { key, from }| Move {
+            key: key.clone(),
+            from: *from,
+            given_until: Time::MIN,
+            due: Time::MIN,
+            home: (!earlier.contains_key(key)).then(|| "".into()),
+            open_since: None,
+            first_seen: *from,
+        }));
+        if !moves.is_empty() {
+            self.take_moves(moves, cx);
+        }
     }
 
+    pub(in crate::stage) fn has_ended(&self) -> bool {
+        self.output.assignment.ends.is_some_and(|end| end <= self.position())
+    }
+
+    pub(in crate::stage) fn must_leave(&self) -> bool {
+        self.stage().is_at_home() && (self.has_ended() || self.state.is_overloaded())
+    }
+
+    /// The node's result log ends at `cursor`.
     pub(in crate::stage) fn leaving(&self, cursor: Cursor) -> Leaving {
         let rule = &self.program().rules[0].name;
-        let stopped = self.state.engine.status().into_iter().filter_map(|own| own.overloaded);
-        let ends = stopped.map(|overload| overload.at);
-        let decided = ends.fold(self.state.engine.results_until(rule), Time::min).max(self.began());
-        let position = decided.min(self.state.late.owed_from());
+        let overloads = self.state.engine.status().into_iter().filter_map(|own| own.overloaded);
+        let decided =
+            overloads.map(|own| own.at).fold(self.state.engine.results_until(rule), Time::min);
+        let position = decided.max(self.began()).min(self.state.late.owed_from());
+        let position = self.has_ended().then_some(position.micros());
         Leaving {
             rule: rule.to_string(),
             incarnation: self.incarnation(),
-            position: position.micros(),
+            position,
             cursor: cursor.0,
         }
     }

@@ -59,7 +59,7 @@ impl StageRunner {
         let away = AwayAlarms::open(name, is_new, now, journal)?;
         output.forgotten = Forgotten::open(name, is_new, journal)?;
         output.healed = Healed::open(name, is_new, cx.settings.memory_bytes, journal)?;
-        let state = if let Some(state) = recovered {
+        let mut state = if let Some(state) = recovered {
             state
         } else {
             // An earlier rule of this name has given the results before the stream's watermark.
@@ -77,6 +77,7 @@ impl StageRunner {
             }
             State::begin(&output.assignment, start, setup, cx)?
         };
+        state.share.keys = homes::granted_keys(&output.assignment);
         let (flow, mut corrector) = (RunningFlow::idle(state.input.position), Corrector::default());
         corrector.follow(&output.assignment);
         output.set_outages(&state.input.outages);
@@ -139,9 +140,13 @@ impl StageRunner {
                 self.add_gaps(uncorrected.clipped(Time::MIN, position), cx.streams);
             }
             self.stop_reading(cx);
+        } else if old.tables != new.tables {
+            self.state.change_rows(&assignment.stage)?;
         }
         self.corrector.follow(&assignment);
+        let granted = self.output.assignment.granted.take();
         self.output.follow(assignment);
+        self.follow_grants(granted, cx);
         self.reviewed = None;
         self.output.set_outages(&self.state.input.outages);
         Ok(())
@@ -157,6 +162,10 @@ impl StageRunner {
             }
         }
         Ok(())
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.output.assignment.paused || self.has_ended()
     }
 
     fn close_flow(&mut self, cx: &mut FlowContext) {
@@ -193,7 +202,7 @@ impl StageRunner {
         if self.copy.as_mut().is_some_and(|copy| copy.is_superseded(position, now)) {
             self.drop_copy(cx);
         }
-        if self.output.assignment.is_stopped() {
+        if self.is_stopped() {
             if self.reviewed.replace(presence::revision(cx)).is_none() {
                 self.stop_reading(cx);
             }
@@ -210,6 +219,7 @@ impl StageRunner {
             && let Some((next, watched)) = self.corrector.watch.poll(&mut self.flow, cx)?
         {
             self.feed(next, watched, log, cx)?;
+            self.reviewed.take_if(|_| self.output.assignment.ends.is_some());
         }
         // A copy that has just been overtaken would call provisional what is already final.
         if self.copy.as_ref().is_some_and(|copy| copy.is_behind(self.position())) {
@@ -238,8 +248,11 @@ impl StageRunner {
 
     /// A supplier has lost the changes that it filed for that stream within the gap.
     pub(super) fn handle_lost_changes(&mut self, stream: &Name, gap: &Gap, streams: &mut Streams) {
-        let is_read =
-            self.stage().cover.of(stream).is_some_and(|all| !all.on(&gap.node).is_empty());
+        let is_read = self
+            .stage()
+            .late_suppliers()
+            .of(stream)
+            .is_some_and(|all| !all.on(&gap.node).is_empty());
         let unknown = Gap { stream: stream.clone(), from: Time::MIN, ..gap.clone() };
         self.add_gaps(
             unknown.clipped(self.state.input.began, Time::MAX).filter(|_| is_read),
@@ -357,6 +370,7 @@ impl StageRunner {
         let first = between.map(|end| (batch.take_before(end), watched.take_before(end)));
         for (mut batch, watched) in first.into_iter().chain([(batch, watched)]) {
             let (stage, detached) = (&self.output.assignment.stage, self.state.late.len());
+            self.state.share.drop_evaluated(&mut batch);
             let owed = admit(&mut batch, stage, &self.state.input);
             let fed =
                 self.state.feed((&batch, &watched), owed, (stage, self.corrector.shadow()), cx)?;
@@ -411,7 +425,7 @@ impl StageRunner {
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
         earliest([self.review_deadline(), self.corrector.next_deadline()])
-            .filter(|_| !self.output.assignment.is_stopped())
+            .filter(|_| !self.is_stopped())
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
@@ -426,7 +440,12 @@ impl StageRunner {
 
     pub(super) fn gaps(&self) -> Vec<Gap> {
         let forgotten = self.output.forgotten.all().map(|(gap, _)| gap.clone());
-        self.absences.gaps().into_iter().chain(forgotten).collect()
+        self.absences
+            .gaps()
+            .into_iter()
+            .chain(forgotten)
+            .chain(self.state.share.overdue.clone())
+            .collect()
     }
 
     pub(crate) fn report(&self, log: &ResultLog) -> impl Iterator<Item = RuleReport> {
