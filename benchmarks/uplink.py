@@ -23,7 +23,7 @@ HEADER_BYTES = 52
 MONTH_SECONDS = 30 * 86_400
 
 STREAM = (
-    "STREAM freezer (id TEXT, temp FLOAT, humidity FLOAT, door BOOL) TIME FROM ts MQTT 'store/+/+';"
+    "STREAM freezer (id TEXT, temp FLOAT, humidity FLOAT, door BOOL) TIME FROM ts MQTT 'store/+/+'"
 )
 RULES = (
     (
@@ -57,9 +57,9 @@ class Case:
     """One gateway under a coordinator of its own."""
 
     is_reporting: bool
+    #: A further clause of the stream.
     clause: str = ""
     watcher: Watcher | None = None
-    rules: tuple[str, ...] = RULES
 
 
 CASES = {
@@ -68,9 +68,7 @@ CASES = {
     "idle-prometheus": Case(is_reporting=False, watcher=PROMETHEUS),
     "store": Case(is_reporting=True),
     "store-console": Case(is_reporting=True, watcher=CONSOLE),
-    "store-without-jump": Case(is_reporting=True, rules=RULES[:-1]),
-    "at-each-node": Case(is_reporting=True, clause=" AT EACH NODE"),
-    "at-each-node-console": Case(is_reporting=True, clause=" AT EACH NODE", watcher=CONSOLE),
+    "roaming": Case(is_reporting=True, clause=" ROAMING"),
 }
 
 
@@ -120,7 +118,7 @@ def gateway(stack: ExitStack, binary: Path, case: Case) -> Site:
     fleet = stack.enter_context(live.Fleet(binary))
     broker = stack.enter_context(live.mosquitto(fleet.folder))
     fleet.add("store", live.CLOUD, f"--mqtt=mqtt://127.0.0.1:{broker}")
-    fleet.apply(STREAM + "".join(f"\nRULE {rule}{case.clause};" for rule in case.rules))
+    fleet.apply(f"{STREAM}{case.clause};" + "".join(f"\nRULE {rule};" for rule in RULES))
     client = fleet.client(live.CLOUD)
 
     def watch(second: int) -> None:

@@ -7,7 +7,7 @@ const KEYWORDS = new Set(
   consecutive const delete distinct each else end estimate every expect fill final for format from
   give group having hopping in inner into is join keep key last late latest left like linear longest
   match mqtt next node not on or outer partition past patience pattern previous raise remind
-  retained return rule schedule select send sensor seq session silent skip sliding stream strict
+  retained return roaming rule schedule select send sensor seq session silent skip sliding stream strict
   suppress table then time to topic tumbling union until up upsert when where window within zone`.split(
     /\s+/,
   ),

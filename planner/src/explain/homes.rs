@@ -3,7 +3,7 @@
 use fogcep_plan::{CLOUD, KeyHomes};
 
 use super::listed;
-use crate::{Placed, Plan};
+use crate::{Placed, Plan, Strategy};
 
 /// Says so for the stage of a rule without `AT`, if any gateway feeds it.
 pub(super) fn of(placed: &Placed, plan: &Plan) -> Option<String> {
@@ -11,11 +11,19 @@ pub(super) fn of(placed: &Placed, plan: &Plan) -> Option<String> {
     let feeds = |node: &&crate::Node| placed.roots.iter().any(|own| node.takes.contains(own));
     let gateways = plan.topology.nodes().filter(|node| &*node.name != CLOUD).filter(feeds);
     let gateways = Some(listed(gateways.map(|node| &node.name))).filter(|all| !all.is_empty())?;
+    let is_stateless = rule.is_stateless(&placed.stage.program);
     let at_home = format!(
         "A key that stays at one gateway is decided there, and only its results travel: {gateways}."
     );
-    Some(match plan.homes.keys.get(&rule.name)? {
-        KeyHomes::Housed { .. } if rule.is_stateless(&placed.stage.program) => {
+    // A plan that is made without a fleet cannot know where keys will be seen.
+    let Some(homes) = plan.homes.keys.get(&rule.name) else {
+        return (plan.strategy == Strategy::Auto).then(|| match is_stateless {
+            true => "It remembers nothing, so a gateway gives the results of its own events, and sends only those.".into(),
+            false => "A key that stays at one gateway is decided there. This plan is for the other keys.".into(),
+        });
+    };
+    Some(match homes {
+        KeyHomes::Housed { .. } if is_stateless => {
             format!(
                 "It remembers nothing, so each result is final where its event arrives: {gateways}."
             )

@@ -150,7 +150,12 @@ fn of_hosts(placed: &Placed, plan: &Plan) -> Vec<String> {
 
 /// Suggests `AT` if a rule has a single origin, or is partitioned by a label or by the node.
 fn suggestion(placed: &Placed, plan: &Plan) -> Option<String> {
-    let rule = placed.stage.program.rules.first().filter(|rule| rule.at.is_none())?;
+    let rule = placed
+        .stage
+        .program
+        .rules
+        .first()
+        .filter(|rule| rule.at.is_none() && !plan.groups[placed.group].is_partial)?;
     let keys = || rule.fields[..rule.key_count()].iter().map(|key| &*key.name);
     let origins = || placed.origins.iter().filter_map(|name| plan.topology.node(name));
     let label = keys().find(|key| origins().all(|node| node.labels.contains_key(*key)));

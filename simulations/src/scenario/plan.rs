@@ -1,11 +1,12 @@
 //! The planner's view of some nodes, without running them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fogcep_model::columns::Events;
-use fogcep_model::rules::{At, Program};
+use fogcep_model::rules::{At, Program, Rule};
 use fogcep_node_core::Tally;
-use fogcep_plan::{CLOUD, Takes};
+use fogcep_plan::{CLOUD, KeyHomes, Takes};
 use fogcep_planner::{Homes, Node, Plan, Statistics, Strategy, Topology, TopologyError};
 
 use crate::NodeSpec;
@@ -52,7 +53,12 @@ pub fn plan(
     };
     let cloud = (!nodes.iter().any(NodeSpec::is_cloud)).then(|| Node::new(CLOUD, ""));
     let topology = Topology::new(nodes.iter().map(node).chain(cloud))?;
-    Ok(Plan::new(program, topology, &Homes::default(), &mut strategy, statistics, None))
+    let in_cloud = |rule: &Arc<Rule>| {
+        Some((rule.name.clone(), KeyHomes::Cloud { reason: rule.home_obstacle(program)? }))
+    };
+    let homes =
+        Homes { keys: program.rules.iter().filter_map(in_cloud).collect(), ..Homes::default() };
+    Ok(Plan::new(program, topology, &homes, &mut strategy, statistics, None))
 }
 
 /// For rules without a scenario: two relays that are each other's backup, with two gateways each.

@@ -5,8 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use fogcep_engine::Mechanism;
+use fogcep_formats::Status;
+use fogcep_model::{Duration, Time};
 use fogcep_planner::Strategy;
-use fogcep_simulations::{Comparison, Options, Report, Scenario, ScenarioError};
+use fogcep_simulations::{Change, Comparison, Options, Report, Scenario, ScenarioError};
 
 fn simulate(scenario: &Scenario, options: Options) -> Report {
     let mut fleet = scenario.fleet(options);
@@ -32,6 +34,56 @@ fn each_strategy_sends_less_than_the_one_before() {
         "{central:?} {filter:?} {auto:?}"
     );
     assert!(central.into_cloud > 10 * auto.into_cloud, "{central:?} {auto:?}");
+}
+
+/// `FOGCEP_TEST_ALL_STORES=1` runs the whole example, and otherwise a day of a twentieth of it runs.
+#[test]
+fn no_store_waits_for_another() {
+    let (examples, folder) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("examples"), tempfile::tempdir().unwrap());
+    let mut text = fs::read_to_string(examples.join("stores.toml")).unwrap();
+    if std::env::var_os("FOGCEP_TEST_ALL_STORES").is_none() {
+        text = text
+            .replace("[400]", "[20]")
+            .replace("1200", "60")
+            .replace("7d", "1d")
+            .replace("30m", "3h");
+    }
+    fs::write(folder.path().join("stores.toml"), text).unwrap();
+    fs::copy(examples.join("stores.cep"), folder.path().join("stores.cep")).unwrap();
+    let scenario = Scenario::load(&folder.path().join("stores.toml"), 0).unwrap();
+    let mut fleet = scenario.fleet(Options::default());
+    scenario.play(&mut fleet, |_| {}).unwrap();
+    let central = Comparison::of(&fleet, Mechanism::Auto);
+    assert!(central.holds() && central.missing + central.extra == 0, "{central:#?}");
+
+    let stores = scenario
+        .events
+        .iter()
+        .flat_map(|own| (0..own.len()).map(|row| (own.value(row, 0), own.origins[row])));
+    let stores = BTreeMap::from_iter(stores);
+    // A store dials again within seconds of the end of its cut.
+    let is_reachable = |store: &str, time: Time| {
+        let steps = scenario
+            .steps
+            .iter()
+            .filter(|step| *step.node == *store && step.at <= time + Duration::from_seconds(1));
+        steps.last().is_none_or(|last| {
+            matches!(last.change, Change::Heal) && last.at + Duration::from_seconds(20) < time
+        })
+    };
+    let mut prompt = 0;
+    for (at, batch) in fleet.trace().batches.iter().filter(|(_, own)| own.about_node().is_none()) {
+        for row in batch.rows() {
+            let (time, store) = (row.events.times[row.row], stores[&row.events.value(row.row, 0)]);
+            assert!(row.status == Status::Final && row.revision == 0 && row.missing.is_empty());
+            if is_reachable(store.name(), time) {
+                assert!(*at - time < Duration::from_millis(120), "{} came at {at}", row.to_json());
+                prompt += 1;
+            }
+        }
+    }
+    assert!((central.results / 2..central.results).contains(&prompt), "{prompt} of {central:?}");
 }
 
 #[test]

@@ -73,6 +73,10 @@ message! {
     Superseded as catalog::Superseded { rule, end }
 }
 
+/// The stages of the last plan, by their rule and its `AT` clause.
+type FormerStages<'a> =
+    BTreeMap<&'a Name, BTreeMap<&'a Option<At>, Vec<(&'a Name, &'a StageRecord)>>>;
+
 fn home_of(node: &Name, topology: &Topology) -> Option<Home> {
     Some(Home { node: node.clone(), disk: topology.node(node)?.disk })
 }
@@ -144,14 +148,19 @@ impl StageTable {
         });
         self.homes = homes.collect();
         self.stages.clear();
+        let mut by_clause = FormerStages::new();
+        for (name, old) in &before.stages {
+            by_clause.entry(&old.rule).or_default().entry(&old.at).or_default().push((name, old));
+        }
         for (placed @ Placed { stage, .. }, &start) in plan.stages.iter().zip(starts) {
             let home = home(&stage.home);
             let kept = before.stages.get(&stage.name).filter(|old| {
                 let lacks_start = !old.has_had_input && placed.has_input();
                 old.home == home && old.at.as_ref() == placed.at() && !lacks_start
             });
-            let record =
-                kept.cloned().unwrap_or_else(|| self.incarnate(placed, home, start, &before));
+            let record = kept
+                .cloned()
+                .unwrap_or_else(|| self.incarnate(placed, home, start, (&before, &by_clause)));
             self.stages.insert(stage.name.clone(), record);
         }
         let rules: BTreeSet<_> = self.stages.values().map(|record| &record.rule).collect();
@@ -168,14 +177,15 @@ impl StageTable {
         placed: &Placed,
         home: Home,
         start: Time,
-        before: &Self,
+        (before, by_clause): (&Self, &FormerStages),
     ) -> StageRecord {
         let (rule, at) = (placed.stage.program.rules[0].name.clone(), placed.at().cloned());
         let has_had_input = placed.has_input();
         let start = if has_had_input { start } else { Time::MIN };
         let mut former = before.stages.get(&placed.stage.name);
-        for (name, old) in before.stages.iter().filter(|(_, old)| old.rule == rule && old.at != at)
-        {
+        let others =
+            by_clause.get(&rule).into_iter().flatten().filter(|(clause, _)| ***clause != at);
+        for &(name, old) in others.flat_map(|(_, stages)| stages) {
             self.superseded.insert(name.clone(), Superseded { rule: rule.clone(), end: start });
             former.get_or_insert(old);
         }

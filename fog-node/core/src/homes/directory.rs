@@ -11,7 +11,7 @@ use fogcep_store::{Error, Journal};
 
 /// How far a stream has been read is stored with new keys, and otherwise this seldom.
 const TOLD_STEP: Duration = Duration::from_seconds(3600);
-/// The note is written afresh once it has so many more parts than that would take.
+/// The note is written afresh once it has so many more parts than entries.
 const SPARE_PARTS: usize = 4096;
 
 /// The number of a [`Place`] in its directory.
@@ -54,6 +54,8 @@ pub(super) struct Directory {
     places: Vec<Place>,
     current: BTreeMap<Name, PlaceId>,
     pub(super) keys: BTreeMap<KeyHash, Seen>,
+    /// No rule needs the sightings from this time on.
+    pub(super) end: Time,
     /// The sightings that the rules have yet to hear of.
     pub(super) news: Vec<Sighting>,
 }
@@ -63,8 +65,15 @@ impl Directory {
         let note = format!("homes/seen/{:032x}", u128::from_le_bytes(id.0));
         let parts = journal.read_note::<Plain<Sightings>>(&note)?;
         let (places, current, keys, news) = Default::default();
-        let mut directory =
-            Self { note: note.clone(), parts: parts.len(), places, current, keys, news };
+        let mut directory = Self {
+            note: note.clone(),
+            parts: parts.len(),
+            places,
+            current,
+            keys,
+            end: Time::MAX,
+            news,
+        };
         for Plain(part) in parts {
             directory.redo(part).map_err(Error::unreadable(&note))?;
         }
@@ -156,7 +165,8 @@ impl Directory {
         journal: &mut Journal,
     ) {
         let (mut new_keys, mut times) = (Vec::new(), Vec::new());
-        for (key, time) in keys {
+        let end = self.end;
+        for (key, time) in keys.into_iter().filter(|&(_, time)| time < end) {
             let stored = key.to_wire();
             if self.insert(id, key, time) {
                 new_keys.push(stored);
@@ -199,7 +209,7 @@ impl Directory {
 
     fn store(&mut self, part: Sightings, journal: &mut Journal) {
         self.parts += 1;
-        if self.parts <= 2 * self.places.len() + SPARE_PARTS {
+        if self.parts <= 2 * self.places.len() + self.keys.len() + SPARE_PARTS {
             journal.append_note(&self.note, &Plain(part));
             return;
         }

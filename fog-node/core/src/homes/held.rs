@@ -12,6 +12,7 @@ use crate::result_log::ResultBatch;
 
 /// Results wait this long for a gateway that is slow or whose link flaps, even under a shorter `PATIENCE`.
 const SHORTEST_WAIT: Duration = Duration::from_seconds(30);
+const MAX_RESULTS: usize = 10_000;
 
 /// Results that one home has given.
 pub(super) struct Given {
@@ -52,9 +53,9 @@ impl Held {
         self.since.map(|since| since + patience.max(SHORTEST_WAIT))
     }
 
-    /// How many results wait.
-    pub(super) fn len(&self) -> usize {
-        self.count
+    /// Whether so many results wait that all must go at once.
+    pub(super) fn is_full(&self) -> bool {
+        self.count > MAX_RESULTS
     }
 
     /// The time of the first result of that key that waits. Its later ones must not overtake that.

@@ -261,18 +261,19 @@ impl Homes {
     }
 
     fn open_censuses(&mut self, cx: &mut FlowContext) -> Result<(), Error> {
-        let mut needed = BTreeSet::new();
+        let mut ends = BTreeMap::<Digest, Time>::new();
         for tenure in self.rules.values().map(|rule| &rule.tenure) {
             let Some(id) = tenure.directory() else { continue };
-            needed.insert(id);
+            ends.entry(id).and_modify(|end| *end = tenure.end().max(*end)).or_insert(tenure.end());
             if let Entry::Vacant(new) = self.censuses.entry(id) {
                 new.insert(Census::open(id, &tenure.keyspace, tenure.start, cx)?);
                 self.reviewed = None;
             }
         }
         self.censuses
-            .extract_if(.., |id, _| !needed.contains(id))
+            .extract_if(.., |id, _| !ends.contains_key(id))
             .for_each(|(_, own)| own.remove(cx));
+        self.censuses.iter_mut().for_each(|(id, own)| own.directory.end = ends[id]);
         Ok(())
     }
 

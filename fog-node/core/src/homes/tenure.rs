@@ -112,6 +112,11 @@ impl Tenure {
         (self.incarnation.is_some() && !is_over).then(|| self.directory_name())
     }
 
+    /// The keys that are first seen from this time on mean nothing to the homes.
+    pub(super) fn end(&self) -> Time {
+        self.ending.as_ref().and_then(|ending| ending.position).unwrap_or(Time::MAX)
+    }
+
     /// Lets the cloud's stage read that gateway, and returns whether it did not yet.
     pub(super) fn add_read(&mut self, node: &Name) -> bool {
         self.read

@@ -66,7 +66,21 @@ impl Output {
     /// Each rule, with the name of its stream in the journal.
     pub(super) fn streams(&self) -> impl Iterator<Item = (&Rule, Name)> {
         let stage = &self.assignment.stage;
-        stage.program.rules.iter().map(|rule| (&**rule, scoped(&rule.name, stage.scope.as_ref())))
+        let name = |rule: &Rule| {
+            if stage.is_at_home() {
+                stage.name.clone()
+            } else {
+                scoped(&rule.name, stage.scope.as_ref())
+            }
+        };
+        stage.program.rules.iter().map(move |rule| (&**rule, name(rule)))
+    }
+
+    /// A home's streams stay empty, so that it begins wherever the cloud says.
+    pub(super) fn advance(&self, stream: &Name, until: Time, journal: &mut Journal) {
+        if !self.assignment.stage.is_at_home() {
+            journal.advance(stream, until, false);
+        }
     }
 
     /// Makes a result batch of the results from `from` on that are not yet in the journal.
@@ -185,9 +199,9 @@ impl Output {
             let until = engine.results_until(&rule.name);
             // A stopped rule keeps its watermark, so that its readers do not take it for silent.
             if !engine.is_overloaded(&rule.name) {
-                journal.advance(&stream, until, false);
+                self.advance(&stream, until, journal);
             } else if let Some(last) = ends.get(&stream) {
-                journal.advance(&stream, *last, false);
+                self.advance(&stream, *last, journal);
             }
         }
         self.settle(engine, undecided_from, log, journal);

@@ -250,3 +250,26 @@ fn a_filter_is_final_where_its_event_arrives_until_a_reader_takes_it_to_the_clou
     );
     assert_eq!(fleet.node("two").unwrap().stages().positions().count(), 0);
 }
+
+#[test]
+fn a_rule_that_is_applied_again_since_earlier_repeats_nothing() {
+    let mut fleet = History::of(two_gateways(), TOTAL);
+    beat(&mut fleet, 1..131, &[("one", 1, 1)]);
+    fleet.coordinator().unwrap().remove(&["r".into()]).unwrap();
+    beat(&mut fleet, 131..201, &[("one", 1, 1)]);
+    let again = Edit { since: Some(Duration::from_seconds(3600)), ..edit(TOTAL) };
+    fleet.coordinator().unwrap().apply(&again).unwrap();
+    beat(&mut fleet, 201..241, &[("one", 1, 1)]);
+    assert_eq!(fleet.at(250).lines(), [60, 120, 180, 240].map(|end| format!("final r {end}: 1 6")));
+}
+
+#[test]
+fn a_link_that_flaps_without_progress_counts_as_away() {
+    let mut fleet = History::in_cloud(two_gateways(), "RULE r SELECT v FROM A;");
+    fleet.then("two", Change::HoldBroker);
+    fleet.then("two", Change::Kill).at(1).event("one", "A", 1, 7);
+    for second in (10..60).step_by(10) {
+        fleet.at(second).then("two", Change::Restart).at(second + 3).then("two", Change::Kill);
+    }
+    assert_eq!(fleet.lines(), ["provisional r 1: 7 without two"]);
+}

@@ -26,11 +26,10 @@ use crate::streams::gap;
 
 /// The cloud takes over all keys once half of them span gateways, if those are at least so many.
 const MIN_SPANNING_KEYS: usize = 8;
-/// It also does once so many have moved, since each costs a replay.
-const MAX_MOVED_KEYS: usize = 5_000;
+/// It also does once a quarter have moved, and at least so many. Each has cost a replay.
+const MANY_MOVED_KEYS: usize = 5_000;
 /// A gateway with more keys than this probably draws new ones all the time.
 const MAX_KEYS_AT_HOME: usize = 20_000;
-const MAX_HELD_RESULTS: usize = 10_000;
 /// A home's results can trail what it has told of its keys.
 const RESULTS_TRAIL: Duration = Duration::from_seconds(60);
 const LAST_RESULTS: Duration = Duration::from_seconds(3600);
@@ -65,6 +64,8 @@ impl HousedRule {
     }
 
     pub(super) fn remove(self, journal: &mut Journal) {
+        // A later rule of this name goes on after the results that were given.
+        journal.advance(&self.tenure.rule().name, self.keys.all_given_until(), false);
         self.keys.remove(journal);
         self.held.remove(journal);
     }
@@ -184,8 +185,8 @@ impl HousedRule {
                 self.need = Need::Plan;
             }
         }
-        if self.keys.moved().len() > MAX_MOVED_KEYS {
-            self.end_at(format!("over {MAX_MOVED_KEYS} of its keys have no home"), directory);
+        if self.keys.moved().len() > MANY_MOVED_KEYS.max(directory.keys.len() / 4) {
+            self.end_at("a quarter of its keys have no home".into(), directory);
         }
     }
 
@@ -289,9 +290,6 @@ impl HousedRule {
         let (overdue, next) = census.overdue(rule.give_up, now);
         stage.set_overdue(overdue);
         self.deadline = earliest([self.held.overdue(rule.patience), next]);
-        if self.held.len() > MAX_HELD_RESULTS {
-            return self.end_at("its keys are too short-lived".into(), &census.directory);
-        }
         let unheard_at = self.unheard_at;
         if self.held.due.is_none() && unheard_at.is_none() {
             return;
@@ -374,10 +372,12 @@ impl HousedRule {
         let Some(ending) = &mut self.tenure.ending else { return };
         let (is_edit, journal) = (ending.is_edit, &mut cx.streams.journal);
         // Where no replay compares the results, the stage must go on after those that stand.
-        let position = if is_edit || is_stateless {
-            stage.position().max(given_until)
-        } else {
-            stage.position()
+        let present = cx.clock.time_or_steady() - stage.program().longest_late();
+        let position = match (is_edit, is_stateless) {
+            // The new version loses no time to a gateway whose clock is ahead.
+            (true, _) => stage.position().max(given_until.min(present)),
+            (false, true) => stage.position().max(given_until),
+            (false, false) => stage.position(),
         };
         ending.position = Some(position);
         // A rule that begins to read this one finds none of the homes' results in its stream.

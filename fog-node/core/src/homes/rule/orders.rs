@@ -76,7 +76,7 @@ impl HousedRule {
             Vec::from_iter(uses.filter_map(|(name, parts)| {
                 Some((row_numbers(program.table(&name)?), name, parts))
             }));
-        // A gateway that merely claims another's key is sent no row of it.
+        // Only the gateway that has told of a key first is sent its rows.
         for seen in directory.keys.values().filter(|_| is_gated || !uses.is_empty()) {
             let (id, from) = seen.at[0];
             let Some(home) = homes.get_mut(&home(id)) else { continue };

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use fogcep_formats::Status;
-use fogcep_model::columns::Origin;
+use fogcep_model::columns::{Events, Origin};
 use fogcep_model::key::KeyHash;
 use fogcep_model::rules::{ExprKind, Rule};
 use fogcep_model::{Duration, Name, Time, Value};
@@ -35,13 +35,27 @@ enum Fate {
 impl HousedRule {
     /// Whether those are results that this rule's homes were ordered to give.
     fn is_own(&self, batch: &ResultBatch) -> bool {
+        let (ResultBatch { events, verdict, previous, .. }, key_count) =
+            (batch, self.tenure.key_count());
+        let keeps_keys = |earlier: &Events| {
+            (0..events.len())
+                .all(|row| (0..key_count).all(|at| earlier.value(row, at) == events.value(row, at)))
+        };
+        let is_first_word =
+            verdict.status == Status::Final && verdict.revision == 0 && previous.is_none();
+        let is_correction = || {
+            key_count > 0
+                && verdict.status != Status::Provisional
+                && verdict.revision < u32::MAX / 2
+                && previous.iter().all(keeps_keys)
+        };
         self.tenure.incarnation.is_some_and(|own| own <= batch.stage.1)
-            && batch.verdict.status != Status::Provisional
-            && !batch.verdict.settles
             && self
                 .tenure
-                .version_with(&batch.events.fields)
-                .is_some_and(|rule| rule.key_count() >= self.tenure.key_count())
+                .version_with(&events.fields)
+                .is_some_and(|rule| rule.key_count() >= key_count)
+            && !verdict.settles
+            && (is_first_word || is_correction())
     }
 
     /// A result shows that its home has seen its key, and may come before the news of that.
@@ -76,7 +90,8 @@ impl HousedRule {
         cx: &mut FlowContext,
     ) {
         let (patience, now) = (self.tenure.rule().patience, cx.clock.steady());
-        let is_overdue = self.held.overdue(patience).is_some_and(|limit| limit <= now);
+        let is_overdue =
+            self.held.is_full() || self.held.overdue(patience).is_some_and(|limit| limit <= now);
         let told =
             LazyCell::new(
                 || if is_overdue { Time::MAX } else { census.told_by_all(patience, now).0 },
@@ -115,8 +130,11 @@ impl HousedRule {
     ) -> Fate {
         let (key, time) = (batch.key(row, self.tenure.key_count()), batch.first_time(row));
         let (hash, ending) = (KeyHash::of(&key), self.tenure.ending.as_ref());
-        let is_before_end = ending.and_then(|ending| ending.position).is_none_or(|end| time < end);
-        if key.is_empty() {
+        let is_before_end = time < self.tenure.end();
+        // An earlier rule of this name has given the results before the start.
+        if time < self.tenure.start && !batch.verdict.late && batch.verdict.revision == 0 {
+            return Fate::Dropped;
+        } else if key.is_empty() {
             return if is_before_end { Fate::Adopted } else { Fate::Dropped };
         }
         let is_moved = self.keys.moved().contains_key(&hash);

@@ -105,13 +105,16 @@ impl Corrector {
     /// Ends all pulls. The next `work` takes up again whatever is still needed.
     pub(super) fn stop(&mut self, cx: &mut FlowContext) {
         self.watch.close(cx);
-        self.abandon_replay(cx);
-    }
-
-    /// Ends the running replay, whose keys stay stale.
-    pub(super) fn abandon_replay(&mut self, cx: &mut FlowContext) {
         self.replay.take().into_iter().for_each(|replay| replay.close(cx));
         (self.deadline, self.is_reviewed) = (None, false);
+    }
+
+    /// Ends the running replay if one of its keys has moved. Its keys stay stale.
+    pub(super) fn take_moves(&mut self, moves: &[Move], cx: &mut FlowContext) {
+        let is_outdated =
+            |replay: &mut Replay| moves.iter().any(|moved| replay.contains(&KeyId::of(&moved.key)));
+        self.replay.take_if(is_outdated).into_iter().for_each(|replay| replay.close(cx));
+        self.is_reviewed = false;
     }
 
     /// For how long after a change its key must stay detached.

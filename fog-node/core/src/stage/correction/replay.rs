@@ -143,6 +143,10 @@ impl Replay {
         self.keys.keys()
     }
 
+    pub(super) fn contains(&self, key: &KeyId) -> bool {
+        self.keys.contains_key(key)
+    }
+
     pub(super) fn reads(&self, cover: &Cover) -> bool {
         self.cover == cover.digest()
     }

@@ -87,8 +87,8 @@ impl StageRunner {
                 moved.from = began;
             }
         }
+        self.corrector.take_moves(&moves, cx);
         self.state.take_moves(moves, &mut cx.streams.journal);
-        self.corrector.abandon_replay(cx);
         self.drop_copy(cx);
         (self.reviewed, *cx.moved) = (None, true);
     }

@@ -20,7 +20,7 @@ use super::presence::{self, PresenceCache, Revision};
 use super::provisional::ProvisionalCopy;
 use super::setup::EngineSetup;
 use super::state::{self, State};
-use crate::clock::{TOLERANCE, earliest};
+use crate::clock::earliest;
 use crate::codec::{FlowBatch, IDLE_STEP};
 use crate::flow::{FlowContext, RunningFlow};
 use crate::result_log::{ResultLog, StageId};
@@ -55,7 +55,7 @@ impl StageRunner {
         let recovered = State::recover(&output.assignment, &setup, cx)?;
         let (now, journal) = (cx.clock.steady(), &mut cx.streams.journal);
         let (name, is_new) = (&output.assignment.stage.name, recovered.is_none());
-        let mut absences = Absences::open(name, is_new, now, journal)?;
+        let absences = Absences::open(name, is_new, now, journal)?;
         let away = AwayAlarms::open(name, is_new, now, journal)?;
         output.forgotten = Forgotten::open(name, is_new, journal)?;
         output.healed = Healed::open(name, is_new, cx.settings.memory_bytes, journal)?;
@@ -65,16 +65,7 @@ impl StageRunner {
             // An earlier rule of this name has given the results before the stream's watermark.
             let start = output.streams().map(|(_, stream)| journal.watermark(&stream));
             let start = start.min().unwrap_or(Time::MIN).max(output.assignment.start);
-            output.streams().for_each(|(_, stream)| journal.advance(&stream, start, false));
-            // A coordinator that was restored from a backup may order a home that it had ended.
-            if output.assignment.stage.is_at_home() && start > output.assignment.start + TOLERANCE {
-                let forgotten = gap(
-                    &cx.settings.name,
-                    &output.assignment.stage.name,
-                    output.assignment.start..start,
-                );
-                absences.add_gaps(vec![forgotten], journal);
-            }
+            output.streams().for_each(|(_, stream)| output.advance(&stream, start, journal));
             State::begin(&output.assignment, start, setup, cx)?
         };
         state.share.keys = homes::granted_keys(&output.assignment);
