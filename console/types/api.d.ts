@@ -42,6 +42,7 @@ declare namespace Api {
     unsettled: number;
     correcting: number;
     own_clocks: number;
+    moved_keys: number;
     faults: number;
     memory_bytes: number;
     problems: string[];

@@ -35,7 +35,7 @@ pub use action::{Action, Incoming, Kept, LinkId, NotTaken, Posted};
 pub use clock::{Bounds, Clock, Now};
 pub use epoch::Epoch;
 pub use fogcep_store::Error;
-pub use homes::{HomeOrders, Homes, Need, Origin, Setting};
+pub use homes::{HomeCounts, HomeOrders, Homes, Need, Origin, Setting};
 pub use intake::IntakeHandle;
 pub use late::{late_events, log_name};
 pub use links::Links;

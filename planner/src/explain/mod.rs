@@ -10,7 +10,7 @@ use std::fmt::{self, Write};
 
 use fogcep_model::Name;
 use fogcep_model::rules::{At, Column, Rule};
-use fogcep_plan::{Op, Source};
+use fogcep_plan::{KeyHomes, Op, Source};
 use serde::Serialize;
 
 use self::duties::Duties;
@@ -100,7 +100,10 @@ impl<'a> Explanation<'a> {
 
     fn stage(&self, placed: &Placed, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stage = &placed.stage;
-        writeln!(f, "\nStage {} on {}", stage.name, stage.home)?;
+        let is_housed =
+            matches!(self.plan.homes.keys.get(&stage.name), Some(KeyHomes::Housed { .. }));
+        let homes = if is_housed { "the gateways, and for what has no home on " } else { "" };
+        writeln!(f, "\nStage {} on {homes}{}", stage.name, stage.home)?;
 
         let mut lines = Vec::new();
         for (part, _) in ways::walk(&self.plan.choices[placed.group].ways[placed.member]) {

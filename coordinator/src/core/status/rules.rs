@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use fogcep_model::{Name, Time};
+use fogcep_node_core::HomeCounts;
 use fogcep_plan::CLOUD;
 use fogcep_planner::Placed;
 use fogcep_proto::{Report, RuleReport};
@@ -70,6 +71,9 @@ pub struct RuleStatus {
     /// How many keys run on their own clocks, because their newest event came late.
     #[serde(default)]
     pub own_clocks: u64,
+    /// How many of its keys have left their homes, and are decided in the cloud.
+    #[serde(default)]
+    pub moved_keys: u64,
     /// How often an expression gave null for a division by zero or an overflow.
     pub faults: u64,
     /// About how much memory its state takes.
@@ -107,8 +111,17 @@ impl RuleStatus {
             let upstream = all.iter().filter(|other| contains(reads, &other.name)).collect();
             let is_paused = catalog.is_paused(&rule.name);
             let awaits_restore = scheduler.restore.is_waiting() && rule.at.is_none();
-            let facts =
-                RuleFacts { fleet, is_paused, awaits_restore, reads, upstream, copies, origins };
+            let homes = scheduler.homes.counts(&rule.name);
+            let facts = RuleFacts {
+                fleet,
+                is_paused,
+                awaits_restore,
+                reads,
+                upstream,
+                copies,
+                origins,
+                homes,
+            };
             all.push(facts.status(&rule.name, now));
         }
         all
@@ -131,6 +144,7 @@ struct RuleFacts<'a> {
     upstream: Vec<&'a RuleStatus>,
     copies: &'a [RuleCopy<'a>],
     origins: BTreeSet<&'a str>,
+    homes: Option<HomeCounts>,
 }
 
 impl RuleFacts<'_> {
@@ -148,8 +162,12 @@ impl RuleFacts<'_> {
             position: time_text(position),
             lag_seconds: self.lag_seconds(state, now),
             reported: time_text(homes.filter_map(|report| report.clock).max()),
-            events: total(|report| report.events),
-            results: total(|report| report.results),
+            events: self.events(),
+            results: self
+                .homes
+                .as_ref()
+                .map_or_else(|| total(|report| report.results), |own| own.results),
+            moved_keys: self.homes.as_ref().map_or(0, |own| own.moved_keys),
             unsettled: total(|report| report.unsettled),
             correcting: total(|report| report.correcting),
             own_clocks: total(|report| report.own_clocks),
@@ -158,6 +176,16 @@ impl RuleFacts<'_> {
             waiting_for: waiting_for.into_iter().map(String::from).collect(),
             problems: why.into_iter().chain(self.losses()).collect(),
         }
+    }
+
+    /// The cloud reads events that the homes have had too.
+    fn events(&self) -> u64 {
+        let count = |is_at_home: bool| {
+            let copies =
+                self.copies.iter().filter(|copy| copy.placed.stage.is_at_home() == is_at_home);
+            copies.filter_map(|copy| Some(copy.report?.events)).sum::<u64>()
+        };
+        count(true).max(count(false))
     }
 
     /// The rule's state and the reason for it, unless the rule is exact.
@@ -185,6 +213,11 @@ impl RuleFacts<'_> {
             (Provisional, "its results are provisional until it has caught up".into())
         } else if is_provisional {
             (Provisional, format!("its results are provisional without {whom}"))
+        } else if self.homes.is_some()
+            && !whom.is_empty()
+            && self.live().all(|report| report.absent.is_empty())
+        {
+            (Waiting, format!("only the results of {whom} wait; those of other sites go on"))
         } else if !whom.is_empty() && waiting_for.iter().all(is_lost_home) {
             (Waiting, format!("it is out of reach on {whom}; its results from there come later"))
         } else if !whom.is_empty() {
@@ -232,9 +265,14 @@ impl RuleFacts<'_> {
         let is_replay = |node: &&str| self.fleet.get(node).is_some_and(|it| it.record.events_clock);
         let may_rest = state.is_none_or(|state| state == RuleState::Correcting)
             && !self.origins.iter().any(is_replay);
-        let copies = self.reported().map(|report| {
-            (report.position, report.as_of.filter(|_| may_rest).unwrap_or(now.micros()))
-        });
+        // A home that is away holds up no other.
+        let counts = |copy: &&RuleCopy| {
+            !copy.placed.stage.is_at_home() || self.is_up(&copy.placed.stage.home)
+        };
+        let copies =
+            self.copies.iter().filter(counts).filter_map(|copy| copy.report).map(|report| {
+                (report.position, report.as_of.filter(|_| may_rest).unwrap_or(now.micros()))
+            });
         let (position, as_of) =
             copies.max_by_key(|&(position, as_of)| i128::from(as_of) - i128::from(position))?;
         lag_seconds(Some(position), self.clock(Time::from_micros(as_of)))

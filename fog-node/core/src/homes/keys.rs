@@ -18,6 +18,9 @@ pub(super) struct RuleKeys {
     parts: usize,
     /// The changes that the note lacks.
     unsaved: pb::RuleKeys,
+    /// How many final results the present version has given, and how many the note says.
+    pub(super) result_count: u64,
+    saved_count: u64,
     moved: BTreeMap<KeyHash, DatedKey>,
     given_until: BTreeMap<Name, Time>,
     open_alarms: BTreeMap<KeyHash, (Vec<Value>, Time)>,
@@ -34,9 +37,10 @@ impl RuleKeys {
 
     fn redo(
         &mut self,
-        pb::RuleKeys { moved, given_until, alarms }: pb::RuleKeys,
+        pb::RuleKeys { moved, given_until, alarms, result_count }: pb::RuleKeys,
     ) -> Result<(), Malformed> {
         self.parts += 1;
+        (self.result_count, self.saved_count) = (result_count, result_count);
         Vec::from_wire(moved)?.into_iter().for_each(|moved| self.add_moved(moved));
         self.given_until.extend(BTreeMap::<Name, Time>::from_wire(given_until)?);
         for AlarmAtHome { key, open_since } in alarms {
@@ -98,7 +102,8 @@ impl RuleKeys {
     pub(super) fn save(&mut self, journal: &mut Journal) {
         if self.parts > self.moved.len() + self.open_alarms.len() + SPARE_PARTS {
             self.rewrite(journal);
-        } else if self.unsaved != pb::RuleKeys::default() {
+        } else if self.unsaved != pb::RuleKeys::default() || self.saved_count != self.result_count {
+            (self.unsaved.result_count, self.saved_count) = (self.result_count, self.result_count);
             journal.append_note(&self.note, &Plain(std::mem::take(&mut self.unsaved)));
             self.parts += 1;
         }
@@ -113,6 +118,7 @@ impl RuleKeys {
             moved: self.moved.values().map(Wire::to_wire).collect(),
             given_until: self.given_until.to_wire(),
             alarms: self.open_alarms.values().map(alarm).collect(),
+            result_count: self.result_count,
         };
         journal.put_note(&self.note, &Plain(all));
         (self.parts, self.unsaved) = (1, pb::RuleKeys::default());

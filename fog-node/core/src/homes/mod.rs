@@ -36,6 +36,8 @@ use crate::result_log::ResultBatch;
 const NOTE: &str = "homes";
 /// Each housed rule has a stage on every gateway. Further rules begin in the cloud.
 const MAX_RULES: usize = 128;
+/// Counts are stored with the next turn, and at the latest after this long.
+const COUNTS_STEP: Duration = Duration::from_seconds(1);
 /// Homes are sent the rows of new keys no more often than this.
 const ORDERS_STEP: Duration = Duration::from_seconds(1);
 
@@ -113,6 +115,14 @@ pub enum Need {
     Plan,
 }
 
+/// What no single stage can count of a rule that has had homes.
+pub struct HomeCounts {
+    /// The final results that have counted.
+    pub results: u64,
+    /// The keys that the cloud decides while others are at home.
+    pub moved_keys: u64,
+}
+
 #[derive(Default, PartialEq)]
 struct Tenures {
     rules: BTreeMap<Name, Tenure>,
@@ -155,9 +165,7 @@ impl Homes {
         let stored: Tenures = cx.streams.journal.read_note(NOTE)?.pop().unwrap_or_default();
         let mut homes = Self::default();
         for (name, tenure) in &stored.rules {
-            homes
-                .rules
-                .insert(name.clone(), HousedRule::open(tenure.clone(), &mut cx.streams.journal)?);
+            homes.rules.insert(name.clone(), HousedRule::open(tenure.clone(), cx)?);
         }
         homes.open_censuses(cx)?;
         Ok(Self { stored, ..homes })
@@ -166,7 +174,6 @@ impl Homes {
     /// Decides which rules have homes. A rule can get them only before it has had any event.
     pub fn review(&mut self, setting: &Setting, root: &mut Node) -> Result<(), Error> {
         let Parts { ref mut cx, stages, .. } = root.parts();
-        let journal = &mut cx.streams.journal;
         let (mut old, mut in_cloud) = (std::mem::take(&mut self.rules), BTreeMap::new());
         let mut count = old.values().filter(|own| own.tenure.ending.is_none()).count();
         for rule in setting.program.rules.iter().filter(|rule| rule.at.is_none()) {
@@ -188,10 +195,8 @@ impl Homes {
                     count += usize::from(known.is_none());
                     self.opening
                         .extend((!setting.gateways(&keyspace).is_empty()).then(|| name.clone()));
-                    self.rules.insert(
-                        name.clone(),
-                        HousedRule::open(Tenure::new(rule, keyspace), journal)?,
-                    );
+                    self.rules
+                        .insert(name.clone(), HousedRule::open(Tenure::new(rule, keyspace), cx)?);
                 }
                 Ok(_) => {
                     _ = in_cloud.insert(
@@ -203,7 +208,7 @@ impl Homes {
                 Err(reason) => _ = in_cloud.insert(name.clone(), reason),
             }
         }
-        old.into_values().for_each(|gone| gone.remove(journal));
+        old.into_values().for_each(|gone| gone.remove(&mut cx.streams.journal));
         for HousedRule { tenure, .. } in self.rules.values_mut() {
             tenure.looks_up_rows |=
                 tenure.rule().own_rows(setting.program).is_ok_and(|all| !all.is_empty());
@@ -229,6 +234,11 @@ impl Homes {
         housed.chain(others).collect()
     }
 
+    /// The counts of that rule, if it has ever had homes.
+    pub fn counts(&self, rule: &str) -> Option<HomeCounts> {
+        self.rules.get(rule).filter(|own| own.tenure.incarnation.is_some()).map(HousedRule::counts)
+    }
+
     /// What the homes must know beyond their stages, by the names of those.
     pub fn orders(&self, program: &Program) -> BTreeMap<Name, HomeOrders> {
         let mut all = BTreeMap::new();
@@ -248,7 +258,6 @@ impl Homes {
             if self.opening.remove(name) {
                 let tenure = &mut rule.tenure;
                 (tenure.incarnation, tenure.start) = (Some(stage.incarnation()), stage.began());
-                tenure.began = cx.clock.time_or_steady();
             }
             if rule.tenure.incarnation.is_some() {
                 rule.brief(stage, self.censuses.get(&rule.tenure.directory_name()), cx);
@@ -393,7 +402,12 @@ impl Homes {
 
     /// Asks for another turn if the root's `work` has brought anything for [`work`](Self::work) to do.
     pub fn follow_root(&mut self, root: &mut Node) {
-        let Parts { ref cx, .. } = root.parts();
+        let Parts { ref cx, stages, .. } = root.parts();
+        for (name, rule) in &mut self.rules {
+            if stages.find(name).is_some_and(|stage| rule.count_results(stage)) {
+                self.deadline = earliest([self.deadline, Some(cx.clock.steady() + COUNTS_STEP)]);
+            }
+        }
         let is_behind = !self.censuses.is_empty() && self.reviewed != Some(revision(cx))
             || self.censuses.values().any(|census| census.lacks_own_events(cx));
         if is_behind {

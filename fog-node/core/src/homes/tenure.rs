@@ -19,8 +19,6 @@ pub(super) struct Tenure {
     /// The incarnation and the start of the cloud's stage. They are set once a gateway is there.
     pub(super) incarnation: Option<u64>,
     pub(super) start: Time,
-    /// When the homes began, which is later than the start if the rule reads the past.
-    pub(super) began: Time,
     /// The gateways that the cloud's stage reads, sorted.
     pub(super) read: Vec<Name>,
     /// The version whose `EXPECT` table has been compared with the keys that were seen.
@@ -45,7 +43,7 @@ pub(super) struct Ending {
 }
 
 message! {
-    Tenure as pb::Tenure { keyspace, versions, incarnation, start, began, read, expected, ending, looks_up_rows }
+    Tenure as pb::Tenure { keyspace, versions, incarnation, start, read, expected, ending, looks_up_rows }
     Ending as pb::Ending { reason, position, gateways, is_over, is_edit }
 }
 
@@ -63,19 +61,9 @@ pub(super) fn keyspace(rule: &Rule, program: &Program) -> Option<Vec<Source>> {
 
 impl Tenure {
     pub(super) fn new(rule: &Arc<Rule>, keyspace: Vec<Source>) -> Self {
-        let (versions, start, began) = (vec![rule.clone()], Time::MIN, Time::MIN);
+        let (versions, start) = (vec![rule.clone()], Time::MIN);
         let (incarnation, read, expected, ending, looks_up_rows) = Default::default();
-        Self {
-            keyspace,
-            versions,
-            incarnation,
-            start,
-            began,
-            read,
-            expected,
-            ending,
-            looks_up_rows,
-        }
+        Self { keyspace, versions, incarnation, start, read, expected, ending, looks_up_rows }
     }
 
     pub(super) fn rule(&self) -> &Arc<Rule> {

@@ -145,6 +145,12 @@ impl ResultBatch {
         self.previous.iter().map(|own| own.times[row]).fold(self.events.times[row], Time::min)
     }
 
+    /// How many of the results are final, and no corrections.
+    pub(crate) fn first_finals(&self) -> u64 {
+        let is_first = self.verdict.status == Status::Final && self.verdict.revision == 0;
+        if is_first { self.ids.len() as u64 } else { 0 }
+    }
+
     /// The cursor of the last result.
     pub fn last_cursor(&self) -> Cursor {
         (self.cursor + self.ids.len()).previous()

@@ -1,5 +1,6 @@
 //! Writes a stage's results to its rules' streams and to the result log.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use fogcep_engine::Engine;
@@ -27,6 +28,8 @@ pub(super) struct Output {
     pub(super) assignment: Assignment,
     /// The time from which the cloud decides each key that has left this home.
     moved: BTreeMap<KeyHash, Time>,
+    /// How many final results were given since this was last taken.
+    pub(super) result_count: Cell<u64>,
     /// The spans in which a result says `missing`, each with the end of the gap behind it.
     doubtful: Vec<(Gap, Time)>,
     pub(super) forgotten: Forgotten,
@@ -41,6 +44,7 @@ impl Output {
     pub(super) fn new(assignment: Assignment) -> Self {
         Self {
             moved: moved_keys(&assignment),
+            result_count: Cell::default(),
             assignment,
             doubtful: Vec::new(),
             forgotten: Forgotten::default(),
@@ -113,6 +117,7 @@ impl Output {
 
     /// Stages results in the log, except those that the cloud gives in a home's place.
     fn emit(&self, log: &mut ResultLog, journal: &mut Journal, batch: &ResultBatch) {
+        self.result_count.update(|count| count + batch.first_finals());
         if self.moved.is_empty() {
             return log.emit(journal, batch);
         }

@@ -197,7 +197,7 @@ impl State {
                 Ok(())
             }
             Part::Moves(pb::LoggedMoves { moves }) => {
-                self.late.take_moves(Wire::from_wire(moves).map_err(unreadable())?);
+                self.late.take_moves(Wire::from_wire(moves).map_err(unreadable())?, &self.rules);
                 Ok(())
             }
             Part::Outages(new) => {
@@ -342,7 +342,7 @@ impl State {
 
     pub(super) fn take_moves(&mut self, moves: Vec<Move>, journal: &mut Journal) {
         self.log(Part::Moves(pb::LoggedMoves { moves: moves.to_wire() }), journal);
-        self.late.take_moves(moves);
+        self.late.take_moves(moves, &self.rules);
     }
 
     /// Takes the outages that came with a batch, before that batch is fed.

@@ -273,3 +273,42 @@ fn a_link_that_flaps_without_progress_counts_as_away() {
     }
     assert_eq!(fleet.lines(), ["provisional r 1: 7 without two"]);
 }
+
+#[test]
+fn keys_that_swap_sites_while_the_coordinator_is_down_raise_no_false_silence() {
+    let slow = NodeSpec { latency: Duration::from_millis(300), ..gateway("two", &["cloud"]) };
+    let mut fleet = History::of(vec![gateway("one", &["cloud"]), slow], SILENT);
+    beat(&mut fleet, 0..100, &[("one", 1, 0), ("two", 2, 0)]);
+    fleet.then("cloud", Change::Kill);
+    beat(&mut fleet, 100..200, &[("one", 2, 0), ("two", 1, 0)]);
+    fleet.then("cloud", Change::Restart);
+    beat(&mut fleet, 200..300, &[("one", 2, 0), ("two", 1, 0)]);
+    assert_eq!(fleet.lines(), [""; 0]);
+}
+
+#[test]
+fn the_status_counts_each_event_and_each_result_once() {
+    let mut fleet = History::of(three_gateways(), TOTAL);
+    beat(&mut fleet, 1..91, &[("one", 1, 1), ("one", 2, 1)]);
+    beat(&mut fleet, 91..181, &[("two", 1, 1), ("one", 2, 1)]);
+    fleet
+        .at(190)
+        .then("cloud", Change::Kill)
+        .then("cloud", Change::Restart)
+        .then("three", Change::Kill);
+    let status = fleet.at(220).rule("r");
+    assert_eq!((status.events, status.results, status.moved_keys), (36, 6, 1));
+    fleet.assert_state("r", RuleState::Waiting, "only the results of three wait");
+}
+
+#[test]
+fn a_wipe_leaves_the_closed_windows_alone() {
+    let mut fleet = History::of(two_gateways(), TOTAL);
+    beat(&mut fleet, 1..71, &[("one", 1, 1)]);
+    fleet.then("one", Change::Wipe).then("one", Change::Restart);
+    beat(&mut fleet, 81..181, &[("one", 1, 1)]);
+    assert_eq!(
+        fleet.at(190).lines(),
+        ["final r 60: 1 6", "final r 120: 1 5 without one", "final r 180: 1 6"]
+    );
+}

@@ -13,12 +13,12 @@ use fogcep_plan::{CLOUD, DatedKey, Source};
 use fogcep_store::{Error, Journal};
 
 pub use self::orders::HomeOrders;
-use super::Need;
 use super::census::Census;
 use super::directory::{Directory, PlaceId, Sighting};
 use super::held::Held;
 use super::keys::RuleKeys;
 use super::tenure::{Ending, Tenure};
+use super::{HomeCounts, Need};
 use crate::clock::earliest;
 use crate::flow::FlowContext;
 use crate::stage::{Move, StageRunner};
@@ -40,6 +40,9 @@ pub(super) struct HousedRule {
     held: Held,
     /// The keys that the cloud's stage has yet to be handed.
     moves: Vec<Move>,
+    /// When the coordinator started, or the homes began. Earlier results come as a backlog, and may overtake
+    /// the news that their key has moved.
+    opened: Time,
     /// When the keys of the `EXPECT` table go silent if nobody has heard them, until that was checked.
     unheard_at: Option<Time>,
     /// What the coordinator must do about the latest changes.
@@ -49,14 +52,16 @@ pub(super) struct HousedRule {
 }
 
 impl HousedRule {
-    pub(super) fn open(tenure: Tenure, journal: &mut Journal) -> Result<Self, Error> {
-        let name = &tenure.rule().name;
+    pub(super) fn open(tenure: Tenure, cx: &mut FlowContext) -> Result<Self, Error> {
+        let (name, journal, opened) =
+            (&tenure.rule().name, &mut cx.streams.journal, cx.clock.time_or_steady());
         let (keys, held) = (RuleKeys::open(name, journal)?, Held::open(name, journal)?);
         Ok(Self {
             tenure,
             keys,
             held,
             moves: Vec::new(),
+            opened,
             unheard_at: None,
             need: Need::Nothing,
             deadline: None,
@@ -85,6 +90,9 @@ impl HousedRule {
     ) {
         let is_edit = rule.version != self.tenure.rule().version;
         self.tenure.set_rule(rule);
+        if is_edit {
+            self.keys.result_count = 0;
+        }
         if self.tenure.ending.as_ref().is_some_and(|ending| ending.is_over || ending.is_edit) {
             return;
         }
@@ -201,7 +209,7 @@ impl HousedRule {
         if &**node == CLOUD {
             return;
         }
-        self.add_loss(node, told - RESULTS_TRAIL, stage, cx);
+        self.add_loss(node, (told - RESULTS_TRAIL).max(self.keys.given_until(node)), stage, cx);
         if let Some(ending) = &mut self.tenure.ending {
             ending.gateways.retain(|own| own != node);
             self.need = Need::Plan;
@@ -232,7 +240,13 @@ impl HousedRule {
     fn add_loss(&self, node: &Name, from: Time, stage: &mut StageRunner, cx: &mut FlowContext) {
         let until = cx.clock.time_or_steady();
         let from = from.max(self.tenure.start).min(until - Duration::TICK);
-        stage.add_loss(&gap(node, &self.tenure.rule().name, from..until), cx.streams);
+        // The cloud stands for several homes that were away.
+        let stream = if &**node == CLOUD {
+            &self.tenure.rule().name
+        } else {
+            &self.tenure.keyspace[0].stream
+        };
+        stage.add_loss(&gap(node, stream, from..until), cx.streams);
     }
 
     /// A home has stopped, or soon will. Its position is known once all its earlier results have come.
@@ -322,6 +336,19 @@ impl HousedRule {
                 self.move_key(&key, time, directory);
             }
         }
+    }
+
+    /// Counts what the cloud's stage has given since the last call, and returns whether that was anything.
+    pub(super) fn count_results(&mut self, stage: &StageRunner) -> bool {
+        let count = stage.take_result_count();
+        self.keys.result_count += count;
+        count > 0
+    }
+
+    pub(super) fn counts(&self) -> HomeCounts {
+        let moved_keys =
+            if self.tenure.ending.is_none() { self.keys.moved().len() as u64 } else { 0 };
+        HomeCounts { results: self.keys.result_count, moved_keys }
     }
 
     /// Whether the stage has to be briefed although no orders have changed.

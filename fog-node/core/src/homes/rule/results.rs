@@ -161,7 +161,7 @@ impl HousedRule {
             }
             (Some(Ending { position: None, .. }), _) => self.move_key(&key, time, directory),
             (None, Some(first)) => {
-                let is_new = time < (first + SETTLING).max(self.tenure.began);
+                let is_new = time < (first + SETTLING).max(self.opened);
                 if self.held.first(&hash).is_none() && (!is_new || time < told()) {
                     return Fate::Adopted;
                 }
@@ -198,6 +198,7 @@ impl HousedRule {
         let last = batch.events.times.iter().copied().fold(Time::MIN, Time::max);
         self.keys.add_given(home, last.next().min(cx.clock.time_or_steady() + TOLERANCE));
         self.follow_alarms(&rule, &batch);
+        self.keys.result_count += batch.first_finals();
         log.emit(&mut cx.streams.journal, &batch);
     }
 

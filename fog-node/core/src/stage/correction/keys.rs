@@ -154,10 +154,14 @@ impl LateKeys {
     }
 
     /// Marks those keys as stale. They give nothing until they have been replayed.
-    pub(in crate::stage) fn take_moves(&mut self, moves: Vec<Move>) {
+    pub(in crate::stage) fn take_moves(&mut self, moves: Vec<Move>, rules: &Evaluator) {
         for new in moves {
             let key = KeyId::of(&new.key);
-            let owed = self.detached.remove(&key).map_or(Time::MAX, |own| own.position);
+            // The snapshots beyond a detached key's position have yet to get its state.
+            let owed = |own: DetachedKey| {
+                if rules.warm_up.is_some() { own.due() } else { Some(own.position) }
+            };
+            let owed = self.detached.remove(&key).and_then(owed).unwrap_or(Time::MAX);
             let stale = Stale { first: new.from.min(owed), last: Time::MAX };
             self.stale.insert(key.clone(), stale.and(self.stale.get(&key).copied()));
             let earlier = self.moves.remove(&key);

@@ -32,11 +32,9 @@ pub(crate) struct Move {
 message! { Move as pb::Move { key, from, given_until, due, home, open_since, first_seen } }
 
 impl Move {
-    /// Its former home, if that is among the suppliers that have `gone` since the rule `began`.
-    pub(super) fn lost_home(&self, gone: &[Gap], began: Time) -> Option<&Name> {
-        self.home
-            .as_ref()
-            .filter(|&home| gone.iter().any(|gap| gap.node == *home && gap.until > began))
+    /// The gap of its former home, if that is among the suppliers that have `gone` since the rule `began`.
+    pub(super) fn lost_home<'a>(&self, gone: &'a [Gap], began: Time) -> Option<&'a Gap> {
+        gone.iter().find(|gap| Some(&gap.node) == self.home.as_ref() && gap.until > began)
     }
 
     /// Joins it with a move of the same key that has not been replayed yet.

@@ -184,7 +184,7 @@ impl Base<'_> {
             moved.and_then(|own| Some((own, own.lost_home(gone, input.began)?)))
         {
             let until = from.max(moved.given_until);
-            lost = vec![gap(home, &rules.program.rules[0].name, from - Duration::TICK..until)];
+            lost = vec![gap(&home.node, &home.stream, from - Duration::TICK..until)];
         }
         let (mut key, pull_from, partial) = match saved {
             Some(saved) => (DetachedKey::new(key, saved, oldest), owed_from, None),

@@ -35,6 +35,11 @@ impl StageRunner {
         is_idle && self.state.late.is_untouched()
     }
 
+    /// How many final results it has given since the last call. Its engine also counts those of other keys.
+    pub(crate) fn take_result_count(&self) -> u64 {
+        self.output.result_count.take()
+    }
+
     /// Lets the stage decide only those keys, or all whose events it reads.
     pub(crate) fn set_share(&mut self, keys: Option<BTreeSet<KeyHash>>, has_homes: bool) {
         (self.state.share.keys, self.state.share.has_homes) = (keys, has_homes);

@@ -431,12 +431,21 @@ impl StageRunner {
 
     pub(super) fn gaps(&self) -> Vec<Gap> {
         let forgotten = self.output.forgotten.all().map(|(gap, _)| gap.clone());
-        self.absences
+        let (stage, mut joined) = (self.stage(), Vec::new());
+        for mut gap in self
+            .absences
             .gaps()
             .into_iter()
             .chain(forgotten)
             .chain(self.state.share.overdue.clone())
-            .collect()
+        {
+            // A user knows the stage at a home only by its rule.
+            if stage.is_at_home() && gap.stream == stage.name {
+                gap.stream = stage.program.rules[0].name.clone();
+            }
+            gap.add_to(&mut joined);
+        }
+        joined
     }
 
     pub(crate) fn report(&self, log: &ResultLog) -> impl Iterator<Item = RuleReport> {
