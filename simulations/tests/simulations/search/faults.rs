@@ -65,7 +65,7 @@ pub(super) fn generate(
             (HoldBroker, _) => (Change::HoldBroker, Some(Change::ReleaseBroker)),
             (LoseSession, _) => (Change::LoseSession, None),
             (Apply, _) => {
-                let change = Change::Apply(rules::latecomer(workload.unit, rng));
+                let change = Change::Apply(rules::latecomer(workload.unit, may_lose, rng));
                 steps.push(Step { at, node: nodes[0].name.clone(), change });
                 continue;
             }

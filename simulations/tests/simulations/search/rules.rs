@@ -120,7 +120,8 @@ fn joined(statements: &[fogcep_language::Declaration]) -> String {
 }
 
 /// A rule to apply while the fleet runs. Applied again, it changes.
-pub(super) fn latecomer(unit: Duration, rng: &mut Rng) -> Rules {
+pub(super) fn latecomer(unit: Duration, may_lose: bool, rng: &mut Rng) -> Rules {
     let body = Thrifty { unit, rng }.body();
-    Rules::from(&*format!("RULE latecomer {body} PATIENCE 2s GIVE UP AFTER 10m;"))
+    let give_up = if may_lose { "GIVE UP AFTER 10m" } else { "" };
+    Rules::from(&*format!("RULE latecomer {body} PATIENCE 2s {give_up};"))
 }
