@@ -39,7 +39,7 @@ fn restore(fleet: &mut Fleet, file: &str, wait: &str) {
 fn a_restored_coordinator_gives_the_lost_results_again_and_is_obeyed() {
     let mut fleet = Fleet::secure(&[]);
     fleet.add("old", &["cloud"], &["--ingest"]);
-    fleet.apply(RULES);
+    fleet.apply(&RULES.replace("TEXT);", "TEXT) ROAMING;"));
     post(&fleet, "old", 1);
     results_of(&fleet, "all", 1);
     fleet.run(&["backup", "first", "--data", "cloud"]);
@@ -186,4 +186,27 @@ fn a_bad_backup_or_folder_is_refused_and_nothing_is_left_behind() {
     }
     assert!(!fleet.path("file").exists());
     fleet.run(&["restore", "good", "--data", "new"]);
+}
+
+#[test]
+fn a_home_that_the_backup_does_not_know_keeps_the_state_of_its_keys() {
+    let mut fleet = Fleet::secure(&[]);
+    fleet.add("old", &["cloud"], &["--ingest"]);
+    fleet.apply(
+        "STREAM air (n INT, padding TEXT); RULE all SELECT count(*) AS seen FROM air GROUP BY n;",
+    );
+    fleet.run(&["backup", "first", "--data", "cloud"]);
+    fleet.add("new", &["cloud"], &["--ingest"]);
+    eventually("its admission", || {
+        (fleet.request("new", "/readyz", &[], None).0 == 200).then_some(())
+    });
+    post(&fleet, "new", 7);
+    results_of(&fleet, "all", 1);
+
+    restore(&mut fleet, "first", "1h");
+    fleet.await_state("nodes", "new", "up");
+    post(&fleet, "new", 7);
+    let seen =
+        results_of(&fleet, "all", 2).into_iter().map(|result| result["data"]["seen"].clone());
+    assert_eq!(Vec::from_iter(seen), [1, 2]);
 }

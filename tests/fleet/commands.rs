@@ -130,7 +130,7 @@ fn nodes_are_moved_and_retired() {
     fleet.kill("other");
     breathe(&fleet, "a", 1200);
     fleet.await_state("rules", "stuffy", "waiting");
-    assert!(fleet.run(&["rules"]).contains("stuffy: it waits for other"));
+    assert!(fleet.run(&["rules"]).contains("stuffy: only the results of other wait"));
     assert_says(&fleet, &["nodes", "move", "other", "relay"], 0, &["moves once it is back"]);
     assert_eq!(text(&fleet.attempt(&["nodes", "retire", "other"]).stderr), "`other` is retired\n");
     fleet.await_state("nodes", "other", "retired");

@@ -8,7 +8,9 @@ use fogcep_model::rules::Program;
 use fogcep_model::{Name, Value};
 
 /// The nodes at which each key of each rule has had an event.
-pub struct Places(BTreeMap<Name, (usize, BTreeMap<Vec<Value>, BTreeSet<Origin>>)>);
+pub struct Places(BTreeMap<Name, (usize, OriginsByKey)>);
+
+type OriginsByKey = BTreeMap<Vec<Value>, BTreeSet<Origin>>;
 
 impl Places {
     /// Those of the rules whose keys are independent.
@@ -16,7 +18,7 @@ impl Places {
         let mut rules = BTreeMap::new();
         for rule in &program.rules {
             let (all, mut keys) =
-                (rule.key_columns(program).unwrap_or_default(), BTreeMap::<_, BTreeSet<_>>::new());
+                (rule.key_columns(program).unwrap_or_default(), OriginsByKey::new());
             for (events, columns) in
                 events.clone().filter_map(|own| Some((own, all.get(&own.stream)?)))
             {

@@ -27,7 +27,8 @@ change = [
 
 /// Runs the scenario with those flags, and gives its report.
 fn simulate(folder: &TempDir, flags: &[&str]) -> Value {
-    let rules = "STREAM heat (room TEXT, deg INT); RULE hot SELECT * FROM heat WHERE deg > 50;";
+    let rules =
+        "STREAM heat (room TEXT, deg INT) ROAMING; RULE hot SELECT * FROM heat WHERE deg > 50;";
     let near = format!("ts,room,deg\n1000,hall,20\n1240,{MARKUP},77\n1480,hall,20\n");
     let files = [("<b>.toml", SCENARIO), ("r.cep", rules), ("near.csv", &near)];
     for (name, text) in files.into_iter().chain([("far.csv", "ts,room,deg\n1010,shed,60\n")]) {

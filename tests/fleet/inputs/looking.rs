@@ -39,7 +39,12 @@ fn tail_gives_each_event_of_any_node_once_and_run_reads_it() {
     );
     fleet.write("air.jsonl", &tail(&fleet, &["--since", "1h"]));
     let again = json_lines(&fleet.run(&["run", "rules.cep", "air.jsonl", "--strict"]));
-    assert!(again.iter().map(essence).eq(results.iter().map(essence)));
+    // Each node's results come on their own, so those of different nodes have no fixed order.
+    let [mut again, mut results] =
+        [again, results].map(|all| Vec::from_iter(all.iter().map(essence)));
+    again.sort();
+    results.sort();
+    assert!(again == results);
 
     let (printed, notes) = (fleet.path("printed"), fleet.path("notes"));
     let mut command = fleet.command(&["tail", "air", "-n", "1"]);

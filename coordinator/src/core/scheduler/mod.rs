@@ -235,7 +235,10 @@ impl Scheduler {
         membership: &mut Membership,
         root: &mut Node,
     ) -> Result<(), Error> {
-        let starts = stages::starts(&plan, since, catalog.program(), membership, root);
+        let mut starts = stages::starts(&plan, since, catalog.program(), membership, root);
+        if self.restore.is_waiting() {
+            self.stages.start_homes_with_their_rules(&plan, &mut starts);
+        }
         self.stages.update(&plan, &starts, root.journal());
         membership.mark_homes(plan.stages.iter().map(|placed| &placed.stage.home), root.journal());
         self.routing.set_plan(plan);

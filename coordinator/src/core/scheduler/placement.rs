@@ -86,8 +86,7 @@ impl Loss {
         };
         let suffers = |placed: &&Placed| {
             let mut needed = placed.origins.iter().chain([&placed.stage.home]);
-            let is_local = placed.stage.is_at_home() || placed.at() == Some(&At::EachNode);
-            !is_local && needed.any(|node| is_cut_off(node))
+            placed.at() != Some(&At::EachNode) && needed.any(|node| is_cut_off(node))
         };
         let stages = routing.plan().stages.iter().filter(suffers);
         let rules = stages.flat_map(|placed| &placed.stage.program.rules);

@@ -115,6 +115,15 @@ impl StageTable {
         self.stages.values().map(|record| &record.rule).collect()
     }
 
+    /// A gateway that a backup does not know has had events already, and its keys need them.
+    pub(super) fn start_homes_with_their_rules(&self, plan: &Plan, starts: &mut [Time]) {
+        for (Placed { stage, .. }, start) in plan.stages.iter().zip(starts) {
+            let in_cloud =
+                self.stages.get(&stage.program.rules[0].name).filter(|_| stage.is_at_home());
+            *start = in_cloud.map_or(*start, |record| record.start);
+        }
+    }
+
     /// The former home of a stage that had to start afresh, and the time of that start.
     pub(super) fn predecessor(&self, stage: &str) -> Option<(&Name, Time)> {
         let record = self.stages.get(stage)?;

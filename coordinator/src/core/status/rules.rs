@@ -178,14 +178,22 @@ impl RuleFacts<'_> {
         }
     }
 
-    /// The cloud reads events that the homes have had too.
+    /// The cloud may read events that the homes have had too.
     fn events(&self) -> u64 {
         let count = |is_at_home: bool| {
             let copies =
                 self.copies.iter().filter(|copy| copy.placed.stage.is_at_home() == is_at_home);
             copies.filter_map(|copy| Some(copy.report?.events)).sum::<u64>()
         };
-        count(true).max(count(false))
+        let is_read = |copy: &RuleCopy| {
+            copy.placed.stage.scope.is_none()
+                && copy.placed.origins.iter().any(|node| &**node != CLOUD)
+        };
+        if self.copies.iter().any(is_read) {
+            count(true).max(count(false))
+        } else {
+            count(true) + count(false)
+        }
     }
 
     /// The rule's state and the reason for it, unless the rule is exact.

@@ -10,14 +10,15 @@ mod directory;
 mod held;
 mod keys;
 mod rule;
+mod setting;
 mod tenure;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use fogcep_model::rules::{Program, Rule};
+use fogcep_model::rules::Program;
 use fogcep_model::{Duration, Name, Time};
-use fogcep_plan::{CLOUD, Digest, DiskId, KeyHomes, Source, Takes};
+use fogcep_plan::{CLOUD, Digest, KeyHomes};
 use fogcep_proto::{message, node as pb};
 use fogcep_store::{Error, Journal};
 
@@ -25,6 +26,7 @@ use self::census::Census;
 use self::held::Given;
 pub use self::rule::HomeOrders;
 use self::rule::HousedRule;
+pub use self::setting::{Origin, Setting};
 use self::tenure::Tenure;
 use crate::clock::earliest;
 use crate::flow::FlowContext;
@@ -40,67 +42,6 @@ const MAX_RULES: usize = 128;
 const COUNTS_STEP: Duration = Duration::from_seconds(1);
 /// Homes are sent the rows of new keys no more often than this.
 const ORDERS_STEP: Duration = Duration::from_seconds(1);
-
-/// A node that may take in events.
-#[derive(Clone, Debug)]
-pub struct Origin {
-    /// Its name.
-    pub node: Name,
-    /// The identity of its journal.
-    pub disk: DiskId,
-    /// The streams that it takes in.
-    pub takes: Takes,
-    /// Whether it plays a recording, so that its clock says nothing of other nodes' events.
-    pub events_clock: bool,
-}
-
-impl Origin {
-    fn feeds(&self, keyspace: &[Source]) -> bool {
-        keyspace.iter().any(|source| self.takes.contains(&source.stream))
-    }
-}
-
-/// What the coordinator is about to plan for.
-pub struct Setting<'a> {
-    /// The streams, tables and rules.
-    pub program: &'a Program,
-    /// The nodes that are not retired.
-    pub origins: Vec<Origin>,
-    /// The rules that already have stages.
-    pub running: BTreeSet<&'a Name>,
-    /// Whether the strategy lets gateways decide.
-    pub is_allowed: bool,
-}
-
-impl Setting<'_> {
-    /// The rule's keyspace, or why its keys can have no homes.
-    fn keyspace(&self, rule: &Rule) -> Result<Vec<Source>, String> {
-        if !self.is_allowed {
-            return Err("the strategy is not `auto`".into());
-        }
-        rule.home_obstacle(self.program).map_or(Ok(()), Err)?;
-        let keyspace = tenure::keyspace(rule, self.program).expect("its keys are independent");
-        let feeding = || self.origins.iter().filter(|own| own.feeds(&keyspace));
-        let takes_all =
-            |own: &Origin| keyspace.iter().all(|source| own.takes.contains(&source.stream));
-        let gateways = || feeding().filter(|own| &*own.node != CLOUD);
-        if let Some(origin) = feeding().find(|own| own.events_clock) {
-            Err(format!("{} plays a recording", origin.node))
-        } else if !rule.is_stateless(self.program)
-            && gateways().next().is_some()
-            && !gateways().any(takes_all)
-        {
-            Err("no gateway takes in all its streams".into())
-        } else {
-            Ok(keyspace)
-        }
-    }
-
-    fn gateways(&self, keyspace: &[Source]) -> Vec<Name> {
-        let gateways = self.origins.iter().filter(|own| &*own.node != CLOUD && own.feeds(keyspace));
-        gateways.map(|own| own.node.clone()).collect()
-    }
-}
 
 /// What the coordinator must do before the root works again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -150,7 +91,7 @@ pub struct Homes {
     reviewed: Option<(u64, usize)>,
     received: BTreeMap<Name, Vec<Given>>,
     /// The homes that have just been found to have lost results.
-    losers: Vec<Name>,
+    with_losses: Vec<Name>,
     /// Whether some home waits for rows, and the steady time from which it may be sent them.
     owes_orders: bool,
     next_orders: Option<Time>,
@@ -175,35 +116,37 @@ impl Homes {
     pub fn review(&mut self, setting: &Setting, root: &mut Node) -> Result<(), Error> {
         let Parts { ref mut cx, stages, .. } = root.parts();
         let (mut old, mut in_cloud) = (std::mem::take(&mut self.rules), BTreeMap::new());
-        let mut count = old.values().filter(|own| own.tenure.ending.is_none()).count();
+        let has_homes =
+            |own: &&HousedRule| own.tenure.incarnation.is_some() && own.tenure.ending.is_none();
+        let mut count = old.values().filter(has_homes).count();
         for rule in setting.program.rules.iter().filter(|rule| rule.at.is_none()) {
             let (name, keyspace, stage) =
                 (&rule.name, setting.keyspace(rule), stages.find(&rule.name));
-            let known = old.remove(name);
-            if known.as_ref().is_some_and(|own| own.tenure.incarnation.is_some()) {
-                let mut housed = known.expect("it was just seen");
-                housed.follow_rule((rule, keyspace), |keyspace| setting.gateways(keyspace), stage);
-                self.rules.insert(name.clone(), housed);
-                continue;
-            }
-            let is_fresh = match known {
+            let is_fresh = match old.remove(name) {
+                Some(mut housed) if housed.tenure.incarnation.is_some() => {
+                    housed.follow_rule((rule, keyspace), |own| setting.gateways(own), stage);
+                    self.rules.insert(name.clone(), housed);
+                    continue;
+                }
+                // It is still waiting for its first gateway.
                 Some(_) => stage.is_none_or(|stage| stage.is_untouched()),
                 None => !setting.running.contains(name),
             };
-            match keyspace {
-                Ok(keyspace) if is_fresh && (known.is_some() || count < MAX_RULES) => {
-                    count += usize::from(known.is_none());
-                    self.opening
-                        .extend((!setting.gateways(&keyspace).is_empty()).then(|| name.clone()));
-                    self.rules
-                        .insert(name.clone(), HousedRule::open(Tenure::new(rule, keyspace), cx)?);
+            let keyspace = keyspace.and_then(|keyspace| match () {
+                () if count >= MAX_RULES => Err(format!("{MAX_RULES} other rules have homes")),
+                () if is_fresh => Ok(keyspace),
+                () => {
+                    Err("it began there; to give its keys homes, remove it and apply it again"
+                        .into())
                 }
-                Ok(_) => {
-                    _ = in_cloud.insert(
-                        name.clone(),
-                        "it began there; remove it and apply it again to give its keys homes"
-                            .into(),
-                    )
+            });
+            match keyspace {
+                Ok(keyspace) => {
+                    count += 1;
+                    let has_gateways = !setting.gateways(&keyspace).is_empty();
+                    self.opening.extend(has_gateways.then(|| name.clone()));
+                    let housed = HousedRule::open(Tenure::new(rule, keyspace), cx)?;
+                    self.rules.insert(name.clone(), housed);
                 }
                 Err(reason) => _ = in_cloud.insert(name.clone(), reason),
             }
@@ -305,15 +248,15 @@ impl Homes {
     }
 
     pub(crate) fn handle_lost_results(&mut self, home: &Name) {
-        self.losers.push(home.clone());
+        self.with_losses.push(home.clone());
     }
 
     /// Reads the news of keys, and stages the results that count. Call it after the mirrors' `work`,
     /// and before the root's.
     pub fn work(&mut self, mirrors: &Mirrors, root: &mut Node) -> Result<Need, Error> {
         let Parts { ref mut cx, stages, results, .. } = root.parts();
-        let (mut received, losers) =
-            (std::mem::take(&mut self.received), std::mem::take(&mut self.losers));
+        let (mut received, with_losses) =
+            (std::mem::take(&mut self.received), std::mem::take(&mut self.with_losses));
         let is_new_tree = self.reviewed.replace(revision(cx)) != Some(revision(cx));
         if is_new_tree {
             self.review_absent(cx);
@@ -346,7 +289,7 @@ impl Homes {
             for &place in gone.get(&id).into_iter().flatten() {
                 rule.handle_departure(place, &census.directory, (stage, cx));
             }
-            for home in losers.iter().filter(|home| census.directory.find(home).is_some()) {
+            for home in with_losses.iter().filter(|home| census.directory.find(home).is_some()) {
                 rule.handle_lost_results(home, stage, cx);
             }
             rule.judge(new, census, (stage, results), cx);

@@ -158,7 +158,12 @@ impl Mirrors {
             let ((batches, has_lost), journal) = (mirror.take(node, next), &mut cx.streams.journal);
             for batch in batches {
                 if batch.stage.0 == Stage::name_at_home(&batch.events.stream, node) {
-                    homes.receive(node, batch);
+                    // A stage that was replaced at its home has its results given again, or a gap.
+                    if self.elsewhere.runs(&batch.stage)
+                        || !self.elsewhere.home_of.contains_key(&batch.stage.0)
+                    {
+                        homes.receive(node, batch);
+                    }
                 } else {
                     results.emit(journal, &self.elsewhere.to_copy(batch));
                 }

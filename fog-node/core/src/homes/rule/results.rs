@@ -147,11 +147,8 @@ impl HousedRule {
         match (ending, first) {
             // The new version corrects from now on, and nothing replays the old.
             (Some(Ending { is_edit: true, .. }), first) => {
-                if first.is_some()
-                    && is_before_end
-                    && !batch.verdict.late
-                    && batch.verdict.revision == 0
-                {
+                let is_plain = !batch.verdict.late && batch.verdict.revision == 0;
+                if first.is_some() && is_before_end && is_plain {
                     return Fate::Adopted;
                 }
             }
