@@ -56,9 +56,10 @@ impl Files {
         self.0.path().join(file)
     }
 
-    /// `DIR` in the text stands for the folder.
+    /// `DIR` in the text stands for the folder, except where a key or a certificate holds it by chance.
     fn write(&self, file: &str, text: &str) -> String {
-        fs::write(self.path(file), text.replace("DIR", self.0.path().to_str().unwrap())).unwrap();
+        let folder = if file.ends_with(".pem") { "DIR" } else { self.0.path().to_str().unwrap() };
+        fs::write(self.path(file), text.replace("DIR", folder)).unwrap();
         self.path(file).to_str().unwrap().into()
     }
 }
