@@ -64,11 +64,11 @@ fn no_store_waits_for_another() {
     let stores = BTreeMap::from_iter(stores);
     // A store dials again within seconds of the end of its cut.
     let is_reachable = |store: &str, time: Time| {
-        let steps = scenario
+        let mut steps = scenario
             .steps
             .iter()
             .filter(|step| *step.node == *store && step.at <= time + Duration::from_seconds(1));
-        steps.last().is_none_or(|last| {
+        steps.next_back().is_none_or(|last| {
             matches!(last.change, Change::Heal) && last.at + Duration::from_seconds(20) < time
         })
     };
