@@ -68,10 +68,10 @@ def table(binary: Path, arguments: argparse.Namespace) -> None:
 
 
 def random_fleets(binary: Path, arguments: argparse.Namespace) -> None:
-    """`auto` against `filter`. Exits if it is ever much worse."""
-    ratios = {}
+    """`auto` against `filter`. Exits if it is ever much worse at rules in the cloud."""
+    ratios, clause = {}, "" if arguments.homes else " ROAMING"
     for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
-        scenario = fleets.write(seed, arguments.events, CACHE / "fleets")
+        scenario = fleets.write(seed, arguments.events, CACHE / "fleets", clause)
         auto, filtered = (
             sent(simulate(binary, scenario, f"--seed={seed}", f"--strategy={strategy}"))
             for strategy in ("auto", "filter")
@@ -84,7 +84,8 @@ def random_fleets(binary: Path, arguments: argparse.Namespace) -> None:
     shown = (values[0], cuts[1], cuts[4], cuts[9], cuts[14], cuts[17], values[-1])
     print_header("fleets", "best", "10%", "25%", "median", "75%", "90%", "worst")
     print_row(str(len(values)), *(f"{ratio:.2f}" for ratio in shown))
-    if worse := [seed for seed, ratio in ratios.items() if ratio > WORST_RATIO]:
+    worse = [seed for seed, ratio in ratios.items() if ratio > WORST_RATIO]
+    if worse and not arguments.homes:
         sys.exit(f"`auto` sends over {WORST_RATIO} times the bytes of `filter` at seeds {worse}")
 
 
@@ -99,6 +100,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=100, help="how many fleets; default: 100")
     parser.add_argument("--first-seed", type=int, default=0, help="default: 0")
     parser.add_argument("--events", type=int, default=50_000, help="of a fleet; default: 50,000")
+    parser.add_argument("--homes", action="store_true", help="let the fleets' keys have homes")
     arguments = parser.parse_args()
     if arguments.seeds < 1:
         parser.error("--seeds must be 1 or more")

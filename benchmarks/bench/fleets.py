@@ -18,8 +18,11 @@ class Stream:
     every: int
 
 
-def write(seed: int, events: int, folder: Path) -> Path:
-    """Writes that seed's scenario, of about so many events, and gives its path."""
+def write(seed: int, events: int, folder: Path, clause: str) -> Path:
+    """Writes that seed's scenario, of about so many events, and gives its path.
+
+    Each stream gets that clause.
+    """
     rng = Random(seed)
     gateways, nodes = tree(rng)
     streams = [Stream(name, rng.choice([10, 30, 60, 300])) for name in "ABCD"[: rng.randint(1, 4)]]
@@ -36,7 +39,9 @@ def write(seed: int, events: int, folder: Path) -> Path:
         "move_every": rng.choice(["10m", "1h"]),
     }
     tables = [devices(s, placed(gateways, locality, rng), habits) for s in streams]
-    text = [f"STREAM {stream.name} (key INT, zone INT, v INT, x FLOAT);" for stream in streams]
+    text = [
+        f"STREAM {stream.name} (key INT, zone INT, v INT, x FLOAT){clause};" for stream in streams
+    ]
     text += [f"RULE r{n} {rule(streams, rng)};" for n in range(rng.randint(1, 12))]
 
     folder.mkdir(parents=True, exist_ok=True)

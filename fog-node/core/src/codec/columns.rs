@@ -8,7 +8,7 @@ use std::io::Read;
 
 use fogcep_model::columns::{Batch, Events};
 use fogcep_model::{Malformed, Time};
-use fogcep_proto::results::ResultBatches;
+use fogcep_proto::results::{ResultBatch, ResultBatches};
 use fogcep_proto::{Message, Stored};
 use prost::encoding::{decode_varint, encode_varint};
 
@@ -20,8 +20,13 @@ const COMPRESS_FROM_BYTES: usize = 128;
 /// A value may pack into less than a byte, so the limit on bytes does not bound their memory.
 pub(super) const MAX_VALUES: usize = 1 << 28;
 
-/// Writes a batch whose watermark advances from `position` to `until`.
-pub(super) fn write(next: &FlowBatch, (position, until): (Time, Time), layout: &Layout) -> Vec<u8> {
+/// Writes a batch whose watermark advances from `position` to `until`, with its results in that form.
+pub(super) fn write(
+    next: &FlowBatch,
+    results: Vec<ResultBatch>,
+    (position, until): (Time, Time),
+    layout: &Layout,
+) -> Vec<u8> {
     let mut bytes = Vec::new();
     write_time(until, position, &mut bytes);
     let gaps = next.gaps.to_bytes();
@@ -31,9 +36,9 @@ pub(super) fn write(next: &FlowBatch, (position, until): (Time, Time), layout: &
         encode_varint(layout.number(events) as u64, &mut bytes);
         events.pack(&layout.origins, &mut bytes);
     }
-    if !next.results.is_empty() {
+    if !results.is_empty() {
         encode_varint(layout.streams.len() as u64, &mut bytes);
-        bytes.extend(ResultBatches { batches: next.results.clone() }.encode_to_vec());
+        bytes.extend(ResultBatches { batches: results }.encode_to_vec());
     }
     bytes
 }
@@ -91,7 +96,8 @@ pub(super) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, BadData> {
 #[test]
 fn a_batch_that_claims_too_many_values_is_refused_unread() {
     let layout = Layout::new(vec![Events::new("s".into(), [].into())], Vec::new());
-    let mut bytes = write(&Batch::empty(Time::MAX).into(), (Time::MIN, Time::MAX), &layout);
+    let mut bytes =
+        write(&Batch::empty(Time::MAX).into(), Vec::new(), (Time::MIN, Time::MAX), &layout);
     [0, MAX_VALUES as u64].into_iter().for_each(|number| encode_varint(number, &mut bytes));
     assert!(matches!(read(&bytes, Time::MIN, &layout), Err(BadData::TooLarge)));
 }

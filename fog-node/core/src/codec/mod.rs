@@ -7,6 +7,7 @@
 mod bits;
 mod columns;
 mod flow_batch;
+mod headings;
 mod message;
 mod rows;
 mod terms;
@@ -23,6 +24,7 @@ use fogcep_model::{Malformed, Time};
 use self::bits::{BitReader, BitWriter};
 pub use self::flow_batch::FlowBatch;
 pub(crate) use self::flow_batch::{BUFFER_ROWS, IDLE_STEP, next_idle_step};
+use self::headings::Headings;
 use self::message::{COLUMNS, COMPRESSED, EVENTS, MORE};
 pub use self::message::{Data, Want, has_events};
 use self::rows::Rows;
@@ -100,12 +102,20 @@ struct Shared {
     /// travels.
     wanted: Time,
     rows: Rows,
+    headings: Headings,
 }
 
 impl Shared {
     fn new(subscription: u64, layout: &Layout, from: Time) -> Self {
         let (layout, rows) = (layout.clone(), Rows::default());
-        Self { subscription, layout, position: from, wanted: from, rows }
+        Self {
+            subscription,
+            layout,
+            position: from,
+            wanted: from,
+            rows,
+            headings: Headings::default(),
+        }
     }
 }
 
@@ -148,7 +158,13 @@ impl Encoder {
 
     /// How many bytes a batch would take as columns, before compression.
     pub(crate) fn plain_bytes(&self, next: &FlowBatch) -> usize {
-        columns::write(next, (self.0.position, next.batch.until), &self.0.layout).len()
+        columns::write(
+            next,
+            next.results.clone(),
+            (self.0.position, next.batch.until),
+            &self.0.layout,
+        )
+        .len()
     }
 
     /// Encodes without rounding, for a batch that must end just where it does.
@@ -157,7 +173,14 @@ impl Encoder {
     }
 
     fn encode_until(&mut self, next: &FlowBatch, until: Time) -> Vec<Data> {
-        let Shared { subscription, ref layout, ref mut position, ref mut rows, .. } = self.0;
+        let Shared {
+            subscription,
+            ref layout,
+            ref mut position,
+            ref mut rows,
+            ref mut headings,
+            ..
+        } = self.0;
         let span = (std::mem::replace(position, until), until);
         if next.gaps.is_empty() && next.results.is_empty() && Rows::take(&next.batch, layout) {
             let mut body = Vec::new();
@@ -166,7 +189,9 @@ impl Encoder {
             rows.write(&next.batch, span, layout, &mut out);
             return vec![Data { subscription, body }];
         }
-        let plain = columns::write(next, span, layout);
+        let mut results = next.results.clone();
+        results.iter_mut().for_each(|batch| headings.shorten(batch));
+        let plain = columns::write(next, results, span, layout);
         let (bytes, compressed) = columns::compress(&plain).map_or((plain, 0), |z| (z, COMPRESSED));
         let header = COLUMNS
             | compressed
@@ -199,7 +224,7 @@ impl Decoder {
 
     /// Returns the batch that this message completes, if any.
     pub fn decode(&mut self, data: Data) -> Result<Option<FlowBatch>, BadData> {
-        let Shared { layout, position, rows, .. } = &mut self.shared;
+        let Shared { layout, position, rows, headings, .. } = &mut self.shared;
         let next = if data.body[0] & COLUMNS == 0 {
             let mut input = BitReader::new(&data.body);
             input.flag()?;
@@ -219,7 +244,9 @@ impl Decoder {
             if data.body[0] & COMPRESSED != 0 {
                 bytes = columns::decompress(&bytes)?;
             }
-            columns::read(&bytes, *position, layout)?
+            let mut next = columns::read(&bytes, *position, layout)?;
+            next.results.iter_mut().try_for_each(|batch| headings.restore(batch))?;
+            next
         };
 
         let FlowBatch { batch, .. } = &next;

@@ -3,6 +3,7 @@ use fogcep_model::columns::{Batch, EventId};
 use fogcep_model::{Duration, Field, Point, Type, Value};
 use fogcep_plan::Gap;
 use fogcep_proto::results::ResultBatch;
+use fogcep_proto::values;
 use fogcep_proto::{Down, Up, up};
 use prost::Message;
 
@@ -238,4 +239,25 @@ fn results_travel_with_their_exact_position() {
     let position = Batch::empty(Time::from_micros(1_234_567));
     let next = FlowBatch { results: vec![batch], ..position.into() };
     assert_eq!(carry(encoder.encode(&next), &mut decoder), next);
+}
+
+#[test]
+fn the_names_of_a_stage_and_its_columns_cross_once() {
+    let (mut encoder, mut decoder) = ends(&random_streams(), Time::default());
+    let mut sizes = Vec::new();
+    for (cursor, stage) in (1..).zip(["warm@store/keys", "cold@store/keys", "warm@store/keys"]) {
+        let events = Some(values::Events {
+            stream: "freezer".into(),
+            packed: vec![1],
+            ..Default::default()
+        });
+        let batch =
+            ResultBatch { stage: stage.into(), incarnation: 7, events, ..ResultBatch::default() };
+        let next =
+            FlowBatch { results: vec![batch], ..Batch::empty(Time::from_micros(cursor)).into() };
+        let messages = encoder.encode(&next);
+        sizes.push(messages[0].body.len());
+        assert_eq!(carry(messages, &mut decoder), next);
+    }
+    assert!(sizes[0] == sizes[1] && sizes[2] + 20 < sizes[0], "{sizes:?}");
 }
