@@ -17,7 +17,11 @@ pub(super) fn of(placed: &Placed, plan: &Plan) -> Option<String> {
     );
     // A plan that is made without a fleet cannot know where keys will be seen.
     let Some(homes) = plan.homes.keys.get(&rule.name) else {
-        return (plan.strategy == Strategy::Auto).then(|| match is_stateless {
+        let takes_all = |node: &crate::Node| {
+            &*node.name != CLOUD && placed.roots.iter().all(|own| node.takes.contains(own))
+        };
+        let can_house = is_stateless || plan.topology.nodes().any(takes_all);
+        return (plan.strategy == Strategy::Auto && can_house).then(|| match is_stateless {
             true => "It remembers nothing, so a gateway gives the results of its own events, and sends only those.".into(),
             false => "A key that stays at one gateway is decided there. This plan is for the other keys.".into(),
         });

@@ -153,7 +153,7 @@ fn a_part_that_does_not_fit_a_small_node_moves_up() {
         ["A", "A (edge-filtered)", "A (edge-filtered)"]
     );
     assert!(
-        reasons[0].ends_with("does not fit the memory of n1, and so has moved up."),
+        reasons[1].ends_with("does not fit the memory of n1, and so has moved up."),
         "{reasons:?}"
     );
 

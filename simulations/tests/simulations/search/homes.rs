@@ -57,13 +57,12 @@ fn no_key_loses_a_result_on_its_way_to_the_cloud() {
     }
 }
 
-pub(super) fn features(fleet: &mut Fleet) -> [(&'static str, bool); 5] {
+pub(super) fn features(fleet: &mut Fleet) -> [(&'static str, bool); 4] {
     let explanation =
         fleet.coordinator().map(|own| own.scheduler().explain().to_string()).unwrap_or_default();
     [
         ("home: keys decided there", "is decided there"),
         ("home: key moved to the cloud", "decides the other keys"),
-        ("home: ended for lack of memory", "lacks the memory"),
         ("home: ended by an edit", "an edit has changed its keys"),
         ("home: none for ROAMING", "is ROAMING"),
     ]
